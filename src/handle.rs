@@ -1,0 +1,36 @@
+//! What every front end holds: snapshots and logs out, commands in. The far end is the runtime, or
+//! a socket that leads to one.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::{
+    logs,
+    model::{Command, Snapshot},
+};
+
+/// A command, and where to say whether it was accepted.
+pub type Request = (Command, oneshot::Sender<Result<(), String>>);
+
+#[derive(Clone)]
+pub struct Handle {
+    /// Closes once the instance has ended.
+    pub snapshots: watch::Receiver<Arc<Snapshot>>,
+    pub logs: logs::Reader,
+    pub requests: mpsc::UnboundedSender<Request>,
+}
+
+impl Handle {
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshots.borrow().clone()
+    }
+
+    /// Sends at once. The reply, which need not be awaited, comes when the snapshot shows it.
+    pub fn send(&self, command: Command) -> impl Future<Output = Result<(), String>> + use<> {
+        let (reply, replied) = oneshot::channel();
+        // If the instance has ended, `reply` is dropped and `replied` says so.
+        let _ = self.requests.send((command, reply));
+        async { replied.await.unwrap_or_else(|_| Err("kilter has stopped".into())) }
+    }
+}

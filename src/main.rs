@@ -1,0 +1,3 @@
+fn main() {
+    kilter::process::run_if_helper();
+}

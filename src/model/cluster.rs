@@ -1,0 +1,57 @@
+use serde::{Deserialize, Serialize};
+
+use super::{ObjectId, Registry};
+
+/// The kubeconfig context that kilter started with. Knowing it takes no connection.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KubeContext {
+    pub name: String,
+    /// Empty if neither the context nor `--namespace` names one.
+    pub namespace: String,
+    pub cluster: String,
+    pub product: Product,
+}
+
+/// What kind of cluster it is, judged from the kubeconfig.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Product {
+    Kind,
+    K3d,
+    Minikube,
+    DockerDesktop,
+    RancherDesktop,
+    Colima,
+    Orbstack,
+    Microk8s,
+    Crc,
+    Krucible,
+    /// Anything that might be production.
+    #[default]
+    Other,
+}
+
+/// What a connected cluster says about itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClusterInfo {
+    pub context: KubeContext,
+    pub registry: Option<Registry>,
+    /// Of its nodes, if they can be read: `amd64`, `arm64`.
+    pub architecture: Option<String>,
+    /// Its nodes run containers with Docker.
+    pub docker_runtime: bool,
+}
+
+/// What a deploy left in the cluster.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Applied {
+    pub objects: Vec<AppliedObject>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AppliedObject {
+    /// With the namespace that it went to.
+    pub id: ObjectId,
+    pub uid: String,
+    /// The object as the server returned it.
+    pub live: std::sync::Arc<serde_json::Value>,
+}

@@ -1,0 +1,35 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Input, Name, TriggerMode};
+
+/// What a user can ask of a running instance.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Command {
+    Trigger(Name),
+    /// Cancel the current run.
+    Cancel(Name),
+    /// Enabling a resource also enables its dependencies. An unknown name changes nothing.
+    SetEnabled {
+        enable: Vec<Name>,
+        disable: Vec<Name>,
+    },
+    SetTriggerMode(Name, TriggerMode),
+    /// Replace the main Tiltfile's args.
+    SetArgs(Vec<String>),
+    /// Click a button, with its inputs as the user left them.
+    Press {
+        button: String,
+        inputs: Vec<Input>,
+    },
+    /// Send keys to a process that has a pseudo-terminal.
+    Type(Name, Vec<u8>),
+    ResizeTty {
+        name: Name,
+        columns: u16,
+        rows: u16,
+    },
+    /// Returns once the snapshot reflects every edit made before it was sent.
+    Flush,
+    /// Stop everything. A second one skips the grace periods.
+    Quit,
+}

@@ -1,0 +1,38 @@
+use std::{path::PathBuf, sync::Arc};
+
+use super::{FileSet, Name};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ComposeProject {
+    pub name: String,
+    pub dir: PathBuf,
+    pub files: Vec<PathBuf>,
+    pub env_file: Option<PathBuf>,
+    pub profiles: Vec<String>,
+    pub wait: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ComposeService {
+    pub project: Arc<ComposeProject>,
+    /// Its name in the project, which a renamed resource no longer has.
+    pub service: String,
+    /// Its resolved configuration. The service updates when this changes.
+    pub config: serde_json::Value,
+    /// The image that its container runs.
+    pub image: String,
+    /// What causes a rebuild, if Compose builds the image itself.
+    pub build_watch: Option<FileSet>,
+    /// Its `depends_on`, by resource name. Each is among the `resource_deps` too.
+    pub depends_on: Vec<(Name, Condition)>,
+}
+
+/// What a dependent waits for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Condition {
+    Started,
+    /// Ready, which for a service with a health check means healthy.
+    #[default]
+    Ready,
+    Completed,
+}

@@ -1,0 +1,108 @@
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cmd, FileSet};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Kubernetes {
+    pub deploy: Deploy,
+    pub port_forwards: Vec<PortForward>,
+    pub extra_pod_selectors: Vec<BTreeMap<String, String>>,
+    /// Claim pods by `extra_pod_selectors` alone, not by their owners.
+    pub selectors_only: bool,
+    pub pod_readiness: PodReadiness,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Deploy {
+    /// In the order in which they are applied.
+    Objects(Vec<Arc<Object>>),
+    Custom(Box<CustomDeploy>),
+}
+
+impl Default for Deploy {
+    fn default() -> Self {
+        Self::Objects(Vec::new())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CustomDeploy {
+    pub apply: Cmd,
+    pub delete: Cmd,
+    pub deps: FileSet,
+    /// The image names behind `TILT_IMAGE_<i>`.
+    pub image_deps: Vec<String>,
+}
+
+/// A manifest, as written.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Object {
+    pub id: ObjectId,
+    pub body: serde_json::Value,
+    /// The places in `body` that name an image which the Tiltfile builds.
+    pub image_slots: Vec<ImageSlot>,
+    /// A Helm delete, rollback or test hook: only a trigger applies it.
+    pub only_when_triggered: bool,
+    /// Keys of this ConfigMap or Secret that its chart generates anew on each render.
+    pub generated_keys: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectId {
+    pub api_version: String,
+    pub kind: String,
+    /// `None` if the manifest names none, or the object is not namespaced.
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ImageSlot {
+    /// The [`super::Image::name`].
+    pub image: String,
+    /// A JSON pointer into the object. What it points at depends on `form`.
+    pub pointer: String,
+    pub form: SlotForm,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SlotForm {
+    /// A container, with `image`, `command` and `args`.
+    Container,
+    /// An image volume's source, with `reference` and `pullPolicy`.
+    Volume,
+    /// The string value of an environment variable.
+    Env,
+    /// A string found by `image_json_path`, which may have a sibling `imagePullPolicy`.
+    Path,
+    /// An object that holds repository and tag apart.
+    Fields { repo: String, tag: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PortForward {
+    /// 0 picks a free port.
+    pub local_port: u16,
+    /// 0 is chosen from the pod.
+    pub container_port: u16,
+    /// Empty for loopback, or what `--host` names.
+    pub host: String,
+    pub name: String,
+    pub link_path: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PodReadiness {
+    #[default]
+    Wait,
+    Ignore,
+    Succeeded,
+}

@@ -1,0 +1,34 @@
+//! Plain data that every other module shares: what a Tiltfile asks for (the [`Plan`]), what is
+//! happening (the [`Snapshot`]) and what a user can ask for (a [`Command`]).
+
+mod button;
+mod cluster;
+mod command;
+mod compose;
+mod files;
+mod image;
+mod kubernetes;
+mod local;
+mod name;
+mod plan;
+mod resource;
+mod run;
+mod settings;
+mod snapshot;
+mod workload;
+
+pub use button::*;
+pub use cluster::*;
+pub use command::*;
+pub use compose::*;
+pub use files::*;
+pub use image::*;
+pub use kubernetes::*;
+pub use local::*;
+pub use name::*;
+pub use plan::*;
+pub use resource::*;
+pub use run::*;
+pub use settings::*;
+pub use snapshot::*;
+pub use workload::*;

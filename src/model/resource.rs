@@ -1,0 +1,81 @@
+use std::{path::PathBuf, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{ComposeService, Image, Kubernetes, Local, Name};
+
+/// One row of the UI, as its Tiltfile declares it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    pub name: Name,
+    pub labels: Vec<String>,
+    /// Declared links and a Compose service's published ports. Port-forwards add theirs when run.
+    pub links: Vec<Link>,
+    pub trigger_mode: TriggerMode,
+    pub auto_init: bool,
+    /// As declared: a name that matches nothing is ignored when the plan runs.
+    pub resource_deps: Vec<Name>,
+    /// Every image that it needs, bases first.
+    pub images: Vec<Arc<Image>>,
+    pub kind: Kind,
+}
+
+impl Resource {
+    /// An automatic resource with no labels, links, dependencies or images.
+    pub fn new(name: impl Into<Name>, kind: Kind) -> Self {
+        Self {
+            name: name.into(),
+            labels: Vec::new(),
+            links: Vec::new(),
+            trigger_mode: TriggerMode::Auto,
+            auto_init: true,
+            resource_deps: Vec::new(),
+            images: Vec::new(),
+            kind,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    Tiltfile(Box<Tiltfile>),
+    Local(Box<Local>),
+    Kubernetes(Box<Kubernetes>),
+    Compose(Box<ComposeService>),
+}
+
+/// A Tiltfile is a row like any other: its run is a load, and it owns the rows that it declares.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tiltfile {
+    pub origin: Origin,
+    pub args: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    /// The project's own Tiltfile, by absolute path.
+    Main(PathBuf),
+    /// A `v1alpha1.extension`. `repo` is `None` if no `extension_repo` is named `repo_name`.
+    Extension { name: String, repo_name: String, repo: Option<ExtensionRepo>, path: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ExtensionRepo {
+    pub url: String,
+    pub git_ref: String,
+    pub git_subpath: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TriggerMode {
+    #[default]
+    Auto,
+    Manual,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    pub url: String,
+    pub name: String,
+}

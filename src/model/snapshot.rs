@@ -1,0 +1,108 @@
+use std::{path::PathBuf, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Button, CiOptions, Hold, KubeContext, Link, Name, Reason, Run, TriggerMode, Workload};
+
+/// What an instance is doing, for front ends to show.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub instance: Arc<Instance>,
+    /// The main Tiltfile, then the rest in Tiltfile order.
+    pub rows: Vec<Arc<Row>>,
+    pub buttons: Vec<Button>,
+    /// The main Tiltfile's args.
+    pub args: Vec<String>,
+    pub ci: CiOptions,
+    /// It has been told to quit, and is stopping its processes.
+    pub stopping: bool,
+}
+
+impl Snapshot {
+    pub fn row(&self, name: &str) -> Option<&Row> {
+        self.rows.iter().map(|row| &**row).find(|row| &*row.name == name)
+    }
+}
+
+/// What never changes while an instance runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Instance {
+    /// Absolute. Its folder is the project.
+    pub tiltfile: PathBuf,
+    pub pid: u32,
+    pub started: Timestamp,
+    pub context: Option<KubeContext>,
+    /// A copy of the kubeconfig that stays on `context`.
+    pub kubeconfig: Option<PathBuf>,
+    /// It is `kilter ci`, and watches no files.
+    pub ci: bool,
+}
+
+impl Instance {
+    pub fn project(&self) -> &std::path::Path {
+        self.tiltfile.parent().unwrap_or(&self.tiltfile)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    pub name: Name,
+    pub kind: RowKind,
+    pub labels: Vec<String>,
+    /// Declared links, then those of its port-forwards.
+    pub links: Vec<Link>,
+    pub trigger_mode: TriggerMode,
+    pub auto_init: bool,
+    /// Only those that exist.
+    pub resource_deps: Vec<Name>,
+    /// Where a relative path in its output is resolved.
+    pub dir: PathBuf,
+    /// Its process has a pseudo-terminal that can be typed into.
+    pub tty: bool,
+    pub update: Update,
+    /// Why it will run next, or would if triggered.
+    pub pending: Vec<Reason>,
+    /// Oldest first; the last may be running. Only the latest [`Row::HISTORY`] are kept.
+    pub runs: Arc<Vec<Run>>,
+    pub workload: Workload,
+    /// When `workload.health` last changed.
+    pub health_since: Timestamp,
+    /// When it first started to run, and was first ready.
+    pub first_started: Option<Timestamp>,
+    pub first_ready: Option<Timestamp>,
+    /// Trouble that fails nothing: a port in use, a watch that broke.
+    pub warnings: Vec<String>,
+}
+
+impl Row {
+    pub const HISTORY: usize = 50;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RowKind {
+    #[default]
+    Tiltfile,
+    Local {
+        cmd: bool,
+        server: bool,
+    },
+    Kubernetes {
+        job: bool,
+    },
+    Compose,
+}
+
+/// Where a row's updates stand.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Update {
+    Disabled,
+    /// It has never run, and is not due.
+    #[default]
+    Idle,
+    /// It is due.
+    Held(Hold),
+    Running,
+    /// Its last run is over. If [`Row::pending`] is not empty, it awaits a trigger.
+    Finished(super::Outcome),
+}

@@ -1,0 +1,73 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Link;
+
+/// The state of what keeps running after an update: a server, a pod or a container.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Workload {
+    pub health: Health,
+    /// In words, for the log's header: `pod api-7d9f Running, 0 restarts`, or what is wrong.
+    pub message: String,
+    /// Trouble that does not change `health`, such as a local port in use.
+    pub warnings: Vec<String>,
+    /// Where its port-forwards listen.
+    pub links: Vec<Link>,
+    /// The containers of every current pod, or a Compose service's.
+    pub containers: Vec<Container>,
+    /// Newest first.
+    pub pods: Vec<Pod>,
+    /// Of a local server.
+    pub pid: Option<u32>,
+    /// A Compose health check's verdict: `starting`, `healthy`, `unhealthy`.
+    pub health_check: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Health {
+    /// Nothing runs, or nothing has been deployed yet.
+    #[default]
+    None,
+    /// Deployed, but not running yet.
+    Pending,
+    /// Running, but not ready.
+    Starting,
+    Ready,
+    /// A Job or a Compose service that ended with success.
+    Completed,
+    Crashed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Container {
+    /// Changes when the container restarts. Empty until it has been created.
+    pub id: String,
+    pub name: String,
+    /// As its spec names it.
+    pub image: String,
+    /// Namespace and name. `None` for a Compose container.
+    pub pod: Option<(String, String)>,
+    pub state: ContainerState,
+    pub ready: bool,
+    pub restarts: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ContainerState {
+    #[default]
+    Waiting,
+    Running,
+    /// Exited, or in a crash loop.
+    Ended,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub phase: String,
+    /// As `kubectl get pods` shows it: `Running`, `CrashLoopBackOff`.
+    pub status: String,
+    pub created: Timestamp,
+}
