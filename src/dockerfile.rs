@@ -1,8 +1,250 @@
 //! The images that a Dockerfile names.
+//!
+//! Judging a Dockerfile is the builder's job, since `# syntax=` can name any dialect. So what does
+//! not parse here is no error: it only ends the search.
+
+use std::{collections::HashMap, ops::Range, str::Chars};
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use parse_dockerfile::{Flag, Instruction, Source, UnescapedString};
 
 use crate::reference::Reference;
 
+/// How deep `${A:-${B:-...}}` is followed.
+const MAX_NESTING: usize = 32;
+/// Far above any reference. It stops `ARG A=$A$A` from doubling without end.
+const MAX_VALUE: usize = 4096;
+
 /// What `FROM` and `COPY --from` name, less stages and `scratch`, with `ARG`s expanded.
-pub fn images(_text: &str, _build_args: &[(String, String)]) -> anyhow::Result<Vec<Reference>> {
-    todo!()
+pub fn images(text: &str, build_args: &[(String, String)]) -> Result<Vec<Reference>> {
+    let is_instruction = |line: &str| !line.trim().is_empty() && !line.trim().starts_with('#');
+    ensure!(text.lines().any(is_instruction), "the Dockerfile has no instructions");
+    let mentions = Dockerfile::parse(text, build_args).mentions;
+    Ok(mentions.into_iter().map(|mention| mention.image).unique().collect())
+}
+
+pub struct Dockerfile<'a> {
+    text: &'a str,
+    mentions: Vec<Mention>,
+    mounted: Vec<Reference>,
+    /// Every input other than the context is known to be one of its images.
+    closed: bool,
+}
+
+struct Mention {
+    image: Reference,
+    span: Range<usize>,
+}
+
+impl<'a> Dockerfile<'a> {
+    pub fn parse(text: &'a str, build_args: &[(String, String)]) -> Self {
+        let text = text.trim_start_matches('\u{feff}');
+        let mut file = Self { text, mentions: Vec::new(), mounted: Vec::new(), closed: true };
+        let mut args = Args::default();
+        let mut stages = vec!["scratch".to_owned()];
+        let mut in_stage = false;
+        let instructions = parse_dockerfile::parse_iter(text);
+        file.closed = instructions.is_ok();
+        for instruction in instructions.into_iter().flatten() {
+            match instruction {
+                Ok(Instruction::Arg(arg)) if !in_stage => {
+                    args.declare(&arg.arguments.value, build_args)
+                }
+                Ok(Instruction::From(from)) => {
+                    in_stage = true;
+                    file.mention(&from.image, &args, &stages);
+                    stages.extend(from.as_.map(|(_, name)| name.value.to_lowercase()));
+                }
+                Ok(Instruction::Copy(copy)) => {
+                    flags(&copy.options, "from").for_each(|from| file.mention(from, &args, &stages))
+                }
+                Ok(Instruction::Run(run)) => {
+                    let fields = flags(&run.options, "mount").flat_map(|m| m.value.split(','));
+                    for from in fields.filter_map(|field| field.strip_prefix("from=")) {
+                        let image = file.resolve(from, &args, &stages);
+                        file.mounted.extend(image);
+                    }
+                }
+                Ok(Instruction::Add(add)) => {
+                    let pinned = flags(&add.options, "checksum").next().is_some();
+                    file.closed &= pinned || !add.src.iter().any(may_be_remote);
+                }
+                Ok(_) => {}
+                Err(_) => file.closed = false,
+            }
+        }
+        file
+    }
+
+    /// Every image that a build may read. `None` if it may also read something else from outside
+    /// its context, such as a URL.
+    pub fn inputs(&self) -> Option<Vec<&Reference>> {
+        let mentioned = self.mentions.iter().map(|mention| &mention.image);
+        self.closed.then(|| mentioned.chain(&self.mounted).unique().collect())
+    }
+
+    /// The text with some images replaced. Every instruction stays on its line.
+    pub fn rewrite(&self, replacement: impl Fn(&Reference) -> Option<String>) -> String {
+        let mut text = self.text.to_owned();
+        for Mention { image, span } in self.mentions.iter().rev() {
+            if let Some(new) = replacement(image) {
+                text.replace_range(span.clone(), &new);
+            }
+        }
+        text
+    }
+
+    fn mention(&mut self, word: &UnescapedString, args: &Args, stages: &[String]) {
+        if let Some(image) = self.resolve(&word.value, args, stages) {
+            self.mentions.push(Mention { image, span: word.span.clone() });
+        }
+    }
+
+    fn resolve(&mut self, word: &str, args: &Args, stages: &[String]) -> Option<Reference> {
+        let name = args.expand(word);
+        let is_stage =
+            |name: &String| stages.contains(&name.to_lowercase()) || name.parse::<usize>().is_ok();
+        if name.as_ref().is_some_and(is_stage) {
+            return None;
+        }
+        let image = name.and_then(|name| Reference::parse(&name).ok());
+        self.closed &= image.is_some();
+        image
+    }
+}
+
+fn flags<'a>(all: &'a [Flag<'a>], name: &'a str) -> impl Iterator<Item = &'a UnescapedString<'a>> {
+    all.iter().filter(move |flag| flag.name.value == name).filter_map(|flag| flag.value.as_ref())
+}
+
+fn may_be_remote(source: &Source) -> bool {
+    matches!(source, Source::Path(path) if path.value.contains([':', '$']))
+}
+
+/// The `ARG`s before the first `FROM`. `None` is a value that only the builder can work out.
+#[derive(Default)]
+struct Args(HashMap<String, Option<String>>);
+
+impl Args {
+    fn declare(&mut self, line: &str, build_args: &[(String, String)]) {
+        let mut quote = None;
+        let words = line.split(|c: char| {
+            match quote {
+                None if matches!(c, '"' | '\'') => quote = Some(c),
+                Some(open) if open == c => quote = None,
+                _ => {}
+            }
+            quote.is_none() && c.is_whitespace()
+        });
+        for word in words {
+            let (name, default) = word.split_once('=').map_or((word, None), |(n, d)| (n, Some(d)));
+            let given = build_args.iter().find(|(key, value)| key == name && !value.is_empty());
+            let given = given.map(|(_, value)| Some(value.clone()));
+            if let Some(value) = given.or_else(|| default.map(|default| self.expand(default))) {
+                self.0.insert(name.to_owned(), value);
+            }
+        }
+    }
+
+    fn expand(&self, word: &str) -> Option<String> {
+        self.expand_until(&mut word.chars(), 0)
+    }
+
+    /// Expands up to the end or, inside `${...}`, the closing brace.
+    fn expand_until(&self, rest: &mut Chars, depth: usize) -> Option<String> {
+        let mut text = String::new();
+        while let Some(c) = rest.next() {
+            match c {
+                '}' if depth > 0 => return Some(text),
+                '"' => {}
+                '\'' => text.extend(rest.take_while(|c| *c != '\'')),
+                '\\' => text.extend(rest.next()),
+                '$' if depth < MAX_NESTING => text += &self.substitute(rest, depth)?,
+                _ => text.push(c),
+            }
+            if text.len() > MAX_VALUE {
+                return None;
+            }
+        }
+        (depth == 0).then_some(text)
+    }
+
+    fn substitute(&self, rest: &mut Chars, depth: usize) -> Option<String> {
+        let braced = rest.peeking_take_while(|c| *c == '{').count() > 0;
+        let name: String = rest.peeking_take_while(|c| c.is_alphanumeric() || *c == '_').collect();
+        let value = match self.0.get(&name) {
+            Some(value) => Some(value.clone()?),
+            None if name.starts_with("TARGET") || name.starts_with("BUILD") => return None,
+            None => None,
+        };
+        let (operator, value) = match if braced { rest.next()? } else { '}' } {
+            '}' => return Some(value.unwrap_or_default()),
+            ':' => (rest.next()?, value.filter(|value| !value.is_empty())),
+            operator => (operator, value),
+        };
+        let word = self.expand_until(rest, depth + 1)?;
+        match operator {
+            '-' => Some(value.unwrap_or(word)),
+            '+' => Some(value.map(|_| word).unwrap_or_default()),
+            '?' => value,
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn names(text: &str, args: &[(&str, &str)]) -> String {
+        let args: Vec<_> = args.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
+        images(text, &args).unwrap().iter().join(" ")
+    }
+
+    #[test]
+    fn stages_and_scratch_are_not_images() {
+        let text = "FROM go:1 AS Build\nFROM build\nFROM scratch\nCOPY --from=0 a b\n\
+                    COPY --chown=1 --from=tools a b\nRUN --mount=from=other true\nFROM go:1";
+        assert_eq!(names(text, &[]), "go:1 tools");
+    }
+
+    #[test]
+    fn args_are_expanded_and_build_args_win() {
+        let text = "ARG A=\"x\" B=${A}y\nARG C\nFROM $B:${C:-1}${A:+z}";
+        assert_eq!(names(text, &[]), "xy:1z");
+        assert_eq!(names(text, &[("A", "q"), ("C", "2")]), "qy:2z");
+    }
+
+    #[test]
+    fn rewriting_touches_only_the_image() {
+        let text = "\u{feff}ARG B=base\r\nfrom --platform=x $B as a\r\nCOPY --from=base a b\r\n";
+        let rewritten = Dockerfile::parse(text, &[]).rewrite(|_| Some("new:1".into()));
+        let expected = "ARG B=base\r\nfrom --platform=x new:1 as a\r\nCOPY --from=new:1 a b\r\n";
+        assert_eq!(rewritten, expected);
+    }
+
+    #[test]
+    fn inputs_are_unknown_when_something_is_fetched_or_not_understood() {
+        let inputs = |text| Dockerfile::parse(text, &[]).inputs().map(|all| all.iter().join(" "));
+        assert_eq!(inputs("FROM a\nRUN --mount=type=bind,from=b true").unwrap(), "a b");
+        assert_eq!(inputs("FROM a\nADD https://example.com/x /"), None);
+        assert_eq!(inputs("FROM a:1$TARGETARCH"), None);
+        assert_eq!(inputs("FROM a\nINCLUDE b"), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn replacing_nothing_changes_nothing(
+            text in r#"((FROM |ARG |COPY --from=)[a${}:+='"é\\ -]{0,12}\n){1,4}"#
+        ) {
+            let file = Dockerfile::parse(&text, &[]);
+            prop_assert_eq!(file.rewrite(|_| None), text.as_str());
+            prop_assert!(file.rewrite(|_| Some("new".into())).lines().count() <= text.lines().count());
+        }
+    }
 }

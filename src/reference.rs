@@ -1,5 +1,25 @@
 //! Image references, by Docker's rules.
 
+use std::{fmt, sync::LazyLock};
+
+use anyhow::{Result, ensure};
+use regex::Regex;
+
+const HUB: &str = "docker.io";
+const MAX_PATH: usize = 255;
+
+static DOMAIN: LazyLock<Regex> = LazyLock::new(|| {
+    let label = "[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?";
+    whole(&format!(r"({label}(\.{label})*|\[[a-fA-F0-9:]+\])(:[0-9]+)?"))
+});
+static PATH: LazyLock<Regex> = LazyLock::new(|| whole("[a-z0-9]+(([._/]|__|-+)[a-z0-9]+)*"));
+static DIGEST: LazyLock<Regex> =
+    LazyLock::new(|| whole("sha256:[a-f0-9]{64}|sha384:[a-f0-9]{96}|sha512:[a-f0-9]{128}"));
+
+fn whole(pattern: &str) -> Regex {
+    Regex::new(&format!("^({pattern})$")).expect("the pattern is valid")
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reference {
     /// `docker.io` if none was written.
@@ -11,17 +31,123 @@ pub struct Reference {
 }
 
 impl Reference {
-    pub fn parse(_text: &str) -> anyhow::Result<Self> {
-        todo!()
+    pub fn parse(text: &str) -> Result<Self> {
+        let (rest, digest) = match text.split_once('@') {
+            Some((rest, digest)) => (rest, Some(digest)),
+            None => (text, None),
+        };
+        let (name, tag) = match rest.rsplit_once(':') {
+            Some((name, tag)) if !tag.contains('/') => (name, Some(tag)),
+            _ => (rest, None),
+        };
+        let (domain, path) = match name.split_once('/') {
+            Some(("index.docker.io", path)) => (HUB, path),
+            Some((first, path)) if names_a_host(first) => (first, path),
+            _ => (HUB, name),
+        };
+        let invalid = "invalid reference format";
+        ensure!(
+            !path.contains(char::is_uppercase),
+            "{invalid}: the repository name in {text:?} must be lowercase"
+        );
+        ensure!(DOMAIN.is_match(domain) && PATH.is_match(path), "{invalid}: {text:?}");
+        ensure!(path.len() <= MAX_PATH, "{invalid}: a name has at most {MAX_PATH} characters");
+        ensure!(tag.is_none_or(is_tag), "{invalid}: the tag in {text:?}");
+        ensure!(digest.is_none_or(|d| DIGEST.is_match(d)), "{invalid}: the digest in {text:?}");
+        let is_id = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        ensure!(!is_id, "{invalid}: {text:?} is an image ID");
+        let library = if domain == HUB && !path.contains('/') { "library/" } else { "" };
+        Ok(Self {
+            domain: domain.to_owned(),
+            path: format!("{library}{path}"),
+            tag: tag.map(str::to_owned),
+            digest: digest.map(str::to_owned),
+        })
     }
+
     /// The name in its short form, without tag or digest. `Display` adds those.
     pub fn name(&self) -> String {
-        todo!()
+        match self.path.split_once('/') {
+            Some(("library", name)) if self.is_on_hub() && !name.contains('/') => name.to_owned(),
+            Some((first, _)) if self.is_on_hub() && !names_a_host(first) => self.path.clone(),
+            _ => format!("{}/{}", self.domain, self.path),
+        }
+    }
+
+    pub fn is_on_hub(&self) -> bool {
+        self.domain == HUB
+    }
+
+    pub fn same_name(&self, other: &Self) -> bool {
+        self.domain == other.domain && self.path == other.path
+    }
+
+    /// The same name with this tag, and no digest.
+    pub fn with_tag(&self, tag: &str) -> Result<Self> {
+        ensure!(is_tag(tag), "{tag:?} is not a valid image tag");
+        Ok(Self { tag: Some(tag.to_owned()), digest: None, ..self.clone() })
     }
 }
 
-impl std::fmt::Display for Reference {
-    fn fmt(&self, _f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        todo!()
+fn names_a_host(first: &str) -> bool {
+    first == "localhost" || first.contains(['.', ':']) || first.contains(char::is_uppercase)
+}
+
+fn is_tag(tag: &str) -> bool {
+    (1..=128).contains(&tag.len())
+        && !tag.starts_with(['.', '-'])
+        && tag.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.name())?;
+        self.tag.iter().try_for_each(|tag| write!(f, ":{tag}"))?;
+        self.digest.iter().try_for_each(|digest| write!(f, "@{digest}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn names_are_normalised_and_shortened() {
+        for (text, domain, path, short) in [
+            ("web", HUB, "library/web", "web"),
+            ("index.docker.io/library/web:v1", HUB, "library/web", "web:v1"),
+            ("team/web", HUB, "team/web", "team/web"),
+            ("localhost/web", "localhost", "web", "localhost/web"),
+            ("localhost:5000", HUB, "library/localhost", "localhost:5000"),
+            ("host:5000/a/b__c:V_1", "host:5000", "a/b__c", "host:5000/a/b__c:V_1"),
+            ("[::1]:5000/web", "[::1]:5000", "web", "[::1]:5000/web"),
+        ] {
+            let parsed = Reference::parse(text).unwrap();
+            assert_eq!((&*parsed.domain, &*parsed.path), (domain, path));
+            assert_eq!(parsed.to_string(), short);
+        }
+    }
+
+    #[test]
+    fn malformed_references_are_refused() {
+        let id = "a".repeat(64);
+        for text in ["", "Web", "a b", "a//b", "a:", "a:-x", "a@sha256:12", "-a", "a/", "$X", &id] {
+            assert!(Reference::parse(text).is_err(), "{text:?}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn the_short_form_means_the_same(
+            text in "(docker.io/|library/)?[a-c.:/_é]{1,8}(@sha256:a{64})?"
+        ) {
+            if let Ok(parsed) = Reference::parse(&text) {
+                prop_assert_eq!(Reference::parse(&parsed.to_string()).unwrap(), parsed);
+            }
+        }
     }
 }
