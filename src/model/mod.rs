@@ -15,6 +15,7 @@ mod resource;
 mod run;
 mod settings;
 mod snapshot;
+mod sync;
 mod workload;
 
 pub use button::*;
@@ -31,4 +32,5 @@ pub use resource::*;
 pub use run::*;
 pub use settings::*;
 pub use snapshot::*;
+pub use sync::*;
 pub use workload::*;

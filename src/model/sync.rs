@@ -1,0 +1,114 @@
+//! Which changes a live update can carry.
+
+use std::path::{Path, PathBuf};
+
+use super::{Build, Image, LiveUpdate, Resource, SyncStep};
+
+impl Resource {
+    /// Why these changes to the files of `image` need a rebuild, or `None` if all can be synced.
+    /// The reason is empty if there is no live update to explain.
+    pub fn unsyncable(&self, image: &str, files: &[PathBuf]) -> Option<String> {
+        let is_built_on_it = |top: &&Image| self.lineage(top).iter().any(|it| it.name == image);
+        let affected = self.running_images().filter(is_built_on_it);
+        let updates: Option<Vec<_>> = affected.map(|top| top.live_update.as_deref()).collect();
+        match updates.filter(|updates| !updates.is_empty()) {
+            Some(updates) => updates.iter().find_map(|update| update.refusal(files)),
+            None => Some(String::new()),
+        }
+    }
+
+    /// The images that its containers run. Only their live update steps count, never a base's.
+    pub fn running_images(&self) -> impl Iterator<Item = &Image> {
+        let runs = |image: &&Image| image.deployed || matches!(image.build, Build::SyncOnly(_));
+        self.images.iter().map(|image| &**image).filter(runs)
+    }
+
+    /// An image, then all that it is built on.
+    pub fn lineage<'a>(&'a self, top: &'a Image) -> Vec<&'a Image> {
+        let mut lineage = vec![top];
+        for image in self.images.iter().rev() {
+            if lineage.iter().any(|above| above.bases.contains(&image.name)) {
+                lineage.push(image);
+            }
+        }
+        lineage
+    }
+}
+
+impl LiveUpdate {
+    /// The step that maps a path: the first that covers it.
+    pub fn sync_of(&self, path: &Path) -> Option<&SyncStep> {
+        self.syncs.iter().find(|sync| path.starts_with(&sync.local))
+    }
+
+    fn refusal(&self, files: &[PathBuf]) -> Option<String> {
+        files.iter().find_map(|file| {
+            let shown = file.display();
+            if self.fall_back_on.iter().any(|path| overlap(path, file)) {
+                return Some(format!("{shown} matches fall_back_on"));
+            }
+            self.sync_of(file).is_none().then(|| format!("{shown} is outside every sync"))
+        })
+    }
+}
+
+/// One lies at or under the other. A changed folder stands for all that is or was in it.
+pub fn overlap(one: &Path, other: &Path) -> bool {
+    one.starts_with(other) || other.starts_with(one)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::model::Kind;
+
+    fn image(name: &str, bases: &[&str], deployed: bool, synced: Option<&str>) -> Arc<Image> {
+        let update = |local: &str| LiveUpdate {
+            fall_back_on: vec!["/p/src/deps/lock".into()],
+            syncs: vec![SyncStep { local: local.into(), remote: "/app".into() }],
+            ..LiveUpdate::default()
+        };
+        Arc::new(Image {
+            name: name.into(),
+            build: Build::Docker(Box::default()),
+            bases: bases.iter().map(|base| base.to_string()).collect(),
+            deployed,
+            watch: Default::default(),
+            live_update: synced.map(update).map(Arc::new),
+            entrypoint: None,
+            container_args: None,
+        })
+    }
+
+    fn verdict(images: &[Arc<Image>], image: &str, file: &str) -> Option<String> {
+        let empty = Resource::new("web", Kind::Kubernetes(Box::default()));
+        Resource { images: images.to_vec(), ..empty }.unsyncable(image, &[file.into()])
+    }
+
+    #[test]
+    fn the_reason_names_the_file() {
+        let images = [image("web", &[], true, Some("/p/src"))];
+        let verdict = |file| verdict(&images, "web", file);
+        assert_eq!(verdict("/p/src/a.js"), None);
+        assert_eq!(verdict("/p/src2").unwrap(), "/p/src2 is outside every sync");
+        assert_eq!(verdict("/p/src/deps/lock").unwrap(), "/p/src/deps/lock matches fall_back_on");
+        assert_eq!(verdict("/p/src/deps").unwrap(), "/p/src/deps matches fall_back_on");
+    }
+
+    #[test]
+    fn a_base_is_judged_by_every_image_that_runs_on_it() {
+        let mut images = vec![
+            image("root", &[], false, Some("/p/other")),
+            image("base", &["root"], false, None),
+            image("web", &["base"], true, Some("/p/src")),
+            image("unrelated", &[], true, None),
+        ];
+        assert_eq!(verdict(&images, "root", "/p/src/a.js"), None);
+        assert!(verdict(&images, "root", "/p/other/a.js").is_some());
+        images.push(image("worker", &["root"], true, None));
+        assert_eq!(verdict(&images, "root", "/p/src/a.js"), Some(String::new()));
+        assert_eq!(verdict(&images, "base", "/p/src/a.js"), None);
+    }
+}
