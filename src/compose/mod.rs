@@ -1,22 +1,13 @@
 //! Docker Compose, through the real tool.
 
-use std::path::PathBuf;
+mod config;
+mod sources;
+mod tool;
 
 use anyhow::Result;
+pub use config::{Config, config};
 
 use crate::{logs::Log, model::*, process::Scope};
-
-/// A project's services as Compose resolves them, dependencies first.
-pub struct Config {
-    /// `depends_on` holds service names, and `build_watch` is set for each with a `build:` section.
-    pub services: Vec<(ComposeService, Vec<Link>)>,
-    /// The Compose files and every env file.
-    pub files: Vec<PathBuf>,
-}
-
-pub async fn config(_project: std::sync::Arc<ComposeProject>, _scope: &Scope) -> Result<Config> {
-    todo!()
-}
 
 /// Cheap to clone.
 #[derive(Clone)]

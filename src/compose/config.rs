@@ -1,0 +1,212 @@
+//! A project's services, as `compose config` resolves them.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use indexmap::IndexSet;
+use itertools::Itertools;
+use serde_json::{Map, Value};
+
+use super::{sources, tool};
+use crate::{model::*, patterns, process::Scope};
+
+/// A project's services, dependencies first.
+pub struct Config {
+    /// `depends_on` holds service names, and `build_watch` is set for each with a `build:` section.
+    pub services: Vec<(ComposeService, Vec<Link>)>,
+    /// All that the configuration is made from: Compose files, env files and Dockerfiles.
+    pub files: Vec<PathBuf>,
+}
+
+pub async fn config(project: Arc<ComposeProject>, scope: &Scope) -> Result<Config> {
+    let (model, mut files) =
+        tokio::join!(resolve(&project, &[], scope), sources::of(&project, scope));
+    let (model, warnings) = model?;
+    warnings.lines().for_each(|warning| scope.log.warn(warning));
+
+    let mut services = Vec::new();
+    for name in dependencies_first(&model["services"]) {
+        let config = &model["services"][name];
+        let build = config.get("build").map(BuildInputs::new);
+        files.extend(build.iter().flat_map(BuildInputs::files));
+        let service = ComposeService {
+            project: project.clone(),
+            service: name.to_owned(),
+            config: with_all_it_uses(config, &model, build.as_ref()),
+            image: text(&config["image"]).unwrap_or_else(|| format!("{}-{name}", project.name)),
+            build_watch: build.map(|build| build.watch(config)),
+            depends_on: depends_on(config, &model["services"]),
+        };
+        services.push((service, links(config)));
+    }
+    Ok(Config { services, files: files.into_iter().unique().collect() })
+}
+
+/// The project as one JSON document, and Compose's warnings about it.
+pub(super) async fn resolve(
+    project: &ComposeProject,
+    flags: &[&str],
+    scope: &Scope,
+) -> Result<(Value, String)> {
+    let args = [&["config", "--format", "json"], flags].concat();
+    let exit = tool::run(project, &args, scope, tool::capture).await?;
+    let model = serde_json::from_slice(&exit.stdout);
+    let model = model.context("`docker compose config` printed no JSON: version 2 is needed")?;
+    Ok((model, String::from_utf8_lossy(&exit.stderr).into_owned()))
+}
+
+/// Compose doubles each `$` that it prints.
+pub(super) fn text(value: &Value) -> Option<String> {
+    Some(value.as_str()?.replace("$$", "$"))
+}
+
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub(super) fn fields(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    map.as_object().into_iter().flatten()
+}
+
+/// Compose has already refused cycles.
+fn dependencies_first(services: &Value) -> IndexSet<&str> {
+    fn visit<'a>(name: &'a str, services: &'a Value, order: &mut IndexSet<&'a str>) {
+        if order.contains(name) || services.get(name).is_none() {
+            return;
+        }
+        fields(&services[name]["depends_on"]).for_each(|(dep, _)| visit(dep, services, order));
+        order.insert(name);
+    }
+    let mut order = IndexSet::new();
+    fields(services).for_each(|(name, _)| visit(name, services, &mut order));
+    order
+}
+
+/// An optional dependency may be in a profile that is off.
+fn depends_on(config: &Value, services: &Value) -> Vec<(Name, Condition)> {
+    let condition = |edge: &Value| match edge["condition"].as_str() {
+        Some("service_healthy") => Condition::Ready,
+        Some("service_completed_successfully") => Condition::Completed,
+        _ => Condition::Started,
+    };
+    let active = fields(&config["depends_on"]).filter(|(name, _)| services.get(name).is_some());
+    active.map(|(name, edge)| (name.as_str().into(), condition(edge))).collect()
+}
+
+fn links(config: &Value) -> Vec<Link> {
+    let published = |port: &Value| match &port["published"] {
+        Value::String(port) => port.parse().ok(),
+        number => number.as_u64(),
+    };
+    let ports = items(&config["ports"]).filter_map(published).filter(|port| *port != 0).unique();
+    ports.map(|port| Link { url: format!("http://localhost:{port}/"), ..Link::default() }).collect()
+}
+
+/// A service's configuration, with what it only names: it has changed when one of those has.
+fn with_all_it_uses(config: &Value, model: &Value, build: Option<&BuildInputs>) -> Value {
+    let mut used = Map::new();
+    for section in ["networks", "volumes", "configs", "secrets"] {
+        let keys = fields(&config[section]).map(|(name, _)| name.as_str());
+        let sources = items(&config[section]).filter_map(|item| item["source"].as_str());
+        for name in keys.chain(sources) {
+            used.insert(format!("{section}.{name}"), model[section][name].clone());
+        }
+    }
+    if let Some(dockerfile) = build.and_then(|build| build.dockerfile.as_ref()) {
+        used.insert("dockerfile".into(), read(dockerfile).into());
+    }
+    let mut config = config.clone();
+    config["x-uses"] = used.into();
+    config
+}
+
+/// The local files behind a `build:` section. A context that is a URL has none.
+struct BuildInputs {
+    context: Option<PathBuf>,
+    dockerfile: Option<PathBuf>,
+}
+
+impl BuildInputs {
+    fn new(build: &Value) -> Self {
+        let context = text(&build["context"]).map(PathBuf::from).filter(|dir| dir.is_absolute());
+        let name = text(&build["dockerfile"]).unwrap_or_else(|| "Dockerfile".into());
+        let dockerfile = context.as_ref().filter(|_| build.get("dockerfile_inline").is_none());
+        Self { dockerfile: dockerfile.map(|dir| sources::join(dir, &name)), context }
+    }
+
+    /// In the order in which Docker looks for them.
+    fn ignore_files(&self) -> impl Iterator<Item = PathBuf> {
+        let own = self.dockerfile.iter().map(|file| file.with_added_extension("dockerignore"));
+        own.chain(self.context.iter().map(|dir| dir.join(".dockerignore")))
+    }
+
+    fn files(&self) -> impl Iterator<Item = PathBuf> {
+        self.dockerfile.iter().cloned().chain(self.ignore_files())
+    }
+
+    /// What is mounted reaches the container without a build, and the Dockerfile reloads.
+    fn watch(self, config: &Value) -> FileSet {
+        let Some(context) = self.context.clone() else { return FileSet::default() };
+        let binds = items(&config["volumes"]).filter(|volume| volume["type"] == "bind");
+        let mounted = binds.filter_map(|volume| text(&volume["source"])).map(PathBuf::from);
+        let whole = mounted.chain(self.dockerfile.clone()).chain([context.join(".git")]);
+        let mut ignores: Vec<_> =
+            whole.map(|base| IgnoreRules { base, patterns: Vec::new() }).collect();
+
+        let listed = self.ignore_files().find_map(|file| read(&file));
+        let patterns = patterns::parse(&listed.unwrap_or_default());
+        if !patterns.is_empty() {
+            ignores.push(IgnoreRules { base: context.clone(), patterns });
+        }
+        FileSet { paths: vec![context], ignores }
+    }
+}
+
+pub(super) fn read(file: &Path) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(file).ok()?).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn dependencies_come_first_and_keep_their_conditions() {
+        let services = json!({
+            "api": {"depends_on": {
+                "migrate": {"condition": "service_completed_successfully"},
+                "off": {"condition": "service_started", "required": false},
+            }},
+            "db": {},
+            "migrate": {"depends_on": {"db": {"condition": "service_healthy"}}},
+        });
+        assert_eq!(Vec::from_iter(dependencies_first(&services)), ["db", "migrate", "api"]);
+        let of = |name: &str| depends_on(&services[name], &services);
+        assert_eq!(of("api"), [("migrate".into(), Condition::Completed)]);
+        assert_eq!(of("migrate"), [("db".into(), Condition::Ready)]);
+    }
+
+    #[test]
+    fn only_fixed_ports_become_links() {
+        let ports = json!([{"published": "80"}, {"published": 80}, {"published": "7-9"}, {}]);
+        let urls = links(&json!({"ports": ports})).into_iter().map(|link| link.url);
+        assert_eq!(Vec::from_iter(urls), ["http://localhost:80/"]);
+    }
+
+    #[test]
+    fn a_service_changes_with_what_it_names() {
+        let service = json!({"configs": [{"source": "mine"}]});
+        let with = |mine: &str, other: &str| {
+            let configs = json!({"mine": {"content": mine}, "other": {"content": other}});
+            with_all_it_uses(&service, &json!({"configs": configs}), None)
+        };
+        assert_eq!(with("a", "a"), with("a", "b"));
+        assert_ne!(with("a", "a"), with("b", "a"));
+    }
+}

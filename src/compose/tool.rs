@@ -1,0 +1,87 @@
+//! Finding and calling the Compose program.
+
+use std::{path::Path, sync::OnceLock};
+
+use anyhow::{Result, bail};
+
+use crate::{
+    model::{Cmd, ComposeProject},
+    process::{Canceled, Exit, Launch, Scope, Sink},
+};
+
+type Program = &'static [&'static str];
+
+const PROGRAMS: [Program; 2] = [&["docker", "compose"], &["docker-compose"]];
+
+/// The first of [`PROGRAMS`] that works, once one has.
+static FOUND: OnceLock<Program> = OnceLock::new();
+
+/// Runs Compose on a project, with the output going where `wire` sends it.
+///
+/// Compose is slow to start, so the likeliest program is tried on the real job, and the others are
+/// looked for only if that fails.
+pub async fn run(
+    project: &ComposeProject,
+    args: &[&str],
+    scope: &Scope,
+    wire: impl Fn(Launch) -> Launch,
+) -> Result<Exit> {
+    let call = |program: &[&str]| {
+        let words = program.iter().map(|word| word.to_string()).chain(flags(project));
+        let cmd = Cmd::new(words.chain(args.iter().map(|word| word.to_string())));
+        wire(scope.command(&cmd)).spawn()
+    };
+    let named = scope.host.var("TILT_DOCKER_COMPOSE_CMD").filter(|name| !name.is_empty());
+    let exit = match (named, FOUND.get()) {
+        (Some(name), _) => call(&[&name])?.wait().await,
+        (None, Some(found)) => call(found)?.wait().await,
+        (None, None) => {
+            let first = async { Some(call(PROGRAMS[0]).ok()?.wait().await) }.await;
+            let worked = first.as_ref().is_some_and(|exit| exit.status.success());
+            let found = if worked { PROGRAMS[0] } else { find(scope).await? };
+            FOUND.get_or_init(|| found);
+            match first {
+                Some(exit) if found == PROGRAMS[0] => exit,
+                _ => call(found)?.wait().await,
+            }
+        }
+    };
+    if scope.cancel.is_cancelled() {
+        return Err(Canceled.into());
+    }
+    if !exit.status.success() {
+        let said = String::from_utf8_lossy(&exit.stderr);
+        let cause = if said.trim().is_empty() { &exit.status.to_string() } else { said.trim() };
+        bail!("`docker compose {}` failed: {cause}", args.join(" "));
+    }
+    Ok(exit)
+}
+
+pub fn capture(launch: Launch) -> Launch {
+    launch.stdout(Sink::Capture).stderr(Sink::Capture)
+}
+
+async fn find(scope: &Scope) -> Result<Program> {
+    for program in PROGRAMS {
+        let version = Cmd::new(program.iter().copied().chain(["version"]));
+        match capture(scope.command(&version)).run().await {
+            Ok(_) => return Ok(program),
+            Err(error) if error.is::<Canceled>() => return Err(error),
+            Err(_) => {}
+        }
+    }
+    bail!(
+        "neither `docker compose` nor `docker-compose` works: install Docker Compose, or name it \
+         in TILT_DOCKER_COMPOSE_CMD"
+    )
+}
+
+fn flags(project: &ComposeProject) -> Vec<String> {
+    let path = |flag: &str, path: &Path| [flag.to_owned(), path.display().to_string()];
+    let mut flags = vec!["--project-name".to_owned(), project.name.clone()];
+    flags.extend(path("--project-directory", &project.dir));
+    flags.extend(project.env_file.iter().flat_map(|file| path("--env-file", file)));
+    flags.extend(project.files.iter().flat_map(|file| path("-f", file)));
+    flags.extend(project.profiles.iter().flat_map(|name| ["--profile".to_owned(), name.clone()]));
+    flags
+}
