@@ -1,0 +1,237 @@
+//! Turns whatever a child writes into lines that are safe to show: valid UTF-8, with no control
+//! but tabs and colours. Each line sets its own colours and ends with none.
+
+use std::{borrow::Cow, mem::take, sync::Arc};
+
+use super::{Kind, Pen};
+
+/// A longer line is stored in pieces, and a longer escape sequence is given up on.
+const PIECE: usize = 32 << 10;
+/// How much of a line shows before it has ended. Each change to it is stored anew.
+const DRAFT: usize = 2 << 10;
+
+/// A name, a path or a message, made safe to show on one line.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
+    let mut lines = Lines::new("".into());
+    let mut out = Vec::new();
+    let mut keep = |_, text: &str| out.extend_from_slice(&super::unstyled(text.as_bytes()));
+    lines.feed(text.replace(['\n', '\r', '\t'], " ").as_bytes(), &mut keep);
+    lines.finish(&mut keep);
+    String::from_utf8_lossy(&out).replace('\n', "").into()
+}
+
+pub struct Lines {
+    prefix: Arc<str>,
+    parser: vte::Parser,
+    line: Line,
+    /// Something has come since the last newline.
+    open: bool,
+    /// The start of this line has already gone out as a piece.
+    continued: bool,
+    /// Bytes that have come since the line last changed.
+    swallowed: usize,
+    /// Whole lines that have not gone out yet.
+    ended: String,
+}
+
+impl Lines {
+    pub fn new(prefix: Arc<str>) -> Self {
+        Self {
+            prefix,
+            parser: vte::Parser::new(),
+            line: Line::default(),
+            open: false,
+            continued: false,
+            swallowed: 0,
+            ended: String::new(),
+        }
+    }
+
+    /// Emits the lines that `bytes` end.
+    pub fn feed(&mut self, bytes: &[u8], emit: &mut impl FnMut(Kind, &str)) {
+        for slice in bytes.chunks(PIECE) {
+            let first = memchr::memchr(b'\n', slice).map_or(0, |at| at + 1);
+            let last = memchr::memrchr(b'\n', slice).map_or(0, |at| at + 1);
+            self.take_lines(&slice[..first]);
+            self.take_lines(&slice[first..last]);
+            self.take_part(&slice[last..]);
+            if self.ended.len() > PIECE || self.line.text.len() > PIECE {
+                self.flush(emit);
+            }
+            if self.line.text.len() > PIECE {
+                self.end_line();
+                self.continued = true;
+                emit(Kind::Piece, &take(&mut self.ended));
+            }
+        }
+    }
+
+    /// Emits the whole lines that `feed` has gathered.
+    pub fn flush(&mut self, emit: &mut impl FnMut(Kind, &str)) {
+        if !self.ended.is_empty() {
+            emit(Kind::Text, &take(&mut self.ended));
+        }
+    }
+
+    /// Ends the last line, if there is one, and flushes.
+    pub fn finish(&mut self, emit: &mut impl FnMut(Kind, &str)) {
+        self.take_part(b"\n");
+        if self.continued || !self.line.text.is_empty() {
+            self.end_line();
+        }
+        self.flush(emit);
+    }
+
+    /// The line that has not ended yet.
+    pub fn draft(&self) -> Option<String> {
+        let text = &self.line.text;
+        let mut shown = &text[..text.floor_char_boundary(DRAFT)];
+        if let Some(escape) = shown.rfind('\x1b').filter(|&at| !shown[at..].contains('m')) {
+            shown = &shown[..escape];
+        }
+        let reset = if shown.contains('\x1b') { "\x1b[0m" } else { "" };
+        let prefix = if self.continued { "" } else { &self.prefix };
+        (!shown.is_empty()).then(|| format!("{prefix}{shown}{reset}\n"))
+    }
+
+    fn take_lines(&mut self, lines: &[u8]) {
+        let fresh = !self.open && !self.continued && self.line.pen == Pen::default();
+        if fresh
+            && self.prefix.is_empty()
+            && let Some(text) = as_plain(lines)
+        {
+            return self.ended.push_str(text);
+        }
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', lines) {
+            let line = &lines[start..end];
+            match as_plain(line.strip_suffix(b"\r").unwrap_or(line)) {
+                Some(text) if !self.open => self.line.push(text),
+                _ => self.take_part(&lines[start..=end]),
+            }
+            self.end_line();
+            // An escape sequence that never ends takes only the rest of its line with it.
+            if take(&mut self.open) {
+                self.parser = vte::Parser::new();
+            }
+            start = end + 1;
+        }
+    }
+
+    fn take_part(&mut self, part: &[u8]) {
+        if part.is_empty() {
+            return;
+        }
+        // vte can skip a character when it completes a split one from a longer slice.
+        let (completion, rest) = part.split_at(part.len().min(3));
+        for slice in completion.chunks(1).chain([rest]) {
+            self.parser.advance(&mut self.line, slice);
+        }
+        self.open = true;
+        self.swallowed = if take(&mut self.line.touched) { 0 } else { self.swallowed + part.len() };
+        if self.swallowed > PIECE {
+            (self.parser, self.swallowed) = (vte::Parser::new(), 0);
+        }
+    }
+
+    fn end_line(&mut self) {
+        if !take(&mut self.continued) {
+            self.ended.push_str(&self.prefix);
+        }
+        self.ended.push_str(&self.line.text);
+        self.ended.push_str(if self.line.written == Pen::default() { "\n" } else { "\x1b[0m\n" });
+        self.line.clear();
+    }
+}
+
+/// The bytes as text, if they need no cleaning. 0xC2 starts every C1 control.
+fn as_plain(bytes: &[u8]) -> Option<&str> {
+    let odd = |byte: u8| (byte < 9) | (byte > 10) & (byte < 0x20) | (byte == 0x7f) | (byte == 0xc2);
+    // No early exit, so that it is vectorised.
+    let any_odd = bytes.iter().fold(false, |any, &byte| any | odd(byte));
+    if any_odd { None } else { str::from_utf8(bytes).ok() }
+}
+
+/// The line under the child's cursor.
+#[derive(Default)]
+struct Line {
+    text: String,
+    /// What the child has asked for, which outlasts the line.
+    pen: Pen,
+    /// What is in force at the end of `text`.
+    written: Pen,
+    /// The cursor is back at the start: the next character replaces the line.
+    returned: bool,
+    touched: bool,
+}
+
+impl Line {
+    fn push(&mut self, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        if self.returned {
+            self.clear();
+        }
+        if self.pen != self.written {
+            self.pen.write(self.written, &mut self.text);
+            self.written = self.pen;
+        }
+        self.text.push_str(text);
+        self.touched = true;
+    }
+
+    fn clear(&mut self) {
+        self.text.clear();
+        (self.written, self.returned) = (Pen::default(), false);
+    }
+
+    fn backspace(&mut self) {
+        // The longest sequence that `Pen` writes has 51 bytes.
+        let near = self.text.floor_char_boundary(self.text.len().saturating_sub(64));
+        let tail = self.text[near..].rsplit_once('\x1b');
+        if tail.is_none_or(|(_, tail)| tail.find('m') != Some(tail.len() - 1)) {
+            self.text.pop();
+        }
+    }
+}
+
+impl vte::Perform for Line {
+    fn print(&mut self, character: char) {
+        if !character.is_control() {
+            self.push(character.encode_utf8(&mut [0; 4]));
+        }
+    }
+
+    fn execute(&mut self, byte: u8) {
+        match byte {
+            b'\t' => self.push("\t"),
+            b'\r' => self.returned = true,
+            0x08 => self.backspace(),
+            _ => {}
+        }
+    }
+
+    fn csi_dispatch(&mut self, params: &vte::Params, private: &[u8], _: bool, action: char) {
+        let first = params.iter().next().map_or(0, |param| param[0]);
+        match action {
+            _ if !private.is_empty() => {}
+            'm' => self.pen.apply(params.iter().flat_map(|param| {
+                // With colons, a colour may name its colour space, and an underline its shape.
+                let (head, tail): (&[u16], &[u16]) = match param {
+                    [_, 2, _, _, _, _] => (&param[..2], &param[3..]),
+                    [4, 0] => (&[24], &[]),
+                    [4, _] => (&[4], &[]),
+                    _ => (param, &[]),
+                };
+                head.iter().chain(tail).copied()
+            })),
+            'G' if first <= 1 => self.returned = true,
+            'K' if first > 0 => self.returned = true,
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Replaces secrets before they reach the disk.
+
+use std::{borrow::Cow, collections::BTreeMap, ops::Bound, sync::OnceLock};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+/// As in Tilt: scrubbing shorter values would mangle ordinary text.
+const SHORTEST: usize = 5;
+
+#[derive(Default)]
+pub struct Secrets {
+    replacements: BTreeMap<Vec<u8>, String>,
+    /// Built on first use, since secrets come in batches.
+    finder: OnceLock<Finder>,
+}
+
+struct Finder {
+    automaton: AhoCorasick,
+    /// Whether a secret starts with these two bytes.
+    starts: Vec<bool>,
+}
+
+impl Secrets {
+    pub fn add(&mut self, name: &str, key: &str, value: &[u8]) {
+        if value.len() < SHORTEST {
+            return;
+        }
+        // A value read from a file ends in a newline, which a program may well leave off.
+        let core = Some(value.trim_ascii()).filter(|core| core.len() >= SHORTEST).unwrap_or(value);
+        let through_a_terminal = core.split(|&byte| byte == b'\n').collect::<Vec<_>>();
+        let through_a_terminal = through_a_terminal.join(&b"\r\n"[..]);
+        for form in [core.to_vec(), through_a_terminal, BASE64_STANDARD.encode(value).into()] {
+            if self.replacements.insert(form, format!("[redacted secret {name}:{key}]")).is_none() {
+                self.finder.take();
+            }
+        }
+    }
+
+    /// Scrubs `held` and then `bytes`. If `more` may follow, an ending that could be the start of
+    /// a secret is left in `held`.
+    pub fn scrub<'a>(&self, held: &mut Vec<u8>, bytes: &'a [u8], more: bool) -> Cow<'a, [u8]> {
+        if self.replacements.is_empty() {
+            return bytes.into();
+        }
+        let finder = self.finder.get_or_init(|| self.build());
+        held.extend_from_slice(bytes);
+        let undecided = |from| if more { self.undecided(finder, held, from) } else { held.len() };
+        let (mut out, mut done, mut end) = (Vec::with_capacity(held.len()), 0, undecided(0));
+        for found in finder.automaton.find_iter(&held) {
+            if found.start() >= end {
+                break;
+            }
+            out.extend_from_slice(&held[done..found.start()]);
+            out.extend_from_slice(self.replacements[&held[found.range()]].as_bytes());
+            done = found.end();
+            if done > end {
+                end = undecided(done);
+            }
+        }
+        out.extend_from_slice(&held[done..end]);
+        held.drain(..end);
+        out.into()
+    }
+
+    /// Where the longest ending of `text[from..]` starts that more bytes could turn into a secret.
+    fn undecided(&self, finder: &Finder, text: &[u8], from: usize) -> usize {
+        let from = from.max(text.len().saturating_sub(finder.automaton.max_pattern_len()));
+        let begins_a_secret = |ending: &[u8]| {
+            let after = (Bound::Excluded(ending), Bound::Unbounded);
+            (ending.len() < 2 || finder.starts[pair(ending)])
+                && (self.replacements.range::<[u8], _>(after).next())
+                    .is_some_and(|(secret, _)| secret.starts_with(ending))
+        };
+        (from..text.len()).find(|&at| begins_a_secret(&text[at..])).unwrap_or(text.len())
+    }
+
+    fn build(&self) -> Finder {
+        let automaton = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .kind(Some(aho_corasick::AhoCorasickKind::ContiguousNFA))
+            .build(self.replacements.keys())
+            .expect(
+                "secrets come from manifests, which are far smaller than the automaton's limit",
+            );
+        let mut starts = vec![false; 1 << 16];
+        self.replacements.keys().for_each(|secret| starts[pair(secret)] = true);
+        Finder { automaton, starts }
+    }
+}
+
+fn pair(bytes: &[u8]) -> usize {
+    u16::from_le_bytes([bytes[0], bytes[1]]).into()
+}

@@ -1,0 +1,283 @@
+//! The writing side.
+
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
+
+use super::{
+    Entry, Kind, Level, Position, Reader, Source,
+    entry::ResourceKey,
+    journal::{Cap, Journal},
+    lines::Lines,
+    plain,
+    secrets::Secrets,
+    shelf::Shelf,
+    sweep,
+};
+use crate::{
+    dirs,
+    model::{Name, Outcome, Reason, Run, brief},
+};
+
+/// Starts the name of a store's folder, and changes with the format of its files.
+pub(super) const VERSION: &str = "v1-";
+
+/// The writing side of one instance's logs. Cheap to clone.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    journal: Mutex<Journal>,
+    secrets: RwLock<Secrets>,
+    /// `None` once the store is closed.
+    grown: Mutex<Option<watch::Sender<()>>>,
+    streams: AtomicU32,
+    reader: Reader,
+}
+
+impl Store {
+    /// A new store for this project in the user's state folder. Clears away old ones.
+    pub fn create(project: &Path) -> anyhow::Result<Self> {
+        let name = format!("{VERSION}{}-{:08x}", dirs::key(project), fastrand::u32(..));
+        let shelf = match dirs::state("logs") {
+            Ok(root) => {
+                let dir = root.join(name);
+                let claim = dirs::private(dir.clone()).and_then(|dir| Ok(sweep::claim(&dir)?));
+                std::thread::Builder::new().spawn(move || sweep::sweep(&root))?;
+                // Without a folder, as on a full disk, the journal says so and turns to memory.
+                Shelf::new(dir, claim.ok())
+            }
+            Err(_) => return Self::temporary(),
+        };
+        Ok(Self::on(shelf, Cap::DISK))
+    }
+
+    /// A store that is deleted when it and its readers have been dropped.
+    pub fn temporary() -> anyhow::Result<Self> {
+        let parent = tempfile::Builder::new().prefix("kilter-logs-").tempdir()?;
+        let dir = dirs::private(parent.path().join(format!("{VERSION}temporary")))?;
+        Ok(Self::on(Shelf::new(dir, parent), Cap::DISK))
+    }
+
+    pub(super) fn on(shelf: Arc<Shelf>, cap: Cap) -> Self {
+        let (sender, grown) = watch::channel(());
+        Self(Arc::new(Shared {
+            journal: Mutex::new(Journal::new(shelf.clone(), cap)),
+            secrets: RwLock::default(),
+            grown: Mutex::new(Some(sender)),
+            streams: AtomicU32::new(1),
+            reader: Reader { shelf, grown },
+        }))
+    }
+
+    pub fn log(&self, name: &Name, source: Source) -> Log {
+        Log {
+            store: self.0.clone(),
+            name: (*plain(name)).into(),
+            resource: ResourceKey::of(name),
+            source,
+            prefix: "".into(),
+            time: None,
+        }
+    }
+
+    pub fn reader(&self) -> Reader {
+        self.0.reader.clone()
+    }
+
+    /// Nothing more will be written: followers end once they have read the rest.
+    pub fn close(&self) {
+        self.0.grown.lock().take();
+    }
+}
+
+/// Where one resource's lines go. Cheap to clone. Writing never fails, and never waits for a reader.
+#[derive(Clone)]
+pub struct Log {
+    store: Arc<Shared>,
+    name: Name,
+    resource: ResourceKey,
+    source: Source,
+    prefix: Arc<str>,
+    /// `None` stamps each line as it comes.
+    time: Option<Timestamp>,
+}
+
+impl Log {
+    pub fn info(&self, text: impl AsRef<str>) {
+        self.message(Kind::Text, Level::Info, text.as_ref());
+    }
+
+    pub fn warn(&self, text: impl AsRef<str>) {
+        self.message(Kind::Text, Level::Warn, text.as_ref());
+    }
+
+    pub fn error(&self, text: impl AsRef<str>) {
+        self.message(Kind::Text, Level::Error, text.as_ref());
+    }
+
+    /// The boundary that opens a run.
+    pub fn run_started(&self, run: &Run) {
+        self.store.journal.lock().runs.insert(self.resource, run.number);
+        let log = self.at(run.started);
+        log.message(Kind::Heading, Level::Info, &plain(&heading(&run.reasons)));
+        log.message(Kind::RunStarted, Level::Info, &plain(&run.reasons.iter().join(", ")));
+    }
+
+    /// The boundary that closes a run, after its error message if it has one.
+    pub fn run_ended(&self, run: &Run) {
+        let Some(end) = &run.end else { return };
+        let log = self.at(end.at);
+        let level = match end.outcome {
+            Outcome::Succeeded => Level::Info,
+            Outcome::Canceled => Level::Warn,
+            Outcome::Failed | Outcome::TimedOut => Level::Error,
+        };
+        match level {
+            Level::Info => {}
+            Level::Warn => log.info("Build canceled"),
+            Level::Error if self.name.is_tiltfile() => log.error(&end.message),
+            Level::Error => log.error(format!("Build Failed: {}", end.message)),
+        }
+        let result = format!("{} in {}", end.outcome, brief(run.duration(end.at)));
+        log.message(Kind::RunEnded, level, &result);
+    }
+
+    /// The same log, with this in front of each line: ` → `, `[sidecar] `.
+    pub fn prefixed(&self, prefix: &str) -> Log {
+        Log { prefix: format!("{}{}", self.prefix, plain(prefix)).into(), ..self.clone() }
+    }
+
+    /// The same log, for lines that were written at a known time.
+    pub fn at(&self, time: Timestamp) -> Log {
+        Log { time: Some(time), ..self.clone() }
+    }
+
+    /// For one stream of bytes, which need not come in whole lines. Dropping it ends the last line.
+    pub fn stream(&self) -> Stream {
+        let lines = Lines::new(self.prefix.clone());
+        Stream { log: self.clone(), entry: self.entry(), held: Vec::new(), lines, draft: None }
+    }
+
+    /// From now on, replace `value` in every log with `[redacted secret <name>:<key>]`.
+    pub fn add_secret(&self, name: &str, key: &str, value: &[u8]) {
+        self.store.secrets.write().add(name, key, value);
+    }
+
+    fn message(&self, kind: Kind, level: Level, text: &str) {
+        let entry = Entry { level, ..self.entry() };
+        let mut emit = |found, text: &str| {
+            self.append(
+                Entry { kind: if found == Kind::Text { kind } else { found }, ..entry },
+                text,
+            );
+        };
+        let mut lines = Lines::new(self.prefix.clone());
+        let text = if text.is_empty() { "\n" } else { text };
+        let scrubbed = self.store.secrets.read().scrub(&mut Vec::new(), text.as_bytes(), false);
+        lines.feed(&scrubbed, &mut emit);
+        lines.finish(&mut emit);
+        self.announce();
+    }
+
+    /// What the entries of a new stream have in common.
+    fn entry(&self) -> Entry {
+        let stream = self.store.streams.fetch_add(1, Ordering::Relaxed);
+        Entry { resource: self.resource, source: self.source, stream, ..Entry::default() }
+    }
+
+    fn append(&self, entry: Entry, text: &str) -> Position {
+        let mut journal = self.store.journal.lock();
+        let time = self.time.unwrap_or_else(Timestamp::now);
+        journal.append(Entry { time, ..entry }, &self.name, text)
+    }
+
+    fn announce(&self) {
+        if let Some(grown) = &*self.store.grown.lock() {
+            grown.send_replace(());
+        }
+    }
+}
+
+pub struct Stream {
+    log: Log,
+    entry: Entry,
+    /// What may be the start of a secret.
+    held: Vec<u8>,
+    lines: Lines,
+    /// The unended line that readers see.
+    draft: Option<(Position, String)>,
+}
+
+impl Stream {
+    pub fn write(&mut self, bytes: &[u8]) {
+        self.take(bytes, true);
+    }
+
+    fn take(&mut self, bytes: &[u8], more: bool) {
+        let Self { log, entry, held, lines, draft } = self;
+        let hide = |draft: &mut Option<(Position, String)>| {
+            if let Some((position, _)) = draft.take() {
+                log.store.journal.lock().replace(position);
+            }
+        };
+        let mut emit = |kind, text: &str| {
+            hide(draft);
+            log.append(Entry { kind, ..*entry }, text);
+        };
+        let scrubbed = log.store.secrets.read().scrub(held, bytes, more);
+        lines.feed(&scrubbed, &mut emit);
+        if more {
+            lines.flush(&mut emit);
+        } else {
+            lines.finish(&mut emit);
+        }
+        let unended = lines.draft();
+        if unended.as_ref() != draft.as_ref().map(|(_, text)| text) {
+            hide(draft);
+            let entry = Entry { kind: Kind::Draft, ..*entry };
+            *draft = unended.map(|text| (log.append(entry, &text), text));
+        }
+        log.announce();
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.take(&[], false);
+    }
+}
+
+/// How Tilt opens a run, which scripts look for.
+fn heading(reasons: &[Reason]) -> String {
+    const LISTED: usize = 5;
+    let files = reasons.iter().find_map(|reason| match reason {
+        Reason::Files(files) if !reasons.contains(&Reason::FirstRun) => Some(files),
+        _ => None,
+    });
+    if let Some(files) = files {
+        let noun = if files.len() == 1 { "File" } else { "Files" };
+        let more = if files.len() > LISTED { " ..." } else { "" };
+        let listed = files.iter().take(LISTED).join(" ");
+        return format!("{} {noun} Changed: [{listed}{more}]", files.len());
+    }
+    match reasons.first() {
+        None | Some(Reason::FirstRun | Reason::Files(_)) => "Initial Build".into(),
+        Some(Reason::Trigger) => "CLI Trigger".into(),
+        Some(Reason::Config) => "Config Changed".into(),
+        Some(Reason::Args) => "Tilt Args".into(),
+        Some(Reason::Dependency(_)) => "Dependency Updated".into(),
+        Some(Reason::Retry(attempt)) => format!("Retry {attempt}"),
+        Some(Reason::NewContainer) => "New Container".into(),
+        Some(Reason::Fallback(why)) => format!("Rebuild: {why}"),
+    }
+}

@@ -1,0 +1,230 @@
+use std::{os::unix::fs::PermissionsExt, sync::Arc};
+
+use itertools::Itertools;
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::{journal::Cap, shelf::Shelf, *};
+use crate::model::{End, Name, Outcome, Reason, Run};
+
+fn store() -> (Store, Log) {
+    let store = Store::temporary().unwrap();
+    let log = store.log(&"api".into(), Source::Build);
+    (store, log)
+}
+
+fn printed(store: &Store, query: Query) -> String {
+    let mut out = Vec::new();
+    print(&store.reader(), &query, &mut out).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
+/// What is left of these writes, with colours.
+fn streamed<'a>(secrets: &[&str], writes: impl IntoIterator<Item = &'a [u8]>) -> String {
+    let (store, log) = store();
+    secrets.iter().for_each(|secret| log.add_secret("s", "k", secret.as_bytes()));
+    let mut stream = log.stream();
+    writes.into_iter().for_each(|bytes| stream.write(bytes));
+    drop(stream);
+    printed(&store, Query { bare: true, color: true, ..Query::default() })
+}
+
+fn cleaned(bytes: &[u8]) -> String {
+    streamed(&[], [bytes])
+}
+
+#[test]
+fn prints_as_tilt_does() {
+    let (store, log) = store();
+    store.log(&Name::tiltfile(), Source::Build).info("Loading");
+    let mut run = Run { number: 1, reasons: vec![Reason::FirstRun], ..Run::default() };
+    log.run_started(&run);
+    log.prefixed(" → ").warn("two\nlines");
+    run.end = Some(End { at: run.started, outcome: Outcome::Failed, message: "exit 3".into() });
+    log.run_ended(&run);
+    run.reasons = vec![Reason::Files(["a.go".into(), "b.go".into()].into())];
+    store.log(&"a-very-long-name".into(), Source::Build).run_started(&run);
+    let expected = [
+        "Loading",
+        "          api │ ",
+        "          api │ Initial Build",
+        "          api │ WARNING:  → two",
+        "          api │  → lines",
+        "          api │ ERROR: Build Failed: exit 3",
+        "a-very-long-… │ ",
+        "a-very-long-… │ 2 Files Changed: [a.go b.go]\n",
+    ];
+    assert_eq!(printed(&store, Query::default()), expected.join("\n"));
+}
+
+#[test]
+fn queries_select_lines() {
+    let (store, log) = store();
+    log.at(jiff::Timestamp::UNIX_EPOCH).info("old");
+    log.info("one\ntwo\nthree");
+    store.log(&"db".into(), Source::Runtime).error("\x1b[31mdown");
+    let bare = || Query { bare: true, ..Query::default() };
+    assert_eq!(printed(&store, Query { tail: Some(3), ..bare() }), "two\nthree\nERROR: down\n");
+    assert_eq!(printed(&store, Query { tail: Some(0), ..bare() }), "");
+    assert_eq!(printed(&store, Query { min_level: Some(Level::Warn), ..bare() }), "ERROR: down\n");
+    let (source, since) = (Some(Source::Build), "2000-01-01T00:00Z".parse().ok());
+    assert_eq!(printed(&store, Query { source, since, ..bare() }), "one\ntwo\nthree\n");
+    let json = printed(&store, Query { json: true, resources: vec!["db".into()], ..bare() });
+    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+    let fields = ["resource", "level", "message", "source"].map(|key| json[key].as_str().unwrap());
+    assert_eq!(fields, ["db", "error", "down", "runtime"]);
+}
+
+#[test]
+fn only_colour_is_left_of_escapes() {
+    assert_eq!(cleaned(b"a\x1b]0;title\x07b\x1b[2J\x1b[?1049hc\x07\xc2\x9b\r\n"), "abc\n");
+    assert_eq!(cleaned(b"\x1b]52;never ends\nnext\n"), "\nnext\n");
+    assert_eq!(cleaned(b"\x1b[31ma\nb\x1b[m c"), "\x1b[31ma\x1b[0m\n\x1b[31mb\x1b[0m c\n");
+    assert_eq!(cleaned(b"\x1b[1;38:2::1:2:3mx"), "\x1b[1;38;2;1;2;3mx\x1b[0m\n");
+    assert_eq!(
+        cleaned(b"10%\r\x1b[K100%\r\ntypo\x08 \x08e\nbad \xff"),
+        "100%\ntype\nbad \u{fffd}\n"
+    );
+    assert_eq!(plain("a\x1b[31m\x1b]0;x\x07b\nc"), "ab c");
+}
+
+#[test]
+fn an_unended_line_shows_at_once_and_only_once() {
+    let (store, log) = store();
+    let mut stream = log.stream();
+    stream.write(b"Password: ");
+    assert_eq!(store.reader().text("api"), "Password: \n");
+    log.info("meanwhile");
+    stream.write(b"ok\n");
+    assert_eq!(store.reader().text("api"), "meanwhile\nPassword: ok\n");
+}
+
+#[test]
+fn a_follower_shows_a_prompt_and_then_its_rest() {
+    use std::io::Read;
+    let (store, log) = store();
+    let (mut output, input) = std::io::pipe().unwrap();
+    let reader = Reader::open(store.reader().dir().into(), store.reader().grown()).unwrap();
+    let query = Query { follow: true, bare: true, ..Query::default() };
+    let follower = std::thread::spawn(move || print(&reader, &query, input));
+    let mut stream = log.stream();
+    stream.write(b"Name: ");
+    let mut prompt = [0; 6];
+    output.read_exact(&mut prompt).unwrap();
+    stream.write(b"Ada\n");
+    store.close();
+    follower.join().unwrap().unwrap();
+    assert_eq!((&prompt, &*std::io::read_to_string(output).unwrap()), (b"Name: ", "Ada\n"));
+}
+
+#[test]
+fn a_very_long_line_is_printed_whole() {
+    let line = "é-".repeat(100_000) + "\n";
+    assert!(streamed(&[], line.as_bytes().chunks(5001)) == line);
+}
+
+#[test]
+fn secrets_never_reach_the_disk() {
+    let (store, log) = store();
+    log.add_secret("db", "password", b"hunter2\n");
+    log.add_secret("db", "port", b"5432");
+    log.add_secret("tls", "key", b"first\nsecond");
+    let mut stream = log.stream();
+    b"hunter2 aHVudGVyMgo= 5432 first\r\nsecond hunt".chunks(1).for_each(|byte| stream.write(byte));
+    let file = std::fs::read_to_string(store.reader().dir().join("000000.text")).unwrap();
+    assert!(!file.contains("hunt") && !file.contains("first"), "{file}");
+    drop(stream);
+    let password = "[redacted secret db:password]";
+    let expected = format!("{password} {password} 5432 [redacted secret tls:key] hunt\n");
+    assert_eq!(store.reader().text("api"), expected);
+}
+
+#[test]
+fn files_are_private() {
+    let (store, log) = store();
+    log.info("line");
+    let mode = |name| store.reader().dir().join(name).metadata().unwrap().permissions().mode();
+    assert_eq!(["", "000000.text", "000000.index"].map(|name| mode(name) & 0o077), [0; 3]);
+}
+
+#[test]
+fn past_the_cap_the_oldest_lines_go_and_the_log_says_so() {
+    let dir = tempfile::tempdir().unwrap();
+    let store =
+        Store::on(Shelf::new(dir.path().into(), ()), Cap { segment_bytes: 999, segments: 3 });
+    let log = store.log(&"api".into(), Source::Build);
+    (0..70).for_each(|number| log.info(format!("line {number}")));
+    let text = printed(&store, Query::default());
+    assert!(text.starts_with("WARNING: Lines may be missing") && text.ends_with("line 69\n"));
+    assert!(text.contains("WARNING: The logs passed") && !text.contains("line 0"), "{text}");
+    assert_eq!(dir.path().read_dir().unwrap().count(), 6);
+}
+
+#[test]
+fn a_disk_that_refuses_loses_nothing() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::on(Shelf::new(dir.path().join("missing"), ()), Cap::DISK);
+    let log = store.log(&"api".into(), Source::Build);
+    log.info("kept");
+    assert_eq!(store.reader().text("api"), "kept\n");
+    assert!(store.reader().text(&Name::tiltfile()).starts_with("WARNING: Cannot write logs to"));
+}
+
+#[test]
+fn sweeping_spares_what_is_in_use() {
+    let root = tempfile::tempdir().unwrap();
+    let [live, ended, new] = ["live", "ended", "new"].map(|name| root.path().join(name));
+    [&live, &ended, &new].iter().for_each(|dir| std::fs::create_dir(dir).unwrap());
+    [&live, &ended].iter().for_each(|dir| std::fs::write(dir.join("000000.text"), "").unwrap());
+    let _claim = sweep::claim(&live).unwrap();
+    sweep::sweep(root.path());
+    assert_eq!([live, ended, new].map(|dir| dir.exists()), [true, false, true]);
+}
+
+#[test]
+fn any_range_reads_the_same_in_both_directions() {
+    let dir = Arc::new(tempfile::tempdir().unwrap());
+    let cap = Cap { segment_bytes: 150_000, segments: 99 };
+    let store = Store::on(Shelf::new(dir.path().into(), dir.clone()), cap);
+    let [loud, quiet] = ["loud", "quiet"].map(|name| store.log(&name.into(), Source::Runtime));
+    for number in 0..6000 {
+        if number % 1999 == 0 { &quiet } else { &loud }.info(format!("{number}a\n{number}b"));
+    }
+    let select = Select { resources: vec!["quiet".into()], ..Select::default() };
+    let read = |range, direction| {
+        let chunks = store.reader().chunks(&select, range, direction).collect_vec();
+        let lines = chunks.iter().flat_map(Chunk::lines);
+        lines.map(|(at, line)| (at, line.to_vec())).sorted().collect_vec()
+    };
+    let all = read(Position::START..Position::END, Direction::Forward);
+    assert_eq!(all.len(), 8);
+    for (from, to) in (0..8).tuple_combinations() {
+        assert_eq!(read(all[from].0..all[to].0, Direction::Backward), all[from..to]);
+        let later = all[from].0.after()..all[to].0.after();
+        assert_eq!(read(later, Direction::Forward), all[from + 1..=to]);
+    }
+}
+
+fn output() -> impl Strategy<Value = Vec<u8>> {
+    let words = "\n \r \x08 \t \x1b \x1b[ \x1b] \x1bP 31m 0m 2J \x07 é 界 \u{9b} a abc abcab cabca";
+    let word = prop::sample::select(words.split(' ').map(Vec::from).collect_vec());
+    let word = prop_oneof![9 => word, 1 => any::<u8>().prop_map(|byte| vec![byte])];
+    prop::collection::vec(word, 0..40).prop_map(|words| words.concat())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn output_stays_text(bytes in output()) {
+        let text = cleaned(&bytes);
+        let allowed = regex::Regex::new(r"^(\x1b\[[0-9;]+m|[\n\t]|\P{Cc})*$").unwrap();
+        prop_assert!(allowed.is_match(&text), "{text:?}");
+    }
+
+    #[test]
+    fn how_writes_are_split_does_not_matter(bytes in output(), size in 1..9usize) {
+        let bytes = String::from_utf8_lossy(&bytes).into_owned().into_bytes();
+        let secrets = ["abcab", "abcabcabca", "cabca\na"];
+        prop_assert_eq!(streamed(&secrets, bytes.chunks(size)), streamed(&secrets, [&bytes[..]]));
+    }
+}
