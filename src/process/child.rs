@@ -1,0 +1,122 @@
+use std::{fmt, os::unix::process::ExitStatusExt, pin::pin, process::ExitStatus};
+
+use futures::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture},
+};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use super::{
+    Keyboard, Scope,
+    keeper::{Ending, Keeper},
+    output::Output,
+};
+use crate::model::{Cmd, brief};
+
+/// A running command. Dropping it kills its tree.
+pub struct Child {
+    pid: u32,
+    keyboard: Option<Keyboard>,
+    supervisor: AbortOnDropHandle<Exit>,
+}
+
+#[derive(Debug)]
+pub struct Exit {
+    pub status: ExitStatus,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+impl Child {
+    pub(super) fn new(
+        keeper: Keeper,
+        scope: Scope,
+        cmd: Cmd,
+        stdout: Output,
+        stderr: Option<Output>,
+        keyboard: Option<Keyboard>,
+    ) -> Self {
+        let pid = keeper.pid();
+        let supervisor = tokio::spawn(async move {
+            let ended = CancellationToken::new();
+            let status = supervise(keeper, &scope, &cmd).inspect(|_| ended.cancel());
+            let stderr = OptionFuture::from(stderr.map(|stderr| stderr.deliver(&ended)));
+            let (status, stdout, stderr) = tokio::join!(status, stdout.deliver(&ended), stderr);
+            Exit { status, stdout, stderr: stderr.unwrap_or_default() }
+        });
+        Self { pid, keyboard, supervisor: AbortOnDropHandle::new(supervisor) }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    pub fn keyboard(&self) -> Option<Keyboard> {
+        self.keyboard.clone()
+    }
+
+    /// Until it has exited and its output has been delivered. If the scope is cancelled first, the
+    /// whole tree is stopped gracefully, and this returns once none of it is left.
+    pub async fn wait(self) -> Exit {
+        // The task only fails to finish when the runtime shuts down, which kills the tree.
+        let killed = Exit { status: Ending::KILLED.status(), stdout: vec![], stderr: vec![] };
+        self.supervisor.await.unwrap_or(killed)
+    }
+}
+
+/// `exit status 3`, or `signal: 9 (SIGKILL)`.
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.status.code() {
+            Some(code) => write!(f, "exit status {code}"),
+            None => self.status.fmt(f),
+        }
+    }
+}
+
+impl Exit {
+    /// As a shell counts it: 128 plus the signal, if one ended it.
+    pub fn code(&self) -> i32 {
+        self.status.code().unwrap_or_else(|| 128 + self.status.signal().unwrap_or_default())
+    }
+}
+
+async fn supervise(keeper: Keeper, scope: &Scope, cmd: &Cmd) -> ExitStatus {
+    let ending = {
+        let mut ending = pin!(keeper.ending().shared());
+        if scope.cancel.run_until_cancelled(ending.as_mut().clone()).await.is_none() {
+            let gracefully = async {
+                keeper.spare();
+                run_stop_cmd(scope, cmd).await;
+                keeper.signal();
+                ending.as_mut().clone().await
+            };
+            let in_time = tokio::time::timeout(scope.stop.grace, gracefully);
+            let stopped = scope.host.hurried.run_until_cancelled(in_time).await;
+            if let Some(Err(_)) = stopped {
+                scope
+                    .log
+                    .warn(format!("Not stopped after {}: killing it", brief(scope.stop.grace)));
+            }
+            keeper.kill();
+        }
+        ending.as_mut().await
+    };
+    if ending.survivors > 0 {
+        scope.log.warn(format!("{} of its processes could not be killed", ending.survivors));
+    }
+    keeper.release(ending);
+    ending.status()
+}
+
+/// Boxed, since the stop command has a supervisor of its own.
+fn run_stop_cmd<'a>(scope: &'a Scope, stopped: &'a Cmd) -> BoxFuture<'a, ()> {
+    Box::pin(async move {
+        let Some(script) = &scope.stop.cmd else { return };
+        let cmd = Cmd { argv: Cmd::shell(script).argv, ..stopped.clone() };
+        let scope = Scope::new(scope.host.clone(), scope.log.clone());
+        if let Err(error) = scope.command(&cmd).run().await {
+            scope.log.warn(format!("{error:#}"));
+        }
+    })
+}

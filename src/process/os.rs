@@ -1,0 +1,77 @@
+//! What Linux and macOS do differently.
+
+pub use system::*;
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::{ffi::CStr, fs, io, path::PathBuf};
+
+    use rustix::process::{Pid, getpid, set_child_subreaper};
+
+    /// Whether [`adopt_orphans`] works, so that having no children means having no descendants.
+    pub const ADOPTS_ORPHANS: bool = true;
+
+    pub fn adopt_orphans() -> io::Result<()> {
+        Ok(set_child_subreaper(Some(getpid()))?)
+    }
+
+    pub fn rename_process(name: &CStr) {
+        // SAFETY: the kernel copies the string.
+        unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+    }
+
+    /// It works even after an upgrade has replaced the file.
+    pub fn own_executable() -> io::Result<PathBuf> {
+        Ok("/proc/self/exe".into())
+    }
+
+    pub fn all_processes() -> Vec<Pid> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pid = |entry: fs::DirEntry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
+        entries.filter_map(pid).collect()
+    }
+
+    /// `None` if it has gone.
+    pub fn parent_of(pid: Pid) -> Option<Pid> {
+        // `pid (name) state parent ...`, where the name can hold anything.
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+        Pid::from_raw(fields.split_whitespace().nth(1)?.parse().ok()?)
+    }
+}
+
+#[cfg(target_os = "macos")]
+mod system {
+    use std::{ffi::CStr, io, mem, ptr};
+
+    use rustix::process::Pid;
+    pub use std::env::current_exe as own_executable;
+
+    pub const ADOPTS_ORPHANS: bool = false;
+
+    pub fn adopt_orphans() -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn rename_process(_: &CStr) {}
+
+    pub fn all_processes() -> Vec<Pid> {
+        // SAFETY: with no buffer it only counts.
+        let count = unsafe { libc::proc_listallpids(ptr::null_mut(), 0) };
+        let mut pids = vec![0; count.max(0) as usize * 2];
+        // SAFETY: the size is that of the buffer, in bytes.
+        unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&*pids) as i32) };
+        pids.into_iter().filter_map(Pid::from_raw).collect()
+    }
+
+    pub fn parent_of(pid: Pid) -> Option<Pid> {
+        // SAFETY: the struct is plain integers, and the size is its own. A failure leaves it zero.
+        let info = unsafe {
+            let mut info: libc::proc_bsdinfo = mem::zeroed();
+            let (buffer, size) = ((&raw mut info).cast(), size_of::<libc::proc_bsdinfo>() as i32);
+            libc::proc_pidinfo(pid.as_raw_pid(), libc::PROC_PIDTBSDINFO, 0, buffer, size);
+            info
+        };
+        Pid::from_raw(info.pbi_ppid as i32)
+    }
+}
