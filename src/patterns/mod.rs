@@ -1,0 +1,93 @@
+//! `.dockerignore` patterns, and walking a folder less what they ignore.
+
+mod rule;
+mod walk;
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::Context;
+use rule::Rule;
+pub use walk::walk;
+
+use crate::model::IgnoreRules;
+
+/// The patterns in a `.dockerignore` or `.tiltignore` file.
+pub fn parse(text: &str) -> Vec<String> {
+    let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !line.starts_with('#'));
+    // In a file, a leading slash means the file's folder. In a Tiltfile it means the root.
+    let anchored = |pattern: &str| match pattern.trim().trim_start_matches('/') {
+        "" if !pattern.is_empty() => "/".to_owned(),
+        relative => relative.to_owned(),
+    };
+    let pattern = |line: &str| match line.strip_prefix('!') {
+        Some(rest) => format!("!{}", anchored(rest)),
+        None => anchored(line),
+    };
+    // Docker gives `.` and `/` no effect.
+    let is_void = |pattern: &String| clean(Path::new(pattern)).parent().is_none();
+    lines.map(str::trim).map(pattern).filter(|pattern| !is_void(pattern)).collect()
+}
+
+/// Lists of patterns. A path is ignored if, in any one list, the last pattern to match it or a
+/// folder above it has no `!`. Paths are absolute and clean.
+#[derive(Clone, Debug, Default)]
+pub struct Ignores(Vec<Vec<Rule>>);
+
+impl Ignores {
+    /// An error names the malformed pattern.
+    pub fn new(rules: &[IgnoreRules]) -> anyhow::Result<Self> {
+        let list = |IgnoreRules { base, patterns }: &IgnoreRules| {
+            if patterns.is_empty() {
+                return Ok(vec![Rule::new(base, ".")?]);
+            }
+            let rule = |pattern| {
+                Rule::new(base, pattern).with_context(|| format!("bad ignore pattern {pattern:?}"))
+            };
+            patterns.iter().map(|text| text.trim()).filter(|p| !p.is_empty()).map(rule).collect()
+        };
+        rules.iter().map(list).collect::<anyhow::Result<_>>().map(Self)
+    }
+
+    pub fn ignores(&self, path: &Path) -> bool {
+        self.0.iter().any(|list| verdict(list, path).is_some())
+    }
+
+    /// Nothing at or under this folder can be included, so a walk need not enter it.
+    pub fn ignores_tree(&self, dir: &Path) -> bool {
+        let reopens = |rule: &Rule| rule.includes && rule.may_match_below(dir);
+        let mut later = self.0.iter().filter_map(|list| verdict(list, dir));
+        later.any(|rules| !rules.iter().any(reopens))
+    }
+}
+
+/// If `list` ignores `path`: the rules after the one that does.
+fn verdict<'a>(list: &'a [Rule], path: &Path) -> Option<&'a [Rule]> {
+    let last = list.iter().rposition(|rule| rule.matches(path))?;
+    (!list[last].includes).then(|| &list[last + 1..])
+}
+
+/// Drops `.` and resolves `..`, without looking at the disk.
+pub fn clean(path: &Path) -> PathBuf {
+    let mut cleaned = PathBuf::new();
+    for component in path.components() {
+        match (component, cleaned.components().next_back()) {
+            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
+            (Component::ParentDir, Some(Component::Normal(_))) => drop(cleaned.pop()),
+            _ => cleaned.push(component),
+        }
+    }
+    cleaned
+}
+
+/// What follows the folder `dir` in `path`, without the slash. Both are absolute and clean, which
+/// makes this much quicker than `Path::strip_prefix`.
+pub fn below<'a>(dir: &Path, path: &'a Path) -> Option<&'a [u8]> {
+    let dir = dir.as_os_str().as_encoded_bytes();
+    match path.as_os_str().as_encoded_bytes().strip_prefix(dir)? {
+        [b'/', rest @ ..] => Some(rest),
+        rest => (rest.is_empty() || dir == b"/").then_some(rest),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,131 @@
+//! One pattern.
+
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path, PathBuf},
+    str::Chars,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use parking_lot::Mutex;
+use regex::bytes::Regex;
+
+use super::{below, clean};
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// It began with `!`.
+    pub includes: bool,
+    /// The part before the first name with a wildcard.
+    fixed: PathBuf,
+    wild: Option<Wild>,
+}
+
+#[derive(Clone, Debug)]
+struct Wild {
+    regex: Arc<Regex>,
+    /// How many names it spans, unless it has `**`.
+    depth: Option<usize>,
+}
+
+impl Rule {
+    pub fn new(base: &Path, pattern: &str) -> Result<Self> {
+        ensure!(pattern != "!", "nothing follows the !");
+        let (includes, pattern) = pattern.strip_prefix('!').map_or((false, pattern), |p| (true, p));
+        let pattern = clean(Path::new(pattern));
+        let is_plain = |name: &Component| {
+            !name.as_os_str().as_encoded_bytes().iter().any(|byte| b"*?[\\".contains(byte))
+        };
+        let mut names = pattern.components();
+        let fixed = clean(&base.join(names.take_while_ref(is_plain).collect::<PathBuf>()));
+        let wild = match &*names.as_path().to_string_lossy() {
+            "" => None,
+            rest => Some(Wild {
+                regex: compile(rest)?,
+                depth: (!rest.contains("**")).then(|| names.count()),
+            }),
+        };
+        Ok(Self { includes, fixed, wild })
+    }
+
+    /// It matches `path` or a folder above it.
+    pub fn matches(&self, path: &Path) -> bool {
+        below(&self.fixed, path).is_some_and(|rest| {
+            self.wild.as_ref().is_none_or(|wild| !rest.is_empty() && wild.regex.is_match(rest))
+        })
+    }
+
+    /// For a folder that it does not match. It may say yes in vain, but never no.
+    pub fn may_match_below(&self, dir: &Path) -> bool {
+        let reaches = |(rest, wild): (&[u8], &Wild)| {
+            wild.depth.is_none_or(|depth| rest.split(|byte| *byte == b'/').count() < depth)
+        };
+        below(dir, &self.fixed).is_some()
+            || below(&self.fixed, dir).zip(self.wild.as_ref()).is_some_and(reaches)
+    }
+}
+
+/// Every resource repeats its Tiltfile's patterns, so each is compiled once.
+fn compile(pattern: &str) -> Result<Arc<Regex>> {
+    static COMPILED: Mutex<BTreeMap<String, Arc<Regex>>> = Mutex::new(BTreeMap::new());
+    if let Some(regex) = COMPILED.lock().get(pattern) {
+        return Ok(regex.clone());
+    }
+    let regex = Regex::new(&translate(pattern)?).ok().context("it is too long")?;
+    Ok(COMPILED.lock().entry(pattern.into()).or_insert(regex.into()).clone())
+}
+
+fn translate(pattern: &str) -> Result<String> {
+    // Byte by byte, since a name need not be text.
+    const ANYTHING: &str = "(?s-u:.)*";
+    let mut regex = String::from("^");
+    let mut chars = pattern.chars();
+    while let Some(char) = chars.next() {
+        match char {
+            '*' if skip(&mut chars, '*') => {
+                let is_folders = skip(&mut chars, '/');
+                // Docker reads `**.go` as any path that ends in `.go`.
+                let is_suffix =
+                    !is_folders && regex == "^" && !chars.as_str().contains(['*', '?', '[']);
+                regex += &match is_suffix || chars.as_str().is_empty() {
+                    true => ANYTHING.into(),
+                    false => format!("(?:{ANYTHING}/)?"),
+                };
+            }
+            '*' => regex += "(?-u:[^/])*",
+            '?' => regex += "[^/]",
+            '[' => regex += &class(&mut chars)?,
+            _ => regex += &regex::escape(&unescaped(char, &mut chars)?.to_string()),
+        }
+    }
+    Ok(regex + "(?:/|$)")
+}
+
+/// What follows a `[`, up to its `]`.
+fn class(chars: &mut Chars) -> Result<String> {
+    let mut class = String::from(if skip(chars, '^') { "[^/" } else { "[" });
+    let member = |chars: &mut Chars| match chars.next() {
+        None => bail!("a [ is never closed"),
+        Some(char @ (']' | '-')) => bail!("{char} needs a backslash here"),
+        Some(char) => unescaped(char, chars),
+    };
+    loop {
+        let low = member(chars)?;
+        let high = if skip(chars, '-') { member(chars)? } else { low };
+        ensure!(low <= high, "the range {low}-{high} is backwards");
+        class += &format!("{}-{}", low.escape_unicode(), high.escape_unicode());
+        if skip(chars, ']') {
+            return Ok(class + "]");
+        }
+    }
+}
+
+fn unescaped(char: char, chars: &mut Chars) -> Result<char> {
+    if char == '\\' { chars.next().context("it ends in a backslash") } else { Ok(char) }
+}
+
+fn skip(chars: &mut Chars, wanted: char) -> bool {
+    chars.as_str().starts_with(wanted) && chars.next().is_some()
+}
