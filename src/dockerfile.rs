@@ -1,4 +1,4 @@
-//! The images that a Dockerfile names.
+//! The images that a Dockerfile names, and the lines of its steps.
 //!
 //! Judging a Dockerfile is the builder's job, since `# syntax=` can name any dialect. So what does
 //! not parse here is no error: it only ends the search.
@@ -7,7 +7,7 @@ use std::{collections::HashMap, ops::Range, str::Chars};
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use parse_dockerfile::{Flag, Instruction, Source, UnescapedString};
+use parse_dockerfile::{Flag, Instruction, Keyword, Source, UnescapedString};
 
 use crate::reference::Reference;
 
@@ -28,8 +28,16 @@ pub struct Dockerfile<'a> {
     text: &'a str,
     mentions: Vec<Mention>,
     mounted: Vec<Reference>,
+    stages: Vec<Stage>,
     /// Every input other than the context is known to be one of its images.
     closed: bool,
+}
+
+struct Stage {
+    /// In lower case. One that has none is `stage-N`, as in BuildKit's progress.
+    name: String,
+    /// Where each instruction that BuildKit numbers begins.
+    steps: Vec<usize>,
 }
 
 struct Mention {
@@ -40,36 +48,45 @@ struct Mention {
 impl<'a> Dockerfile<'a> {
     pub fn parse(text: &'a str, build_args: &[(String, String)]) -> Self {
         let text = text.trim_start_matches('\u{feff}');
-        let mut file = Self { text, mentions: Vec::new(), mounted: Vec::new(), closed: true };
+        let mut file = Self {
+            text,
+            mentions: Vec::new(),
+            mounted: Vec::new(),
+            stages: Vec::new(),
+            closed: true,
+        };
         let mut args = Args::default();
-        let mut stages = vec!["scratch".to_owned()];
-        let mut in_stage = false;
         let instructions = parse_dockerfile::parse_iter(text);
         file.closed = instructions.is_ok();
         for instruction in instructions.into_iter().flatten() {
             match instruction {
-                Ok(Instruction::Arg(arg)) if !in_stage => {
+                Ok(Instruction::Arg(arg)) if file.stages.is_empty() => {
                     args.declare(&arg.arguments.value, build_args)
                 }
                 Ok(Instruction::From(from)) => {
-                    in_stage = true;
-                    file.mention(&from.image, &args, &stages);
-                    stages.extend(from.as_.map(|(_, name)| name.value.to_lowercase()));
+                    file.mention(&from.image, &args);
+                    let unnamed = format!("stage-{}", file.stages.len());
+                    let name = from.as_.map_or(unnamed, |(_, name)| name.value.to_lowercase());
+                    file.stages.push(Stage { name, steps: vec![from.from.span.start] });
                 }
                 Ok(Instruction::Copy(copy)) => {
-                    flags(&copy.options, "from").for_each(|from| file.mention(from, &args, &stages))
+                    file.step(&copy.copy);
+                    flags(&copy.options, "from").for_each(|from| file.mention(from, &args))
                 }
                 Ok(Instruction::Run(run)) => {
+                    file.step(&run.run);
                     let fields = flags(&run.options, "mount").flat_map(|m| m.value.split(','));
                     for from in fields.filter_map(|field| field.strip_prefix("from=")) {
-                        let image = file.resolve(from, &args, &stages);
+                        let image = file.resolve(from, &args);
                         file.mounted.extend(image);
                     }
                 }
                 Ok(Instruction::Add(add)) => {
+                    file.step(&add.add);
                     let pinned = flags(&add.options, "checksum").next().is_some();
                     file.closed &= pinned || !add.src.iter().any(may_be_remote);
                 }
+                Ok(Instruction::Workdir(workdir)) => file.step(&workdir.workdir),
                 Ok(_) => {}
                 Err(_) => file.closed = false,
             }
@@ -95,16 +112,45 @@ impl<'a> Dockerfile<'a> {
         text
     }
 
-    fn mention(&mut self, word: &UnescapedString, args: &Args, stages: &[String]) {
-        if let Some(image) = self.resolve(&word.value, args, stages) {
+    /// The line behind a step that BuildKit calls `[build 2/5] RUN make`, or
+    /// `[internal] load metadata for IMAGE`.
+    pub fn line_of_step(&self, name: &str) -> Option<usize> {
+        let (label, action) = name.strip_prefix('[')?.split_once("] ")?;
+        let offset = if let Some(image) = action.strip_prefix("load metadata for ") {
+            let image = Reference::parse(image).ok()?;
+            let same_tag = |m: &&Mention| m.image.tag.is_none() || m.image.tag == image.tag;
+            self.mentions.iter().filter(same_tag).find(|m| m.image.same_name(&image))?.span.start
+        } else {
+            let mut words = label.split_whitespace().rev();
+            let (number, total) = words.next()?.split_once('/')?;
+            let stage = words.next();
+            let stage =
+                self.stages.iter().find(|s| Some(&*s.name) == stage).or(self.stages.last())?;
+            // Count from the end: not every `FROM` is a step, and `ONBUILD` adds some at the start.
+            let from_end = total.parse::<usize>().ok()?.checked_sub(number.parse().ok()?)?;
+            *stage.steps.iter().nth_back(from_end).or(stage.steps.first())?
+        };
+        Some(self.text[..offset].matches('\n').count() + 1)
+    }
+
+    fn step(&mut self, keyword: &Keyword) {
+        if let Some(stage) = self.stages.last_mut() {
+            stage.steps.push(keyword.span.start);
+        }
+    }
+
+    fn mention(&mut self, word: &UnescapedString, args: &Args) {
+        if let Some(image) = self.resolve(&word.value, args) {
             self.mentions.push(Mention { image, span: word.span.clone() });
         }
     }
 
-    fn resolve(&mut self, word: &str, args: &Args, stages: &[String]) -> Option<Reference> {
+    fn resolve(&mut self, word: &str, args: &Args) -> Option<Reference> {
         let name = args.expand(word);
-        let is_stage =
-            |name: &String| stages.contains(&name.to_lowercase()) || name.parse::<usize>().is_ok();
+        let is_stage = |name: &String| {
+            let named = self.stages.iter().any(|stage| stage.name.eq_ignore_ascii_case(name));
+            named || name == "scratch" || name.parse::<usize>().is_ok()
+        };
         if name.as_ref().is_some_and(is_stage) {
             return None;
         }
@@ -233,6 +279,19 @@ mod tests {
         assert_eq!(inputs("FROM a\nADD https://example.com/x /"), None);
         assert_eq!(inputs("FROM a:1$TARGETARCH"), None);
         assert_eq!(inputs("FROM a\nINCLUDE b"), None);
+    }
+
+    #[test]
+    fn steps_lead_back_to_their_lines() {
+        let text = "FROM a AS one\nENV A=1\nRUN x \\\n y\nWORKDIR /\nFROM one\n\nCOPY . .\nRUN z";
+        let file = Dockerfile::parse(text, &[]);
+        assert_eq!(file.line_of_step("[one 2/3] RUN x y"), Some(3));
+        assert_eq!(file.line_of_step("[linux/amd64 stage-1  1/2] COPY . ."), Some(8));
+        assert_eq!(
+            file.line_of_step("[internal] load metadata for docker.io/library/a:latest"),
+            Some(1)
+        );
+        assert_eq!(file.line_of_step("exporting to image"), None);
     }
 
     proptest! {

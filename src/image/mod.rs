@@ -1,16 +1,31 @@
 //! Building images and delivering them to the cluster.
+//!
+//! A build has three parts. [`naming`] says what the image is called here and in the cluster. A
+//! builder makes it: Docker from a Dockerfile, the user's own command, or [`shipwright`]. Then
+//! [`delivery`] puts it where the cluster can pull it. Dropping a build's future stops it.
 
-use anyhow::Result;
+mod buildkit;
+mod classic;
+mod context;
+mod credentials;
+mod custom_build;
+mod delivery;
+mod docker;
+mod docker_build;
+mod naming;
+mod progress;
+mod prune;
+mod recipe;
+mod secrets;
+mod store;
 
-use crate::{
-    model::*,
-    process::{Host, Scope},
-};
+use anyhow::{Context, Result, bail};
 
-/// A connected Docker engine. Cheap to clone.
-#[derive(Clone)]
-pub struct Docker;
+pub use self::docker::Docker;
+use self::naming::Names;
+use crate::{model::*, process::Scope};
 
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub image: &'a Image,
     /// The images built so far for this resource, its bases among them.
@@ -22,36 +37,34 @@ pub struct Request<'a> {
     pub force: bool,
 }
 
-impl Docker {
-    /// The engine that the `docker` command would use, or with `cluster`, the one that builds for
-    /// it (minikube's own). An error says what is wrong and what to try.
-    pub async fn connect(_host: &Host, _cluster: Option<&ClusterInfo>) -> Result<Self> {
-        todo!()
+impl<'a> Request<'a> {
+    fn registry(&self) -> Option<&'a Registry> {
+        self.cluster?.registry.as_ref().or(self.default_registry)
     }
-    pub fn api(&self) -> &bollard::Docker {
-        todo!()
-    }
-    /// Whether it answers now.
-    pub async fn ping(&self) -> Result<()> {
-        todo!()
-    }
-    /// Removes kilter's own old builds of these images.
-    pub async fn prune(
-        &self,
-        _images: &[BuiltImage],
-        _options: PruneOptions,
-        _scope: &Scope,
-    ) -> Result<()> {
-        todo!()
+
+    fn bases(&self) -> Result<Vec<&'a BuiltImage>> {
+        let find = |name: &String| {
+            let built = self.built.iter().find(|built| built.name == *name);
+            built.with_context(|| format!("the base image {name} has not been built"))
+        };
+        self.image.bases.iter().map(find).collect()
     }
 }
 
 /// Builds, tags and delivers one image, or finds that all that is already done.
 /// `docker` is `None` only for a `custom_build` with `skips_local_docker`.
 pub async fn build(
-    _docker: Option<&Docker>,
-    _request: Request<'_>,
-    _scope: &Scope,
+    docker: Option<&Docker>,
+    request: Request<'_>,
+    scope: &Scope,
 ) -> Result<BuiltImage> {
-    todo!()
+    let names = Names::new(&request.image.name, request.registry())?;
+    match &request.image.build {
+        Build::Docker(build) => {
+            let docker = docker.context("docker_build needs Docker")?;
+            scope.unless_canceled(docker_build::run(docker, build, request, &names, scope)).await
+        }
+        Build::Custom(build) => custom_build::run(docker, build, request, &names, scope).await,
+        Build::SyncOnly(_) => bail!("{} has no build", request.image.name),
+    }
 }

@@ -1,0 +1,87 @@
+//! The SSH agents that `RUN --mount=type=ssh` reaches, written as for `docker build --ssh`.
+
+use std::{
+    collections::HashMap,
+    os::unix::fs::FileTypeExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use bollard::moby::sshforward::v1::BytesMessage;
+use futures::{StreamExt, stream::BoxStream};
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use tokio::{io::AsyncWriteExt, net::UnixStream, sync::mpsc};
+use tokio_util::io::ReaderStream;
+use tonic::{Request, Status, Streaming};
+
+use crate::{
+    model::Cmd,
+    process::{Child, Scope, Sink},
+};
+
+#[derive(Default)]
+pub struct Agents {
+    sockets: HashMap<String, PathBuf>,
+    /// Those that hold key files for this build alone.
+    private: Mutex<Vec<(Child, TempDir)>>,
+}
+
+impl Agents {
+    pub async fn start(specs: &[String], scope: &Scope) -> Result<Self> {
+        let mut agents = Self::default();
+        for spec in specs {
+            let (id, paths) = spec.split_once('=').unwrap_or((spec, ""));
+            let socket =
+                agents.find(paths, scope).await.with_context(|| format!("ssh {spec:?}"))?;
+            agents.sockets.insert(id.to_owned(), socket);
+        }
+        Ok(agents)
+    }
+
+    async fn find(&self, paths: &str, scope: &Scope) -> Result<PathBuf> {
+        if paths.is_empty() {
+            let socket = scope.host.var("SSH_AUTH_SOCK").filter(|socket| !socket.is_empty());
+            return Ok(socket.context("SSH_AUTH_SOCK is not set: start ssh-agent")?.into());
+        }
+        if Path::new(paths).metadata().is_ok_and(|meta| meta.file_type().is_socket()) {
+            return Ok(paths.into());
+        }
+        let dir = TempDir::new_in(crate::dirs::runtime()?)?;
+        let socket = dir.path().join("agent").display().to_string();
+        // It prints its address once it listens.
+        let (listens, mut listening) = mpsc::unbounded_channel();
+        let announce = Sink::With(Box::new(move |_| _ = listens.send(())));
+        let agent = scope.command(&Cmd::new(["ssh-agent", "-D", "-a", &socket]));
+        self.private.lock().push((agent.stdout(announce).server().spawn()?, dir));
+        listening.recv().await.context("ssh-agent did not start")?;
+        let mut add = Cmd::new(["ssh-add", "-q", "--"].into_iter().chain(paths.split(',')));
+        add.env.push(("SSH_AUTH_SOCK".into(), socket.clone()));
+        scope.command(&add).stderr(Sink::Capture).run().await?;
+        Ok(socket.into())
+    }
+
+    pub fn socket(&self, id: &str) -> Result<&Path, Status> {
+        let id = if id.is_empty() { "default" } else { id };
+        let missing = || Status::not_found(format!("docker_build has no ssh {id:?}"));
+        self.sockets.get(id).map(PathBuf::as_path).ok_or_else(missing)
+    }
+
+    pub async fn forward(
+        &self,
+        call: Request<Streaming<BytesMessage>>,
+    ) -> Result<BoxStream<'static, Result<BytesMessage, Status>>, Status> {
+        let id = call.metadata().get("buildkit.ssh.id").and_then(|id| id.to_str().ok());
+        let socket = self.socket(id.unwrap_or_default())?;
+        let (from_agent, mut to_agent) = UnixStream::connect(socket).await?.into_split();
+        let mut incoming = call.into_inner();
+        tokio::spawn(async move {
+            while let Ok(Some(message)) = incoming.message().await
+                && to_agent.write_all(&message.data).await.is_ok()
+            {}
+        });
+        Ok(ReaderStream::new(from_agent)
+            .map(|data| Ok(BytesMessage { data: data?.into() }))
+            .boxed())
+    }
+}

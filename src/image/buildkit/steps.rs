@@ -1,0 +1,104 @@
+//! BuildKit's progress, as lines of a log.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use base64::prelude::*;
+use bollard::moby::buildkit::v1::{StatusResponse, Vertex};
+use prost::Message;
+
+use crate::{
+    image::progress::Transfers,
+    logs::{Log, Stream},
+};
+
+/// A quicker step is not worth a line for its time.
+const NOTABLE: Duration = Duration::from_secs(1);
+
+pub struct Steps {
+    log: Log,
+    transfers: Transfers,
+    /// By digest, once they have started.
+    steps: HashMap<String, Step>,
+    /// The step that the last line of the log belongs to. Stages run side by side.
+    speaking: String,
+    failed: Option<String>,
+}
+
+struct Step {
+    name: String,
+    started: Instant,
+    /// Until it ends.
+    output: Option<Stream>,
+}
+
+impl Steps {
+    pub fn new(log: Log) -> Self {
+        let transfers = Transfers::new(log.clone());
+        Self { log, transfers, steps: HashMap::new(), speaking: String::new(), failed: None }
+    }
+
+    /// The name of the step that failed first.
+    pub fn failed(&self) -> Option<&str> {
+        self.failed.as_deref()
+    }
+
+    pub fn update(&mut self, trace: &str) {
+        let bytes = BASE64_STANDARD.decode(trace).unwrap_or_default();
+        let status = StatusResponse::decode(&*bytes).unwrap_or_default();
+        status.vertexes.iter().filter(|v| v.started.is_some()).for_each(|v| self.start(v));
+        for line in status.logs {
+            let Some(step) = self.steps.get_mut(&line.vertex) else { continue };
+            if self.speaking != line.vertex {
+                self.log.info(format!("{} (continued)", step.name));
+                self.speaking = line.vertex;
+            }
+            step.output.get_or_insert_with(|| self.log.prefixed("  → ").stream()).write(&line.msg);
+        }
+        for transfer in status.statuses {
+            self.transfers.update(
+                &format!("{:.19}", transfer.id),
+                transfer.current,
+                transfer.total,
+            );
+        }
+        for warning in status.warnings {
+            self.log.info(format!("Dockerfile check: {}", String::from_utf8_lossy(&warning.short)));
+        }
+        status.vertexes.iter().filter(|v| v.completed.is_some()).for_each(|v| self.end(v));
+    }
+
+    fn start(&mut self, vertex: &Vertex) {
+        if self.steps.contains_key(&vertex.digest) {
+            return;
+        }
+        if !vertex.name.contains("internal]") {
+            self.log.info(format!(
+                "{}{}",
+                vertex.name,
+                if vertex.cached { " (cached)" } else { "" }
+            ));
+            self.speaking = vertex.digest.clone();
+        }
+        let step = Step { name: vertex.name.clone(), started: Instant::now(), output: None };
+        self.steps.insert(vertex.digest.clone(), step);
+    }
+
+    fn end(&mut self, vertex: &Vertex) {
+        let Some(step) = self.steps.get_mut(&vertex.digest) else { return };
+        step.output = None;
+        let took = std::mem::replace(&mut step.started, Instant::now()).elapsed();
+        if vertex.error.is_empty() && !vertex.cached && took >= NOTABLE {
+            let name = if self.speaking == vertex.digest { " " } else { &step.name };
+            self.log.info(format!("{name} done in {took:.1?}"));
+        }
+        // The others are cancelled because of the first, and a missing cache fails no build.
+        let is_harmless =
+            vertex.error.ends_with("canceled") || vertex.name.starts_with("importing cache");
+        if !vertex.error.is_empty() && !is_harmless {
+            self.failed.get_or_insert_with(|| vertex.name.clone());
+        }
+    }
+}

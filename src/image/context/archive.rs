@@ -1,0 +1,69 @@
+//! A whole context as a tar archive, for builders that cannot ask for single files.
+
+use std::io::{self, Seek, Write};
+
+use anyhow::Result;
+use tar::{Builder, EntryType, Header};
+
+use super::{Context, Kind, links};
+
+/// Larger files wait on disk for their size to be known.
+const MAX_IN_MEMORY: usize = 8 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Links {
+    Keep,
+    /// Each becomes a copy of its target, which must be in the context.
+    Replace,
+}
+
+impl Context {
+    /// The Dockerfile's name inside an archive.
+    pub const DOCKERFILE: &str = ".kilter.Dockerfile";
+
+    /// Files keep their times, which tools like make and cargo go by. It blocks.
+    pub fn archive<W: Write>(&self, dockerfile: &str, links: Links, out: W) -> Result<W> {
+        let listing = self.list(&[])?;
+        let entries = match links {
+            Links::Keep => listing.iter().map(|entry| (entry.path.clone(), entry)).collect(),
+            Links::Replace => links::replace(&listing)?,
+        };
+        let mut archive = Builder::new(out);
+        // The builder must not apply a `.dockerignore` of its own to what is already filtered.
+        let no_ignores = (format!("{}.dockerignore", Self::DOCKERFILE), "#\n");
+        for (name, text) in [(Self::DOCKERFILE.to_owned(), dockerfile), no_ignores] {
+            let mut header = header(EntryType::Regular, 0o644, 0, text.len() as u64);
+            archive.append_data(&mut header, name, text.as_bytes())?;
+        }
+        for (path, entry) in entries {
+            let header = |kind, size| header(kind, entry.mode, entry.mtime, size);
+            match &entry.kind {
+                Kind::Folder => {
+                    archive.append_data(&mut header(EntryType::Directory, 0), path, io::empty())?
+                }
+                Kind::Link(target) => {
+                    archive.append_link(&mut header(EntryType::Symlink, 0), path, target)?
+                }
+                Kind::File { .. } => {
+                    let mut content = tempfile::spooled_tempfile(MAX_IN_MEMORY);
+                    self.copy(entry, &mut content)?;
+                    let size = content.stream_position()?;
+                    content.rewind()?;
+                    archive.append_data(&mut header(EntryType::Regular, size), path, content)?
+                }
+            }
+        }
+        Ok(archive.into_inner()?)
+    }
+}
+
+fn header(kind: EntryType, mode: u32, mtime: i64, size: u64) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_mtime(mtime.max(0) as u64 / 1_000_000_000);
+    header.set_size(size);
+    header.set_uid(0);
+    header.set_gid(0);
+    header
+}

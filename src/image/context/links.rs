@@ -1,0 +1,80 @@
+//! Replacing a context's symlinks with copies of their targets.
+
+use std::{
+    collections::HashMap,
+    path::{Component, Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Entry, Kind};
+
+/// How many links one path may pass through, as on Linux.
+const MAX_LINKS: usize = 40;
+/// Links to folders can multiply one another's contents.
+const MAX_COPIES: usize = 1_000_000;
+
+/// Only folders and files, each with the path that it is to have.
+pub fn replace(listing: &[Entry]) -> Result<Vec<(String, &Entry)>> {
+    let places = listing.iter().enumerate().map(|(place, entry)| (Path::new(&entry.path), place));
+    let mut tree = Tree { listing, places: places.collect(), out: Vec::new() };
+    tree.add(listing, "", "", &[])?;
+    Ok(tree.out)
+}
+
+struct Tree<'a> {
+    listing: &'a [Entry],
+    places: HashMap<&'a Path, usize>,
+    out: Vec<(String, &'a Entry)>,
+}
+
+impl<'a> Tree<'a> {
+    /// Adds entries that lie at `from` as if they lay at `to`, having come `through` some links.
+    fn add(&mut self, entries: &'a [Entry], from: &str, to: &str, through: &[&str]) -> Result<()> {
+        for entry in entries {
+            let path = format!("{to}{}", &entry.path[from.len()..]);
+            let Kind::Link(target) = &entry.kind else {
+                self.out.push((path, entry));
+                continue;
+            };
+            let link = &*entry.path;
+            let found = self.resolve(PathBuf::new(), Path::new(link), &mut 0);
+            let place = found.and_then(|found| self.places.get(&*found)).with_context(|| {
+                format!("the symlink {link} leads to {target}, which is not in the build context")
+            })?;
+            let loops = through.contains(&link) || through.len() > MAX_LINKS;
+            ensure!(!loops, "the symlink {link} leads to a folder that contains it");
+            ensure!(
+                self.out.len() < self.listing.len() + MAX_COPIES,
+                "symlinks such as {link} stand for more than {MAX_COPIES} files"
+            );
+            let rest = &self.listing[*place..];
+            let top = &rest[0].path;
+            let size = rest.iter().take_while(|e| Path::new(&e.path).starts_with(top)).count();
+            self.add(&rest[..size], top, &path, &[through, &[link]].concat())?;
+        }
+        Ok(())
+    }
+
+    fn resolve(&self, mut at: PathBuf, path: &Path, links: &mut usize) -> Option<PathBuf> {
+        for part in path.components() {
+            match part {
+                Component::CurDir => {}
+                Component::ParentDir => at.pop().then_some(())?,
+                Component::Normal(name) => {
+                    let next = at.join(name);
+                    at = match &self.listing[*self.places.get(&*next)?].kind {
+                        Kind::Link(target) => {
+                            *links += 1;
+                            (*links <= MAX_LINKS)
+                                .then(|| self.resolve(at, target.as_ref(), links))??
+                        }
+                        _ => next,
+                    };
+                }
+                Component::RootDir | Component::Prefix(_) => return None,
+            }
+        }
+        Some(at)
+    }
+}

@@ -1,0 +1,92 @@
+//! The part of a context that some `COPY` sources can reach. Too much is safe; too little is not.
+
+use std::{
+    fs::{self, Metadata},
+    path::{Component, Path, PathBuf},
+};
+
+use anyhow::{Result, anyhow};
+
+use crate::patterns::{self, Ignores};
+
+/// With relative paths, depth first, each after its folder.
+pub fn entries(
+    root: &Path,
+    ignores: &Ignores,
+    sources: &[String],
+) -> Result<Vec<(String, Metadata)>> {
+    let tops: Option<Vec<_>> = sources.iter().map(|source| expand(root, ignores, source)).collect();
+    let mut tops = tops.filter(|tops| !tops.is_empty()).map_or(vec![root.into()], |t| t.concat());
+    tops.sort();
+    tops.dedup_by(|later, earlier| later.starts_with(earlier));
+
+    let mut found = Vec::new();
+    for top in tops {
+        let meta = if top == root { root.metadata() } else { top.symlink_metadata() };
+        let Ok(meta) = meta else { continue };
+        let inside = if meta.is_dir() { patterns::walk(&top, ignores)? } else { Vec::new() };
+        let is_copyable = meta.is_dir() || meta.is_file() || meta.is_symlink();
+        if is_copyable && !ignores.ignores(&top) {
+            found.push((top, meta));
+        }
+        found.extend(inside);
+    }
+
+    // The folders above an entry come with it, even if they are ignored.
+    let mut listed: Vec<(String, Metadata)> = Vec::with_capacity(found.len());
+    let mut folder = PathBuf::new();
+    for (path, meta) in found {
+        let path = path.strip_prefix(root)?;
+        let Some(parent) = path.parent() else { continue };
+        while !parent.starts_with(&folder) {
+            folder.pop();
+        }
+        for name in parent.iter().skip(folder.iter().count()) {
+            folder.push(name);
+            listed.push((text(&folder)?, root.join(&folder).symlink_metadata()?));
+        }
+        if meta.is_dir() {
+            folder = path.into();
+        }
+        listed.push((text(path)?, meta));
+    }
+    Ok(listed)
+}
+
+fn text(path: &Path) -> Result<String> {
+    let text = path.to_str().map(str::to_owned);
+    text.ok_or_else(|| anyhow!("the name {path:?} is not UTF-8: rename it, or ignore it"))
+}
+
+/// The files and whole folders that one source names. `None` if it may lead anywhere.
+fn expand(root: &Path, ignores: &Ignores, source: &str) -> Option<Vec<PathBuf>> {
+    let mut paths = vec![root.to_owned()];
+    for part in Path::new(source).components() {
+        let part = match part {
+            Component::Normal(part) => part.to_str()?,
+            Component::ParentDir => return None,
+            _ => continue,
+        };
+        let step = |dir: &PathBuf| match part.split_once(['*', '?', '[', '\\']) {
+            None => vec![dir.join(part)],
+            Some((start, _)) => {
+                let end = part.rsplit(['*', '?', ']', '\\']).next().unwrap_or_default();
+                let names = fs::read_dir(dir).into_iter().flatten().flatten();
+                let may_match = |entry: &fs::DirEntry| {
+                    let name = entry.file_name();
+                    let name = name.as_encoded_bytes();
+                    name.starts_with(start.as_bytes()) && name.ends_with(end.as_bytes())
+                };
+                names.filter(may_match).map(|entry| entry.path()).collect()
+            }
+        };
+        if part.contains("**") {
+            break;
+        }
+        paths = paths.iter().flat_map(step).filter(|path| !ignores.ignores_tree(path)).collect();
+        if paths.iter().any(|path| path.is_symlink()) {
+            return None;
+        }
+    }
+    Some(paths)
+}

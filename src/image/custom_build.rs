@@ -1,0 +1,120 @@
+//! `custom_build`: the user's command makes the image.
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    Docker, Request,
+    delivery::{self, Age},
+    naming::{Names, content_tag},
+    store,
+};
+use crate::{model::*, process::Scope, reference::Reference};
+
+pub async fn run(
+    docker: Option<&Docker>,
+    build: &CustomBuild,
+    request: Request<'_>,
+    names: &Names,
+    scope: &Scope,
+) -> Result<BuiltImage> {
+    let name = &request.image.name;
+    let output = match (&build.outputs_image_ref_to, &build.tag) {
+        (Some(file), _) => {
+            // An earlier run's answer must not pass for this one's.
+            let _ = fs::remove_file(file);
+            Output::NamedIn(file)
+        }
+        (None, Some(tag)) => Output::Expected(Names::new(name, None)?.tagged(tag)?),
+        (None, None) => Output::Expected(names.tagged(&fresh_tag(names))?),
+    };
+
+    scope.log.info(format!("Building {name} with: {}", build.cmd));
+    let mut cmd = build.cmd.clone();
+    for (key, value) in environment(&output, docker, request)? {
+        scope.log.info(format!("  {key}={value}"));
+        cmd.env.push((key, value));
+    }
+    scope.command(&cmd).run().await?;
+
+    let made = match &output {
+        Output::Expected(expected) => expected.clone(),
+        Output::NamedIn(file) => read_reference(file, request).with_context(|| {
+            format!("the command must write a tagged image reference to {}", file.display())
+        })?,
+    };
+    let Some(docker) = docker.filter(|_| !build.skips_local_docker) else { return Ok(made) };
+    let finish = async {
+        let id = docker.image(&made.local).await?.and_then(|image| image.id).with_context(|| {
+            format!(
+                "the command left no image {} in Docker. Make it produce that reference, or set \
+                 skips_local_docker=True if it builds somewhere else.",
+                made.local
+            )
+        })?;
+        let built = match output {
+            Output::Expected(_) => names.tagged(&content_tag(&id))?,
+            Output::NamedIn(_) => made,
+        };
+        docker.tag(&id, &built.local).await?;
+        if !build.disable_push {
+            delivery::deliver(docker, &built, Age::New, request, scope).await?;
+        }
+        Ok(built)
+    };
+    scope.unless_canceled(finish).await
+}
+
+enum Output<'a> {
+    Expected(BuiltImage),
+    NamedIn(&'a Path),
+}
+
+/// The time in seconds, but never the same twice: a repeated tag would cause no rollout.
+fn fresh_tag(names: &Names) -> String {
+    let record = format!("{}.tag", crate::dirs::key(names.local.name().as_ref()));
+    let stamp = jiff::Timestamp::now().as_second().max(store::load::<i64>(&record) + 1);
+    store::save(&record, &stamp);
+    format!("tilt-build-{stamp}")
+}
+
+fn environment(
+    output: &Output,
+    docker: Option<&Docker>,
+    request: Request<'_>,
+) -> Result<Vec<(String, String)>> {
+    let mut env = docker.map(|docker| docker.endpoint.minikube_env.clone()).unwrap_or_default();
+    let mut set = |key: &str, value: &str| env.push((key.to_owned(), value.to_owned()));
+    if let Output::Expected(expected) = output {
+        let parsed = Reference::parse(&expected.local)?;
+        set("EXPECTED_REF", &expected.local);
+        set("EXPECTED_IMAGE", &parsed.path);
+        set("EXPECTED_TAG", &parsed.tag.unwrap_or_default());
+    }
+    if let Some(registry) = request.registry() {
+        set("EXPECTED_REGISTRY", &registry.host);
+        set("REGISTRY_HOST", &registry.host);
+    }
+    for (index, base) in request.bases()?.into_iter().enumerate() {
+        set(&format!("TILT_IMAGE_{index}"), &base.local);
+        set(&format!("TILT_IMAGE_MAP_{index}"), &base.name.replace('/', "_"));
+    }
+    Ok(env)
+}
+
+fn read_reference(file: &Path, request: Request<'_>) -> Result<BuiltImage> {
+    let written =
+        Reference::parse(fs::read_to_string(file)?.trim_start_matches('\u{feff}').trim())?;
+    ensure!(written.tag.is_some(), "{written} has no tag");
+    let local = written.to_string();
+    let in_cluster = match request.registry() {
+        Some(Registry { host, host_from_cluster: Some(inside), .. })
+            if local.starts_with(&format!("{host}/")) =>
+        {
+            local.replacen(host, inside, 1)
+        }
+        _ => local.clone(),
+    };
+    Ok(BuiltImage { name: request.image.name.clone(), local, in_cluster })
+}

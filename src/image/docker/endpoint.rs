@@ -1,0 +1,111 @@
+//! Finding the engine, by the rules of the `docker` command.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+use crate::{
+    image::credentials::Config,
+    model::{ClusterInfo, Product},
+    process::Host,
+};
+
+const DEFAULT_SOCKET: &str = "/var/run/docker.sock";
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Endpoint {
+    /// `unix://`, `tcp://` or `ssh://`.
+    pub address: String,
+    /// The folder of `ca.pem`, `cert.pem` and `key.pem`, if the engine speaks TLS.
+    pub certificates: Option<PathBuf>,
+    /// If it is minikube's own engine, the variables that lead other programs to it.
+    pub minikube_env: Vec<(String, String)>,
+}
+
+impl Endpoint {
+    pub async fn find(host: &Host, cluster: Option<&ClusterInfo>) -> Result<Self> {
+        let var = |key: &str| host.var(key).filter(|value| !value.is_empty());
+        let dir = Config::dir(host);
+        let minikube =
+            cluster.filter(|c| c.context.product == Product::Minikube && c.docker_runtime);
+        if let Some(cluster) = minikube {
+            let minikube_env = minikube_env(host, &cluster.context.name).await?;
+            let theirs = |key: &str| Some(minikube_env.iter().find(|(k, _)| k == key)?.1.clone());
+            if let Some(found) = Self::from_vars(theirs, &dir)
+                && var("DOCKER_HOST").is_none_or(|chosen| chosen == found.address)
+            {
+                return Ok(Self { minikube_env, ..found });
+            }
+        }
+        if let Some(found) = Self::from_vars(var, &dir) {
+            return Ok(found);
+        }
+        let context = match var("DOCKER_CONTEXT") {
+            None => Config::read(host)?.current_context,
+            chosen => chosen,
+        };
+        if let Some(name) = context.filter(|name| !matches!(&**name, "" | "default")) {
+            return Self::from_context(&name, &dir);
+        }
+        let rootless = var("XDG_RUNTIME_DIR").map(|dir| format!("{dir}/docker.sock"));
+        let desktop = var("HOME").map(|home| format!("{home}/.docker/run/docker.sock"));
+        let mut sockets =
+            [Some(DEFAULT_SOCKET.to_owned()), rootless, desktop].into_iter().flatten();
+        let socket = sockets.find(|socket| Path::new(socket).exists());
+        let address = format!("unix://{}", socket.as_deref().unwrap_or(DEFAULT_SOCKET));
+        Ok(Self { address, ..Self::default() })
+    }
+
+    fn from_vars(var: impl Fn(&str) -> Option<String>, config: &Path) -> Option<Self> {
+        let address = var("DOCKER_HOST")?;
+        let address = if address.contains("://") { address } else { format!("tcp://{address}") };
+        let certificates = var("DOCKER_TLS_VERIFY")
+            .or_else(|| var("DOCKER_TLS"))
+            .map(|_| var("DOCKER_CERT_PATH").map_or(config.into(), PathBuf::from));
+        Some(Self { address, certificates, ..Self::default() })
+    }
+
+    fn from_context(name: &str, config: &Path) -> Result<Self> {
+        let contexts = config.join("contexts");
+        let read = |entry: fs::DirEntry| {
+            let meta = fs::read(entry.path().join("meta.json")).ok()?;
+            let meta: Value = serde_json::from_slice(&meta).ok()?;
+            let address = meta["Endpoints"]["docker"]["Host"].as_str()?.to_owned();
+            let tls = contexts.join("tls").join(entry.file_name()).join("docker");
+            let certificates = tls.exists().then_some(tls);
+            (meta["Name"] == name).then(|| Self { address, certificates, ..Self::default() })
+        };
+        let found =
+            fs::read_dir(contexts.join("meta")).into_iter().flatten().flatten().find_map(read);
+        found.with_context(|| {
+            format!("there is no Docker context {name:?}. Choose one from `docker context ls`.")
+        })
+    }
+}
+
+/// Empty if this minikube has no engine to share.
+async fn minikube_env(host: &Host, profile: &str) -> Result<Vec<(String, String)>> {
+    let mut command = tokio::process::Command::new("minikube");
+    command.args(["-p", profile, "docker-env", "--shell", "sh"]).env_clear().envs(host.vars());
+    let output = command.kill_on_drop(true).output().await;
+    let output = output.context("cannot run `minikube docker-env`. Put minikube on your PATH")?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    let unsupported = [
+        "ENV_DRIVER_CONFLICT",
+        "ENV_MULTINODE_CONFLICT",
+        "ENV_DOCKER_UNAVAILABLE",
+        "only compatible",
+    ];
+    if !output.status.success() && !unsupported.iter().any(|sign| complaint.contains(sign)) {
+        bail!("`minikube docker-env` failed. Try `minikube start`.\n{}", complaint.trim());
+    }
+    let export = |line: &str| {
+        let (key, value) = line.strip_prefix("export ")?.split_once('=')?;
+        Some((key.to_owned(), value.trim_matches('"').to_owned()))
+    };
+    Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(export).collect())
+}

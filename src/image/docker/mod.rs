@@ -1,0 +1,149 @@
+//! The connection to a Docker engine.
+
+mod endpoint;
+mod reply;
+mod transport;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use bollard::{
+    BollardRequest, ClientVersion, errors::Error as ApiError, models::ImageInspect,
+    query_parameters::TagImageOptions,
+};
+use http::Response;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+use tokio::{sync::OnceCell, time::timeout};
+
+use self::transport::Transport;
+pub use self::{
+    endpoint::Endpoint,
+    reply::{BuildFailed, Update, follow_build},
+};
+use super::credentials;
+use crate::{
+    model::ClusterInfo,
+    process::{Host, Scope},
+    reference::Reference,
+};
+
+const OLDEST_API: ClientVersion = ClientVersion { major_version: 1, minor_version: 41 };
+/// Docker Desktop takes several seconds to wake from its resource saver.
+const ANSWER_WITHIN: Duration = Duration::from_secs(20);
+/// For the start of any other reply, in seconds. A busy engine is slow to delete or list images.
+const REPLY_WITHIN: u64 = 600;
+/// Past this, building or pushing again is the quicker way to be sure.
+const REGISTRY_WITHIN: Duration = Duration::from_secs(5);
+
+/// A connected Docker engine. Cheap to clone.
+#[derive(Clone)]
+pub struct Docker {
+    api: bollard::Docker,
+    transport: Transport,
+    pub(super) endpoint: Arc<Endpoint>,
+    base_digests: Arc<Mutex<HashMap<Reference, Arc<OnceCell<Option<String>>>>>>,
+}
+
+impl Docker {
+    /// The engine that the `docker` command would use, or with `cluster`, the one that builds for
+    /// it (minikube's own). An error says what is wrong and what to try.
+    pub async fn connect(host: &Host, cluster: Option<&ClusterInfo>) -> Result<Self> {
+        let endpoint = Arc::new(Endpoint::find(host, cluster).await?);
+        let transport = Transport::new(&endpoint, host)?;
+        let shared = transport.clone();
+        let api = bollard::Docker::connect_with_custom_transport(
+            move |request| shared.send(request),
+            Some(transport.origin()),
+            REPLY_WITHIN,
+            bollard::API_DEFAULT_VERSION,
+        )?;
+        let api = answer(&endpoint, api.negotiate_version()).await?;
+        let version = api.client_version();
+        ensure!(
+            version >= OLDEST_API,
+            "Docker at {} speaks API {version}, and kilter needs {OLDEST_API} or later. \
+             Upgrade to Docker 20.10 or later.",
+            endpoint.address
+        );
+        Ok(Self { api, transport, endpoint, base_digests: Arc::default() })
+    }
+
+    pub fn api(&self) -> &bollard::Docker {
+        &self.api
+    }
+
+    /// Where it listens, as `DOCKER_HOST` would say it.
+    pub fn address(&self) -> &str {
+        &self.endpoint.address
+    }
+
+    /// Whether it answers now.
+    pub async fn ping(&self) -> Result<()> {
+        answer(&self.endpoint, self.api.ping()).await.map(drop)
+    }
+
+    /// The start of a request that bollard cannot make.
+    pub(super) fn post(&self, path: &str, query: &[(&str, String)]) -> http::request::Builder {
+        let (origin, version) = (self.transport.origin(), self.api.client_version());
+        let query =
+            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        http::Request::post(format!("{origin}/v{version}{path}?{query}"))
+    }
+
+    pub(super) async fn send(&self, request: BollardRequest) -> Result<Response<Incoming>> {
+        let response = self.transport.send(request).await.context("cannot reach Docker")?;
+        let status = response.status();
+        if status.is_client_error() || status.is_server_error() {
+            let body = response.into_body().collect().await?.to_bytes();
+            let reply: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+            let body = String::from_utf8_lossy(&body);
+            bail!("Docker answered {status}: {}", reply["message"].as_str().unwrap_or(body.trim()));
+        }
+        Ok(response)
+    }
+
+    pub(super) async fn image(&self, name: &str) -> Result<Option<ImageInspect>> {
+        let options = None::<bollard::query_parameters::InspectImageOptions>;
+        match self.api.inspect_image(name, options).await {
+            Err(ApiError::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
+            image => Ok(Some(image.with_context(|| format!("cannot inspect {name}"))?)),
+        }
+    }
+
+    pub(super) async fn tag(&self, id: &str, name: &str) -> Result<()> {
+        let parsed = Reference::parse(name)?;
+        let options = TagImageOptions { repo: Some(parsed.name()), tag: parsed.tag };
+        self.api.tag_image(id, Some(options)).await.with_context(|| format!("cannot tag {name}"))
+    }
+
+    /// What its registry has under this name now.
+    pub(super) async fn remote_digest(&self, image: &Reference, scope: &Scope) -> Option<String> {
+        let (name, login) = (image.to_string(), credentials::login(&image.domain, scope).await);
+        let found = timeout(REGISTRY_WITHIN, self.api.inspect_registry_image(&name, login)).await;
+        found.ok()?.ok()?.descriptor.digest
+    }
+
+    /// The same, but asked once, so that an edit never waits for a faraway registry.
+    pub(super) async fn base_digest(&self, image: &Reference, scope: &Scope) -> Option<String> {
+        let digest = self.base_digests.lock().entry(image.clone()).or_default().clone();
+        digest.get_or_init(|| self.remote_digest(image, scope)).await.clone()
+    }
+}
+
+async fn answer<T>(
+    endpoint: &Endpoint,
+    call: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T> {
+    let cause = match timeout(ANSWER_WITHIN, call).await {
+        Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(error)) => anyhow!(error).root_cause().to_string(),
+        Err(_) => format!("no answer in {ANSWER_WITHIN:?}"),
+    };
+    let advice = match cause.contains("Permission denied") {
+        true => "Add yourself to the `docker` group, or use rootless Docker",
+        false => "Start Docker, or check DOCKER_HOST and `docker context ls`",
+    };
+    bail!("cannot reach Docker at {}: {cause}. {advice}.", endpoint.address)
+}

@@ -1,0 +1,151 @@
+//! HTTP to an engine, over a Unix socket, TCP, TLS or SSH.
+
+use std::{io, path::Path, process::Stdio, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use bollard::{BollardRequest, errors::Error as ApiError};
+use futures::{FutureExt, future::BoxFuture};
+use http::{Response, Uri};
+use hyper::body::Incoming;
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_util::{
+    client::legacy::{
+        Client,
+        connect::{Connect, Connected, Connection, HttpConnector},
+    },
+    rt::{TokioExecutor, TokioIo},
+};
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::UnixStream,
+};
+use url::Url;
+
+use super::endpoint::Endpoint;
+use crate::process::Host;
+
+/// Finds out that a remote engine's connection has died, as it does when a laptop sleeps.
+const KEEPALIVE: Duration = Duration::from_secs(15);
+
+type Reply = BoxFuture<'static, Result<Response<Incoming>, ApiError>>;
+
+#[derive(Clone)]
+pub struct Transport {
+    origin: String,
+    send: Arc<dyn Fn(BollardRequest) -> Reply + Send + Sync>,
+}
+
+impl Transport {
+    pub fn new(endpoint: &Endpoint, host: &Host) -> Result<Self> {
+        let address = &endpoint.address;
+        if let Some(socket) = address.strip_prefix("unix://").map(str::to_owned) {
+            return Ok(Self::piped(move || UnixStream::connect(socket.clone())));
+        }
+        let url = Url::parse(address).with_context(|| format!("bad Docker host {address:?}"))?;
+        let name = url.host_str().unwrap_or("localhost");
+        let mut tcp = HttpConnector::new();
+        tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(KEEPALIVE));
+        tcp.set_keepalive_interval(Some(KEEPALIVE));
+        tcp.enforce_http(false);
+        Ok(match (url.scheme(), &endpoint.certificates) {
+            ("ssh", _) => {
+                let host = host.clone();
+                Self::piped(move || dial_ssh(url.clone(), host.clone()))
+            }
+            ("tcp", None) => {
+                Self::over(format!("http://{name}:{}", url.port().unwrap_or(2375)), tcp)
+            }
+            ("tcp", Some(dir)) => {
+                let config = tls_config(dir).with_context(|| {
+                    format!("cannot read Docker's TLS certificates in {}", dir.display())
+                })?;
+                let tls = HttpsConnectorBuilder::new().with_tls_config(config).https_only();
+                let origin = format!("https://{name}:{}", url.port().unwrap_or(2376));
+                Self::over(origin, tls.enable_http1().wrap_connector(tcp))
+            }
+            _ => bail!("bad Docker host {address:?}: it must start with unix://, tcp:// or ssh://"),
+        })
+    }
+
+    /// The scheme and host of every request.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    pub fn send(&self, request: BollardRequest) -> Reply {
+        (self.send)(request)
+    }
+
+    fn over(origin: String, connector: impl Connect + Clone + Send + Sync + 'static) -> Self {
+        let client = Client::builder(TokioExecutor::new()).build(connector);
+        let send = move |request| client.request(request).map(|reply| Ok(reply?)).boxed();
+        Self { origin, send: Arc::new(send) }
+    }
+
+    fn piped<P, F>(dial: impl Fn() -> F + Clone + Send + Sync + 'static) -> Self
+    where
+        P: Pipe + 'static,
+        F: Future<Output = io::Result<P>> + Send + 'static,
+    {
+        let connect = move |_: Uri| {
+            dial()
+                .map(|pipe| io::Result::Ok(TokioIo::new(Box::new(pipe?) as Box<dyn Pipe>)))
+                .boxed()
+        };
+        Self::over("http://docker".into(), tower::service_fn(connect))
+    }
+}
+
+trait Pipe: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Pipe for T {}
+
+impl Connection for Box<dyn Pipe> {
+    fn connected(&self) -> Connected {
+        Connected::new()
+    }
+}
+
+/// The `ssh` ends when its pipes are dropped.
+async fn dial_ssh(url: Url, host: Host) -> io::Result<impl Pipe> {
+    let mut ssh = tokio::process::Command::new("ssh");
+    // A prompt would fight the UI for the terminal.
+    ssh.args(["-T", "-o", "BatchMode=yes", "-o", "ServerAliveInterval=15"]);
+    if !url.username().is_empty() {
+        ssh.args(["-l", url.username()]);
+    }
+    if let Some(port) = url.port() {
+        ssh.args(["-p", &port.to_string()]);
+    }
+    ssh.args(["--", url.host_str().unwrap_or_default().trim_matches(['[', ']']), "docker"]);
+    if url.path().len() > 1 {
+        ssh.arg(format!("--host=unix://{}", url.path()));
+    }
+    ssh.args(["system", "dial-stdio"]).env_clear().envs(host.vars());
+    let child = ssh.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let (output, input) = child.stdout.zip(child.stdin).expect("both are piped");
+    Ok(tokio::io::join(output, input))
+}
+
+fn tls_config(dir: &Path) -> Result<ClientConfig> {
+    let certificates = |name| {
+        let all = CertificateDer::pem_file_iter(dir.join(name)).context(name)?;
+        all.collect::<Result<Vec<_>, _>>().context(name)
+    };
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates("ca.pem")?);
+    let config =
+        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots);
+    if !dir.join("cert.pem").exists() {
+        return Ok(config.with_no_client_auth());
+    }
+    let key = PrivateKeyDer::from_pem_file(dir.join("key.pem")).context("key.pem")?;
+    Ok(config.with_client_auth_cert(certificates("cert.pem")?, key)?)
+}

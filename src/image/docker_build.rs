@@ -1,0 +1,71 @@
+//! `docker_build` on a Docker engine: skipped if nothing changed, then tagged and delivered.
+
+use anyhow::Result;
+
+use super::{
+    Docker, Request, buildkit, classic,
+    context::Context,
+    delivery::{self, Age},
+    naming::{Names, content_tag},
+    recipe::Recipe,
+};
+use crate::{model::*, process::Scope, reference::Reference};
+
+pub async fn run(
+    docker: &Docker,
+    build: &DockerBuild,
+    request: Request<'_>,
+    names: &Names,
+    scope: &Scope,
+) -> Result<BuiltImage> {
+    let name = &request.image.name;
+    let recipe = Recipe::new(build, request, |base| &base.local)?;
+    let digest = || recipe.digest(|image| version_of(image, &recipe, docker, scope));
+    let (context, before) = tokio::join!(Context::open(name, build), digest());
+    let context = context?;
+
+    let (id, age) = if let Some(before) = before.as_ref().filter(|_| !request.force)
+        && let Some(id) = context.recall(before).await
+        && docker.image(&id).await?.is_some()
+    {
+        scope.log.info(format!("Image {name} is up to date"));
+        (id, Age::Reused)
+    } else {
+        scope.log.info(format!("Building {name} from {}", recipe.source()));
+        let id = match scope.host.var("DOCKER_BUILDKIT").as_deref() {
+            Some("0" | "false") => classic::build(docker, &recipe, &context, scope).await?,
+            _ => buildkit::build(docker, &recipe, &context, scope).await?,
+        };
+        // If a base was retagged meanwhile, there is no telling which one was used.
+        if let Some(after) = digest().await.filter(|after| before.as_ref() == Some(after)) {
+            context.remember(after, id.clone()).await;
+        }
+        (id, Age::New)
+    };
+
+    let built = names.tagged(&content_tag(&id))?;
+    for tag in [&built.local].into_iter().chain(&build.extra_tags) {
+        docker.tag(&id, tag).await?;
+    }
+    delivery::deliver(docker, &built, age, request, scope).await?;
+    Ok(built)
+}
+
+/// The builder takes the engine's own copy of an image if it has one for the platform.
+async fn version_of(
+    image: Reference,
+    recipe: &Recipe<'_>,
+    docker: &Docker,
+    scope: &Scope,
+) -> Option<String> {
+    let Some(local) = docker.image(&image.to_string()).await.ok()? else {
+        return docker.base_digest(&image, scope).await;
+    };
+    let architecture = local.architecture.unwrap_or_default();
+    match &recipe.platform {
+        Some(platform) if !platform.split('/').any(|part| part == architecture) => {
+            Some(local.id? + &docker.base_digest(&image, scope).await?)
+        }
+        _ => local.id,
+    }
+}

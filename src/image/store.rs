@@ -1,0 +1,48 @@
+//! Small records that outlive kilter. A missing, damaged or older one reads as empty.
+
+use std::{fs, io::Write, path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use prost::Message;
+
+use crate::dirs;
+
+/// Seeds the checksum that opens each file, so a file of another version fails it.
+const FORMAT: &str = "kilter image record, version 1";
+const UNUSED_FOR: Duration = Duration::from_hours(30 * 24);
+
+fn dir() -> Result<PathBuf> {
+    dirs::cache("images")
+}
+
+pub fn load<T: Message + Default>(name: &str) -> T {
+    let read = || {
+        let bytes = fs::read(dir().ok()?.join(name)).ok()?;
+        let (checksum, record) = bytes.split_first_chunk()?;
+        (*checksum == blake3::derive_key(FORMAT, record)).then(|| T::decode(record).ok())?
+    };
+    read().unwrap_or_default()
+}
+
+/// A failure only costs a rebuild, so it is not reported.
+pub fn save(name: &str, record: &impl Message) {
+    let write = || -> Result<()> {
+        let (dir, record) = (dir()?, record.encode_to_vec());
+        let mut file = tempfile::NamedTempFile::new_in(&dir)?;
+        file.write_all(&blake3::derive_key(FORMAT, &record))?;
+        file.write_all(&record)?;
+        file.persist(dir.join(name))?;
+        Ok(())
+    };
+    let _ = write();
+}
+
+/// Deletes the records of images that have not been built for a month.
+pub fn expire() -> Result<()> {
+    for entry in fs::read_dir(dir()?)?.flatten() {
+        if entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > UNUSED_FOR) {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}
