@@ -24,6 +24,27 @@ pub fn images(text: &str, build_args: &[(String, String)]) -> Result<Vec<Referen
     Ok(mentions.into_iter().map(|mention| mention.image).unique().collect())
 }
 
+/// The text with a value written into each declaration of an `ARG`, as if it were a build arg.
+pub fn with_arg(text: &str, name: &str, value: &str) -> Result<String> {
+    ensure!(!value.contains(['\n', '\r']), "its value has a line break");
+    let mut text = text.trim_start_matches('\u{feff}').to_owned();
+    let declaration = format!("{name}='{}'", value.replace('\'', r#"'"'"'"#));
+    let declares = |word: &str| word.split('=').next() == Some(name);
+    let mut edits = Vec::new();
+    for instruction in parse_dockerfile::parse_iter(&text)? {
+        if let Instruction::Arg(arg) = instruction?
+            && words(&arg.arguments.value).any(declares)
+        {
+            let mut new =
+                words(&arg.arguments.value).map(|w| if declares(w) { &declaration } else { w });
+            edits.push((arg.arguments.span.clone(), new.join(" ")));
+        }
+    }
+    ensure!(!edits.is_empty(), "the Dockerfile has no `ARG {name}`");
+    edits.into_iter().rev().for_each(|(span, new)| text.replace_range(span, &new));
+    Ok(text)
+}
+
 pub struct Dockerfile<'a> {
     text: &'a str,
     mentions: Vec<Mention>,
@@ -168,22 +189,29 @@ fn may_be_remote(source: &Source) -> bool {
     matches!(source, Source::Path(path) if path.value.contains([':', '$']))
 }
 
+/// Splits at white space outside quotes.
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    let (mut quote, mut escaped) = (None, false);
+    let is_gap = move |c: char| {
+        match quote {
+            _ if std::mem::take(&mut escaped) => return false,
+            None | Some('"') if c == '\\' => escaped = true,
+            None if matches!(c, '"' | '\'') => quote = Some(c),
+            Some(open) if open == c => quote = None,
+            _ => {}
+        }
+        quote.is_none() && c.is_whitespace()
+    };
+    line.split(is_gap).filter(|word| !word.is_empty())
+}
+
 /// The `ARG`s before the first `FROM`. `None` is a value that only the builder can work out.
 #[derive(Default)]
 struct Args(HashMap<String, Option<String>>);
 
 impl Args {
     fn declare(&mut self, line: &str, build_args: &[(String, String)]) {
-        let mut quote = None;
-        let words = line.split(|c: char| {
-            match quote {
-                None if matches!(c, '"' | '\'') => quote = Some(c),
-                Some(open) if open == c => quote = None,
-                _ => {}
-            }
-            quote.is_none() && c.is_whitespace()
-        });
-        for word in words {
+        for word in words(line) {
             let (name, default) = word.split_once('=').map_or((word, None), |(n, d)| (n, Some(d)));
             let given = build_args.iter().find(|(key, value)| key == name && !value.is_empty());
             let given = given.map(|(_, value)| Some(value.clone()));
@@ -292,6 +320,14 @@ mod tests {
             Some(1)
         );
         assert_eq!(file.line_of_step("exporting to image"), None);
+    }
+
+    #[test]
+    fn a_value_written_into_an_arg_stays_text() {
+        let text = with_arg("ARG A=\"x y\" B\nFROM $A\nARG A\nARG AB", "A", "it's $5").unwrap();
+        let quoted = r#"A='it'"'"'s $5'"#;
+        assert_eq!(text, format!("ARG {quoted} B\nFROM $A\nARG {quoted}\nARG AB"));
+        assert!(with_arg("FROM a", "A", "$").is_err());
     }
 
     proptest! {

@@ -11,7 +11,7 @@ use tokio_util::io::ReaderStream;
 
 use super::{
     Docker,
-    context::{Context, Links},
+    context::{Archive, Context},
     credentials,
     docker::{Update, follow_build},
     recipe::Recipe,
@@ -37,7 +37,7 @@ pub async fn build(
     let (context, text) = (context.clone(), recipe.dockerfile.clone());
     let pack = move || {
         let out = BufWriter::new(tempfile::tempfile()?);
-        let mut file = context.archive(&text, Links::Keep, out)?.into_inner()?;
+        let mut file = context.archive(&text, Archive::Classic, out)?.into_inner()?;
         file.rewind()?;
         anyhow::Ok(tokio::fs::File::from_std(file))
     };

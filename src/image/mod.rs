@@ -17,6 +17,7 @@ mod progress;
 mod prune;
 mod recipe;
 mod secrets;
+pub mod shipwright;
 mod store;
 
 use anyhow::{Context, Result, bail};

@@ -11,10 +11,11 @@ use super::{Context, Kind, links};
 const MAX_IN_MEMORY: usize = 8 << 20;
 
 #[derive(Clone, Copy)]
-pub enum Links {
-    Keep,
-    /// Each becomes a copy of its target, which must be in the context.
-    Replace,
+pub enum Archive {
+    /// For Docker's classic builder.
+    Classic,
+    /// For Shipwright. Each symlink becomes a copy of its target, which must be in the context.
+    Bundle,
 }
 
 impl Context {
@@ -22,16 +23,22 @@ impl Context {
     pub const DOCKERFILE: &str = ".kilter.Dockerfile";
 
     /// Files keep their times, which tools like make and cargo go by. It blocks.
-    pub fn archive<W: Write>(&self, dockerfile: &str, links: Links, out: W) -> Result<W> {
+    pub fn archive<W: Write>(&self, dockerfile: &str, kind: Archive, out: W) -> Result<W> {
         let listing = self.list(&[])?;
-        let entries = match links {
-            Links::Keep => listing.iter().map(|entry| (entry.path.clone(), entry)).collect(),
-            Links::Replace => links::replace(&listing)?,
+        let (mut entries, ignore_file) = match kind {
+            Archive::Classic => {
+                (listing.iter().map(|e| (e.path.clone(), e)).collect(), ".dockerignore".into())
+            }
+            Archive::Bundle => {
+                (links::replace(&listing)?, format!("{}.dockerignore", Self::DOCKERFILE))
+            }
         };
+        // The context is already filtered. These rules only keep kilter's two files out of the image.
+        let rules = format!("{}\n{ignore_file}\n", Self::DOCKERFILE);
+        let own = [(Self::DOCKERFILE, dockerfile), (&ignore_file, &rules)];
+        entries.retain(|(path, _)| own.iter().all(|(name, _)| name != path));
         let mut archive = Builder::new(out);
-        // The builder must not apply a `.dockerignore` of its own to what is already filtered.
-        let no_ignores = (format!("{}.dockerignore", Self::DOCKERFILE), "#\n");
-        for (name, text) in [(Self::DOCKERFILE.to_owned(), dockerfile), no_ignores] {
+        for (name, text) in own {
             let mut header = header(EntryType::Regular, 0o644, 0, text.len() as u64);
             archive.append_data(&mut header, name, text.as_bytes())?;
         }

@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use tokio::task::spawn_blocking;
 
-pub use self::archive::Links;
+pub use self::archive::Archive;
 use super::store;
 use crate::{model::DockerBuild, patterns::Ignores};
 

@@ -17,6 +17,7 @@ use hyper_util::{
 };
 use rustls::{
     ClientConfig, RootCertStore,
+    crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tokio::{
@@ -137,12 +138,12 @@ fn tls_config(dir: &Path) -> Result<ClientConfig> {
         let all = CertificateDer::pem_file_iter(dir.join(name)).context(name)?;
         all.collect::<Result<Vec<_>, _>>().context(name)
     };
+    let provider = CryptoProvider::get_default().context("no TLS provider is installed")?;
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates("ca.pem")?);
-    let config =
-        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots);
+    let config = ClientConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots);
     if !dir.join("cert.pem").exists() {
         return Ok(config.with_no_client_auth());
     }

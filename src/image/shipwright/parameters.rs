@@ -1,0 +1,144 @@
+//! A `docker_build`'s options as the parameters of a build strategy.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::{
+    dockerfile,
+    image::{
+        context::Context,
+        recipe::Recipe,
+        secrets::{self, Secrets},
+    },
+    model::Shipwright,
+    process::Host,
+};
+
+/// What Tekton, the kubelet or a strategy's shell script would interpret.
+const SPECIAL: [char; 6] = ['$', '"', '\\', '`', '\n', '\r'];
+
+/// A strategy's parameters, each with whether it takes a list.
+pub type Declared = BTreeMap<String, bool>;
+
+pub struct Parameters {
+    /// The BuildRun's `paramValues`.
+    pub values: Vec<Value>,
+    pub dockerfile: String,
+    /// To be put in the Secret that `values` refer to.
+    pub secrets: Secrets,
+}
+
+impl Parameters {
+    /// With nothing `declared`, Shipwright judges the parameters.
+    pub fn map(
+        recipe: &Recipe,
+        settings: &Shipwright,
+        declared: Option<Declared>,
+        secret_name: &str,
+        host: &Host,
+    ) -> Result<Self> {
+        let build = recipe.build;
+        for (option, is_used) in [
+            ("ssh", !build.ssh.is_empty()),
+            ("network", build.network.is_some()),
+            ("cache_from", !build.cache_from.is_empty()),
+            ("extra_hosts", !build.extra_hosts.is_empty()),
+            ("extra_tag", !build.extra_tags.is_empty()),
+        ] {
+            ensure!(
+                !is_used,
+                "Shipwright has no equivalent of `{option}`. Remove it, or build this image with Docker."
+            );
+        }
+
+        let mut set = Setter { strategy: &settings.strategy, declared, values: BTreeMap::new() };
+        set.add("dockerfile", "a Dockerfile", false, json!({"value": Context::DOCKERFILE}))?;
+        if let Some(target) = &build.target {
+            set.add("target", "`target`", false, json!({"value": word(target, "")?}))?;
+        }
+        for platform in build.platform.iter().flat_map(|all| all.split(',')) {
+            set.add("platforms", "`platform`", true, json!({"value": word(platform, "/")?}))?;
+        }
+
+        let mut dockerfile = recipe.dockerfile.clone();
+        for (key, value) in recipe.build_args() {
+            let pair = format!("{}={value}", word(key, "")?);
+            if pair.contains(SPECIAL) {
+                // No one way of escaping is right for every strategy, so it bypasses them all.
+                dockerfile = dockerfile::with_arg(&dockerfile, key, value)
+                    .with_context(|| format!("cannot pass the build arg {key} to Shipwright"))?;
+            } else {
+                set.add("build-args", "`build_args`", true, json!({"value": pair}))?;
+            }
+        }
+
+        let secrets = secrets::read(&build.secrets, host)?;
+        for id in secrets.keys() {
+            let format = format!("{}=${{SECRET_VALUE}}", word(id, "")?);
+            let value = json!({"secretValue": {"name": secret_name, "key": id, "format": format}});
+            set.add("secrets", "`secret`", true, value)?;
+        }
+
+        for (name, value) in &settings.params {
+            let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            for item in items {
+                let text = item.as_str().map_or_else(|| item.to_string(), str::to_owned);
+                set.add(name, "`params` in kilter.yaml", value.is_array(), json!({"value": text}))?;
+            }
+        }
+        Ok(Self { values: set.values.into_values().collect(), dockerfile, secrets })
+    }
+}
+
+/// Strategies paste names into scripts without quotes.
+fn word<'a>(text: &'a str, also: &str) -> Result<&'a str> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c) || also.contains(c);
+    ensure!(
+        text.chars().all(is_plain) && !text.starts_with('-'),
+        "cannot pass the name {text:?} to Shipwright: use letters, digits, `_`, `.` and `-`"
+    );
+    Ok(text)
+}
+
+struct Setter<'a> {
+    strategy: &'a str,
+    declared: Option<Declared>,
+    values: BTreeMap<String, Value>,
+}
+
+impl Setter<'_> {
+    fn add(&mut self, name: &str, purpose: &str, is_list: bool, mut value: Value) -> Result<()> {
+        let strategy = self.strategy;
+        if let Some(declared) = &self.declared {
+            let Some(&takes_list) = declared.get(name) else {
+                bail!(
+                    "strategy {strategy} has no parameter `{name}`, which is needed for {purpose}. \
+                     Its parameters are: {}. Choose another strategy, or build with Docker.",
+                    declared.keys().join(", ")
+                );
+            };
+            let shape = if takes_list { "a list" } else { "one string" };
+            ensure!(
+                takes_list == is_list,
+                "parameter `{name}` of strategy {strategy} takes {shape}, unlike {purpose}"
+            );
+        }
+        match self.values.get_mut(name).map(|earlier| &mut earlier["values"]) {
+            Some(Value::Array(items)) if is_list => items.push(value),
+            Some(_) => {
+                bail!("parameter `{name}` is set by docker_build: remove it from kilter.yaml")
+            }
+            None => {
+                if is_list {
+                    value = json!({"values": [value]});
+                }
+                value["name"] = name.into();
+                self.values.insert(name.to_owned(), value);
+            }
+        }
+        Ok(())
+    }
+}
