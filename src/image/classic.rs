@@ -26,7 +26,7 @@ pub async fn build(
 ) -> Result<String> {
     let build = recipe.build;
     let is_plain = build.secrets.is_empty() && build.ssh.is_empty();
-    ensure!(is_plain, "`secret` and `ssh` need BuildKit: unset DOCKER_BUILDKIT");
+    ensure!(is_plain, "`secret` and `ssh` need BuildKit: use Docker, and unset DOCKER_BUILDKIT");
 
     let mut logins = HashMap::new();
     for image in dockerfile::images(&recipe.dockerfile, &build.build_args)? {

@@ -24,27 +24,28 @@ pub async fn run(
     let (context, before) = tokio::join!(Context::open(name, build), digest());
     let context = context?;
 
-    let (id, age) = if let Some(before) = before.as_ref().filter(|_| !request.force)
+    let (id, tags, age) = if let Some(before) = before.as_ref().filter(|_| !request.force)
         && let Some(id) = context.recall(before).await
-        && docker.image(&id).await?.is_some()
+        && let Some(image) = docker.image(&id).await?
     {
         scope.log.info(format!("Image {name} is up to date"));
-        (id, Age::Reused)
+        (id, image.repo_tags.unwrap_or_default(), Age::Reused)
     } else {
         scope.log.info(format!("Building {name} from {}", recipe.source()));
-        let id = match scope.host.var("DOCKER_BUILDKIT").as_deref() {
-            Some("0" | "false") => classic::build(docker, &recipe, &context, scope).await?,
-            _ => buildkit::build(docker, &recipe, &context, scope).await?,
+        let id = match docker.has_buildkit {
+            false => classic::build(docker, &recipe, &context, scope).await?,
+            true => buildkit::build(docker, &recipe, &context, scope).await?,
         };
         // If a base was retagged meanwhile, there is no telling which one was used.
         if let Some(after) = digest().await.filter(|after| before.as_ref() == Some(after)) {
             context.remember(after, id.clone()).await;
         }
-        (id, Age::New)
+        (id, Vec::new(), Age::New)
     };
 
     let built = names.tagged(&content_tag(&id))?;
-    for tag in [&built.local].into_iter().chain(&build.extra_tags) {
+    for tag in [&built.local].into_iter().chain(&build.extra_tags).filter(|tag| !tags.contains(tag))
+    {
         docker.tag(&id, tag).await?;
     }
     delivery::deliver(docker, &built, age, request, scope).await?;

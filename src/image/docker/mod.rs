@@ -8,10 +8,10 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bollard::{
-    BollardRequest, ClientVersion, errors::Error as ApiError, models::ImageInspect,
-    query_parameters::TagImageOptions,
+    API_DEFAULT_VERSION as NEWEST_API, BollardRequest, ClientVersion, errors::Error as ApiError,
+    models::ImageInspect, query_parameters::TagImageOptions,
 };
-use http::Response;
+use http::{HeaderMap, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
@@ -37,13 +37,16 @@ const REPLY_WITHIN: u64 = 600;
 /// Past this, building or pushing again is the quicker way to be sure.
 const REGISTRY_WITHIN: Duration = Duration::from_secs(5);
 
+type SharedDigest = Arc<OnceCell<Option<String>>>;
+
 /// A connected Docker engine. Cheap to clone.
 #[derive(Clone)]
 pub struct Docker {
     api: bollard::Docker,
     transport: Transport,
     pub(super) endpoint: Arc<Endpoint>,
-    base_digests: Arc<Mutex<HashMap<Reference, Arc<OnceCell<Option<String>>>>>>,
+    pub(super) has_buildkit: bool,
+    base_digests: Arc<Mutex<HashMap<Reference, SharedDigest>>>,
 }
 
 impl Docker {
@@ -52,22 +55,29 @@ impl Docker {
     pub async fn connect(host: &Host, cluster: Option<&ClusterInfo>) -> Result<Self> {
         let endpoint = Arc::new(Endpoint::find(host, cluster).await?);
         let transport = Transport::new(&endpoint, host)?;
-        let shared = transport.clone();
-        let api = bollard::Docker::connect_with_custom_transport(
-            move |request| shared.send(request),
-            Some(transport.origin()),
-            REPLY_WITHIN,
-            bollard::API_DEFAULT_VERSION,
-        )?;
-        let api = answer(&endpoint, api.negotiate_version()).await?;
-        let version = api.client_version();
+        // Unlike `/version`, which starts other programs, this answers at once.
+        let ping = http::Request::get(format!("{}/_ping", transport.origin()));
+        let pong =
+            answer(&endpoint, transport.send(ping.body(bollard::body_full(Default::default()))?))
+                .await?;
+        let version = api_version(pong.headers())
+            .with_context(|| format!("what answers at {} is not Docker", endpoint.address))?;
         ensure!(
             version >= OLDEST_API,
             "Docker at {} speaks API {version}, and kilter needs {OLDEST_API} or later. \
              Upgrade to Docker 20.10 or later.",
             endpoint.address
         );
-        Ok(Self { api, transport, endpoint, base_digests: Arc::default() })
+        let shared = transport.clone();
+        let api = bollard::Docker::connect_with_custom_transport(
+            move |request| shared.send(request),
+            Some(transport.origin()),
+            REPLY_WITHIN,
+            if version < *NEWEST_API { &version } else { NEWEST_API },
+        )?;
+        let has_buildkit = !pong.headers().contains_key("Libpod-Api-Version")
+            && !matches!(host.var("DOCKER_BUILDKIT").as_deref(), Some("0" | "false"));
+        Ok(Self { api, transport, endpoint, has_buildkit, base_digests: Arc::default() })
     }
 
     pub fn api(&self) -> &bollard::Docker {
@@ -130,6 +140,11 @@ impl Docker {
         let digest = self.base_digests.lock().entry(image.clone()).or_default().clone();
         digest.get_or_init(|| self.remote_digest(image, scope)).await.clone()
     }
+}
+
+fn api_version(headers: &HeaderMap) -> Option<ClientVersion> {
+    let (major, minor) = headers.get("Api-Version")?.to_str().ok()?.split_once('.')?;
+    Some(ClientVersion { major_version: major.parse().ok()?, minor_version: minor.parse().ok()? })
 }
 
 async fn answer<T>(
