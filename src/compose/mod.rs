@@ -1,57 +1,43 @@
-//! Docker Compose, through the real tool.
+//! Docker Compose. The real tool reads projects and creates containers; what it has created is
+//! followed and removed through Docker's API, which costs no process and needs no Compose file.
 
+mod batch;
 mod config;
+mod containers;
+mod events;
+mod exec;
+mod follow;
+mod progress;
+mod remove;
 mod sources;
+mod status;
+mod tail;
 mod tool;
+mod up;
 
-use anyhow::Result;
+use std::sync::Arc;
+
 pub use config::{Config, config};
 
-use crate::{logs::Log, model::*, process::Scope};
+use crate::live_update::Transport;
 
 /// Cheap to clone.
 #[derive(Clone)]
-pub struct Compose;
+pub struct Compose {
+    docker: bollard::Docker,
+    events: Arc<events::Events>,
+    batches: Arc<batch::Batches>,
+    cursors: Arc<tail::Cursors>,
+}
 
 impl Compose {
-    pub fn new(_docker: bollard::Docker) -> Self {
-        todo!()
+    /// What a container logged before this call is not shown.
+    pub fn new(docker: bollard::Docker) -> Self {
+        let events = Arc::new(events::Events::new(docker.clone()));
+        Self { docker, events, batches: Arc::default(), cursors: Arc::default() }
     }
-    /// Builds if Compose does that, then starts the service. `image` is what the Tiltfile built for
-    /// it. `force` recreates the container, with its volumes.
-    pub async fn up(
-        &self,
-        _service: &ComposeService,
-        _image: Option<&BuiltImage>,
-        _force: bool,
-        _scope: &Scope,
-    ) -> Result<()> {
-        todo!()
-    }
-    /// For a disable or a removal. No volume is deleted.
-    pub async fn remove(&self, _service: &ComposeService, _scope: &Scope) -> Result<()> {
-        todo!()
-    }
-    pub async fn down(
-        &self,
-        _project: &ComposeProject,
-        _delete_volumes: bool,
-        _scope: &Scope,
-    ) -> Result<()> {
-        todo!()
-    }
-    /// Until dropped: reports the service's state and streams its log. After each `up`, `run`
-    /// changes, and the state is read again and reported under the new id.
-    pub async fn follow(
-        &self,
-        _service: &ComposeService,
-        _run: tokio::sync::watch::Receiver<RunId>,
-        _log: Log,
-        _report: impl Fn(RunId, Workload) + Send + Sync + 'static,
-    ) {
-        todo!()
-    }
-    pub fn transport(&self) -> std::sync::Arc<dyn crate::live_update::Transport> {
-        todo!()
+
+    pub fn transport(&self) -> Arc<dyn Transport> {
+        Arc::new(self.clone())
     }
 }

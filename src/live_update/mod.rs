@@ -1,12 +1,25 @@
 //! Syncing files into running containers.
+//!
+//! A [`Syncer`] knows what each container lacks. It turns those paths into a patch, as they are on
+//! disk at that moment, and sends it to a shell that it keeps open in the container.
 
-use std::{path::PathBuf, pin::Pin, sync::Arc};
+mod journal;
+mod patch;
+mod replica;
+mod shell;
+mod syncer;
+mod target;
+#[cfg(test)]
+mod tests;
+
+use std::pin::Pin;
 
 use anyhow::Result;
 use futures::future::BoxFuture;
+pub use syncer::Syncer;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::{model::*, process::Scope};
+use crate::model::Container;
 
 /// A process that was started in a container. Dropping all of it closes the connection.
 pub struct Pipes {
@@ -31,25 +44,3 @@ pub trait Transport: Send + Sync {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct NeedsRebuild(pub String);
-
-/// Keeps the containers of one deploy of one resource up to date.
-pub struct Syncer;
-
-impl Syncer {
-    pub fn new(
-        _resource: Arc<Resource>,
-        _built: Vec<BuiltImage>,
-        _transport: Arc<dyn Transport>,
-    ) -> Self {
-        todo!()
-    }
-    /// Notes the current containers and opens streams to them in the background. True if a running
-    /// one lacks changes: it is new, has restarted, or an earlier kilter synced into it.
-    pub fn track(&self, _containers: &[Container]) -> bool {
-        todo!()
-    }
-    /// Brings every running container up to date with `changed` and with all earlier changes.
-    pub async fn sync(&self, _changed: &[PathBuf], _scope: &Scope) -> Result<()> {
-        todo!()
-    }
-}

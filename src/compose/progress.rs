@@ -1,0 +1,82 @@
+//! Sorting the output of one `compose up` into the logs of its services.
+
+use anyhow::{Result, anyhow};
+use tokio::sync::OwnedMutexGuard;
+
+use crate::{
+    logs::Log,
+    model::ComposeService,
+    process::{Canceled, Scope},
+};
+
+pub struct Progress {
+    owners: Vec<Owner>,
+    /// Given up at the first word of a container.
+    turn: Option<OwnedMutexGuard<()>>,
+    unfinished: Vec<u8>,
+    /// The last lines that were not progress: after a failure, its cause.
+    remarks: Vec<String>,
+}
+
+struct Owner {
+    /// Its `container_name`, or what comes before each container's number.
+    container: String,
+    log: Log,
+}
+
+impl Progress {
+    pub fn new(services: &[(&ComposeService, &Scope)], turn: OwnedMutexGuard<()>) -> Self {
+        let owner = |(service, scope): &(&ComposeService, &Scope)| {
+            let numbered = || format!("{}-{}", service.project.name, service.service);
+            let container =
+                service.config["container_name"].as_str().map_or_else(numbered, Into::into);
+            Owner { container, log: scope.log.clone() }
+        };
+        Self {
+            owners: services.iter().map(owner).collect(),
+            turn: Some(turn),
+            unfinished: Vec::new(),
+            remarks: Vec::new(),
+        }
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) {
+        self.unfinished.extend(bytes);
+        let end = memchr::memrchr(b'\n', &self.unfinished).map_or(0, |at| at + 1);
+        let lines: Vec<_> = self.unfinished.drain(..end).collect();
+        String::from_utf8_lossy(&lines).lines().for_each(|line| self.line(line));
+    }
+
+    /// Compose indents its progress: ` Container shop-db-1 Started`.
+    fn line(&mut self, line: &str) {
+        if !line.starts_with(' ') {
+            return self.remarks.extend((!line.is_empty()).then(|| line.to_owned()));
+        }
+        let container = line.trim().strip_prefix("Container ").and_then(|it| it.split(' ').next());
+        if container.is_some() {
+            self.turn = None;
+        }
+        let owner = container.and_then(|name| self.owners.iter().find(|owner| owner.has(name)));
+        owner.unwrap_or(&self.owners[0]).log.info(line.trim());
+    }
+
+    /// Warnings are left out of a success: loading the Tiltfile has shown them.
+    pub fn finish(&mut self, result: Result<()>) -> Result<()> {
+        self.write(b"\n");
+        self.remarks.retain(|remark| !remark.contains("level=warning"));
+        match result {
+            Err(error) if !error.is::<Canceled>() && !self.remarks.is_empty() => {
+                Err(anyhow!("`docker compose up` failed: {}", self.remarks.join("\n")))
+            }
+            result => result,
+        }
+    }
+}
+
+impl Owner {
+    fn has(&self, container: &str) -> bool {
+        let unnumbered =
+            container.rsplit_once('-').filter(|(_, number)| number.parse::<u32>().is_ok());
+        container == self.container || unnumbered.is_some_and(|(name, _)| name == self.container)
+    }
+}

@@ -1,0 +1,173 @@
+//! What the state of a service's containers means.
+
+use std::time::Duration;
+
+use bollard::models::{
+    ContainerInspectResponse as Inspected, ContainerStateStatusEnum as Phase,
+    HealthStatusEnum as Check,
+};
+use jiff::Timestamp;
+
+use super::containers;
+use crate::model::*;
+
+/// Without a health check, a container is ready once it has survived this long.
+const SURVIVAL: Duration = Duration::from_millis(300);
+
+/// One container, as Docker last described it.
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    pub container: Container,
+    pub started: Timestamp,
+    pub health: Health,
+    pub message: String,
+    pub check: Option<Check>,
+    /// What a failing health check last printed.
+    pub complaint: Option<String>,
+    /// When its health will change with no event to say so.
+    pub recheck_in: Option<Duration>,
+}
+
+impl Status {
+    pub fn new(inspected: &Inspected, now: Timestamp) -> Self {
+        let state = inspected.state.clone().unwrap_or_default();
+        let started = state.started_at.and_then(|it| it.parse().ok()).unwrap_or_default();
+        let running = state.status == Some(Phase::RUNNING);
+        let checks = state.health.filter(|_| running).unwrap_or_default();
+        let check = checks.status.filter(|it| !matches!(it, Check::EMPTY | Check::NONE));
+        let young =
+            SURVIVAL.checked_sub(elapsed(started, now)).filter(|_| running && check.is_none());
+        let (code, error) = (state.exit_code.unwrap_or_default(), state.error.unwrap_or_default());
+
+        let (health, what) = match (state.status.unwrap_or(Phase::EMPTY), check) {
+            (Phase::RUNNING, Some(Check::HEALTHY)) => (Health::Ready, "is healthy".into()),
+            (Phase::RUNNING, Some(Check::UNHEALTHY)) => (Health::Crashed, "is unhealthy".into()),
+            (Phase::RUNNING, Some(_)) => (Health::Starting, "is not healthy yet".into()),
+            (Phase::RUNNING, None) if young.is_some() => (Health::Starting, "has started".into()),
+            (Phase::RUNNING, None) => (Health::Ready, "is running".into()),
+            (Phase::PAUSED, _) => (Health::Starting, "is paused".into()),
+            _ if !error.is_empty() => (Health::Crashed, format!("failed: {error}")),
+            _ if code != 0 && state.oom_killed == Some(true) => {
+                (Health::Crashed, format!("ran out of memory, and exited with code {code}"))
+            }
+            _ if code != 0 => (Health::Crashed, format!("exited with code {code}")),
+            (Phase::EXITED, _) => (Health::Completed, "exited with code 0".into()),
+            (phase, _) => (Health::Pending, format!("is {phase}")),
+        };
+        let name = containers::name(inspected);
+        let last_output = || checks.log?.pop()?.output;
+        Self {
+            container: Container {
+                id: containers::id(inspected).to_owned(),
+                name: name.to_owned(),
+                image: inspected
+                    .config
+                    .as_ref()
+                    .and_then(|it| it.image.clone())
+                    .unwrap_or_default(),
+                pod: None,
+                state: match health {
+                    _ if running => ContainerState::Running,
+                    Health::Crashed | Health::Completed => ContainerState::Ended,
+                    _ => ContainerState::Waiting,
+                },
+                ready: health == Health::Ready,
+                restarts: inspected.restart_count.unwrap_or_default() as u32,
+            },
+            started,
+            health,
+            message: format!("container {name} {what}"),
+            check,
+            complaint: (check == Some(Check::UNHEALTHY)).then(|| last_output().unwrap_or_default()),
+            recheck_in: young,
+        }
+    }
+
+    /// It was stopped on purpose, and it or its successor is about to start.
+    pub fn excuse(&mut self) {
+        if self.container.state == ContainerState::Ended {
+            self.container.state = ContainerState::Waiting;
+            self.health = Health::Pending;
+            self.message = format!("container {} is being restarted", self.container.name);
+        }
+    }
+}
+
+pub fn replicas(service: &ComposeService) -> u64 {
+    service.config["scale"].as_u64().or(service.config["deploy"]["replicas"].as_u64()).unwrap_or(1)
+}
+
+/// A service is as well as the worst of its containers.
+pub fn workload(service: &ComposeService, statuses: &[Status]) -> Workload {
+    use Health::*;
+    let rank = |it: &&Status| {
+        [Crashed, Pending, Starting, Ready]
+            .iter()
+            .position(|health| *health == it.health)
+            .unwrap_or(usize::MAX)
+    };
+    let Some(worst) = statuses.iter().min_by_key(rank) else {
+        let health = if replicas(service) == 0 { Completed } else { Pending };
+        return Workload { health, message: "no container".into(), ..Workload::default() };
+    };
+    Workload {
+        health: worst.health,
+        message: worst.message.clone(),
+        containers: statuses.iter().map(|it| it.container.clone()).collect(),
+        health_check: worst.check.map(|check| check.to_string()),
+        ..Workload::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn status(mut state: Value) -> Status {
+        state["StartedAt"] = "2026-01-01T00:00:00Z".into();
+        let inspected = json!({"Id": "1", "Name": "/db-1", "State": state}).to_string();
+        Status::new(
+            &serde_json::from_str(&inspected).unwrap(),
+            "2026-01-01T00:00:00.1Z".parse().unwrap(),
+        )
+    }
+
+    #[test]
+    fn health_follows_the_check_and_the_exit_code() {
+        let checked =
+            |check: &str| status(json!({"Status": "running", "Health": {"Status": check}}));
+        assert_eq!(checked("starting").health, Health::Starting);
+        assert_eq!(checked("healthy").health, Health::Ready);
+        assert_eq!(checked("unhealthy").health, Health::Crashed);
+        assert_eq!(checked("unhealthy").container.state, ContainerState::Running);
+
+        let ended = |phase: &str, code: i32| status(json!({"Status": phase, "ExitCode": code}));
+        assert_eq!(ended("created", 0).health, Health::Pending);
+        assert_eq!(ended("exited", 0).health, Health::Completed);
+        assert_eq!(ended("restarting", 0).health, Health::Pending);
+        assert_eq!(ended("restarting", 3).message, "container db-1 exited with code 3");
+    }
+
+    #[test]
+    fn a_container_without_a_check_must_survive_its_start() {
+        let young = status(json!({"Status": "running"}));
+        assert_eq!(
+            (young.health, young.recheck_in),
+            (Health::Starting, Some(Duration::from_millis(200)))
+        );
+    }
+
+    #[test]
+    fn a_service_is_as_well_as_its_worst_replica() {
+        let of = |healths: &[Health]| {
+            let statuses =
+                healths.iter().map(|health| Status { health: *health, ..Status::default() });
+            workload(&ComposeService::default(), &Vec::from_iter(statuses)).health
+        };
+        assert_eq!(of(&[Health::Completed, Health::Ready]), Health::Ready);
+        assert_eq!(of(&[Health::Ready, Health::Crashed, Health::Starting]), Health::Crashed);
+        assert_eq!(of(&[]), Health::Pending);
+    }
+}

@@ -1,0 +1,134 @@
+//! Copying a container's output into the log, each line once, however often the stream is opened.
+
+use std::{collections::HashMap, sync::Arc};
+
+use bollard::{Docker, container::LogOutput, errors::Error, query_parameters::LogsOptions};
+use futures::TryStreamExt;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::events::RETRY;
+use crate::logs::{Log, Stream};
+
+/// By container id. They outlive a `follow`, as a disabled service may keep its container.
+pub type Cursors = Mutex<HashMap<String, Cursor>>;
+
+/// How far stdout and stderr have been read. Docker orders times only within each of them.
+pub type Cursor = Arc<Mutex<[Position; 2]>>;
+
+/// The time of the last message, and how many messages had that time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(Timestamp, u32);
+
+impl Position {
+    fn next(self, time: Timestamp) -> Self {
+        Self(time, if time == self.0 { self.1 + 1 } else { 1 })
+    }
+}
+
+pub fn cursor_at(start: Timestamp) -> Cursor {
+    Arc::new(Mutex::new([Position(start, 0); 2]))
+}
+
+pub struct Tail {
+    pub docker: Docker,
+    pub container: String,
+    pub cursor: Cursor,
+    pub log: Log,
+}
+
+impl Tail {
+    /// Until the container has stopped, or with `follow` off, until the end of what it has written.
+    pub async fn run(self, mut follow: bool) {
+        let mut streams = [self.log.stream(), self.log.stream()];
+        loop {
+            match self.read(follow, &mut streams).await {
+                // Docker can end a followed stream just short of a container's last lines.
+                Ok(()) if follow => follow = false,
+                Ok(()) | Err(Error::DockerResponseServerError { status_code: 404 | 409, .. }) => {
+                    return;
+                }
+                Err(Error::DockerResponseServerError { status_code: 400 | 501, message }) => {
+                    return self.log.warn(format!("Its log cannot be shown: {message}"));
+                }
+                Err(_) => tokio::time::sleep(RETRY).await,
+            }
+        }
+    }
+
+    async fn read(&self, follow: bool, streams: &mut [Stream; 2]) -> Result<(), Error> {
+        let done = *self.cursor.lock();
+        // Whole seconds are all that can be asked for. One more covers the two streams' disorder.
+        let since = done[0].max(done[1]).0.as_second() as i32 - 1;
+        let options = LogsOptions {
+            follow,
+            since,
+            stdout: true,
+            stderr: true,
+            timestamps: true,
+            ..Default::default()
+        };
+        let mut messages = self.docker.logs(&self.container, Some(options));
+        let mut replays = [Replay::default(); 2];
+        while let Some(message) = messages.try_next().await? {
+            let index = usize::from(matches!(message, LogOutput::StdErr { .. }));
+            let Some((time, text)) = split_time(message.as_ref()) else { continue };
+            if replays[index].advance(time, &mut self.cursor.lock()[index]) {
+                streams[index].write(text);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn split_time(message: &[u8]) -> Option<(Timestamp, &[u8])> {
+    let space = memchr::memchr(b' ', message)?;
+    Some((str::from_utf8(&message[..space]).ok()?.parse().ok()?, &message[space + 1..]))
+}
+
+/// One stream's place in a container's output.
+#[derive(Clone, Copy, Default)]
+struct Replay(Position);
+
+impl Replay {
+    /// True if no stream has delivered the next message. The stream that delivered the last one
+    /// goes on whatever the times are, so a clock that is set back hides nothing.
+    fn advance(&mut self, time: Timestamp, delivered: &mut Position) -> bool {
+        let is_level = self.0 == *delivered;
+        self.0 = self.0.next(time);
+        let is_new = is_level || self.0 > *delivered;
+        if is_new {
+            *delivered = self.0;
+        }
+        is_new
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn each_message_is_delivered_once_wherever_streams_break(
+            mut times in prop::collection::vec(1..6i64, 0..30),
+            breaks in prop::collection::vec(0..30usize, 0..5),
+        ) {
+            times.sort();
+            let (mut done, mut delivered) = (Position::default(), Vec::new());
+            for end in breaks.into_iter().chain([times.len()]) {
+                let mut replay = Replay::default();
+                for (index, time) in times.iter().enumerate().take(end) {
+                    if replay.advance(Timestamp::from_second(*time).unwrap(), &mut done) {
+                        delivered.push(index);
+                    }
+                }
+            }
+            prop_assert_eq!(delivered, Vec::from_iter(0..times.len()));
+        }
+    }
+}

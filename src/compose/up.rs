@@ -1,0 +1,102 @@
+//! Getting a service's image, starting the service, and waiting for it if the Tiltfile says so.
+
+use anyhow::{Context, Result, bail};
+use bollard::query_parameters::{InspectImageOptions, TagImageOptions};
+
+use super::{
+    Compose,
+    containers::unless_gone,
+    events::Connection,
+    follow::after,
+    status::{self, Status},
+    tool,
+};
+use crate::{model::*, process::Scope, reference::Reference};
+
+impl Compose {
+    /// Builds if Compose does that, then starts the service. `image` is what the Tiltfile built for
+    /// it. `force` recreates the container, with its volumes.
+    pub async fn up(
+        &self,
+        service: &ComposeService,
+        image: Option<&BuiltImage>,
+        force: bool,
+        scope: &Scope,
+    ) -> Result<()> {
+        // Connecting now, while Compose works, saves the first `follow` the wait.
+        self.events.connection();
+        self.provide_image(service, image, scope).await?;
+        let replacing = self.events.replacing(&service.project.name, &service.service);
+        self.batches.up(service, force, scope).await?;
+        drop(replacing);
+        if service.project.wait {
+            scope.unless_canceled(self.wait_until_ready(service, scope)).await?;
+        }
+        Ok(())
+    }
+
+    /// A missing image is pulled here, where it holds up no other service of a batch.
+    async fn provide_image(
+        &self,
+        service: &ComposeService,
+        built: Option<&BuiltImage>,
+        scope: &Scope,
+    ) -> Result<()> {
+        let verb = match built {
+            Some(built) => return scope.unless_canceled(self.retag(built, &service.image)).await,
+            None if service.config.get("build").is_some() => "build",
+            None if scope.unless_canceled(self.has_image(&service.image)).await? => return Ok(()),
+            None => "pull",
+        };
+        tool::run(&service.project, &[verb, "--", &service.service], scope, |launch| launch)
+            .await
+            .map(drop)
+    }
+
+    async fn has_image(&self, image: &str) -> Result<bool> {
+        Ok(unless_gone(self.docker.inspect_image(image, None::<InspectImageOptions>).await)?
+            .is_some())
+    }
+
+    async fn retag(&self, built: &BuiltImage, image: &str) -> Result<()> {
+        let wanted = Reference::parse(image)?;
+        let options = TagImageOptions {
+            repo: Some(wanted.name()),
+            tag: wanted.tag.or(Some("latest".into())),
+        };
+        let tagged = self.docker.tag_image(&built.local, Some(options)).await;
+        tagged.with_context(|| format!("cannot tag {} as {image}", built.local))
+    }
+
+    /// Compose's own `--wait` would make a whole batch wait for its slowest service.
+    async fn wait_until_ready(&self, service: &ComposeService, scope: &Scope) -> Result<()> {
+        scope.log.info(format!("Waiting for {} to be healthy", service.service));
+        let mut connection = self.events.connection();
+        let mut changes = self.events.subscribe(&service.project.name, &service.service);
+        loop {
+            let mut recheck_in = None;
+            let state = connection.borrow_and_update().clone();
+            if let Connection::Open(clock) = state {
+                let statuses = self.statuses(service, clock).await?;
+                let workload = status::workload(service, &statuses);
+                match workload.health {
+                    Health::Ready | Health::Completed => return Ok(()),
+                    Health::Crashed => {
+                        // Nothing follows a service whose first update has failed.
+                        for Status { container, .. } in &statuses {
+                            self.tail(&container.id, clock, scope.log.clone()).run(false).await;
+                        }
+                        bail!("{}", workload.message)
+                    }
+                    _ if statuses.is_empty() => bail!("its container was removed"),
+                    _ => recheck_in = statuses.iter().filter_map(|status| status.recheck_in).min(),
+                }
+            }
+            tokio::select! {
+                _ = changes.changed() => {}
+                _ = connection.changed() => {}
+                Some(()) = after(recheck_in) => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+# The far end of a `Shell`, in POSIX sh. It arrives on stdin, after a line that sets `k_mark`.
+# Every name starts with `k_`, so that no variable of the container's is changed.
+
+k_home=$PWD
+k_nl='
+'
+
+# Copies the next $1 bytes of input. Where `dd` can, it is five times quicker than busybox's `head`.
+if dd iflag=fullblock,count_bytes count=0 </dev/null >/dev/null 2>&1; then
+  k_take() { dd iflag=fullblock,count_bytes bs=65536 count="$1" 2>/dev/null; }
+else
+  k_take() { head -c "$1"; }
+fi
+
+# Runs a command, unless an earlier one has failed.
+k_then() { [ "$k_failed" ] || "$@" || k_failed=1; }
+
+k_unpack() { k_take "$1" | tar -xmpf - -C /; }
+
+# MODE PATH...: makes folders, in place of any file or link.
+k_folders() {
+  k_mode=$1 && shift
+  for k_path; do
+    if [ -h "$k_path" ] || [ -f "$k_path" ]; then rm -f "$k_path" || return; fi
+  done
+  mkdir -p "$@" || return
+  chmod "$k_mode" "$@" 2>/dev/null || true
+}
+
+k_unlink() { [ -d "$1" ] || rm -f "$1"; }
+
+# STAGE NAME...: renames files out of a staging folder into its parent, in place of anything.
+k_put() (
+  cd -P "$1" && shift || exit
+  for k_name; do
+    if [ -d "../$k_name" ] && [ ! -h "../$k_name" ]; then rm -rf "../$k_name" || exit; fi
+  done
+  exec mv -f -- "$@" ..
+)
+
+# Runs a step. If the input closes meanwhile, the step is ended with all that it started.
+k_step() {
+  { read -r k_key <&3; kill -TERM "-$$"; } >/dev/null 2>&1 &
+  k_guard=$!
+  (cd "$k_home" && exec "$@") </dev/null 3<&-
+  k_status=$?
+  { kill -KILL "$k_guard"; wait "$k_guard"; } 2>/dev/null
+  return "$k_status"
+}
+
+# A request is the mark, then a line of code, then any bytes that the code takes. Checking the mark
+# ensures that bytes left over by a failure are never taken for code.
+k_serve() {
+  for k_tool in head mkdir mv rm tar; do
+    command -v "$k_tool" >/dev/null || { echo "the image has no $k_tool"; exit; }
+  done
+  echo "$k_mark"
+  while read -r k_key && [ "$k_key" = "$k_mark" ] && echo "$k_mark" && read -r k_code; do
+    eval "$k_code"
+    echo "$k_mark$?"
+  done
+  exit
+}
+
+k_serve 2>&1 3<&0

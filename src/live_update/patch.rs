@@ -1,0 +1,243 @@
+//! What makes some paths in a container the same as they are here.
+//!
+//! Files are unpacked into a staging folder beside their destination, and so on its file system.
+//! Only when all have arrived are they renamed into place: the app never sees part of a file.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fs::{self, File, Metadata},
+    io::{self, BufWriter, ErrorKind, Seek},
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use tar::{EntryType, Header};
+use tempfile::SpooledTempFile;
+
+use super::{
+    shell::{Code, Request},
+    target::{Target, destination},
+};
+
+/// Keeps a command line of long paths within the kernel's limit.
+const PATHS_PER_COMMAND: usize = 250;
+/// A larger archive goes to a temporary file.
+const IN_MEMORY: usize = 16 << 20;
+/// How often a file is read while it keeps changing. The change that follows sends it again.
+const READS: usize = 3;
+
+pub struct Patch {
+    /// The name of its staging folders.
+    stage: String,
+    /// By destination.
+    changes: BTreeMap<PathBuf, (PathBuf, Change)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    File,
+    Link,
+    Folder {
+        mode: u32,
+    },
+    Delete,
+    /// The source of a `sync` is gone. If that was a folder, its destination may hold other things,
+    /// so only the files that were in it are deleted.
+    DeleteFile,
+}
+
+impl Patch {
+    /// Looks at each path. It blocks.
+    pub fn new(target: &Target, paths: &BTreeSet<PathBuf>) -> Result<Self> {
+        let stage = format!(".kilter-{:08x}", fastrand::u32(..));
+        let mut patch = Self { stage, changes: BTreeMap::new() };
+        let mut folders = HashMap::new();
+        let mut walked: Option<&Path> = None;
+        for path in paths {
+            let Some(sync) = target.steps.sync_of(path) else { continue };
+            let path = reachable(path, &sync.local, &mut folders);
+            let found = if path == sync.local { path.metadata() } else { path.symlink_metadata() };
+            let found = unless_gone(found).with_context(|| cannot_read(path))?;
+            patch.add(target, path, found.as_ref());
+
+            let is_walked = walked.is_some_and(|folder| path.starts_with(folder));
+            if found.is_some_and(|it| it.is_dir()) && !is_walked {
+                let entries = unless_gone(target.walk(path)).with_context(|| cannot_read(path))?;
+                for (inner, found) in entries.iter().flatten().filter(|(inner, _)| inner != path) {
+                    patch.add(target, inner, Some(found));
+                }
+                walked = Some(path);
+            }
+        }
+        Ok(patch)
+    }
+
+    fn add(&mut self, target: &Target, path: &Path, found: Option<&Metadata>) {
+        let Some(sync) = target.steps.sync_of(path) else { return };
+        let change = match (found, path == sync.local) {
+            (None, true) => Change::DeleteFile,
+            (None, false) => Change::Delete,
+            (Some(it), false) if it.is_dir() => Change::Folder { mode: it.mode() & 0o7777 | 0o700 },
+            (Some(it), _) if it.is_file() => Change::File,
+            (Some(it), _) if it.is_symlink() => Change::Link,
+            // A source folder's destination stays as it is. Sockets and devices do not travel.
+            (Some(_), _) => return,
+        };
+        let remote = destination(sync, path, false);
+        // Two syncs can share a destination. What one has lost must not erase what the other has.
+        if found.is_some() || !self.changes.contains_key(&remote) {
+            self.changes.insert(remote, (path.to_owned(), change));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+    }
+
+    /// A line for each change, for the log.
+    pub fn lines(&self) -> impl ExactSizeIterator<Item = String> {
+        self.changes.iter().map(|(remote, (_, change))| match change {
+            Change::File | Change::Link => format!("copy {remote:?}"),
+            Change::Folder { .. } => format!("create {remote:?}"),
+            Change::Delete | Change::DeleteFile => format!("delete {remote:?}"),
+        })
+    }
+
+    /// A tool's complaint, as if the files had been written in place.
+    pub fn explain(&self, output: &str) -> String {
+        let first = output.lines().next().unwrap_or("no reason was given");
+        first.replace(&format!("/{}", self.stage), "")
+    }
+
+    /// Reads the files. It blocks.
+    pub fn pack(&mut self) -> Result<Request> {
+        let mut archive = tar::Builder::new(BufWriter::new(SpooledTempFile::new(IN_MEMORY)));
+        for (remote, (local, change)) in &mut self.changes {
+            let append = match change {
+                Change::File => append_file,
+                Change::Link => append_link,
+                _ => continue,
+            };
+            let name = remote.file_name().context("a file cannot replace the root folder")?;
+            let staged = remote.with_file_name(&self.stage).join(name);
+            let added = append(&mut archive, local, staged.strip_prefix("/")?);
+            if unless_gone(added).with_context(|| cannot_read(local))?.is_none() {
+                *change = Change::DeleteFile;
+            }
+        }
+        let mut input = archive.into_inner()?.into_inner()?;
+        let has_files = self.copied().next().is_some();
+        let size = input.stream_position()?;
+        let code = self.code(has_files.then_some(size));
+        Ok(Request { code, input: has_files.then_some(input), log: None })
+    }
+
+    fn with(&self, wanted: Change) -> impl Iterator<Item = &Path> {
+        self.changes.iter().filter(move |(_, (_, it))| *it == wanted).map(|(remote, _)| &**remote)
+    }
+
+    fn copied(&self) -> impl Iterator<Item = &Path> {
+        self.with(Change::File).chain(self.with(Change::Link))
+    }
+
+    fn code(&self, archive_size: Option<u64>) -> Code {
+        let staged = self.copied().filter_map(|it| it.parent().zip(it.file_name()));
+        let staged = staged.map(|(folder, name)| (folder.join(&self.stage), name)).into_group_map();
+        let mut code = Code::default();
+        code.raw("k_failed=");
+
+        let deleted = self.with(Change::Delete).map(bytes).collect_vec();
+        for paths in deleted.chunks(PATHS_PER_COMMAND) {
+            code.raw("; k_then rm -rf").words(paths);
+        }
+        for path in self.with(Change::DeleteFile) {
+            code.raw("; k_then k_unlink").words([bytes(path)]);
+        }
+        // In order, so that each folder's parent has been made before it.
+        let folders = self.changes.iter().filter_map(|(remote, (_, change))| match change {
+            Change::Folder { mode } => Some((*mode, bytes(remote))),
+            _ => None,
+        });
+        for (mode, alike) in &folders.chunk_by(|(mode, _)| *mode) {
+            for paths in &alike.map(|(_, path)| path).chunks(PATHS_PER_COMMAND) {
+                code.raw(&format!("; k_then k_folders {mode:o}")).words(paths);
+            }
+        }
+        if let Some(size) = archive_size {
+            code.raw(&format!("; k_then k_unpack {size}"));
+        }
+        for (stage, names) in &staged {
+            for names in names.chunks(PATHS_PER_COMMAND) {
+                code.raw("; k_then k_put")
+                    .words([bytes(stage)])
+                    .words(names.iter().map(|it| it.as_bytes()));
+            }
+        }
+        for stages in &staged.keys().chunks(PATHS_PER_COMMAND) {
+            code.raw("; rm -rf").words(stages.map(|it| bytes(it)));
+        }
+        code.raw("; [ ! $k_failed ]");
+        code
+    }
+}
+
+/// The path, or the first folder on the way to it from `root` that is no longer one. That is the
+/// real change: a link now in its place must not be followed, here or in the container.
+fn reachable<'a>(path: &'a Path, root: &Path, folders: &mut HashMap<&'a Path, bool>) -> &'a Path {
+    let between = path.ancestors().skip(1).take_while(|it| it.starts_with(root) && *it != root);
+    let mut is_folder = |it: &'a Path| {
+        *folders.entry(it).or_insert_with(|| it.symlink_metadata().is_ok_and(|it| it.is_dir()))
+    };
+    between.filter(|it| !is_folder(it)).last().unwrap_or(path)
+}
+
+type Archive = tar::Builder<BufWriter<SpooledTempFile>>;
+
+/// Owned by root, as in an image. `tar` gives the files to the container's user if that is another.
+fn header(kind: EntryType, mode: u32) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode & 0o7777);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_size(0);
+    header
+}
+
+fn append_link(archive: &mut Archive, local: &Path, name: &Path) -> io::Result<()> {
+    archive.append_link(&mut header(EntryType::Symlink, 0o777), name, fs::read_link(local)?)
+}
+
+/// A file that changed while it was read is added again, and the later entry wins.
+fn append_file(archive: &mut Archive, local: &Path, name: &Path) -> io::Result<()> {
+    let version = |it: Metadata| (it.len(), it.ctime(), it.ctime_nsec());
+    for _ in 0..READS {
+        let mut file = File::open(local)?;
+        let before = file.metadata()?;
+        let mut header = header(EntryType::Regular, before.mode());
+        let mut entry = archive.append_writer(&mut header, name)?;
+        io::copy(&mut file, &mut entry)?;
+        entry.finish()?;
+        if version(before) == version(file.metadata()?) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(it) if matches!(it.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}
+
+fn bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
+}

@@ -1,0 +1,172 @@
+//! One container, and what it lacks.
+
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
+
+use super::{
+    NeedsRebuild, Transport,
+    journal::Journal,
+    patch::Patch,
+    shell::{Request, Shell},
+    target::Target,
+};
+use crate::{logs::Log, model::*};
+
+/// How many of a patch's paths the log lists.
+const LISTED: usize = 10;
+
+pub struct Replica {
+    pub container: Container,
+    pub target: Arc<Target>,
+    pub shell: Shell,
+    transport: Arc<dyn Transport>,
+    journal: Mutex<Result<Journal>>,
+    lacks: Mutex<Lacks>,
+}
+
+/// Each part is cleared once it has been done, so that a failed or cancelled sync is taken up by
+/// the next.
+#[derive(Default)]
+struct Lacks {
+    paths: BTreeSet<PathBuf>,
+    /// Indexes of `run` steps.
+    runs: BTreeSet<usize>,
+    restart: bool,
+}
+
+impl Replica {
+    pub fn new(
+        container: Container,
+        target: Arc<Target>,
+        transport: Arc<dyn Transport>,
+        journal: Result<Journal>,
+    ) -> Self {
+        let mut paths: Vec<_> = journal.iter().flat_map(Journal::paths).cloned().collect();
+        paths.retain(|path| target.steps.sync_of(path).is_some());
+        if target.steps.initial_sync {
+            paths.extend(target.roots());
+        }
+        let shell = Shell::new(transport.clone(), container.clone());
+        let journal = Mutex::new(journal);
+        let replica =
+            Self { container, target, shell, transport, journal, lacks: Mutex::default() };
+        replica.lack(&paths);
+        replica
+    }
+
+    /// Notes that these paths changed, with all that follows from that.
+    pub fn lack<'a>(&self, paths: impl IntoIterator<Item = &'a PathBuf>) {
+        let steps = &self.target.steps;
+        let mut lacks = self.lacks.lock();
+        for path in paths {
+            let is_due = |run: &RunStep| {
+                run.triggers.is_empty() || run.triggers.iter().any(|it| fires(it, path))
+            };
+            lacks.runs.extend((0..steps.runs.len()).filter(|index| is_due(&steps.runs[*index])));
+            lacks.paths.insert(path.clone());
+            lacks.restart = steps.restart_container;
+        }
+    }
+
+    pub fn is_behind(&self) -> bool {
+        let lacks = self.lacks.lock();
+        !lacks.paths.is_empty() || !lacks.runs.is_empty() || lacks.restart
+    }
+
+    /// `pod/container`, or a Compose container's name.
+    pub fn name(&self) -> String {
+        match &self.container.pod {
+            Some((_, pod)) => format!("{pod}/{}", self.container.name),
+            None => self.container.name.clone(),
+        }
+    }
+
+    pub async fn catch_up(&self, log: &Log) -> Result<()> {
+        self.copy(log).await?;
+        self.lacks.lock().paths.clear();
+
+        let runs = self.lacks.lock().runs.clone();
+        for (number, index) in (1..).zip(&runs) {
+            let step = &self.target.steps.runs[*index];
+            if !step.echo_off {
+                log.info(format!("[CMD {number}/{}] {}", runs.len(), step.cmd));
+            }
+            self.run(step, log).await?;
+            self.lacks.lock().runs.remove(index);
+        }
+
+        if self.lacks.lock().restart {
+            log.info(format!("Restarting {}", self.name()));
+            self.transport.restart(&self.container).await.map_err(|error| self.failure(error))?;
+            self.lacks.lock().restart = false;
+            self.shell.warm();
+        }
+        Ok(())
+    }
+
+    async fn copy(&self, log: &Log) -> Result<()> {
+        let paths = self.lacks.lock().paths.clone();
+        self.record(&paths, log);
+        let target = self.target.clone();
+        let prepare = move || {
+            let mut patch = Patch::new(&target, &paths)?;
+            anyhow::Ok((patch.pack()?, patch))
+        };
+        let (request, patch) = tokio::task::spawn_blocking(prepare).await??;
+        if patch.is_empty() {
+            return Ok(());
+        }
+
+        let lines = patch.lines();
+        let count = lines.len();
+        log.info(format!(
+            "Syncing {count} path{} to {}",
+            if count == 1 { "" } else { "s" },
+            self.name()
+        ));
+        lines.take(LISTED).for_each(|line| log.info(format!("  {line}")));
+        if count > LISTED {
+            log.info(format!("  and {} more", count - LISTED));
+        }
+        match self.shell.run(request).await {
+            Ok(reply) if reply.status == 0 => Ok(()),
+            Ok(reply) => Err(self.failure(anyhow!(patch.explain(&reply.output)))),
+            Err(error) => Err(self.failure(error)),
+        }
+    }
+
+    fn record(&self, paths: &BTreeSet<PathBuf>, log: &Log) {
+        let trouble = match &mut *self.journal.lock() {
+            Ok(journal) => journal.record(paths).err().map(|error| format!("{error:#}")),
+            Err(error) => Some(format!("{error:#}")),
+        };
+        if let Some(trouble) = trouble {
+            log.warn(format!("A later kilter will not know of this sync: {trouble}"));
+        }
+    }
+
+    async fn run(&self, step: &RunStep, log: &Log) -> Result<()> {
+        let mut request = Request { log: Some(log.stream()), ..Request::default() };
+        request.code.raw("k_step").words(&step.cmd.argv);
+        let what = if step.echo_off {
+            "A run step".into()
+        } else {
+            format!("Command {:?}", step.cmd.to_string())
+        };
+        let failed = format!("{what} failed in {}", self.name());
+        let status = self.shell.run(request).await.context(failed.clone())?.status;
+        ensure!(status == 0, "{failed}: exit code {status}");
+        Ok(())
+    }
+
+    fn failure(&self, cause: anyhow::Error) -> anyhow::Error {
+        NeedsRebuild(format!("cannot sync to {}: {cause:#}", self.name())).into()
+    }
+}
+
+/// A changed folder fires the triggers that are in it.
+fn fires(trigger: &std::path::Path, changed: &std::path::Path) -> bool {
+    changed.starts_with(trigger) || trigger.starts_with(changed) && trigger.exists()
+}

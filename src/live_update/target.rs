@@ -1,0 +1,123 @@
+//! One image's live update: which containers it is for, and where each file goes in them.
+
+use std::{
+    fs::Metadata,
+    io,
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+};
+
+use crate::{
+    model::*,
+    patterns::{self, Ignores},
+    reference::Reference,
+};
+
+pub struct Target {
+    pub image: String,
+    pub steps: Arc<LiveUpdate>,
+    selector: Selector,
+    /// The watched paths of the image and of each base, with what they ignore.
+    watches: Vec<(Vec<PathBuf>, Ignores)>,
+}
+
+enum Selector {
+    /// As in Tilt the tag is left open, since a custom deploy may choose its own.
+    Repository(String),
+    /// For images that share a repository, as under `single_name`.
+    Tagged(String, Option<String>),
+    Name(String),
+}
+
+impl Target {
+    pub fn all(resource: &Resource, built: &[BuiltImage]) -> Vec<Self> {
+        let target = |image: &Image| {
+            // The Tiltfile would not have loaded with a malformed pattern.
+            let ignores = |files: &FileSet| Ignores::new(&files.ignores).unwrap_or_default();
+            let lineage = resource.lineage(image).into_iter();
+            Some(Self {
+                image: image.name.clone(),
+                steps: image.live_update.clone()?,
+                selector: Selector::new(image, built)?,
+                watches: lineage.map(|it| (it.watch.paths.clone(), ignores(&it.watch))).collect(),
+            })
+        };
+        resource.running_images().filter_map(target).collect()
+    }
+
+    /// A Compose service has one image, whatever it is called there.
+    pub fn is_for(&self, container: &Container) -> bool {
+        let image = Reference::parse(&container.image);
+        container.pod.is_none()
+            || match &self.selector {
+                Selector::Repository(name) => image.is_ok_and(|it| it.name() == *name),
+                Selector::Tagged(name, tag) => {
+                    image.is_ok_and(|it| it.name() == *name && it.tag == *tag)
+                }
+                Selector::Name(name) => container.name == *name,
+            }
+    }
+
+    /// The source of each `sync`.
+    pub fn roots(&self) -> impl Iterator<Item = PathBuf> {
+        self.steps.syncs.iter().map(|sync| sync.local.clone())
+    }
+
+    pub fn syncs(&self, path: &Path) -> bool {
+        self.steps.sync_of(path).is_some() && self.ignores_at(path).any(|it| !it.ignores(path))
+    }
+
+    /// All that is under a folder and not ignored.
+    pub fn walk(&self, folder: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
+        let mut found = Vec::new();
+        for ignores in self.ignores_at(folder) {
+            found.extend(patterns::walk(folder, ignores)?);
+        }
+        Ok(found)
+    }
+
+    /// Those of each watch that covers the path, or else the image's own.
+    fn ignores_at(&self, path: &Path) -> impl Iterator<Item = &Ignores> {
+        let covers = |roots: &[PathBuf]| roots.iter().any(|root| path.starts_with(root));
+        let covered = self.watches.iter().any(|(roots, _)| covers(roots));
+        let watches = if covered { &self.watches[..] } else { &self.watches[..1] };
+        watches.iter().filter(move |(roots, _)| !covered || covers(roots)).map(|(_, it)| it)
+    }
+}
+
+impl Selector {
+    fn new(image: &Image, built: &[BuiltImage]) -> Option<Self> {
+        let parse = |text: &str| Reference::parse(text).ok();
+        Some(match &image.build {
+            Build::SyncOnly(ContainerSelector::Name(name)) => Self::Name(name.clone()),
+            Build::SyncOnly(ContainerSelector::Image(image)) => {
+                Self::Repository(parse(image)?.name())
+            }
+            _ => {
+                let own = parse(&built.iter().find(|it| it.name == image.name)?.in_cluster)?;
+                let all = built.iter().filter_map(|it| parse(&it.in_cluster));
+                match all.filter(|other| other.name() == own.name()).count() {
+                    1 => Self::Repository(own.name()),
+                    _ => Self::Tagged(own.name(), own.tag),
+                }
+            }
+        })
+    }
+}
+
+/// Where a path at or under `sync.local` goes. A single file keeps its name if the destination
+/// ends in `/`.
+pub fn destination(sync: &SyncStep, path: &Path, is_folder: bool) -> PathBuf {
+    let keeps_name = path == sync.local && !is_folder && sync.remote.ends_with('/');
+    let base = sync.local.parent().filter(|_| keeps_name).unwrap_or(&sync.local);
+    let mut remote = PathBuf::new();
+    for part in
+        Path::new(&sync.remote).components().chain(path.components().skip(base.iter().count()))
+    {
+        match part {
+            Component::ParentDir => drop(remote.pop()),
+            part => remote.push(part),
+        }
+    }
+    remote
+}

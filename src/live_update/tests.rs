@@ -1,0 +1,420 @@
+//! The syncer against this machine's own `sh` and `tar`, with a folder standing in for a container.
+
+use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    fs,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{MetadataExt, PermissionsExt, symlink},
+    },
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use proptest::{prelude::*, test_runner::RngSeed};
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::{journal::Journals, *};
+use crate::{
+    logs::{Source, Store},
+    model::*,
+    patterns::{self, Ignores},
+    process::{Canceled, Host, Scope},
+};
+
+struct ThisMachine {
+    dir: PathBuf,
+    /// Every shell that was opened.
+    shells: Mutex<Vec<Pid>>,
+}
+
+impl Transport for ThisMachine {
+    fn exec<'a>(&'a self, _: &'a Container, argv: &'a [String]) -> BoxFuture<'a, Result<Pipes>> {
+        Box::pin(async {
+            let mut command = tokio::process::Command::new(&argv[0]);
+            command.current_dir(&self.dir).process_group(0);
+            let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+            let mut child = piped.spawn()?;
+            self.shells.lock().extend(child.id().and_then(|id| Pid::from_raw(id as i32)));
+            Ok(Pipes {
+                stdin: Box::pin(child.stdin.take().unwrap()),
+                stdout: Box::pin(child.stdout.take().unwrap()),
+                stderr: Box::pin(child.stderr.take().unwrap()),
+                exit: Box::pin(async move { Ok(child.wait().await?.code().unwrap_or(-1)) }),
+            })
+        })
+    }
+
+    fn restart<'a>(&'a self, _: &'a Container) -> BoxFuture<'a, Result<()>> {
+        unreachable!("no test here has a restart step")
+    }
+}
+
+/// Syncs `src/` to `app/`. Steps run in the folder that holds both.
+struct Bench {
+    dir: TempDir,
+    machine: Arc<ThisMachine>,
+    resource: Resource,
+    store: Store,
+}
+
+impl Bench {
+    fn new(configure: impl FnOnce(&mut LiveUpdate, &Path)) -> Self {
+        let dir = TempDir::new().unwrap();
+        let at = |name: &str| dir.path().join(name);
+        ["src", "app", "journals"].iter().for_each(|name| fs::create_dir(at(name)).unwrap());
+        let sync = SyncStep { local: at("src"), remote: at("app").display().to_string() };
+        let mut steps = LiveUpdate { syncs: vec![sync], ..LiveUpdate::default() };
+        configure(&mut steps, dir.path());
+        let ignores = vec![IgnoreRules { base: at("src"), patterns: vec!["**/*.log".into()] }];
+        let image = Image {
+            name: "web".into(),
+            build: Build::SyncOnly(ContainerSelector::Image("web".into())),
+            bases: Vec::new(),
+            deployed: true,
+            watch: FileSet { paths: vec![at("src")], ignores },
+            live_update: Some(Arc::new(steps)),
+            entrypoint: None,
+            container_args: None,
+        };
+        let mut resource = Resource::new("web", Kind::Kubernetes(Box::default()));
+        resource.images.push(Arc::new(image));
+        let machine = Arc::new(ThisMachine { dir: dir.path().into(), shells: Mutex::default() });
+        Self { dir, machine, resource, store: Store::temporary().unwrap() }
+    }
+
+    fn at(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.dir.path().join(path)
+    }
+
+    fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.at(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.at(path)).unwrap_or_default()
+    }
+
+    /// A new syncer, and whether it finds the container behind.
+    fn deploy(&self, container: &str) -> (Syncer, bool) {
+        let journals = Ok(Journals::at(self.at("journals")));
+        let syncer = Syncer::with_journals(&self.resource, &[], self.machine.clone(), journals);
+        let is_behind = syncer.track(&[running(container)]);
+        (syncer, is_behind)
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::new(Host::from_env(), self.store.log(&"web".into(), Source::Build))
+    }
+
+    fn tree(&self, root: &str) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+        let root = self.at(root);
+        let entries = patterns::walk(&root, &Ignores::default()).unwrap().into_iter();
+        let describe = |(path, found): (PathBuf, fs::Metadata)| {
+            let content = match fs::read_link(&path) {
+                Ok(target) => target.as_os_str().as_bytes().to_vec(),
+                Err(_) => fs::read(&path).unwrap_or_default(),
+            };
+            (path.strip_prefix(&root).unwrap().to_owned(), (found.mode(), content))
+        };
+        entries.filter(|(path, _)| *path != root).map(describe).collect()
+    }
+}
+
+fn running(id: &str) -> Container {
+    Container {
+        id: id.into(),
+        name: "main".into(),
+        image: "web:v1".into(),
+        pod: Some(("default".into(), id.into())),
+        state: ContainerState::Running,
+        ..Container::default()
+    }
+}
+
+fn step(script: &str, triggers: &[PathBuf]) -> RunStep {
+    RunStep { cmd: Cmd::shell(script), triggers: triggers.to_vec(), echo_off: false }
+}
+
+async fn until(condition: impl Fn() -> bool) {
+    let poll = async {
+        while !condition() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), poll).await.unwrap();
+}
+
+#[tokio::test]
+async fn names_are_never_interpreted() {
+    let bench = Bench::new(|_, _| {});
+    let (syncer, _) = bench.deploy("1");
+    let long = "long".repeat(60);
+    let mut names: Vec<&[u8]> = vec![b"a b", b"it's", b"\"q\"", b"new\nline\n", b"-rf", b"-", b"*"];
+    names.extend([
+        &b"$(touch hit)"[..],
+        b"`touch hit`",
+        b"back\\slash\\",
+        b" ",
+        b"~",
+        "é☃".as_bytes(),
+    ]);
+    names.push(long.as_bytes());
+    if cfg!(target_os = "linux") {
+        names.push(b"\x01\x7f\x81\x82\x88\xff");
+    }
+    let name = |name: &&[u8]| PathBuf::from(OsStr::from_bytes(name));
+    let write = |name: PathBuf| bench.write(Path::new("src").join(&name).join(&name), "x");
+    let files: Vec<_> = names.iter().map(name).map(write).collect();
+    syncer.sync(&files, &bench.scope()).await.unwrap();
+    assert_eq!(bench.tree("app"), bench.tree("src"));
+
+    bench.write("app/stays", "");
+    files.iter().for_each(|file| fs::remove_dir_all(file.parent().unwrap()).unwrap());
+    syncer.sync(&files, &bench.scope()).await.unwrap();
+    assert_eq!(Vec::from_iter(bench.tree("app").into_keys()), [Path::new("stays")]);
+    assert!(!bench.at("hit").exists());
+    assert_eq!(bench.machine.shells.lock().len(), 1);
+}
+
+#[derive(Clone, Debug)]
+enum Edit {
+    Write(u8, u32),
+    Folder,
+    Link(&'static str),
+    Delete,
+}
+
+fn edits() -> impl Strategy<Value = Vec<(Vec<&'static str>, Edit)>> {
+    let name = || prop::sample::select(&["a", "b"][..]);
+    let edit = prop_oneof![
+        (any::<u8>(), prop::sample::select(&[0o644, 0o755, 0o400][..]))
+            .prop_map(|(byte, mode)| Edit::Write(byte, mode)),
+        Just(Edit::Folder),
+        name().prop_map(Edit::Link),
+        Just(Edit::Delete),
+    ];
+    prop::collection::vec((prop::collection::vec(name(), 1..4), edit), 1..6)
+}
+
+fn apply(root: &Path, names: &[&str], edit: &Edit) {
+    let clear = |path: &Path| drop(fs::remove_file(path).or_else(|_| fs::remove_dir_all(path)));
+    let mut path = root.to_owned();
+    for name in names {
+        if !path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+            clear(&path);
+            fs::create_dir(&path).unwrap();
+        }
+        path.push(name);
+    }
+    clear(&path);
+    match edit {
+        Edit::Write(byte, mode) => {
+            fs::write(&path, [*byte]).unwrap();
+            fs::set_permissions(&path, fs::Permissions::from_mode(*mode)).unwrap();
+        }
+        Edit::Folder => fs::create_dir(&path).unwrap(),
+        Edit::Link(target) => symlink(target, &path).unwrap(),
+        Edit::Delete => {}
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_edits_arrive(rounds in prop::collection::vec(edits(), 1..6)) {
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let bench = Bench::new(|_, _| {});
+            let (syncer, _) = bench.deploy("1");
+            for round in rounds {
+                let before = bench.tree("src");
+                round.iter().for_each(|(names, edit)| apply(&bench.at("src"), names, edit));
+                let after = bench.tree("src");
+                let paths = before.keys().chain(after.keys());
+                let changed = paths.filter(|path| before.get(*path) != after.get(*path));
+                let changed: Vec<_> = changed.map(|path| bench.at("src").join(path)).collect();
+                syncer.sync(&changed, &bench.scope()).await.unwrap();
+                assert_eq!(bench.tree("app"), after);
+            }
+        });
+    }
+}
+
+#[tokio::test]
+async fn a_file_is_replaced_whole() {
+    let bench = Bench::new(|_, _| {});
+    let (syncer, _) = bench.deploy("1");
+    let held = fs::File::open(bench.write("app/data", "old")).unwrap();
+    let content = "0123456789".repeat(2 << 20);
+    syncer.sync(&[bench.write("src/data", &content)], &bench.scope()).await.unwrap();
+    assert!(bench.read("app/data") == content);
+    assert_eq!(std::io::read_to_string(held).unwrap(), "old");
+}
+
+#[tokio::test]
+async fn a_single_file_keeps_its_name_only_after_a_slash() {
+    let bench = Bench::new(|steps, dir| {
+        let sync = |local, remote| SyncStep {
+            local: dir.join(local),
+            remote: format!("{}/{remote}", dir.display()),
+        };
+        steps.syncs =
+            vec![sync("src/a", "app/"), sync("src/b", "app/x/../renamed"), sync("src/dir", "app")];
+    });
+    let (syncer, _) = bench.deploy("1");
+    let files = [bench.write("src/a", "a"), bench.write("src/b", "b")];
+    syncer.sync(&files, &bench.scope()).await.unwrap();
+    assert_eq!([bench.read("app/a"), bench.read("app/renamed")], ["a", "b"]);
+
+    // `src/dir` is gone too, but its destination holds more than its files.
+    fs::remove_file(&files[0]).unwrap();
+    syncer.sync(&[bench.at("src/a"), bench.at("src/dir")], &bench.scope()).await.unwrap();
+    assert_eq!(Vec::from_iter(bench.tree("app").into_keys()), [Path::new("renamed")]);
+}
+
+#[tokio::test]
+async fn a_failed_step_is_tried_again_by_any_save() {
+    let bench = Bench::new(|steps, dir| {
+        let install = step(
+            "printf installing; echo >>installs; test -e app/fix || exit 3",
+            &[dir.join("src/deps")],
+        );
+        steps.runs = vec![install, step("echo >>reloads", &[])];
+    });
+    let (syncer, _) = bench.deploy("1");
+    let save = async |name| syncer.sync(&[bench.write(name, "")], &bench.scope()).await;
+    let counts = || ["installs", "reloads"].map(|name| bench.read(name).len());
+    save("src/other").await.unwrap();
+    assert_eq!(counts(), [0, 1]);
+
+    let error = save("src/deps").await.unwrap_err();
+    assert!(error.to_string().ends_with("exit code 3") && !error.is::<NeedsRebuild>(), "{error}");
+    assert!(bench.store.reader().text("web").contains("\ninstalling\n"));
+    assert_eq!(counts(), [1, 1]);
+
+    save("src/fix").await.unwrap();
+    save("src/other").await.unwrap();
+    assert_eq!(counts(), [2, 3]);
+}
+
+#[tokio::test]
+async fn a_new_container_gets_every_earlier_change() {
+    let bench = Bench::new(|_, _| {});
+    let (syncer, is_behind) = bench.deploy("1");
+    assert!(!is_behind);
+    syncer.sync(&[bench.write("src/a", "a")], &bench.scope()).await.unwrap();
+    assert!(!syncer.track(&[running("1")]));
+    assert!(!syncer.track(&[Container { image: "sidecar".into(), ..running("other") }]));
+    syncer.sync(&[bench.write("src/b", "b")], &bench.scope()).await.unwrap();
+
+    fs::remove_dir_all(bench.at("app")).unwrap();
+    assert!(syncer.track(&[running("2")]));
+    syncer.sync(&[], &bench.scope()).await.unwrap();
+    assert_eq!(bench.tree("app"), bench.tree("src"));
+}
+
+#[tokio::test]
+async fn an_edit_that_was_undone_meanwhile_is_undone_in_the_container() {
+    let bench = Bench::new(|_, _| {});
+    let edits = [bench.write("src/a", "edited"), bench.write("src/new", "")];
+    bench.deploy("1").0.sync(&edits, &bench.scope()).await.unwrap();
+    bench.write("src/a", "original");
+    fs::remove_file(&edits[1]).unwrap();
+
+    assert!(!bench.deploy("2").1);
+    let (syncer, is_behind) = bench.deploy("1");
+    assert!(is_behind);
+    syncer.sync(&[], &bench.scope()).await.unwrap();
+    assert_eq!(bench.tree("app"), bench.tree("src"));
+
+    let journal = fs::read_dir(bench.at("journals")).unwrap().next().unwrap().unwrap();
+    fs::write(journal.path(), "damaged").unwrap();
+    bench.write("src/a", "again");
+    bench.deploy("1").0.sync(&[], &bench.scope()).await.unwrap();
+    assert_eq!(bench.read("app/a"), "again");
+}
+
+#[tokio::test]
+async fn an_initial_sync_sends_all_that_is_not_ignored() {
+    let bench = Bench::new(|steps, dir| {
+        steps.initial_sync = true;
+        let on = |name: &str| step(&format!("echo {name} >>ran"), &[dir.join("src").join(name)]);
+        steps.runs = vec![on("lib/a"), on("absent")];
+    });
+    for file in ["src/lib/a", "src/lib/debug.log", "app/built"] {
+        bench.write(file, "");
+    }
+    let (syncer, is_behind) = bench.deploy("1");
+    assert!(is_behind);
+    syncer.sync(&[], &bench.scope()).await.unwrap();
+    assert_eq!(
+        Vec::from_iter(bench.tree("app").into_keys()),
+        ["built", "lib", "lib/a"].map(PathBuf::from)
+    );
+    assert_eq!(bench.read("ran"), "lib/a\n");
+}
+
+#[tokio::test]
+async fn a_target_that_cannot_be_written_asks_for_one_rebuild() {
+    let bench = Bench::new(|_, _| {});
+    fs::remove_dir(bench.at("app")).unwrap();
+    bench.write("app", "not a folder");
+    let script = bench.write("src/script", "\ntouch hit\n".repeat(100_000));
+    let error = bench.deploy("1").0.sync(&[script], &bench.scope()).await.unwrap_err();
+    assert!(error.is::<NeedsRebuild>() && error.to_string().contains("app"), "{error}");
+    assert!(!bench.at("hit").exists());
+
+    // The rebuild kept the container, and another would change nothing.
+    let error = bench.deploy("1").0.sync(&[], &bench.scope()).await.unwrap_err();
+    assert!(!error.is::<NeedsRebuild>());
+}
+
+#[tokio::test]
+async fn a_change_after_a_crash_asks_for_a_rebuild() {
+    let bench = Bench::new(|_, _| {});
+    let (syncer, _) = bench.deploy("1");
+    syncer.track(&[Container { state: ContainerState::Ended, ..running("1") }]);
+    let error = syncer.sync(&[bench.write("src/a", "")], &bench.scope()).await.unwrap_err();
+    assert!(error.is::<NeedsRebuild>());
+}
+
+#[tokio::test]
+async fn a_dead_or_silent_stream_is_replaced() {
+    let bench = Bench::new(|_, _| {});
+    let (syncer, _) = bench.deploy("1");
+    let last_shell = || *bench.machine.shells.lock().last().unwrap();
+    syncer.sync(&[bench.write("src/a", "1")], &bench.scope()).await.unwrap();
+    kill_process(last_shell(), Signal::KILL).unwrap();
+    syncer.sync(&[bench.write("src/a", "2")], &bench.scope()).await.unwrap();
+
+    let silent = last_shell();
+    kill_process(silent, Signal::STOP).unwrap();
+    let synced = syncer.sync(&[bench.write("src/a", "3")], &bench.scope()).await;
+    kill_process(silent, Signal::KILL).unwrap();
+    synced.unwrap();
+    assert_eq!(bench.read("app/a"), "3");
+}
+
+#[tokio::test]
+async fn cancelling_ends_the_step() {
+    let script = "trap 'echo >ended; exit' TERM; echo >began; sleep 60 & wait";
+    let bench = Bench::new(|steps, _| steps.runs = vec![step(script, &[])]);
+    let (syncer, _) = bench.deploy("1");
+    let (scope, changed) = (bench.scope(), [bench.write("src/a", "")]);
+    let cancel = async {
+        until(|| bench.at("began").exists()).await;
+        scope.cancel.cancel();
+    };
+    let (result, ()) = tokio::join!(syncer.sync(&changed, &scope), cancel);
+    assert!(result.unwrap_err().is::<Canceled>());
+    until(|| bench.at("ended").exists()).await;
+}
