@@ -12,6 +12,13 @@ pub struct KubeContext {
     pub product: Product,
 }
 
+impl KubeContext {
+    /// Where an object goes that names no namespace.
+    pub fn default_namespace(&self) -> &str {
+        if self.namespace.is_empty() { "default" } else { &self.namespace }
+    }
+}
+
 /// What kind of cluster it is, judged from the kubeconfig.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Product {

@@ -1,0 +1,161 @@
+//! Talking to the API server, in JSON.
+
+mod connections;
+mod kinds;
+mod login;
+
+use std::{iter::successors, sync::Arc, time::Duration};
+
+use http::{Method, Request, Response, header};
+use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
+use kube::client::Body;
+use serde_json::Value;
+use tokio::sync::Notify;
+
+pub use kinds::{Place, escape};
+
+use crate::model::backoff;
+
+/// How many requests one deploy or deletion has in flight.
+pub const PARALLEL_REQUESTS: usize = 16;
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Api {
+    pub client: kube::Client,
+    /// Notified when a watch's connection breaks. Forwards and execs have connections of their own,
+    /// which cannot tell silence from backpressure: they take this as their cue to give up.
+    pub severed: Arc<Notify>,
+    kinds: Arc<kinds::Discovered>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    /// `None` if the server gave no answer.
+    pub code: Option<u16>,
+    pub message: String,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+pub struct Reply {
+    pub object: Value,
+    /// Such as an unknown field that was dropped.
+    pub warnings: Vec<String>,
+}
+
+impl Api {
+    pub async fn log_in(config: kube::Config) -> Result<Self> {
+        login::client(config).await.map(Self::over)
+    }
+
+    pub fn over(client: kube::Client) -> Self {
+        Self { client, severed: Arc::default(), kinds: Arc::default() }
+    }
+
+    /// The server's time, to the second.
+    pub async fn clock(&self) -> Result<Timestamp> {
+        let response = self.send(Request::get("/version").body(Body::empty())?).await?;
+        let date = response.headers().get(header::DATE);
+        let date = date.and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
+        response.into_body().collect_bytes().await?;
+        Ok(date.unwrap_or_else(Timestamp::now))
+    }
+
+    /// `None` if it is not there.
+    pub async fn get(&self, path: &str) -> Result<Option<Value>> {
+        match self.call(Request::get(path).body(Body::empty())?).await {
+            Err(error) if error.is(404) => Ok(None),
+            reply => Ok(Some(reply?.object)),
+        }
+    }
+
+    /// `format` is the end of the body's media type: `json`, `merge-patch+json`.
+    pub async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        format: &str,
+        body: &Value,
+    ) -> Result<Reply> {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::CONTENT_TYPE, format!("application/{format}"));
+        self.call(request.body(body.to_string().into_bytes().into())?).await
+    }
+
+    /// Reads an object until `done` likes it. The caller sets the time limit.
+    pub async fn wait_for(&self, path: &str, done: impl Fn(Option<&Value>) -> bool) -> Result<()> {
+        let mut pause = Duration::from_millis(5);
+        while !done(self.get(path).await?.as_ref()) {
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(200));
+        }
+        Ok(())
+    }
+
+    /// Any status from 400 up is an error.
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>> {
+        let response = self.client.send(request).await?;
+        let status = response.status();
+        if status.as_u16() < 400 {
+            return Ok(response);
+        }
+        let body = response.into_body().collect_bytes().await?;
+        let said: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let message = said["message"].as_str().map_or_else(|| status.to_string(), str::to_owned);
+        Err(Error { code: Some(status.as_u16()), message })
+    }
+
+    async fn call(&self, request: Request<Body>) -> Result<Reply> {
+        let (head, body) = self.send(request).await?.into_parts();
+        let object = serde_json::from_slice(&body.collect_bytes().await?);
+        // Each reads `299 - "text"`.
+        let warnings = (head.headers.get_all(header::WARNING).iter()).filter_map(|line| {
+            serde_json::from_str(line.to_str().ok()?.splitn(3, ' ').last()?).ok()
+        });
+        Ok(Reply { object: object.map_err(kube::Error::SerdeError)?, warnings: warnings.collect() })
+    }
+}
+
+/// The wait before a stream is opened again. It stays short, so that the end of an outage shows soon.
+pub async fn pause_after(failures: u32) {
+    tokio::time::sleep(backoff(failures.min(2))).await;
+}
+
+impl Error {
+    pub fn is(&self, code: u16) -> bool {
+        self.code == Some(code)
+    }
+
+    /// The innermost cause is the one that a person can act on: `Connection refused`.
+    pub fn from_cause(error: &(dyn std::error::Error + 'static)) -> Self {
+        let cause = successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        Self { code: None, message: cause.to_string() }
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        let message = match error {
+            kube::Error::Api(status) => {
+                return Self { code: Some(status.code), message: status.message };
+            }
+            kube::Error::Auth(kube::client::AuthError::AuthExecRun { cmd, out }) => {
+                let said = String::from_utf8_lossy(&out.stderr);
+                format!("the credential plugin {cmd} failed: {}", said.trim())
+            }
+            kube::Error::Auth(error) => format!("cannot get credentials: {error}"),
+            error => return Self::from_cause(&error),
+        };
+        Self { code: None, message }
+    }
+}
+
+impl From<http::Error> for Error {
+    fn from(error: http::Error) -> Self {
+        Self::from_cause(&error)
+    }
+}

@@ -1,0 +1,63 @@
+//! Connecting, and what a cluster says about itself.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use tokio::time::timeout;
+
+use super::{Kubeconfig, api::Api, follow::Watches, registry};
+use crate::model::ClusterInfo;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Cheap to clone. It outlasts any outage, so it never needs to be connected again.
+#[derive(Clone)]
+pub struct Cluster {
+    pub(super) api: Api,
+    pub(super) watches: Arc<Watches>,
+    /// When it connected, by the cluster's clock. Older logs and events are not shown.
+    pub(super) since: Timestamp,
+    info: Arc<ClusterInfo>,
+}
+
+impl Cluster {
+    /// An error says what is wrong and what to try.
+    pub async fn connect(kubeconfig: &Kubeconfig) -> Result<Self> {
+        let context = kubeconfig.context();
+        let name = context.name.clone();
+        let connect = async {
+            let api = Api::log_in(kubeconfig.client_config()?).await?;
+            // The first request goes alone, so that the rest share its connection.
+            let since = timeout(CONNECT_TIMEOUT, api.clock()).await.context("no answer")??;
+            let info = timeout(CONNECT_TIMEOUT, registry::describe(&api, context));
+            let info = Arc::new(info.await.context("no answer")??);
+            anyhow::Ok(Self { api, watches: Arc::default(), since, info })
+        };
+        connect.await.map_err(|error| unreachable(&name, error))
+    }
+
+    pub fn info(&self) -> &ClusterInfo {
+        &self.info
+    }
+
+    /// Its default namespace is the context's.
+    pub fn client(&self) -> kube::Client {
+        self.api.client.clone()
+    }
+
+    /// Whether it answers now.
+    pub async fn ping(&self) -> Result<()> {
+        let ping =
+            async { Ok(timeout(PING_TIMEOUT, self.api.clock()).await.context("no answer")??) };
+        ping.await.map(drop).map_err(|error| unreachable(&self.info.context.name, error))
+    }
+}
+
+fn unreachable(context: &str, error: anyhow::Error) -> anyhow::Error {
+    anyhow::anyhow!(
+        "cannot connect to the cluster of context {context:?}: {error}. Check that it is running \
+         and that you are logged in (`kubectl version`), or choose another with --context"
+    )
+}

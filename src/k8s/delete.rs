@@ -1,0 +1,118 @@
+//! Deleting objects, but not data.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{FutureExt, StreamExt, stream};
+use http::Method;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::{
+    Cluster,
+    api::{self, Api, PARALLEL_REQUESTS, Place, escape},
+    manifest::{is_a, items, text},
+};
+use crate::{
+    logs::Log,
+    model::{ObjectId, brief},
+    process::Scope,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Deletion {
+    /// A removed line or a disable: volumes, namespaces and CRDs are kept, and the log says so.
+    Removal,
+    Down {
+        namespaces: bool,
+    },
+}
+
+impl Cluster {
+    /// In reverse order, honouring `tilt.dev/down-policy`. What is already gone is no error, and
+    /// one that cannot be deleted does not save the rest.
+    pub async fn delete(
+        &self,
+        objects: &[ObjectId],
+        deletion: Deletion,
+        timeout: Duration,
+        scope: &Scope,
+    ) -> Result<()> {
+        let all = async {
+            let mut results = Vec::new();
+            for batch in objects.chunk_by(|a, b| a.kind == b.kind).rev() {
+                let each = batch.iter().rev().map(|id| {
+                    let one = delete(&self.api, id, deletion, &scope.log);
+                    async move { one.await.with_context(|| format!("cannot delete {id}")) }.boxed()
+                });
+                let each = stream::iter(each.collect_vec()).buffered(PARALLEL_REQUESTS);
+                results.extend(each.collect::<Vec<_>>().await);
+            }
+            results.into_iter().collect::<Result<()>>()
+        };
+        let late = || format!("the cluster did not delete everything in {}", brief(timeout));
+        scope
+            .unless_canceled(async { tokio::time::timeout(timeout, all).await.with_context(late)? })
+            .await
+    }
+}
+
+async fn delete(api: &Api, id: &ObjectId, deletion: Deletion, log: &Log) -> api::Result<()> {
+    let Some(place) = api.locate(id).await? else { return Ok(()) };
+    let Some(live) = api.get(&place.path).await? else { return Ok(()) };
+    match reason_to_keep(id, &live, deletion) {
+        Some(reason) => log.info(format!("Keeping {id}: {reason}")),
+        None => {
+            remove(api, &place, &live, deletion).await?;
+            log.info(format!("Deleted {id}"));
+        }
+    }
+    Ok(())
+}
+
+pub fn reason_to_keep(id: &ObjectId, live: &Value, deletion: Deletion) -> Option<&'static str> {
+    if live["metadata"]["annotations"]["tilt.dev/down-policy"] == "keep" {
+        Some("it has the annotation tilt.dev/down-policy: keep")
+    } else if is_a(id, "Namespace") && deletion != (Deletion::Down { namespaces: true }) {
+        Some("only `kilter down --delete-namespaces` deletes a namespace")
+    } else if deletion == Deletion::Removal && holds_data(id) {
+        Some("it may hold data, so only `kilter down` deletes it")
+    } else {
+        None
+    }
+}
+
+pub fn holds_data(id: &ObjectId) -> bool {
+    ["PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition"]
+        .iter()
+        .any(|kind| is_a(id, kind))
+}
+
+/// Starts the deletion of an object and of what it owns, except for a StatefulSet's volumes.
+pub async fn remove(api: &Api, place: &Place, live: &Value, deletion: Deletion) -> api::Result<()> {
+    let takes_volumes_along = is_a(&place.id, "StatefulSet")
+        && text(live, "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete";
+    if deletion != Deletion::Removal || !takes_volumes_along {
+        return request(api, &place.path, "Background").await;
+    }
+    // Let go of all that it owns, and then delete its pods one by one.
+    let pods = format!("/api/v1/namespaces/{}/pods", escape(text(live, "/metadata/namespace")));
+    let listed = api.get(&pods).await?.unwrap_or_default();
+    request(api, &place.path, "Orphan").await?;
+    api.wait_for(&place.path, |found| found.is_none()).await?;
+    for pod in items(&listed["items"]) {
+        let owners = items(&pod["metadata"]["ownerReferences"]);
+        if owners.iter().any(|owner| owner["uid"] == live["metadata"]["uid"]) {
+            request(api, &format!("{pods}/{}", text(pod, "/metadata/name")), "Background").await?;
+        }
+    }
+    Ok(())
+}
+
+async fn request(api: &Api, path: &str, propagation: &str) -> api::Result<()> {
+    match api.write(Method::DELETE, path, "json", &json!({"propagationPolicy": propagation})).await
+    {
+        Err(error) if !error.is(404) => Err(error),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,85 @@
+//! `k8s_custom_deploy`: a command applies the objects, and prints them.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::{Deployment, applied_object, late};
+use crate::{
+    model::{AppliedObject, CustomDeploy},
+    process::{Scope, Sink},
+    yaml,
+};
+
+pub async fn run(
+    custom: &CustomDeploy,
+    deployment: &Deployment<'_>,
+    scope: &Scope,
+) -> Result<Vec<AppliedObject>> {
+    let mut cmd = custom.apply.clone();
+    for (index, name) in custom.image_deps.iter().enumerate() {
+        cmd.env.push((format!("TILT_IMAGE_{index}"), deployment.reference(name)?.to_owned()));
+        cmd.env.push((format!("TILT_IMAGE_MAP_{index}"), name.replace(['/', '%'], "_")));
+    }
+    scope.log.info(format!("Running cmd: {cmd}"));
+
+    let limited = Scope { cancel: scope.cancel.child_token(), ..scope.clone() };
+    let limit = deployment.options.upsert_timeout;
+    let mut running = Box::pin(limited.command(&cmd).stdout(Sink::Capture).run());
+    let Ok(exit) = tokio::time::timeout(limit, &mut running).await else {
+        limited.cancel.cancel();
+        let _canceled = running.await;
+        return Err(late("running apply_cmd", limit));
+    };
+
+    let objects = parse(&String::from_utf8_lossy(&exit?.stdout))?;
+    for object in &objects {
+        scope.log.info(format!(" → {}", object.id));
+    }
+    Ok(objects)
+}
+
+fn parse(output: &str) -> Result<Vec<AppliedObject>> {
+    const EXPECTED: &str = "apply_cmd must print the applied objects as YAML, as `kubectl apply \
+                            -o yaml` does, and all else to stderr";
+    let documents = yaml::decode_stream(output).context(EXPECTED)?;
+    let objects = documents.into_iter().flat_map(unlist).map(applied_object);
+    objects
+        .map(|object| {
+            ensure!(!object.id.kind.is_empty(), EXPECTED);
+            ensure!(!object.uid.is_empty(), "Resource missing uid: {}. {EXPECTED}", object.id);
+            Ok(object)
+        })
+        .collect()
+}
+
+fn unlist(mut document: Value) -> Vec<Value> {
+    if !document["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {
+        return vec![document];
+    }
+    match document.get_mut("items").map(Value::take) {
+        Some(Value::Array(items)) => items,
+        Some(_) => Vec::new(),
+        None => vec![document],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_are_flattened() {
+        let output = "kind: List\nitems: [{kind: Pod, metadata: {name: a, uid: '1'}}]\n---\n\
+                      kind: AllowList\nmetadata: {name: b, uid: '2'}\n";
+        let uids: Vec<_> = parse(output).unwrap().into_iter().map(|object| object.uid).collect();
+        assert_eq!(uids, ["1", "2"]);
+        assert_eq!(parse("").unwrap(), []);
+    }
+
+    #[test]
+    fn output_that_did_not_come_from_the_server_is_refused() {
+        let error = |output| parse(output).unwrap_err().to_string();
+        assert!(error("kind: Pod\nmetadata: {name: a}").starts_with("Resource missing uid: Pod/a"));
+        assert!(error("deployment.apps/web created").starts_with("apply_cmd must print"));
+    }
+}

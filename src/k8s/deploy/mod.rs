@@ -1,0 +1,99 @@
+//! From a resource's manifests to objects in the cluster.
+
+mod apply;
+mod configs;
+mod custom;
+mod merge;
+mod prepare;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+
+pub use configs::configs_read_at_start;
+
+use self::apply::Apply;
+use super::{Cluster, api::PARALLEL_REQUESTS, manifest};
+use crate::{logs::Log, model::*, process::Scope};
+
+pub struct Deployment<'a> {
+    pub spec: &'a Kubernetes,
+    pub images: &'a [Arc<Image>],
+    pub built: &'a [BuiltImage],
+    /// A trigger: recreate the workloads, and apply what only a trigger applies.
+    pub force: bool,
+    /// Every ConfigMap and Secret in the plan, for restarting the pods that read an edited one.
+    pub configs: &'a [Arc<Object>],
+    pub restart_on_config: bool,
+    pub options: &'a Options,
+}
+
+impl Cluster {
+    /// Applies objects or runs a custom deploy. What already matches the cluster is skipped.
+    pub async fn deploy(&self, deployment: Deployment<'_>, scope: &Scope) -> Result<Applied> {
+        let objects = match &deployment.spec.deploy {
+            Deploy::Custom(custom) => custom::run(custom, &deployment, scope).await?,
+            Deploy::Objects(objects) => {
+                scope.unless_canceled(self.apply_all(objects, &deployment, &scope.log)).await?
+            }
+        };
+        Ok(Applied { objects })
+    }
+
+    /// In order, with neighbours of one kind side by side.
+    async fn apply_all(
+        &self,
+        objects: &[Arc<Object>],
+        deployment: &Deployment<'_>,
+        log: &Log,
+    ) -> Result<Vec<AppliedObject>> {
+        let limit = deployment.options.upsert_timeout;
+        let wanted =
+            objects.iter().filter(|object| deployment.force || !object.only_when_triggered);
+        let applies: Vec<_> = wanted
+            .map(|object| Apply::new(&self.api, object, deployment, log))
+            .collect::<Result<_>>()?;
+
+        // Reading needs no order, so an unchanged resource costs one round trip.
+        let reads = applies.iter().map(|apply| apply.read_ahead().boxed()).collect_vec();
+        let reads = stream::iter(reads).buffered(PARALLEL_REQUESTS).collect::<Vec<_>>();
+        let reads = timeout_at(Instant::now() + limit, reads).await;
+        let mut reads = reads.map_err(|_| late("waiting for the cluster", limit))?.into_iter();
+
+        let mut applied = Vec::new();
+        for batch in applies.chunk_by(|a, b| a.id().kind == b.id().kind) {
+            let writes = batch.iter().zip(&mut reads).map(|(apply, read)| {
+                async move {
+                    let live = timeout_at(Instant::now() + limit, apply.run(read)).await;
+                    let live =
+                        live.map_err(|_| late(&format!("applying {}", apply.id()), limit))?;
+                    live.map(applied_object).with_context(|| format!("cannot apply {}", apply.id()))
+                }
+                .boxed()
+            });
+            let writes = stream::iter(writes.collect_vec()).buffered(PARALLEL_REQUESTS);
+            applied.extend(writes.try_collect::<Vec<_>>().await?);
+        }
+        Ok(applied)
+    }
+}
+
+fn applied_object(mut live: Value) -> AppliedObject {
+    // Often most of an object's size, and read by nothing.
+    if let Some(Value::Object(metadata)) = live.get_mut("metadata") {
+        metadata.shift_remove("managedFields");
+    }
+    let uid = manifest::text(&live, "/metadata/uid").to_owned();
+    AppliedObject { id: manifest::id_of(&live), uid, live: Arc::new(live) }
+}
+
+fn late(doing: &str, limit: std::time::Duration) -> anyhow::Error {
+    anyhow!(
+        "timed out after {} {doing}; update_settings(k8s_upsert_timeout_secs=...) allows longer",
+        brief(limit)
+    )
+}

@@ -1,0 +1,218 @@
+//! Copying one container's log, over any number of requests, with no line lost or repeated.
+
+use bytes::Bytes;
+use http::Request;
+use http_body_util::BodyExt;
+use jiff::Timestamp;
+use kube::client::Body;
+
+use crate::{
+    k8s::{
+        Cluster,
+        api::{self, Api, escape, pause_after},
+    },
+    logs::{Log, Stream},
+};
+
+/// No timestamp is longer. A line that has none is a message from the kubelet.
+const MAX_STAMP: usize = 40;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Run {
+    /// The latest, followed until it ends.
+    Live,
+    /// The latest, as it is now.
+    Ended,
+    /// The one before the last restart.
+    Previous,
+}
+
+impl Cluster {
+    /// Copies all that a container writes until it ends, through any outage. It must have started.
+    pub async fn copy_log(
+        &self,
+        namespace: &str,
+        pod: &str,
+        container: &str,
+        log: &Log,
+    ) -> anyhow::Result<()> {
+        let mut source = ContainerLog::new(&self.api, namespace, pod, container, log);
+        let mut failures = 0;
+        loop {
+            match source.copy(Run::Live).await {
+                Err(error) if error.code.is_none() => pause_after(failures).await,
+                result => return Ok(result?),
+            }
+            failures += 1;
+        }
+    }
+}
+
+pub struct ContainerLog {
+    api: Api,
+    path: String,
+    log: Log,
+    /// Kept over a broken request, which may have stopped within a line.
+    stream: Option<Stream>,
+    cursor: Cursor,
+}
+
+impl ContainerLog {
+    pub fn new(api: &Api, namespace: &str, pod: &str, container: &str, log: &Log) -> Self {
+        let [namespace, pod, container] = [namespace, pod, container].map(escape);
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{pod}/log?container={container}");
+        Self { api: api.clone(), path, log: log.clone(), stream: None, cursor: Cursor::default() }
+    }
+
+    pub fn skip_until(&mut self, time: Timestamp) {
+        self.cursor.latest = time;
+    }
+
+    /// Copies what has not been copied yet.
+    pub async fn copy(&mut self, run: Run) -> api::Result<()> {
+        let which = match run {
+            Run::Live => "&follow=true",
+            Run::Ended => "",
+            Run::Previous => "&previous=true",
+        };
+        let path =
+            format!("{}{which}&timestamps=true&sinceTime={}", self.path, self.cursor.rewind());
+        let mut body = self.api.send(Request::get(path).body(Body::empty())?).await?.into_body();
+        let mut fresh = Vec::new();
+        while let Some(frame) = body.frame().await {
+            self.cursor.read(frame?.data_ref().unwrap_or(&Bytes::new()), &mut fresh);
+            if !fresh.is_empty() {
+                self.stream.get_or_insert_with(|| self.log.stream()).write(&fresh);
+                fresh.clear();
+            }
+        }
+        self.stream = None;
+        Ok(())
+    }
+}
+
+/// A position in a log whose lines start with timestamps. A request can only start at a whole
+/// second, so the position is a second and a number of bytes.
+#[derive(Default)]
+struct Cursor {
+    /// The latest timestamp so far. Those of stdout and stderr can be slightly out of order.
+    latest: Timestamp,
+    /// Bytes of text that were copied from lines in the second of `latest`.
+    copied: usize,
+    /// How many of those the current response has yet to repeat.
+    repeated: usize,
+    line: Line,
+}
+
+enum Line {
+    /// At its start, with the part of its timestamp that has come.
+    Stamp(Vec<u8>),
+    /// `counted` if it lies in the second of `latest`.
+    Text {
+        counted: bool,
+    },
+    Unstamped,
+}
+
+impl Default for Line {
+    fn default() -> Self {
+        Self::Stamp(Vec::new())
+    }
+}
+
+impl Cursor {
+    /// Prepares for a new response, and says where that must start.
+    fn rewind(&mut self) -> Timestamp {
+        self.repeated = self.copied;
+        self.line = Line::default();
+        Timestamp::from_second(self.latest.as_second()).unwrap_or_default()
+    }
+
+    /// Appends the text that is new to `fresh`.
+    fn read(&mut self, mut bytes: &[u8], fresh: &mut Vec<u8>) {
+        while !bytes.is_empty() {
+            let until = if let Line::Stamp(_) = self.line { b' ' } else { b'\n' };
+            let end = memchr::memchr2(until, b'\n', bytes);
+            let part;
+            (part, bytes) = bytes.split_at(end.map_or(bytes.len(), |end| end + 1));
+            match &mut self.line {
+                Line::Stamp(stamp) => {
+                    stamp.extend(part);
+                    if end.is_some() || stamp.len() > MAX_STAMP {
+                        let time = str::from_utf8(stamp.trim_ascii_end())
+                            .ok()
+                            .and_then(|it| it.parse().ok());
+                        self.line = time.map_or(Line::Unstamped, |time| self.line_at(time));
+                    }
+                }
+                Line::Text { counted } => {
+                    let repeated = self.repeated.min(part.len());
+                    self.repeated -= repeated;
+                    fresh.extend(&part[repeated..]);
+                    self.copied += if *counted { part.len() - repeated } else { 0 };
+                }
+                Line::Unstamped => {}
+            }
+            if part.ends_with(b"\n") {
+                self.line = Line::default();
+            }
+        }
+    }
+
+    fn line_at(&mut self, time: Timestamp) -> Line {
+        if time > self.latest {
+            // Never seen, so nothing more is repeated: the rest was in another file, or run.
+            self.repeated = 0;
+            if time.as_second() > self.latest.as_second() {
+                self.copied = 0;
+            }
+            self.latest = time;
+        }
+        Line::Text { counted: time.as_second() == self.latest.as_second() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..<_>::default() })]
+
+        #[test]
+        fn breaks_anywhere_lose_and_repeat_nothing(
+            lines in prop::collection::vec((prop::sample::select(vec![0, 1, 400, 1500]), "[ab ]{0,5}"), 0..20),
+            breaks in prop::collection::vec(0..300usize, 0..8),
+            chunk in 1..50usize,
+        ) {
+            let mut now = 1_000_000;
+            let stamped: Vec<_> = (lines.iter())
+                .map(|(pause, text)| {
+                    now += pause;
+                    (Timestamp::from_millisecond(now).unwrap(), format!("{text}\n"))
+                })
+                .collect();
+            let (mut cursor, mut copy) = (Cursor::default(), Vec::new());
+            for length in breaks.into_iter().chain([usize::MAX]) {
+                let since = cursor.rewind();
+                let served = stamped.iter().filter(|(time, _)| *time >= since);
+                let response: String = served.map(|(time, text)| format!("{time:.9} {text}")).collect();
+                for bytes in response.as_bytes()[..length.min(response.len())].chunks(chunk) {
+                    cursor.read(bytes, &mut copy);
+                }
+            }
+            let whole: String = stamped.into_iter().map(|(_, text)| text).collect();
+            prop_assert_eq!(String::from_utf8(copy).unwrap(), whole);
+        }
+    }
+
+    #[test]
+    fn the_kubelets_own_remarks_are_not_the_containers() {
+        let mut copy = Vec::new();
+        let response = b"2030-01-01T00:00:00.5Z hi\nunable to retrieve container logs for x";
+        Cursor::default().read(response, &mut copy);
+        assert_eq!(copy, b"hi\n");
+    }
+}

@@ -1,0 +1,53 @@
+//! The events that are worth a line in a log: warnings, and image pulls.
+
+use jiff::Timestamp;
+use k8s_openapi::{api::core::v1::Event, apimachinery::pkg::apis::meta::v1::OwnerReference};
+
+use super::owners::{Lineage, Owners};
+use crate::k8s::api::Api;
+
+pub struct EventView {
+    pub uid: String,
+    /// Grows when the same thing happens again.
+    pub count: i32,
+    pub warning: bool,
+    pub line: String,
+    /// Of the object that it is about.
+    pub lineage: Lineage,
+}
+
+impl EventView {
+    pub async fn of(event: Event, since: Timestamp, api: &Api, owners: &Owners) -> Option<Self> {
+        let warning = event.type_.as_deref() != Some("Normal");
+        let pull = matches!(event.reason.as_deref(), Some("Pulling" | "Pulled"));
+        let series = event.series.unwrap_or_default();
+        let times = [
+            series.last_observed_time.map(|time| time.0),
+            event.last_timestamp.map(|time| time.0),
+            event.metadata.creation_timestamp.map(|time| time.0),
+        ];
+        if !(warning || pull) || times.into_iter().flatten().max()? < since {
+            return None;
+        }
+        let about = event.involved_object;
+        let object = OwnerReference {
+            api_version: about.api_version.unwrap_or_else(|| "v1".into()),
+            kind: about.kind?,
+            name: about.name?,
+            uid: about.uid?,
+            ..OwnerReference::default()
+        };
+        let name = match about.namespace.as_deref() {
+            None | Some("default") => object.name.clone(),
+            Some(namespace) => format!("{namespace}/{}", object.name),
+        };
+        let message = event.message.unwrap_or_default();
+        Some(Self {
+            uid: event.metadata.uid?,
+            count: series.count.or(event.count).unwrap_or(1),
+            warning,
+            line: format!("[event: {} {name}] {}", object.kind.to_lowercase(), message.trim_end()),
+            lineage: owners.trace(api, about.namespace.as_deref(), vec![object]).await,
+        })
+    }
+}

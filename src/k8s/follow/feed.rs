@@ -1,0 +1,82 @@
+//! One watch, shared by every resource that needs it.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{event::EventView, pod::PodView};
+
+#[derive(Clone)]
+pub enum Update {
+    Pod(Arc<PodView>),
+    Event(Arc<EventView>),
+    /// The uid of a pod or event.
+    Gone(String),
+    /// Why the watch does not work, or that it works again.
+    Trouble(Option<String>),
+}
+
+/// Dropping it ends the watch.
+pub struct Feed {
+    board: Arc<Mutex<Board>>,
+    _watch: AbortOnDropHandle<()>,
+}
+
+/// What a watch has seen, and who wants to know.
+#[derive(Default)]
+pub struct Board {
+    /// By uid.
+    latest: HashMap<String, Update>,
+    trouble: Option<String>,
+    subscribers: Vec<UnboundedSender<Update>>,
+}
+
+impl Feed {
+    pub fn start<F: Future<Output = ()> + Send + 'static>(
+        watch: impl FnOnce(Arc<Mutex<Board>>) -> F,
+    ) -> Self {
+        let board = Arc::<Mutex<Board>>::default();
+        Self { _watch: AbortOnDropHandle::new(tokio::spawn(watch(board.clone()))), board }
+    }
+
+    /// Sends all that exists now, and then every change: a short-lived pod is never missed.
+    pub fn subscribe(&self, subscriber: &UnboundedSender<Update>) {
+        let mut board = self.board.lock();
+        let trouble = board.trouble.is_some().then(|| Update::Trouble(board.trouble.clone()));
+        for update in board.latest.values().cloned().chain(trouble) {
+            let _ = subscriber.send(update);
+        }
+        board.subscribers.retain(|subscriber| !subscriber.is_closed());
+        board.subscribers.push(subscriber.clone());
+    }
+}
+
+impl Board {
+    pub fn put(&mut self, uid: String, update: Update) {
+        self.announce(&update);
+        self.latest.insert(uid, update);
+    }
+
+    pub fn remove(&mut self, uid: &str) {
+        if let Some((uid, _)) = self.latest.remove_entry(uid) {
+            self.announce(&Update::Gone(uid));
+        }
+    }
+
+    pub fn uids(&self) -> impl Iterator<Item = &String> {
+        self.latest.keys()
+    }
+
+    pub fn set_trouble(&mut self, trouble: Option<String>) {
+        if self.trouble.is_some() != trouble.is_some() {
+            self.announce(&Update::Trouble(trouble.clone()));
+        }
+        self.trouble = trouble;
+    }
+
+    fn announce(&mut self, update: &Update) {
+        self.subscribers.retain(|subscriber| subscriber.send(update.clone()).is_ok());
+    }
+}

@@ -1,0 +1,188 @@
+//! The little that kilter keeps of a pod.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+
+use super::owners::Lineage;
+use crate::model::{Container, ContainerState, Pod};
+
+pub struct PodView {
+    pub summary: Pod,
+    pub labels: BTreeMap<String, String>,
+    pub lineage: Lineage,
+    pub terminating: bool,
+    /// It succeeded or failed, and not because it was being deleted.
+    pub ended_by_itself: bool,
+    /// Init containers first.
+    pub containers: Vec<ContainerView>,
+    /// Declared by its containers, in order.
+    pub ports: Vec<u16>,
+    /// What the scheduler or the node has against the pod as a whole, in words.
+    pub complaint: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct ContainerView {
+    pub summary: Container,
+    pub init: bool,
+    /// Its reason and message.
+    pub waiting: Option<(String, String)>,
+    /// How it ended, or if it is running or waiting again, how it ended last time.
+    pub exit: Option<Exit>,
+    pub terminated: bool,
+}
+
+#[derive(Clone)]
+pub struct Exit {
+    pub code: i32,
+    pub reason: String,
+    pub message: String,
+}
+
+impl PodView {
+    pub fn of(pod: core::Pod, lineage: Lineage) -> Self {
+        let (meta, spec) = (pod.metadata, pod.spec.unwrap_or_default());
+        let status = pod.status.unwrap_or_default();
+        let (namespace, name) = (meta.namespace.unwrap_or_default(), meta.name.unwrap_or_default());
+        let statuses = [&status.init_container_statuses, &status.container_statuses];
+        let inits = spec.init_containers.iter().flatten().map(|container| (container, true));
+        let containers: Vec<_> = (inits.chain(spec.containers.iter().map(|main| (main, false))))
+            .map(|(container, init)| {
+                let found =
+                    statuses.into_iter().flatten().flatten().find(|it| it.name == container.name);
+                let pod = (namespace.clone(), name.clone());
+                ContainerView::of(container, found.cloned().unwrap_or_default(), init, pod)
+            })
+            .collect();
+        let ports = spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
+        let unschedulable = (status.conditions.iter().flatten())
+            .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False")
+            .and_then(|condition| {
+                Some(format!("cannot be scheduled: {}", condition.message.as_ref()?))
+            });
+
+        let phase = status.phase.unwrap_or_else(|| "Pending".into());
+        let terminating = meta.deletion_timestamp.is_some();
+        let ended = phase == "Succeeded" || phase == "Failed";
+        let shown = match terminating {
+            true => "Terminating".into(),
+            false => {
+                status.reason.or_else(|| headline(&containers)).unwrap_or_else(|| phase.clone())
+            }
+        };
+        Self {
+            summary: Pod {
+                namespace,
+                name,
+                uid: meta.uid.unwrap_or_default(),
+                phase,
+                status: shown,
+                created: meta.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+            },
+            labels: meta.labels.unwrap_or_default(),
+            lineage,
+            terminating,
+            ended_by_itself: ended && !terminating,
+            containers,
+            ports: ports.filter_map(|port| port.container_port.try_into().ok()).collect(),
+            complaint: unschedulable.or(status.message),
+        }
+    }
+
+    /// Greater for newer pods.
+    pub fn age_rank(&self) -> (Timestamp, &str) {
+        (self.summary.created, &self.summary.name)
+    }
+
+    /// Whether a port can be forwarded to it. One that is terminating stays `Running` to its end.
+    pub fn can_serve(&self) -> bool {
+        self.summary.phase == "Running"
+    }
+
+    /// Without the init containers, except those that keep running as sidecars.
+    pub fn main_containers(&self) -> impl Iterator<Item = Container> {
+        let is_main = |it: &&ContainerView| !it.init || (it.is_running() && self.can_serve());
+        self.containers.iter().filter(is_main).map(|container| container.summary.clone())
+    }
+}
+
+/// The most telling of the containers' states, as kubectl picks it.
+fn headline(containers: &[ContainerView]) -> Option<String> {
+    let reason = |container: &ContainerView| match (&container.waiting, &container.exit) {
+        (Some((reason, _)), _) => Some(reason.clone()),
+        (_, Some(exit)) if container.terminated => Some(exit.reason.clone()),
+        _ => None,
+    };
+    let (inits, mains) = containers.split_at(containers.partition_point(|it| it.init));
+    match inits.iter().position(|init| !init.summary.ready && !init.has_succeeded()) {
+        Some(done) if mains.iter().all(|main| main.summary.id.is_empty()) => {
+            let trouble = reason(&inits[done]).filter(|reason| reason != "PodInitializing");
+            Some(format!("Init:{}", trouble.unwrap_or_else(|| format!("{done}/{}", inits.len()))))
+        }
+        _ if mains.iter().all(ContainerView::has_succeeded) => Some("Completed".into()),
+        _ => mains.iter().filter(|main| !main.has_succeeded()).find_map(reason),
+    }
+}
+
+impl ContainerView {
+    fn of(
+        spec: &core::Container,
+        status: core::ContainerStatus,
+        init: bool,
+        pod: (String, String),
+    ) -> Self {
+        let now = status.state.unwrap_or_default();
+        let terminated = now.terminated.is_some();
+        let exit = now.terminated.or(status.last_state.and_then(|last| last.terminated));
+        let state = match (now.running, &exit) {
+            (Some(_), _) => ContainerState::Running,
+            (None, Some(_)) => ContainerState::Ended,
+            (None, None) => ContainerState::Waiting,
+        };
+        Self {
+            summary: Container {
+                id: status.container_id.unwrap_or_default(),
+                name: spec.name.clone(),
+                image: spec.image.clone().unwrap_or_default(),
+                pod: Some(pod),
+                state,
+                ready: status.ready,
+                restarts: status.restart_count.try_into().unwrap_or(0),
+            },
+            init,
+            waiting: (now.waiting)
+                .and_then(|waiting| Some((waiting.reason?, waiting.message.unwrap_or_default()))),
+            exit: exit.map(|exit| Exit {
+                code: exit.exit_code,
+                reason: exit.reason.unwrap_or_else(|| "Error".into()),
+                message: exit.message.unwrap_or_default(),
+            }),
+            terminated,
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.summary.state == ContainerState::Running
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.terminated && self.exit.as_ref().is_some_and(|exit| exit.code == 0)
+    }
+
+    /// How many times it has run to an end.
+    pub fn ended_runs(&self) -> u32 {
+        self.summary.restarts + u32::from(self.summary.state == ContainerState::Ended)
+    }
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match &*self.reason {
+            "OOMKilled" => write!(f, "ran out of memory (OOMKilled, exit code {})", self.code),
+            "StartError" | "ContainerCannotRun" => write!(f, "cannot start: {}", self.message),
+            _ => write!(f, "exited with code {}", self.code),
+        }
+    }
+}

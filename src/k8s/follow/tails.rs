@@ -1,0 +1,171 @@
+//! A resource's log streams: one task per container, which lasts through its restarts.
+
+use std::{collections::HashMap, sync::Arc};
+
+use tokio::sync::{Notify, watch};
+
+use super::{
+    ContainerFilter,
+    container_log::{ContainerLog, Run},
+    pod::{ContainerView, PodView},
+};
+use crate::{
+    children::Tasks,
+    k8s::{Cluster, api::pause_after},
+    logs::Log,
+    model::ContainerState,
+};
+
+/// Left out unless they are asked for by name, as in Tilt.
+const MESHES: [&str; 4] = ["istio-init", "istio-proxy", "linkerd-init", "linkerd-proxy"];
+
+/// As a number of runs: there will be no more to read.
+const ALL: u32 = u32::MAX;
+
+/// A pod's uid, and a container's name.
+type Key = (String, String);
+
+pub struct Tails {
+    cluster: Cluster,
+    log: Log,
+    progress: Arc<Notify>,
+    tasks: Tasks<Key, ()>,
+    tails: HashMap<Key, Tail>,
+}
+
+struct Tail {
+    log: Log,
+    /// The container's latest state, and whether its pod is gone.
+    status: watch::Sender<(ContainerView, bool)>,
+    /// How many of its runs have been read to their end.
+    read: watch::Sender<u32>,
+}
+
+impl Tails {
+    pub fn new(cluster: Cluster, log: Log, progress: Arc<Notify>) -> Self {
+        Self { cluster, log, progress, tasks: Tasks::default(), tails: HashMap::new() }
+    }
+
+    pub fn follows(&self, pod: &str) -> bool {
+        self.tails.keys().any(|(uid, _)| uid == pod)
+    }
+
+    pub fn update(&mut self, pod: &PodView, filter: &ContainerFilter) {
+        let shown =
+            || pod.containers.iter().filter(|container| filter.shows(&container.summary.name));
+        let several = shown().filter(|container| !container.init).count() > 1;
+        for container in shown() {
+            let name = &container.summary.name;
+            let tail =
+                self.tails.entry((pod.summary.uid.clone(), name.clone())).or_insert_with(|| Tail {
+                    log: match several || container.init {
+                        true => self.log.prefixed(&format!("[{name}] ")),
+                        false => self.log.clone(),
+                    },
+                    status: watch::Sender::new((container.clone(), false)),
+                    read: watch::Sender::new(0),
+                });
+            tail.status.send_replace((container.clone(), false));
+        }
+    }
+
+    /// A stream whose pod is gone is left to reach its end.
+    pub fn reconcile(&mut self, exists: impl Fn(&str) -> bool) {
+        self.tails.retain(|(pod, _), tail| {
+            tail.status
+                .send_if_modified(|(_, gone)| !exists(pod) && !std::mem::replace(gone, true));
+            exists(pod) || *tail.read.borrow() != ALL
+        });
+        self.tasks.reconcile(self.tails.keys().map(|key| (key.clone(), ())), |key, ()| {
+            let Tail { log, status, read } = &self.tails[key];
+            let (read, progress) = (read.clone(), self.progress.clone());
+            let report = move |runs| {
+                read.send_replace(runs);
+                progress.notify_one();
+            };
+            tail(self.cluster.clone(), status.subscribe(), log.clone(), report)
+        });
+    }
+
+    /// Whether all that its ended containers wrote is in the log.
+    pub fn has_last_words(&self, pod: &PodView) -> bool {
+        pod.containers.iter().all(|container| {
+            let tail = self.tails.get(&(pod.summary.uid.clone(), container.summary.name.clone()));
+            tail.is_none_or(|tail| *tail.read.borrow() >= container.ended_runs())
+        })
+    }
+}
+
+impl ContainerFilter {
+    fn shows(&self, name: &String) -> bool {
+        let wanted = if self.only.is_empty() {
+            !MESHES.contains(&&**name)
+        } else {
+            self.only.contains(name)
+        };
+        wanted && !self.ignore.contains(name)
+    }
+}
+
+/// Reads each run of a container in turn. The cluster serves only the latest and the one before.
+async fn tail(
+    cluster: Cluster,
+    mut status: watch::Receiver<(ContainerView, bool)>,
+    log: Log,
+    report: impl Fn(u32),
+) {
+    let first = status.borrow().0.summary.clone();
+    let (namespace, pod) = first.pod.unwrap_or_default();
+    let mut source = ContainerLog::new(&cluster.api, &namespace, &pod, &first.name, &log);
+    source.skip_until(cluster.since);
+    let (mut read, mut announced, mut failures) = (0, first.restarts, 0);
+    loop {
+        let (container, gone) = status.borrow_and_update().clone();
+        let restarts = container.summary.restarts;
+        let run = match container.summary.state {
+            _ if gone => return report(ALL),
+            _ if read < restarts && container.waiting.is_none() => Some(Run::Previous),
+            ContainerState::Running => Some(Run::Live),
+            ContainerState::Ended if read <= restarts => Some(Run::Ended),
+            _ => None,
+        };
+        if run != Some(Run::Previous) && announced < restarts {
+            announced = restarts;
+            let how = container.exit.as_ref().filter(|_| container.is_running());
+            let how = how.map(|exit| format!(" It {exit}.")).unwrap_or_default();
+            log.warn(format!(
+                "Detected container restart. Pod: {pod}. Container: {}.{how}",
+                first.name
+            ));
+        }
+        let Some(run) = run else {
+            let _ = status.changed().await;
+            continue;
+        };
+        let result = source.copy(run).await;
+        if let Err(error) = &result
+            && error.is(403)
+        {
+            log.warn(format!("Cannot read the log of pod {pod}: {error}"));
+            return report(ALL);
+        }
+        // An answer other than the log will not change by asking again and again.
+        let settled =
+            result.as_ref().map_or_else(|error| error.code.is_some() && failures > 0, |()| true);
+        if settled && run != Run::Live {
+            read = if run == Run::Previous { restarts } else { restarts + 1 };
+            report(read);
+            failures = 0;
+            continue;
+        }
+        if result.is_ok() {
+            failures = 0;
+        }
+        // A live stream ends before the status says that its container has.
+        tokio::select! {
+            _ = status.changed() => {}
+            () = pause_after(failures) => {}
+        }
+        failures += u32::from(result.is_err());
+    }
+}

@@ -1,0 +1,220 @@
+//! Port-forwards: a local port whose connections are carried to whichever pod is best at the time.
+
+mod listener;
+mod spdy;
+
+use std::{io, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use bytes::BytesMut;
+use parking_lot::Mutex;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    sync::{mpsc, watch},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+
+pub use listener::Address;
+
+use self::{
+    listener::Listener,
+    spdy::{Incoming, Session, Tunnel},
+};
+use super::api::{Api, pause_after};
+use crate::logs::Log;
+
+/// How long the local port stays open, and its clients wait, while there is no pod.
+const BETWEEN_PODS: Duration = Duration::from_secs(30);
+/// A session that takes longer to open, or to accept a connection, has gone silent.
+const SILENCE: Duration = Duration::from_secs(10);
+const CHUNK: usize = 32 * 1024;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Destination {
+    pub namespace: String,
+    pub pod: String,
+    /// A StatefulSet's next pod has the same name.
+    pub uid: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Binding {
+    #[default]
+    Closed,
+    Open(u16),
+    /// It is tried again.
+    Failed(String),
+}
+
+/// Runs until dropped.
+pub async fn forward(
+    api: Api,
+    address: Address,
+    mut destination: watch::Receiver<Option<Destination>>,
+    log: Log,
+    report: impl Fn(Binding),
+) {
+    let carrier =
+        Arc::new(Carrier { api, log, session: <_>::default(), complaint: <_>::default() });
+    let mut failures = 0;
+    while destination.wait_for(Option::is_some).await.is_ok() {
+        match Listener::bind(&address).await {
+            Ok(listener) => {
+                failures = 0;
+                report(Binding::Open(listener.port));
+                carrier.serve(&listener, destination.clone()).await;
+            }
+            Err(error) => {
+                let problem = match error.kind() {
+                    io::ErrorKind::AddrInUse => format!("port {} is in use", address.port),
+                    _ => format!("cannot listen on {address}: {error}"),
+                };
+                carrier.complain(format!("{problem}; trying again until it works"));
+                report(Binding::Failed(problem));
+                pause_after(failures).await;
+                failures += 1;
+            }
+        }
+        if destination.borrow().is_none() {
+            report(Binding::Closed);
+        }
+    }
+}
+
+struct Carrier {
+    api: Api,
+    log: Log,
+    /// With the uid of the pod that it leads to. Opened for the first client.
+    session: tokio::sync::Mutex<Option<(String, Arc<Session>)>>,
+    /// The last one, which is not repeated for each client that retries.
+    complaint: Mutex<String>,
+}
+
+impl Carrier {
+    /// Until there has been no pod for a while.
+    async fn serve(
+        self: &Arc<Self>,
+        listener: &Listener,
+        destination: watch::Receiver<Option<Destination>>,
+    ) {
+        let mut clients = JoinSet::new();
+        let mut watched = destination.clone();
+        let deserted = async {
+            while watched.wait_for(Option::is_none).await.is_ok()
+                && timeout(BETWEEN_PODS, watched.wait_for(Option::is_some)).await.is_ok()
+            {
+            }
+        };
+        tokio::pin!(deserted);
+        loop {
+            tokio::select! {
+                () = &mut deserted => return,
+                Some(_) = clients.join_next() => {}
+                client = listener.accept() => match client {
+                    Ok(client) => drop(clients.spawn(self.clone().carry(client, destination.clone()))),
+                    Err(error) => {
+                        self.complain(format!("cannot accept a connection: {error}"));
+                        sleep(Duration::from_millis(100)).await;
+                    }
+                },
+            }
+        }
+    }
+
+    /// Ends when a better pod appears, or a browser would go on showing the old one's pages.
+    async fn carry(
+        self: Arc<Self>,
+        client: TcpStream,
+        mut destination: watch::Receiver<Option<Destination>>,
+    ) {
+        let Some(to) = destination.wait_for(Option::is_some).await.ok().and_then(|to| to.clone())
+        else {
+            return;
+        };
+        let carry = async {
+            let (tunnel, incoming) = self.dial(&to).await?;
+            self.exchange(client, tunnel, incoming).await
+        };
+        let replaced = destination.wait_for(|now| now.as_ref().is_some_and(|now| *now != to));
+        tokio::select! {
+            result = carry => if let Err(error) = result {
+                self.complain(format!("port {} of pod {}: {error}", to.port, to.pod));
+            },
+            () = async { drop(replaced.await) } => {}
+        }
+    }
+
+    async fn dial(&self, to: &Destination) -> Result<(Tunnel, mpsc::Receiver<Incoming>)> {
+        let session = self.session(to, None).await?;
+        if let Ok(Some(dialed)) = timeout(SILENCE, session.clone().dial(to.port)).await {
+            return Ok(dialed);
+        }
+        let session = self.session(to, Some(&session)).await?;
+        timeout(SILENCE, session.dial(to.port)).await.ok().flatten().context("no answer")
+    }
+
+    async fn session(&self, to: &Destination, dead: Option<&Arc<Session>>) -> Result<Arc<Session>> {
+        let mut current = self.session.lock().await;
+        if let Some((uid, session)) = &*current
+            && *uid == to.uid
+            && session.is_usable()
+            && dead.is_none_or(|dead| !Arc::ptr_eq(dead, session))
+        {
+            return Ok(session.clone());
+        }
+        *current = None;
+        let session = timeout(SILENCE, Session::open(&self.api, &to.namespace, &to.pod)).await;
+        Ok(current.insert((to.uid.clone(), Arc::new(session.context("no answer")??))).1.clone())
+    }
+
+    /// Copies both ways until the pod's side is done. The client may close its own half earlier.
+    async fn exchange(
+        &self,
+        mut client: TcpStream,
+        tunnel: Tunnel,
+        mut incoming: mpsc::Receiver<Incoming>,
+    ) -> Result<()> {
+        let (mut from_client, mut to_client) = client.split();
+        let upload = async {
+            let mut buffer = BytesMut::with_capacity(CHUNK);
+            while from_client.read_buf(&mut buffer).await? > 0 {
+                tunnel.send(buffer.split().freeze()).await?;
+                buffer.reserve(CHUNK);
+            }
+            tunnel.finish().await?;
+            std::future::pending::<io::Result<Option<String>>>().await
+        };
+        let download = async {
+            while let Some(event) = incoming.recv().await {
+                match event {
+                    Incoming::Data(bytes) => to_client.write_all(&bytes).await?,
+                    Incoming::Finished => drop(to_client.shutdown().await),
+                    Incoming::Error(message) => return Ok(Some(message)),
+                    Incoming::Accepted => {}
+                }
+            }
+            Ok(None)
+        };
+        // A client that hangs up is not worth a word.
+        let Ok(Some(message)) = tokio::select!(end = download => end, end = upload => end) else {
+            return Ok(());
+        };
+        if message.to_lowercase().contains("connection refused") {
+            anyhow::bail!("nothing listens there");
+        }
+        // The pod's network may have been made anew, which this session would never see.
+        *self.session.lock().await = None;
+        anyhow::bail!(message)
+    }
+
+    fn complain(&self, problem: String) {
+        let mut last = self.complaint.lock();
+        if *last != problem {
+            self.log.warn(format!("Port-forward: {problem}"));
+            *last = problem;
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Just enough SPDY/3 for Kubernetes' port-forward protocol.
+//!
+//! The WebSocket version that kube speaks dials the pod as soon as it opens, carries one connection
+//! and cannot half-close. One SPDY session carries any number, and dials for each when asked.
+//! A connection is a pair of streams: one for an error message, then one for data.
+
+use std::{collections::HashMap, io, sync::Arc, time::Duration};
+
+use bytes::{Buf, BufMut, Bytes};
+use flate2::{Compression, write::ZlibEncoder};
+use futures::StreamExt;
+use http::{Request, header};
+use hyper_util::rt::TokioIo;
+use kube::client::Body;
+use parking_lot::Mutex;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter},
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
+use tokio_util::{codec::LengthDelimitedCodec, task::AbortOnDropHandle};
+
+use crate::k8s::api::{self, Api};
+
+/// The first four bytes of control frames: a marker bit, the version and the type.
+const SYN_STREAM: u32 = 0x8003_0001;
+const SYN_REPLY: u32 = 0x8003_0002;
+const RST_STREAM: u32 = 0x8003_0003;
+const PING: u32 = 0x8003_0006;
+const GOAWAY: u32 = 0x8003_0007;
+const FIN: u8 = 1;
+const CANCEL: u32 = 5;
+
+/// Kubernetes' SPDY has no flow control, so a full queue holds up the whole session.
+const QUEUED_FRAMES: usize = 256;
+/// Load balancers drop a connection that is idle for a minute.
+const KEEP_ALIVE: Duration = Duration::from_secs(30);
+
+/// What the pod's side of a connection does. The channel closes when it has no more to say.
+pub enum Incoming {
+    Accepted,
+    Data(Bytes),
+    /// No more data, though an error may follow.
+    Finished,
+    Error(String),
+}
+
+enum Outgoing {
+    Open { port: u16, incoming: mpsc::Sender<Incoming>, id: oneshot::Sender<u32> },
+    Data(u32, Bytes),
+    Finish(u32),
+}
+
+/// By the id of each stream that may still say something.
+type Streams = Mutex<HashMap<u32, mpsc::Sender<Incoming>>>;
+
+/// A connection to one pod's node. Dropping it and its [`Tunnel`]s closes it.
+pub struct Session {
+    outgoing: mpsc::Sender<Outgoing>,
+    abandoned: mpsc::UnboundedSender<u32>,
+    streams: Arc<Streams>,
+    _task: AbortOnDropHandle<()>,
+}
+
+/// The sending side of one connection to a port.
+pub struct Tunnel {
+    session: Arc<Session>,
+    /// Of the data stream. The error stream's is the one before.
+    id: u32,
+}
+
+impl Session {
+    pub async fn open(api: &Api, namespace: &str, pod: &str) -> api::Result<Self> {
+        let request =
+            Request::post(format!("/api/v1/namespaces/{namespace}/pods/{pod}/portforward"))
+                .header(header::CONNECTION, "Upgrade")
+                .header(header::UPGRADE, "SPDY/3.1")
+                .header("X-Stream-Protocol-Version", "portforward.k8s.io");
+        let upgraded = hyper::upgrade::on(api.send(request.body(Body::empty())?).await?).await;
+        let upgraded = upgraded.map_err(|error| api::Error::from_cause(&error))?;
+        let (reader, writer) = tokio::io::split(TokioIo::new(upgraded));
+
+        let (outgoing, to_send) = mpsc::channel(QUEUED_FRAMES);
+        let (abandoned, to_reset) = mpsc::unbounded_channel();
+        let streams = Arc::<Streams>::default();
+        let (open, severed) = (streams.clone(), api.severed.clone());
+        let task = tokio::spawn(async move {
+            tokio::select! {
+                _ = receive(reader, &open) => {}
+                _ = send(writer, to_send, to_reset, &open) => {}
+                () = severed.notified() => {}
+            }
+            open.lock().clear();
+        });
+        Ok(Self { outgoing, abandoned, streams, _task: AbortOnDropHandle::new(task) })
+    }
+
+    /// False once it has ended, and while a slow reader on either side holds it up.
+    pub fn is_usable(&self) -> bool {
+        !self.outgoing.is_closed()
+            && self.outgoing.capacity() > 0
+            && self.streams.lock().values().all(|incoming| incoming.capacity() > 0)
+    }
+
+    /// Has the node dial that port of the pod. `None` if the session has ended.
+    pub async fn dial(self: Arc<Self>, port: u16) -> Option<(Tunnel, mpsc::Receiver<Incoming>)> {
+        let (incoming, mut received) = mpsc::channel(QUEUED_FRAMES);
+        let (id, assigned) = oneshot::channel();
+        self.outgoing.send(Outgoing::Open { port, incoming, id }).await.ok()?;
+        let tunnel = Tunnel { id: assigned.await.ok()?, session: self };
+        // Data that is sent before the stream has been accepted is thrown away.
+        matches!(received.recv().await?, Incoming::Accepted).then_some((tunnel, received))
+    }
+}
+
+impl Tunnel {
+    pub async fn send(&self, bytes: Bytes) -> io::Result<()> {
+        self.queue(Outgoing::Data(self.id, bytes)).await
+    }
+
+    /// Closes this direction only.
+    pub async fn finish(&self) -> io::Result<()> {
+        self.queue(Outgoing::Finish(self.id)).await
+    }
+
+    async fn queue(&self, outgoing: Outgoing) -> io::Result<()> {
+        self.session.outgoing.send(outgoing).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+}
+
+impl Drop for Tunnel {
+    fn drop(&mut self) {
+        for id in [self.id, self.id - 2] {
+            self.session.streams.lock().remove(&id);
+            let _ = self.session.abandoned.send(id);
+        }
+    }
+}
+
+/// A client's ids are odd, so in pairs they come as 1 and 3, 5 and 7, and so on.
+fn carries_data(id: u32) -> bool {
+    id % 4 == 3
+}
+
+async fn receive(reader: impl AsyncRead + Unpin, streams: &Streams) -> io::Result<()> {
+    let mut frames = LengthDelimitedCodec::builder()
+        .length_field_offset(5)
+        .length_field_length(3)
+        .length_adjustment(8)
+        .num_skip(0)
+        .new_read(reader);
+    while let Some(frame) = frames.next().await {
+        let mut frame = frame?.freeze();
+        let (kind, flags) = (frame.try_get_u32()?, frame.try_get_u32()?.to_be_bytes()[0]);
+        let (id, event) = match kind {
+            GOAWAY => break,
+            SYN_REPLY => {
+                let id = frame.try_get_u32()?;
+                (id, carries_data(id).then_some(Incoming::Accepted))
+            }
+            RST_STREAM => (frame.try_get_u32()?, None),
+            _ if kind >> 31 == 1 => continue,
+            id if frame.is_empty() => (id, None),
+            id if carries_data(id) => (id, Some(Incoming::Data(frame))),
+            id => (id, Some(Incoming::Error(String::from_utf8_lossy(&frame).into_owned()))),
+        };
+        let ended = kind == RST_STREAM || flags & FIN != 0;
+        let Some(incoming) = streams.lock().get(&id).cloned() else { continue };
+        let finished = (ended && carries_data(id)).then_some(Incoming::Finished);
+        for event in event.into_iter().chain(finished) {
+            let _ = incoming.send(event).await;
+        }
+        if ended {
+            streams.lock().remove(&id);
+        }
+    }
+    Ok(())
+}
+
+async fn send(
+    writer: impl AsyncWrite + Unpin,
+    mut outgoing: mpsc::Receiver<Outgoing>,
+    mut abandoned: mpsc::UnboundedReceiver<u32>,
+    streams: &Streams,
+) -> io::Result<()> {
+    let mut writer = BufWriter::new(writer);
+    // All headers of a session are one zlib stream.
+    let mut compressor = ZlibEncoder::new(Vec::new(), Compression::none());
+    let mut next_id = 1;
+    loop {
+        let mut bytes = Vec::new();
+        tokio::select! {
+            biased;
+            next = timeout(KEEP_ALIVE, outgoing.recv()) => match next {
+                Ok(None) => return Ok(()),
+                Ok(Some(Outgoing::Data(id, data))) => frame(&mut bytes, id, 0, &data),
+                Ok(Some(Outgoing::Finish(id))) => frame(&mut bytes, id, FIN, &[]),
+                Ok(Some(Outgoing::Open { port, incoming, id })) => {
+                    let (errors, data) = (next_id, next_id + 2);
+                    if id.send(data).is_ok() {
+                        next_id += 4;
+                        streams.lock().extend([(errors, incoming.clone()), (data, incoming)]);
+                        for (id, kind) in [(errors, "error"), (data, "data")] {
+                            let opening = opening(&mut compressor, id, kind, port, data)?;
+                            frame(&mut bytes, SYN_STREAM, if id == errors { FIN } else { 0 }, &opening);
+                        }
+                    }
+                }
+                Err(_idle) => frame(&mut bytes, PING, 0, &1u32.to_be_bytes()),
+            },
+            Some(id) = abandoned.recv() => {
+                frame(&mut bytes, RST_STREAM, 0, [id, CANCEL].map(u32::to_be_bytes).as_flattened());
+            }
+        }
+        writer.write_all(&bytes).await?;
+        if outgoing.is_empty() {
+            writer.flush().await?;
+        }
+    }
+}
+
+fn frame(out: &mut Vec<u8>, kind: u32, flags: u8, payload: &[u8]) {
+    out.put_u32(kind);
+    out.put_u8(flags);
+    out.put_uint(payload.len() as u64, 3);
+    out.put_slice(payload);
+}
+
+/// The payload of a `SYN_STREAM`.
+fn opening(
+    compressor: &mut ZlibEncoder<Vec<u8>>,
+    id: u32,
+    kind: &str,
+    port: u16,
+    pair: u32,
+) -> io::Result<Vec<u8>> {
+    let headers = ["streamtype", kind, "port", &port.to_string(), "requestid", &pair.to_string()];
+    let mut block = Vec::new();
+    block.put_u32(headers.len() as u32 / 2);
+    for text in headers {
+        block.put_u32(text.len() as u32);
+        block.put_slice(text.as_bytes());
+    }
+    io::Write::write_all(compressor, &block)?;
+    io::Write::flush(compressor)?;
+
+    let mut payload = id.to_be_bytes().to_vec();
+    // No associated stream, priority or credential slot.
+    payload.put_bytes(0, 6);
+    payload.append(compressor.get_mut());
+    Ok(payload)
+}
