@@ -65,7 +65,15 @@ impl Tails {
                     status: watch::Sender::new((container.clone(), false)),
                     read: watch::Sender::new(0),
                 });
-            tail.status.send_replace((container.clone(), false));
+            let (before, _) = tail.status.send_replace((container.clone(), false));
+            if before.summary.restarts < container.summary.restarts {
+                let how =
+                    container.exit.as_ref().map(|exit| format!(" It {exit}.")).unwrap_or_default();
+                let pod = &pod.summary.name;
+                self.log.warn(format!(
+                    "Detected container restart. Pod: {pod}. Container: {name}.{how}"
+                ));
+            }
         }
     }
 
@@ -118,7 +126,7 @@ async fn tail(
     let (namespace, pod) = first.pod.unwrap_or_default();
     let mut source = ContainerLog::new(&cluster.api, &namespace, &pod, &first.name, &log);
     source.skip_until(cluster.since);
-    let (mut read, mut announced, mut failures) = (0, first.restarts, 0);
+    let (mut read, mut failures) = (0, 0);
     loop {
         let (container, gone) = status.borrow_and_update().clone();
         let restarts = container.summary.restarts;
@@ -129,15 +137,6 @@ async fn tail(
             ContainerState::Ended if read <= restarts => Some(Run::Ended),
             _ => None,
         };
-        if run != Some(Run::Previous) && announced < restarts {
-            announced = restarts;
-            let how = container.exit.as_ref().filter(|_| container.is_running());
-            let how = how.map(|exit| format!(" It {exit}.")).unwrap_or_default();
-            log.warn(format!(
-                "Detected container restart. Pod: {pod}. Container: {}.{how}",
-                first.name
-            ));
-        }
         let Some(run) = run else {
             let _ = status.changed().await;
             continue;

@@ -1,0 +1,98 @@
+//! A TCP relay on loopback that can fail in the ways that a network does.
+
+use std::{
+    io::{Read, Write},
+    net::{Shutdown, SocketAddr, TcpListener, TcpStream},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    thread,
+};
+
+use parking_lot::Mutex;
+
+pub struct Relay {
+    pub port: u16,
+    state: Arc<State>,
+}
+
+#[derive(Default)]
+struct State {
+    down: AtomicBool,
+    dropped: AtomicBool,
+    links: Mutex<Vec<Arc<Link>>>,
+}
+
+struct Link {
+    ends: [TcpStream; 2],
+    silent: AtomicBool,
+}
+
+impl Relay {
+    pub fn to(server: SocketAddr) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let relay = Self { port: listener.local_addr().unwrap().port(), state: Arc::default() };
+        let state = relay.state.clone();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !state.dropped.load(SeqCst))
+            {
+                let mut links = state.links.lock();
+                if !state.down.load(SeqCst) {
+                    let ends = [client, TcpStream::connect(server).unwrap()];
+                    links.push_mut(Arc::new(Link { ends, silent: false.into() })).start();
+                }
+            }
+        });
+        relay
+    }
+
+    /// A server that has stopped: it closes every connection, and each new one, until `restore`.
+    pub fn cut(&self) {
+        self.state.down.store(true, SeqCst);
+        for link in self.state.links.lock().drain(..) {
+            link.ends.iter().for_each(|end| drop(end.shutdown(Shutdown::Both)));
+        }
+    }
+
+    pub fn restore(&self) {
+        self.state.down.store(false, SeqCst);
+    }
+
+    /// A laptop's sleep: the connections so far stay open and carry nothing. New ones work.
+    pub fn silence(&self) {
+        self.state.links.lock().iter().for_each(|link| link.silent.store(true, SeqCst));
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.cut();
+        self.state.dropped.store(true, SeqCst);
+        // Wakes the thread that accepts.
+        let _ = TcpStream::connect(("127.0.0.1", self.port));
+    }
+}
+
+impl Link {
+    fn start(self: &Arc<Self>) {
+        for from in 0..2 {
+            let link = self.clone();
+            thread::spawn(move || link.copy(&link.ends[from], &link.ends[1 - from]));
+        }
+    }
+
+    fn copy(&self, mut from: &TcpStream, mut to: &TcpStream) -> std::io::Result<()> {
+        to.set_nodelay(true)?;
+        let mut buffer = [0; 32 * 1024];
+        loop {
+            let length = from.read(&mut buffer).unwrap_or(0);
+            match (length, self.silent.load(SeqCst)) {
+                (0, true) => return Ok(()),
+                (0, false) => return to.shutdown(Shutdown::Write),
+                (_, true) => {}
+                (_, false) => to.write_all(&buffer[..length])?,
+            }
+        }
+    }
+}
