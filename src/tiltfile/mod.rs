@@ -1,23 +1,82 @@
 //! Starlark in, plan out.
+//!
+//! A load has two phases. While files run (`language`), the `builtins` only record what they are
+//! told, in `Declared`. Then `assembly` resolves that into a [`Plan`](crate::model::Plan).
 
+mod assembly;
+mod builtins;
+mod declared;
+mod extensions;
+mod language;
+mod manifest;
+mod output;
+mod paths;
+mod reads;
+mod repos;
+mod session;
+#[cfg(test)]
+mod tests;
+
+use std::{sync::Arc, time::Duration};
+
+use self::{output::Output, repos::Repos};
 use crate::{
     model::{KubeContext, Load, Tiltfile},
     process::Scope,
 };
 
+/// The release of Tilt whose API this is.
+pub const TILT_VERSION: &str = "0.37.6";
+
+/// Starlark recurses on the native stack. Only the pages that a load reaches take memory.
+const STACK_BYTES: usize = 256 << 20;
+/// How often a slow load's output is looked over for progress.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+
 /// What stays the same for every load of one kilter process. Cheap to clone.
 #[derive(Clone)]
-pub struct Loader;
+pub struct Loader {
+    subcommand: Arc<str>,
+    context: Option<Arc<KubeContext>>,
+    repos: Arc<Repos>,
+}
 
 impl Loader {
     /// `subcommand` is `config.tilt_subcommand`: `up`, `ci`, `down`, `alpha tiltfile-result`.
-    pub fn new(_subcommand: &str, _context: Option<KubeContext>) -> Self {
-        todo!()
+    pub fn new(subcommand: &str, context: Option<KubeContext>) -> Self {
+        let repos = Arc::new(Repos::new(subcommand));
+        Self { subcommand: subcommand.into(), context: context.map(Arc::new), repos }
     }
 
     /// Evaluates on a thread of its own, and ends soon after `scope` is cancelled. What the Tiltfile
     /// prints goes to the scope's log; a failure does not. Secrets are registered with the log.
-    pub async fn load(&self, _tiltfile: &Tiltfile, _scope: Scope) -> Load {
-        todo!()
+    pub async fn load(&self, tiltfile: &Tiltfile, scope: Scope) -> Load {
+        // If this future is dropped, the thread must not carry on.
+        let scope = Scope { cancel: scope.cancel.child_token(), ..scope };
+        let _stop = scope.cancel.clone().drop_guard();
+        let output = Arc::new(Output::new(scope.log.clone()));
+        let (done, mut finished) = tokio::sync::oneshot::channel();
+        let (loader, tiltfile, held) = (self.clone(), tiltfile.clone(), output.clone());
+        let runtime = tokio::runtime::Handle::current();
+        let thread = std::thread::Builder::new().name("tiltfile".into()).stack_size(STACK_BYTES);
+        let started = thread.spawn(move || {
+            let _entered = runtime.enter();
+            _ = done.send(session::load(loader, tiltfile, scope, held));
+        });
+        let result = loop {
+            match tokio::time::timeout(PROGRESS_INTERVAL, &mut finished).await {
+                Ok(result) => break result,
+                Err(_) => output.release_progress(),
+            }
+        };
+        output.release_all();
+        result.unwrap_or_else(|_| Load {
+            plan: Err(match started {
+                Ok(_) => "Tiltfile: the load crashed, which is a bug in kilter".into(),
+                Err(error) => format!("Tiltfile: cannot start a thread for the load: {error}"),
+            }),
+            reads: Vec::new(),
+            watch_ignores: Vec::new(),
+        })
     }
 }

@@ -1,0 +1,58 @@
+//! Compose services into resources.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use super::images::Images;
+use crate::{
+    model::{Kind, Name},
+    reference::Reference,
+    tiltfile::declared::{Declared, DeclaredProject, DeclaredService, Draft},
+};
+
+pub fn assemble(declared: &mut Declared, images: &mut Images) -> Result<Vec<Draft>> {
+    let mut drafts = Vec::new();
+    for DeclaredProject { site, services, .. } in
+        std::mem::take(&mut declared.compose).into_values()
+    {
+        if declared.options.default_registry.is_some() && !services.is_empty() {
+            return Err(site.error("default_registry is not supported with docker compose"));
+        }
+        let renamed: HashMap<_, _> = services
+            .iter()
+            .map(|each| (each.service.service.clone(), Name::from(&*each.name)))
+            .collect();
+        for DeclaredService { name, mut service, published, options } in services {
+            let mut row = options.row;
+            for (dep, _) in &mut service.depends_on {
+                *dep = renamed.get(&**dep).unwrap_or(dep).clone();
+                row.resource_deps.push((dep.to_string(), site.clone()));
+            }
+            if options.infer_links != Some(false) {
+                row.links.extend(published);
+            }
+            let built = match options.image {
+                Some(reference) => images.find(&reference, false),
+                None => {
+                    // Compose has changed how it names the image of a service that gives none.
+                    let older = format!("{}_{}", service.project.name, service.service);
+                    let older = service.config["image"].is_null().then_some(&older);
+                    let mut names = older.into_iter().chain([&service.image]);
+                    names.find_map(|name| images.find(&Reference::parse(name).ok()?, false))
+                }
+            };
+            let images = images.closure(built.as_slice())?;
+            if images.iter().any(|image| image.entrypoint.is_some()) {
+                return Err(site.error(format_args!(
+                    "{name}: an image's entrypoint is not supported for Docker Compose resources"
+                )));
+            }
+            if built.is_some() {
+                service.build_watch = None;
+            }
+            drafts.push(Draft { name, row, images, kind: Kind::Compose(service.into()) });
+        }
+    }
+    Ok(drafts)
+}

@@ -1,0 +1,140 @@
+//! Docker Compose.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+
+use crate::{
+    compose, dirs,
+    model::ComposeProject,
+    tiltfile::{
+        declared::{DeclaredProject, DeclaredService},
+        language::{Arg, Builtin, Call},
+        paths,
+        session::block_on,
+    },
+};
+
+pub static BUILTINS: &[Builtin] = &[
+    Builtin::action(
+        "docker_compose",
+        "configPaths | env_file project_name profiles wait",
+        docker_compose,
+    ),
+    Builtin::action(
+        "dc_resource",
+        "name | image trigger_mode resource_deps infer_links links labels auto_init project_name new_name",
+        dc_resource,
+    ),
+];
+
+fn docker_compose(call: &Call) -> Result<()> {
+    let (session, mut project) = (call.session, project(call)?);
+    let declared = &mut *session.declared();
+    let mut options = HashMap::new();
+    if let Some(earlier) = declared.compose.get_mut(&project.name) {
+        let files = earlier.project.files.iter().cloned().chain(project.files).unique().collect();
+        let env_file = project.env_file.or(earlier.project.env_file.clone());
+        project = ComposeProject { files, env_file, ..(*earlier.project).clone() };
+        for service in earlier.services.drain(..) {
+            declared.names.release(&service.name);
+            options.insert(service.name, service.options);
+        }
+    }
+    let project = Arc::new(project);
+    let config = block_on(compose::config(project.clone(), &session.scope))?;
+    config.files.iter().for_each(|file| session.reads.watch(file));
+    let mut services = Vec::new();
+    for (service, published) in config.services {
+        let name = service.service.clone();
+        declared.names.claim(&name, "dc_resource")?;
+        let options = options.remove(&name).unwrap_or_default();
+        services.push(DeclaredService { name, service, published, options });
+    }
+    declared
+        .compose
+        .insert(project.name.clone(), DeclaredProject { project, site: call.site(), services });
+    Ok(())
+}
+
+fn project(call: &Call) -> Result<ComposeProject> {
+    let (session, mut dir) = (call.session, None);
+    let files = call.arg("configPaths").many(|source| match source.blob() {
+        Some(blob) => store(call, &blob.0),
+        None => {
+            let path = source.path()?;
+            session.reads.bytes(&path)?;
+            dir.get_or_insert_with(|| paths::parent(&path));
+            Ok(path)
+        }
+    })?;
+    ensure!(!files.is_empty(), "Nothing to compose");
+    let dir = dir.unwrap_or_else(|| session.dir());
+    let env_file = call.arg("env_file").optional(Arg::path)?;
+    env_file.iter().for_each(|file| session.reads.watch(file));
+    let profiles = call.arg("profiles").or_none().optional(Arg::texts)?.unwrap_or_else(|| {
+        let listed = session.scope.host.var("COMPOSE_PROFILES").unwrap_or_default();
+        listed.split_terminator(',').map(Into::into).collect()
+    });
+    let name = call.arg("project_name").filled_str()?.unwrap_or_else(|| default_name(&dir));
+    Ok(ComposeProject {
+        name,
+        dir,
+        files,
+        env_file,
+        profiles,
+        wait: call.arg("wait").or_none().bool()?,
+    })
+}
+
+/// The folder's name, by Compose's rules.
+fn default_name(dir: &Path) -> String {
+    let mut name = dir.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.retain(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    name.trim_start_matches(['_', '-']).into()
+}
+
+/// Its path stays the same across reloads, so that an edit updates only the services that it changes.
+fn store(call: &Call, yaml: &[u8]) -> Result<PathBuf> {
+    let (dir, tiltfile) = (dirs::state("compose")?, call.session.interpreter.current_file());
+    call.session.declared().compose_blobs += 1;
+    let path =
+        dir.join(format!("{}-{}.yml", dirs::key(&tiltfile), call.session.declared().compose_blobs));
+    if std::fs::read(&path).ok().as_deref() != Some(yaml) {
+        let file = tempfile::NamedTempFile::new_in(dir)?;
+        std::fs::write(&file, yaml)?;
+        file.persist(&path)?;
+    }
+    Ok(path)
+}
+
+fn dc_resource(call: &Call) -> Result<()> {
+    let name = call.arg("name").filled_str()?.context("`name` must not be empty")?;
+    let (only_in, row) = (call.arg("project_name").filled_str()?, call.row_options()?);
+    let declared = &mut *call.session.declared();
+    let projects = declared
+        .compose
+        .iter_mut()
+        .filter(|(project, _)| only_in.as_ref().is_none_or(|only| only == *project));
+    let mut services: Vec<_> = projects.flat_map(|(_, project)| &mut project.services).collect();
+    let Some(found) = services.iter().position(|service| service.name == name) else {
+        let known = services.iter().map(|service| &service.name).join(", ");
+        bail!("no Docker Compose service found with name {name:?}. Found these instead: {known}");
+    };
+    let service = &mut services[found];
+    let options = &mut service.options;
+    options.row.merge(row);
+    options.image = call.arg("image").optional(Arg::reference)?.or(options.image.take());
+    options.infer_links =
+        call.arg("infer_links").or_none().optional(Arg::bool)?.or(options.infer_links);
+    if let Some(new_name) = call.arg("new_name").resource_name()? {
+        declared.names.claim(&new_name, "dc_resource")?;
+        declared.names.release(&std::mem::replace(&mut service.name, new_name));
+    }
+    Ok(())
+}

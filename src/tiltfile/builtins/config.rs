@@ -1,0 +1,215 @@
+//! `config`: a Tiltfile's own command line.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde_json::{Map, Value as Json};
+use starlark::values::Value;
+
+use super::encoding::parse_json;
+use crate::tiltfile::language::{Builtin, Call, Site, from_json};
+
+const DEFINE: &str = "name | args usage";
+
+pub static BUILTINS: &[Builtin] = &[
+    Builtin::action("config.define_string", DEFINE, |c| define(c, Type::String)),
+    Builtin::action("config.define_string_list", DEFINE, |c| define(c, Type::List)),
+    Builtin::action("config.define_bool", DEFINE, |c| define(c, Type::Bool)),
+    Builtin::action("config.define_object", DEFINE, |c| define(c, Type::Object)),
+    Builtin::function("config.parse", "", parse),
+    Builtin::action("config.set_enabled_resources", "resources", |c| {
+        let names = Some(c.arg("resources").strings()?).filter(|names| !names.is_empty());
+        c.session.declared().config.enabled = names.map(|names| (names, c.site()));
+        Ok(())
+    }),
+    Builtin::action("config.clear_enabled_resources", "", |c| {
+        c.session.declared().config.enabled = Some((Vec::new(), c.site()));
+        Ok(())
+    }),
+];
+
+#[derive(Default)]
+pub struct Config {
+    settings: IndexMap<String, Setting>,
+    /// The setting that takes the positional args.
+    positional: Option<String>,
+    parsed_in: Option<PathBuf>,
+    enabled: Option<(Vec<String>, Site)>,
+}
+
+struct Setting {
+    of_type: Type,
+    usage: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Type {
+    String,
+    List,
+    Bool,
+    Object,
+}
+
+impl Type {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::String => "string",
+            Self::List => "list[string]",
+            Self::Bool => "bool",
+            Self::Object => "object",
+        }
+    }
+}
+
+fn define(call: &Call, of_type: Type) -> Result<()> {
+    let name = call.arg("name").filled_str()?.context("'name' is required")?;
+    let config = &mut call.session.declared().config;
+    ensure!(config.parsed_in.is_none(), "cannot be called after config.parse is called");
+    ensure!(!config.settings.contains_key(&name), "{name} defined multiple times");
+    if call.arg("args").bool()?
+        && let Some(other) = config.positional.replace(name.clone())
+    {
+        bail!("both {name} and {other} are defined as positional args");
+    }
+    config.settings.insert(name, Setting { of_type, usage: call.arg("usage").str()? });
+    Ok(())
+}
+
+fn parse<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let (session, dir) = (call.session, call.session.dir());
+    let config = &mut session.declared().config;
+    if let Some(first) = config.parsed_in.replace(dir.clone()).filter(|first| *first != dir) {
+        bail!(
+            "can only be called from one directory, and was called from {} before",
+            first.display()
+        );
+    }
+    let file = dir.join("tilt_config.json");
+    let mut values = match session.reads.find_text(&file)? {
+        Some(text) => config.read_file(&text, &session.show(&file))?,
+        None => Map::new(),
+    };
+    let given = config.read_args(&session.tiltfile.args);
+    values.extend(given.map_err(|error| {
+        anyhow::anyhow!("invalid Tiltfile config args: {error:#}{}", config.usage())
+    })?);
+    Ok(from_json(&with_floats(values.into()), call.heap))
+}
+
+/// Tilt reads every number in a setting as a float.
+fn with_floats(json: Json) -> Json {
+    match json {
+        Json::Number(number) => number.as_f64().into(),
+        Json::Array(items) => items.into_iter().map(with_floats).collect(),
+        Json::Object(map) => map.into_iter().map(|(key, item)| (key, with_floats(item))).collect(),
+        other => other,
+    }
+}
+
+impl Config {
+    /// The resources to enable, or `None` for all.
+    pub fn requested(self, args: &[String]) -> Option<(Vec<String>, Site)> {
+        let args_are_names = self.parsed_in.is_none() && !args.is_empty();
+        self.enabled.or_else(|| args_are_names.then(|| (args.into(), Site::default())))
+    }
+
+    fn read_file(&self, text: &str, file: &str) -> Result<Map<String, Json>> {
+        let mut values = match parse_json(text, file)? {
+            Json::Object(values) => values,
+            Json::Null => Map::new(),
+            _ => bail!("{file} must hold an object"),
+        };
+        for (name, value) in &mut values {
+            let setting = self
+                .settings
+                .get(name)
+                .with_context(|| format!("{file} specified unknown setting name '{name}'"))?;
+            match (setting.of_type, &*value) {
+                (Type::Object, _)
+                | (Type::String, Json::String(_))
+                | (Type::Bool, Json::Bool(_)) => {}
+                (Type::List, Json::Array(items)) if items.iter().all(Json::is_string) => {}
+                (Type::String, Json::Null) => *value = "".into(),
+                (Type::Bool, Json::Null) => *value = false.into(),
+                (Type::List, Json::Null) => *value = Json::Array(Vec::new()),
+                (of_type, _) => bail!(
+                    "{file} specified invalid value for setting {name}: expected {}",
+                    of_type.describe()
+                ),
+            }
+        }
+        Ok(values)
+    }
+
+    fn flags(&self) -> impl Iterator<Item = (&String, &Setting)> {
+        self.settings.iter().filter(|(name, _)| self.positional.as_ref() != Some(name))
+    }
+
+    fn read_args(&self, args: &[String]) -> Result<Map<String, Json>> {
+        let (mut values, mut positional, mut args) = (Map::new(), Vec::new(), args.iter());
+        while let Some(arg) = args.next() {
+            match arg.strip_prefix("--") {
+                Some("") => positional.extend(&mut args),
+                Some(flag) => {
+                    let (name, inline) = flag
+                        .split_once('=')
+                        .map_or((flag, None), |(name, text)| (name, Some(text)));
+                    let (_, setting) = self
+                        .flags()
+                        .find(|(known, _)| *known == name)
+                        .with_context(|| format!("unknown flag: --{name}"))?;
+                    let implied = (setting.of_type == Type::Bool).then_some("true");
+                    let text = inline.or(implied).or_else(|| args.next().map(String::as_str));
+                    self.set(
+                        &mut values,
+                        name,
+                        text.with_context(|| format!("flag needs an argument: --{name}"))?,
+                    )?;
+                }
+                None if arg.len() > 1 && arg.starts_with('-') => {
+                    bail!("unknown shorthand flag: {arg}")
+                }
+                None => positional.push(arg),
+            }
+        }
+        for text in &positional {
+            let unexpected = || {
+                format!(
+                    "positional CLI args ({:?}) were specified, but none were expected",
+                    positional.iter().join(" ")
+                )
+            };
+            self.set(&mut values, self.positional.as_ref().with_context(unexpected)?, text)?;
+        }
+        Ok(values)
+    }
+
+    fn set(&self, values: &mut Map<String, Json>, name: &str, text: &str) -> Result<()> {
+        let value = match (self.settings[name].of_type, values.get_mut(name), text) {
+            (Type::List, Some(Json::Array(items)), _) => {
+                std::mem::take(items).into_iter().chain([text.into()]).collect()
+            }
+            (_, Some(_), _) => bail!("{name} can only be specified once"),
+            (Type::List, ..) => vec![text].into(),
+            (Type::String, ..) => text.into(),
+            (Type::Object, ..) => parse_json(text, name)?,
+            (Type::Bool, _, "1" | "t" | "T" | "true" | "True" | "TRUE") => true.into(),
+            (Type::Bool, _, "0" | "f" | "F" | "false" | "False" | "FALSE") => false.into(),
+            (Type::Bool, ..) => bail!("{name} must be true or false, not {text:?}"),
+        };
+        values.insert(name.into(), value);
+        Ok(())
+    }
+
+    fn usage(&self) -> String {
+        let line = |(name, setting): (_, &Setting)| {
+            format!("\n  --{name} {}  {}", setting.of_type.describe(), setting.usage)
+        };
+        match self.flags().map(line).join("") {
+            lines if lines.is_empty() => lines,
+            lines => format!("\nUsage:{lines}"),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! `helm()`.
+
+use std::{
+    collections::HashMap,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use serde_json::Value as Json;
+use starlark::values::Value;
+
+use super::{commands::Run, files::files_in};
+use crate::{
+    model::Cmd,
+    process::Sink,
+    tiltfile::{
+        language::{Blob, Builtin, Call},
+        manifest::{self, text_entries},
+        paths,
+        session::{Session, block_on},
+    },
+    yaml,
+};
+
+pub static BUILTINS: &[Builtin] =
+    &[Builtin::function("helm", "paths | name namespace values set kube_version skip_crds", helm)];
+
+/// How the names of template functions start, if they give something new each time.
+const UNSTABLE_FUNCTIONS: [&str; 14] = [
+    "randA",
+    "randNumeric",
+    "randBytes",
+    "randInt",
+    "shuffle",
+    "uuidv4",
+    "genCA",
+    "genPrivateKey",
+    "genSelfSignedCert",
+    "genSignedCert",
+    "bcrypt",
+    "htpasswd",
+    "encryptAES",
+    "now",
+];
+const MAX_UNPACKED_CHART_BYTES: u64 = 100 << 20;
+
+fn helm<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let (session, chart) = (call.session, call.arg("paths").path()?);
+    session.reads.watch(&chart);
+    ensure!(
+        chart.is_dir(),
+        "Could not read Helm chart directory {}: it must be a local folder with a Chart.yaml",
+        chart.display()
+    );
+    let mut inputs = local_dependencies(&chart, &session.dir());
+    inputs.extend(call.arg("values").texts()?.iter().map(|file| session.absolute(file)));
+    inputs.iter().for_each(|path| session.reads.watch(path));
+    inputs.push(chart.clone());
+
+    let cmd = command(call, &chart)?;
+    let second_render = inputs.iter().any(|path| may_generate(path)).then(|| {
+        tokio::spawn(session.scope.command(&cmd).stdout(Sink::Capture).stderr(Sink::Capture).run())
+    });
+    let rendered = session.run(&cmd, Run::announced(&cmd))?;
+    let text = without_tests(&String::from_utf8_lossy(&rendered));
+    if let Some(Ok(Ok(again))) = second_render.map(block_on) {
+        note_generated_keys(session, &text, &String::from_utf8_lossy(&again.stdout));
+    }
+
+    let Some(namespace) = call.arg("namespace").filled_str()? else {
+        return call.give(Blob::new(text));
+    };
+    let mut manifests = manifest::parse(&text, "helm's output", &call.site())?;
+    for manifest in manifests.iter_mut().filter(|manifest| manifest.id.namespace.is_none()) {
+        if let metadata @ (Json::Object(_) | Json::Null) = &mut manifest.body["metadata"] {
+            metadata["namespace"] = namespace.as_str().into();
+        }
+    }
+    call.give(Blob::new(manifest::encode(manifests.iter().map(|manifest| &manifest.body))))
+}
+
+fn command(call: &Call, chart: &Path) -> Result<Cmd> {
+    let release = call.arg("name").filled_str()?.unwrap_or("chart".into());
+    let mut cmd = Cmd::new(["helm", "template", &release, &chart.to_string_lossy()])
+        .in_dir(call.session.dir());
+    let mut flag = |name: &str, values: Vec<String>| {
+        cmd.argv.extend(values.into_iter().flat_map(|value| [name.into(), value]))
+    };
+    flag("--namespace", Vec::from_iter(call.arg("namespace").filled_str()?));
+    flag("--kube-version", Vec::from_iter(call.arg("kube_version").filled_str()?));
+    flag("--values", call.arg("values").texts()?);
+    flag("--set", call.arg("set").texts()?);
+    if !call.arg("skip_crds").bool()? {
+        cmd.argv.push("--include-crds".into());
+    }
+    Ok(cmd)
+}
+
+/// Tilt looks for those of `requirements.yaml` beside the Tiltfile, and Helm beside the chart.
+fn local_dependencies(chart: &Path, tiltfile_dir: &Path) -> Vec<PathBuf> {
+    let text = std::fs::read_to_string(chart.join("requirements.yaml")).unwrap_or_default();
+    let documents = yaml::decode_stream(&text).unwrap_or_default();
+    let dependencies =
+        documents.iter().filter_map(|document| document["dependencies"].as_array()).flatten();
+    let local = dependencies
+        .filter_map(|dependency| dependency["repository"].as_str()?.strip_prefix("file://"));
+    let candidates =
+        local.flat_map(|path| [chart, tiltfile_dir].map(|base| paths::clean(&base.join(path))));
+    candidates.filter(|path| path.join("Chart.yaml").exists()).collect()
+}
+
+fn without_tests(rendered: &str) -> String {
+    let is_test = |line: &str| line.starts_with("# Source: ") && line.contains("/tests/");
+    let kept: Vec<_> =
+        rendered.split("---\n").filter(|document| !document.lines().any(is_test)).collect();
+    kept.join("---\n")
+}
+
+/// Whether anything at or under `path`, packed charts included, calls an unstable function.
+fn may_generate(path: &Path) -> bool {
+    files_in(path, true).unwrap_or_default().iter().any(|file| {
+        let mut bytes = std::fs::read(file).unwrap_or_default();
+        if file.extension().is_some_and(|extension| extension == "tgz") {
+            let packed = std::mem::take(&mut bytes);
+            _ = flate2::read::GzDecoder::new(&*packed)
+                .take(MAX_UNPACKED_CHART_BYTES)
+                .read_to_end(&mut bytes);
+        }
+        let text = String::from_utf8_lossy(&bytes);
+        let actions = text.split("{{").skip(1).filter_map(|rest| rest.split("}}").next());
+        let mut words = actions.flat_map(|action| action.split(|c: char| !c.is_alphanumeric()));
+        words.any(|word| UNSTABLE_FUNCTIONS.iter().any(|start| word.starts_with(start)))
+    })
+}
+
+fn note_generated_keys(session: &Session, first: &str, second: &str) {
+    let (first, second) = (config_values(first), config_values(second));
+    let mut differing: Vec<_> =
+        first.iter().filter(|(key, value)| second.get(key) != Some(value)).collect();
+    differing.sort();
+    for ((kind, name, key), _) in differing {
+        session
+            .declared()
+            .generated_keys
+            .entry((kind.clone(), name.clone()))
+            .or_default()
+            .push(key.clone());
+    }
+}
+
+/// Every value of every ConfigMap and Secret, by kind, name and key.
+fn config_values(rendered: &str) -> HashMap<(String, String, String), String> {
+    let mut values = HashMap::new();
+    for object in yaml::decode_stream(rendered).unwrap_or_default() {
+        if let (Some(kind @ ("ConfigMap" | "Secret")), Some(name)) =
+            (object["kind"].as_str(), object["metadata"]["name"].as_str())
+        {
+            let entries = ["data", "stringData", "binaryData"]
+                .into_iter()
+                .flat_map(|field| text_entries(&object[field]));
+            values.extend(
+                entries.map(|(key, value)| ((kind.into(), name.into(), key.into()), value.into())),
+            );
+        }
+    }
+    values
+}

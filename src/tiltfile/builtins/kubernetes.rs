@@ -1,0 +1,195 @@
+//! Kubernetes resources and contexts.
+
+use anyhow::{Result, bail, ensure};
+use starlark::values::Value;
+
+use super::git_ignores;
+use crate::{
+    model::*,
+    tiltfile::{
+        declared::{DeclaredDeploy, K8sResource},
+        language::{Arg, Builtin, Call, Record},
+        paths,
+    },
+};
+
+pub static BUILTINS: &[Builtin] = &[
+    Builtin::action(
+        "k8s_resource",
+        "| workload new_name port_forwards extra_pod_selectors trigger_mode resource_deps objects auto_init \
+         pod_readiness links labels discovery_strategy",
+        k8s_resource,
+    ),
+    Builtin::action(
+        "k8s_custom_deploy",
+        "name apply_cmd delete_cmd deps | image_selector live_update apply_dir apply_env apply_cmd_bat \
+         delete_dir delete_env delete_cmd_bat container_selector image_deps",
+        k8s_custom_deploy,
+    ),
+    Builtin::function(
+        "port_forward",
+        "local_port | container_port name link_path host",
+        port_forward,
+    ),
+    Builtin::action("workload_to_resource_function", "func", |c| {
+        let function = c.arg("func");
+        let params =
+            function.any().parameters_spec().ok_or_else(|| function.mismatch("function"))?.len();
+        ensure!(params == 1, "the function must take 1 argument, not {params}");
+        c.keep(function.any());
+        c.session.declared().namer = Some(c.site());
+        Ok(())
+    }),
+    Builtin::function("k8s_context", "", |c| {
+        c.give(c.session.loader.context.as_ref().map_or("", |context| &context.name))
+    }),
+    Builtin::function("k8s_namespace", "", |c| {
+        c.give(match c.session.loader.context.as_deref() {
+            Some(context) if context.namespace.is_empty() => "default",
+            Some(context) => &context.namespace,
+            None => "",
+        })
+    }),
+    Builtin::action("allow_k8s_contexts", "contexts", |c| {
+        c.arg("contexts")
+            .many(Arg::str)
+            .map(|contexts| c.session.declared().allowed_contexts.extend(contexts))
+    }),
+];
+
+impl Arg<'_, '_> {
+    pub fn pod_readiness(self) -> Result<Option<PodReadiness>> {
+        use PodReadiness::*;
+        self.choice(&[("wait", Wait), ("ignore", Ignore), ("succeeded", Succeeded)])
+    }
+
+    fn port_forward(self) -> Result<PortForward> {
+        let Some(text) = self.any().unpack_str() else {
+            return match self.type_name() {
+                "int" => Ok(PortForward { local_port: self.int()?, ..PortForward::default() }),
+                _ => self.payload().ok_or_else(|| self.mismatch("int, string or port_forward")),
+            };
+        };
+        let (host, local, container) = match text.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [host, local, container] => (Some(host), local, container),
+            [local, container] => (None, local, container),
+            _ => (None, text, "0"),
+        };
+        let is_label = |label: &str| {
+            !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+        };
+        if let Some(host) = host.filter(|host| !host.split('.').all(is_label)) {
+            bail!(self.invalid(format_args!("{host:?} is not a valid hostname or IP address")));
+        }
+        let port = |port: &str| {
+            port.parse().map_err(|_| {
+                self.invalid(format_args!("port {port:?} is not in the valid range [0-65535]"))
+            })
+        };
+        let host = host.unwrap_or_default().into();
+        Ok(PortForward {
+            local_port: port(local)?,
+            container_port: port(container)?,
+            host,
+            ..PortForward::default()
+        })
+    }
+}
+
+fn port_forward<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let forward = PortForward {
+        local_port: call.arg("local_port").int()?,
+        container_port: call.arg("container_port").int()?,
+        host: call.arg("host").str()?,
+        name: call.arg("name").str()?,
+        link_path: call.arg("link_path").str()?,
+    };
+    let PortForward { local_port, container_port, name, .. } = &forward;
+    let text = format!(
+        "port_forward(local_port={local_port}, container_port={container_port}, name={name:?})"
+    );
+    call.give(Record::opaque("port_forward", text, forward))
+}
+
+fn k8s_resource(call: &Call) -> Result<()> {
+    let selectors = call.arg("extra_pod_selectors").one_or_list(Arg::map)?;
+    let resource = K8sResource {
+        site: call.site(),
+        workload: call.arg("workload").resource_name()?,
+        new_name: call.arg("new_name").resource_name()?,
+        row: call.row_options()?,
+        port_forwards: call.arg("port_forwards").many(Arg::port_forward)?,
+        extra_pod_selectors: selectors.into_iter().filter(|labels| !labels.is_empty()).collect(),
+        objects: call.arg("objects").strings()?,
+        pod_readiness: call.arg("pod_readiness").pod_readiness()?,
+        selectors_only: call
+            .arg("discovery_strategy")
+            .choice(&[("default", false), ("selectors-only", true)])?,
+    };
+    if resource.workload.is_none() {
+        ensure!(
+            resource.new_name.is_some(),
+            "Resource name missing. Name a workload, or give a new_name to create a resource"
+        );
+        ensure!(!resource.objects.is_empty(), "doesn't specify a workload or any objects");
+    }
+    call.session.declared().k8s_resources.push(resource);
+    Ok(())
+}
+
+fn k8s_custom_deploy(call: &Call) -> Result<()> {
+    let name = call.arg("name").required_name()?;
+    let paths: Vec<_> = call.arg("deps").paths()?.iter().map(|path| paths::clean(path)).collect();
+    let mut deps = FileSet { ignores: git_ignores(&paths), paths };
+    let mut sync_only = None;
+    if let Some(update) = call.arg("live_update").live_update()? {
+        let (image_name, selector) = match (
+            call.arg("image_selector").filled_str()?,
+            call.arg("container_selector").filled_str()?,
+        ) {
+            (None, None) => bail!(
+                "no Live Update selector specified: give image_selector or container_selector"
+            ),
+            (Some(_), Some(_)) => bail!("cannot specify more than one Live Update selector"),
+            (Some(_), None) => {
+                let image = call.arg("image_selector").reference()?.to_string();
+                (image.clone(), ContainerSelector::Image(image))
+            }
+            (None, Some(container)) => {
+                (format!("k8s_custom_deploy:{name}"), ContainerSelector::Name(container))
+            }
+        };
+        sync_only = Some(Image {
+            name: image_name,
+            build: Build::SyncOnly(selector),
+            bases: Vec::new(),
+            deployed: true,
+            // A change there that cannot be synced deploys again.
+            watch: std::mem::take(&mut deps),
+            live_update: Some(update),
+            entrypoint: None,
+            container_args: None,
+        });
+    }
+    let deploy = CustomDeploy {
+        apply: call
+            .arg("apply_cmd")
+            .required_command(call.arg("apply_dir"), call.arg("apply_env"))?,
+        delete: call
+            .arg("delete_cmd")
+            .required_command(call.arg("delete_dir"), call.arg("delete_env"))?,
+        deps,
+        image_deps: Vec::new(),
+    };
+    let image_deps = call.arg("image_deps").list(Arg::reference)?;
+    let mut declared = call.session.declared();
+    declared.names.claim(&name, "k8s_resource")?;
+    declared.custom_deploys.push(DeclaredDeploy {
+        name,
+        site: call.site(),
+        deploy,
+        image_deps,
+        sync_only,
+    });
+    Ok(())
+}

@@ -1,0 +1,137 @@
+//! Local resources and their probes.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use starlark::values::Value;
+
+use super::git_ignores;
+use crate::{
+    model::{FileSet, Kind, Local, Probe, ProbeAction},
+    tiltfile::{
+        declared::Draft,
+        language::{Arg, Builtin, Call, Record},
+        paths,
+        session::ignore_rules,
+    },
+};
+
+const PARAMS: &str = "name | cmd deps trigger_mode resource_deps ignore auto_init serve_cmd cmd_bat \
+    serve_cmd_bat allow_parallel links labels env serve_env readiness_probe dir serve_dir";
+
+pub static BUILTINS: &[Builtin] = &[
+    Builtin::action("local_resource", PARAMS, |c| local_resource(c, false)),
+    Builtin::action("test", PARAMS, |c| {
+        c.session.output.warn("test() is deprecated: use local_resource(..., allow_parallel=True)");
+        local_resource(c, true)
+    }),
+    Builtin::function(
+        "probe",
+        "| initial_delay_secs timeout_secs period_secs success_threshold failure_threshold exec http_get tcp_socket",
+        probe,
+    ),
+    Builtin::function("exec_action", "command", |c| {
+        c.give(record(c, "ExecAction").carrying(ProbeAction::Exec(c.arg("command").strings()?)))
+    }),
+    Builtin::function("http_get_action", "port | host scheme path", http_get_action),
+    Builtin::function("tcp_socket_action", "port | host", |c| {
+        let action = ProbeAction::TcpSocket { host: host(c)?, port: c.arg("port").int()? };
+        c.give(record(c, "TCPSocketAction").carrying(action))
+    }),
+];
+
+fn local_resource(call: &Call, parallel_by_default: bool) -> Result<()> {
+    let name = call.arg("name").required_name()?;
+    let cmd = call.arg("cmd").command(call.arg("dir"), call.arg("env"))?;
+    let serve_cmd = call.arg("serve_cmd").command(call.arg("serve_dir"), call.arg("serve_env"))?;
+    match (&cmd, &serve_cmd) {
+        (None, None) => bail!("must have a cmd and/or a serve_cmd, but both were empty"),
+        (None, _) if call.arg("dir").is_given() => {
+            bail!("'dir' only affects 'cmd', not 'serve_cmd'. Did you mean 'serve_dir'?")
+        }
+        (_, None) if call.arg("serve_dir").is_given() => {
+            bail!("'serve_dir' specified but 'serve_cmd' is empty")
+        }
+        _ => {}
+    }
+    let mut readiness_probe = (call.arg("readiness_probe").or_none())
+        .optional(|probe| probe.payload::<Probe>().ok_or_else(|| probe.mismatch("Probe")))?;
+    if readiness_probe.take_if(|_| serve_cmd.is_none()).is_some() {
+        call.session.output.warn(format!(
+            "Ignoring readiness probe for local resource {name:?}, which has no serve_cmd"
+        ));
+    }
+    let parallel = call.arg("allow_parallel").optional(Arg::bool)?.unwrap_or(parallel_by_default);
+    let allow_parallel = parallel || cmd.is_none();
+    let local = Local { cmd, serve_cmd, readiness_probe, deps: deps(call)?, allow_parallel };
+    let (row, kind) = (call.row_options()?, Kind::Local(local.into()));
+    let mut declared = call.session.declared();
+    declared.names.claim(&name, "local_resource")?;
+    declared.locals.push(Draft { name, row, images: Vec::new(), kind });
+    Ok(())
+}
+
+fn deps(call: &Call) -> Result<FileSet> {
+    let paths: Vec<_> = call.arg("deps").paths()?.iter().map(|path| paths::clean(path)).collect();
+    let dir = call.session.dir();
+    let own = ignore_rules(&dir, call.arg("ignore").patterns()?)?;
+    if paths.is_empty() {
+        return Ok(FileSet::default());
+    }
+    let ignores = git_ignores(paths.iter().chain([&dir])).into_iter().chain(own).collect();
+    Ok(FileSet { paths, ignores })
+}
+
+/// Shows each argument as an attribute.
+fn record<'v>(call: &Call<'v, '_>, type_name: &'static str) -> Record<'v> {
+    let default = |name: &str| match name {
+        "host" | "scheme" | "path" => call.heap.alloc(""),
+        "exec" | "http_get" | "tcp_socket" => Value::new_none(),
+        _ => call.heap.alloc(0),
+    };
+    let field = |name| (name, call.arg(name).value.unwrap_or_else(|| default(name)));
+    Record::new(type_name, call.builtin.param_names().map(field))
+}
+
+fn host(call: &Call) -> Result<String> {
+    Ok(call.arg("host").filled_str()?.unwrap_or("localhost".into()))
+}
+
+fn http_get_action<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let scheme = call.arg("scheme").filled_str()?.unwrap_or("http".into()).to_lowercase();
+    let (host, port, path) = (host(call)?, call.arg("port").int::<u16>()?, call.arg("path").str()?);
+    let host =
+        if host.contains(':') && !host.starts_with('[') { format!("[{host}]") } else { host };
+    let url = format!("{scheme}://{host}:{port}/{}", path.strip_prefix('/').unwrap_or(&path));
+    call.give(
+        record(call, "HTTPGetAction").carrying(ProbeAction::HttpGet { url, headers: Vec::new() }),
+    )
+}
+
+fn probe<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let mut actions = Vec::new();
+    for (name, type_name) in
+        [("exec", "ExecAction"), ("http_get", "HTTPGetAction"), ("tcp_socket", "TCPSocketAction")]
+    {
+        let read = |arg: Arg| {
+            arg.payload()
+                .filter(|_| arg.type_name() == type_name)
+                .ok_or_else(|| arg.mismatch(type_name))
+        };
+        actions.extend(call.arg(name).or_none().optional(read)?);
+    }
+    ensure!(actions.len() == 1, "exactly one of exec, http_get, or tcp_socket must be specified");
+    let number = |name, default| {
+        call.arg(name).int::<i32>().map(|given| if given > 0 { given as u32 } else { default })
+    };
+    let seconds =
+        |name, default| number(name, default).map(|count| Duration::from_secs(count.into()));
+    call.give(record(call, "Probe").carrying(Probe {
+        action: actions.remove(0),
+        initial_delay: seconds("initial_delay_secs", 0)?,
+        timeout: seconds("timeout_secs", 1)?,
+        period: seconds("period_secs", 10)?,
+        success_threshold: number("success_threshold", 1)?,
+        failure_threshold: number("failure_threshold", 3)?,
+    }))
+}

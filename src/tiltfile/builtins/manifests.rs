@@ -1,0 +1,143 @@
+//! Kubernetes YAML, and how to read it.
+
+use anyhow::{Context, Result, bail, ensure};
+use starlark::values::Value;
+
+use crate::{
+    model::SlotForm,
+    tiltfile::{
+        declared::KindRule,
+        language::{Arg, Blob, Builtin, Call},
+        manifest::{self, Locator, Manifest, Selector},
+    },
+};
+
+pub static BUILTINS: &[Builtin] = &[
+    Builtin::action("k8s_yaml", "yaml | allow_duplicates", k8s_yaml),
+    Builtin::function("filter_yaml", "yaml | labels name namespace kind api_version", filter_yaml),
+    Builtin::action(
+        "k8s_kind",
+        "kind | ; image_json_path api_version image_object pod_readiness",
+        k8s_kind,
+    ),
+    Builtin::action("k8s_image_json_path", "paths | api_version kind name namespace", |c| {
+        let patterns = patterns(c)?;
+        ensure!(
+            patterns[1..].iter().any(|text| !text.is_empty()),
+            "at least one of kind, name, or namespace must be specified"
+        );
+        add_rule(c, patterns, c.arg("paths").many(Arg::locator)?, None)
+    }),
+];
+
+impl Arg<'_, '_> {
+    fn locator(self) -> Result<Locator> {
+        Locator::new(self.str()?, SlotForm::Path)
+    }
+
+    fn object_locator(self) -> Result<Locator> {
+        let mut fields = self.map()?;
+        match ["json_path", "repo_field", "tag_field"].map(|key| fields.remove(key)) {
+            [Some(path), Some(repo), Some(tag)] if fields.is_empty() => {
+                Locator::new(path, SlotForm::Fields { repo, tag })
+            }
+            _ => Err(self.invalid("needs exactly the keys json_path, repo_field and tag_field")),
+        }
+    }
+}
+
+fn manifests(call: &Call) -> Result<Vec<Manifest>> {
+    let (session, site) = (call.session, call.site());
+    let parsed = call.arg("yaml").many(|source| match source.blob() {
+        Some(blob) => manifest::parse(&blob.text(), "blob", &site),
+        None => {
+            let path = source.path()?;
+            manifest::parse(&session.reads.text(&path)?, &session.show(&path), &site)
+        }
+    })?;
+    Ok(parsed.into_iter().flatten().collect())
+}
+
+fn k8s_yaml(call: &Call) -> Result<()> {
+    let manifests = manifests(call)?;
+    call.session
+        .output
+        .add_secrets(manifests.iter().flat_map(|manifest| manifest::secret_values(&manifest.body)));
+    let starts_with_file =
+        call.arg("yaml").many(Ok)?.first().is_some_and(|first| first.blob().is_none());
+    ensure!(starts_with_file || !manifests.is_empty(), "Empty YAML passed to k8s_yaml");
+    let allow_duplicates = call.arg("allow_duplicates").bool()?;
+    let mut declared = call.session.declared();
+    for Manifest { id, site, origin, .. } in &manifests {
+        if let Some(first) = declared.first_declared.insert(id.clone(), site.clone())
+            && !allow_duplicates
+        {
+            bail!(
+                "{origin}: Duplicate YAML: {} {}, first registered at {first}.\n\
+                 To keep both, call k8s_yaml(..., allow_duplicates=True)",
+                id.kind,
+                id.name
+            );
+        }
+    }
+    declared.manifests.extend(manifests);
+    Ok(())
+}
+
+/// The selector that a call's arguments spell, as far as it has them.
+fn patterns(call: &Call) -> Result<[String; 4]> {
+    let [api_version, kind, name, namespace] =
+        ["api_version", "kind", "name", "namespace"].map(|name| {
+            if call.builtin.param_names().any(|param| param == name) {
+                call.arg(name).str()
+            } else {
+                Ok(String::new())
+            }
+        });
+    Ok([api_version?, kind?, name?, namespace?])
+}
+
+fn filter_yaml<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let (selector, labels) = (Selector::new(&patterns(call)?)?, call.arg("labels").map()?);
+    let has_labels = |manifest: &Manifest| {
+        labels.iter().all(|(key, value)| manifest.body["metadata"]["labels"][key] == *value)
+    };
+    let (selected, mut rest): (Vec<_>, Vec<_>) =
+        manifests(call)?.into_iter().partition(|manifest| selector.matches(manifest));
+    let (matching, unlabelled): (Vec<_>, Vec<_>) = selected.into_iter().partition(has_labels);
+    rest.extend(unlabelled);
+    let blob = |manifests: Vec<Manifest>| {
+        Blob::new(manifest::encode(manifests.iter().map(|manifest| &manifest.body)))
+    };
+    call.give((blob(matching), blob(rest)))
+}
+
+fn k8s_kind(call: &Call) -> Result<()> {
+    let mut locators = call.arg("image_json_path").many(Arg::locator)?;
+    if let Some(object) = call.arg("image_object").optional(Arg::object_locator)? {
+        ensure!(locators.is_empty(), "Cannot specify both image_json_path and image_object");
+        locators.push(object);
+    }
+    add_rule(call, patterns(call)?, locators, call.arg("pod_readiness").pod_readiness()?)
+}
+
+/// What is given replaces what an earlier call with the same selector gave.
+fn add_rule(
+    call: &Call,
+    patterns: [String; 4],
+    locators: Vec<Locator>,
+    pod_readiness: Option<crate::model::PodReadiness>,
+) -> Result<()> {
+    let selector = Selector::new(&patterns).context("invalid selector")?;
+    let mut declared = call.session.declared();
+    let rule = declared.kinds.entry(patterns).or_insert(KindRule {
+        selector,
+        locators: Vec::new(),
+        pod_readiness,
+    });
+    rule.pod_readiness = pod_readiness.or(rule.pod_readiness);
+    if !locators.is_empty() {
+        rule.locators = locators;
+    }
+    Ok(())
+}

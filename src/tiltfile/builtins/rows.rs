@@ -1,0 +1,92 @@
+//! The arguments that every kind of resource takes.
+
+use anyhow::{Result, ensure};
+use starlark::values::Value;
+
+use crate::{
+    model::{Link, TriggerMode},
+    tiltfile::{
+        declared::RowOptions,
+        language::{Arg, Builtin, Call, Record},
+    },
+};
+
+pub static BUILTINS: &[Builtin] = &[Builtin::function("link", "url | name", link)];
+
+impl Call<'_, '_> {
+    pub fn row_options(&self) -> Result<RowOptions> {
+        let site = self.site();
+        Ok(RowOptions {
+            trigger_mode: self.arg("trigger_mode").optional(Arg::trigger_mode)?,
+            auto_init: self.arg("auto_init").or_none().optional(Arg::bool)?,
+            resource_deps: self
+                .arg("resource_deps")
+                .sequence(|dep| Ok((dep.str()?, site.clone())))?,
+            links: self.arg("links").many(Arg::link)?,
+            labels: self.arg("labels").one_or_list(Arg::label)?,
+        })
+    }
+}
+
+impl Arg<'_, '_> {
+    pub fn trigger_mode(self) -> Result<TriggerMode> {
+        self.payload().ok_or_else(|| self.mismatch("TRIGGER_MODE_AUTO or TRIGGER_MODE_MANUAL"))
+    }
+
+    /// `None` if it is empty.
+    pub fn resource_name(self) -> Result<Option<String>> {
+        let name = self.text()?;
+        check_name(&name).map_err(|error| self.invalid(error))?;
+        Ok(Some(name).filter(|name| !name.is_empty()))
+    }
+
+    pub fn required_name(self) -> Result<String> {
+        self.resource_name()?.ok_or_else(|| self.invalid("the name cannot be empty"))
+    }
+
+    fn label(self) -> Result<String> {
+        let label = self.text()?;
+        let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+        let valid = label.len() <= 63
+            && label.starts_with(alphanumeric)
+            && label.ends_with(alphanumeric)
+            && label.chars().all(|c| alphanumeric(c) || "._-".contains(c));
+        let rule =
+            "use up to 63 letters, digits, '.', '_' and '-', with a letter or digit at each end";
+        ensure!(valid, self.invalid(format_args!("Invalid label {label:?}: {rule}")));
+        Ok(label)
+    }
+
+    fn link(self) -> Result<Link> {
+        self.payload().map_or_else(|| Ok(Link { url: self.url()?, name: String::new() }), Ok)
+    }
+
+    fn url(self) -> Result<String> {
+        let url = self.str()?;
+        let is_scheme = |word: &str| {
+            word.starts_with(|c: char| c.is_ascii_alphabetic())
+                && word.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+        };
+        let first_part = url.split(['/', '?', '#']).next().unwrap_or_default();
+        match first_part.split_once(':') {
+            _ if url.is_empty() || url.contains(char::is_control) => {
+                Err(self.invalid(format_args!("{url:?} is not a URL")))
+            }
+            Some((scheme, _)) if is_scheme(scheme) => Ok(url),
+            Some(_) => Err(self.invalid(format_args!("{url:?} needs a scheme, such as http://"))),
+            None => Ok(format!("http://{}", url.trim_start_matches("//"))),
+        }
+    }
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    let valid = !matches!(name, "." | "..") && !name.contains(['/', '%']);
+    ensure!(valid, "invalid value {name:?}: a name may not be '.' or '..', or contain '/' or '%'");
+    Ok(())
+}
+
+fn link<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let link = Link { url: call.arg("url").url()?, name: call.arg("name").str()? };
+    let fields = [("url", call.heap.alloc(&link.url)), ("name", call.heap.alloc(&link.name))];
+    call.give(Record::new("struct", fields).carrying(link))
+}

@@ -1,0 +1,286 @@
+//! Rewrites a file in Tilt's dialect into one that the `starlark` crate runs the same way, and
+//! maps positions back.
+
+use std::ops::Range;
+
+/// Gives what `while` loops over.
+pub const FOREVER: &str = "__forever";
+/// The variable of such a loop.
+pub const TURN: &str = "__turn";
+/// Wraps what is indexed or sliced, since Tilt counts text in bytes.
+pub const INDEXED: &str = "__indexed";
+/// Looks up one of [`ADAPTED_METHODS`].
+pub const METHOD: &str = "__method";
+/// The crate reserves `assert`, which in Tilt is a name like any other.
+const ASSERT: &str = "assert__";
+
+const ADAPTED_METHODS: [&str; 12] = [
+    "codepoint_ords",
+    "codepoints",
+    "count",
+    "elem_ords",
+    "find",
+    "format",
+    "index",
+    "pop",
+    "rfind",
+    "rindex",
+    "splitlines",
+    "strip",
+];
+const KEYWORDS: [&str; 16] = [
+    "and", "break", "continue", "def", "elif", "else", "for", "if", "in", "lambda", "load", "not",
+    "or", "pass", "return", "while",
+];
+
+/// The parser and compiler recurse, so these keep them inside the stack.
+const MAX_BRACKETS: usize = 200;
+const MAX_CHAIN: usize = 5_000;
+
+pub struct Source {
+    /// How messages name the file.
+    pub name: String,
+    /// False for an extension's file, which the user did not write.
+    pub is_users: bool,
+    pub text: String,
+    /// In order, and not overlapping.
+    edits: Vec<(Range<usize>, String)>,
+    /// What Tilt refuses but the crate would not, and where.
+    pub refusal: Option<(usize, String)>,
+}
+
+impl Source {
+    pub fn new(name: String, is_users: bool, text: &str) -> Self {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let mut scanner = Scanner { text: &text, ..Scanner::default() };
+        let refusal = scanner.scan().err().map(|message| (scanner.at, message));
+        let mut edits = scanner.edits;
+        edits.sort_by_key(|(range, _)| (range.start, range.end));
+        Self { name, is_users, text, edits, refusal }
+    }
+
+    pub fn rewritten(&self) -> String {
+        let (mut out, mut copied) = (String::with_capacity(self.text.len() * 2), 0);
+        for (range, replacement) in &self.edits {
+            out.extend([&self.text[copied..range.start], replacement]);
+            copied = range.end;
+        }
+        out + &self.text[copied..]
+    }
+
+    /// The offset in `text` that an offset in the rewritten text came from.
+    pub fn original_offset(&self, rewritten: usize) -> usize {
+        let (mut left, mut copied) = (rewritten, 0);
+        for (range, replacement) in &self.edits {
+            let Some(past) = left.checked_sub(range.start - copied) else { break };
+            let Some(past) = past.checked_sub(replacement.len()) else { return range.start };
+            (left, copied) = (past, range.end);
+        }
+        self.text.floor_char_boundary(copied + left)
+    }
+}
+
+/// The state of one pair of brackets, or of a statement outside any.
+#[derive(Default)]
+struct Level {
+    /// Where the operand that has just ended began, suffixes such as `.a(b)[c]` included.
+    operand: Option<usize>,
+    /// Tokens since the last comma.
+    chain: usize,
+}
+
+#[derive(Default)]
+struct Scanner<'a> {
+    text: &'a str,
+    at: usize,
+    edits: Vec<(Range<usize>, String)>,
+    level: Level,
+    outer: Vec<Level>,
+    indent: usize,
+    /// The first word of the statement, until a `while` has met its colon.
+    keyword: &'a str,
+    branches: usize,
+}
+
+impl<'a> Scanner<'a> {
+    fn rest(&self) -> &'a str {
+        &self.text[self.at..]
+    }
+
+    fn take_while(&mut self, accept: impl Fn(char) -> bool) -> &'a str {
+        let rest = self.rest();
+        let taken = &rest[..rest.find(|c| !accept(c)).unwrap_or(rest.len())];
+        self.at += taken.len();
+        taken
+    }
+
+    fn replace_since(&mut self, start: usize, replacement: impl Into<String>) {
+        self.edits.push((start..self.at, replacement.into()));
+    }
+
+    fn insert(&mut self, at: usize, text: impl Into<String>) {
+        self.edits.push((at..at, text.into()));
+    }
+
+    fn scan(&mut self) -> Result<(), String> {
+        self.indentation();
+        while let Some(c) = self.rest().chars().next() {
+            match c {
+                ' ' => self.at += 1,
+                '\t' => {
+                    self.at += 1;
+                    self.replace_since(self.at - 1, " ");
+                }
+                '#' => _ = self.take_while(|c| c != '\n'),
+                '\\' if self.rest().starts_with("\\\n") => self.at += 2,
+                '\n' => {
+                    self.at += 1;
+                    if self.outer.is_empty() {
+                        self.indentation();
+                    }
+                }
+                _ => self.token(c)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Doubles it, which leaves room for the level that a rewritten `while` adds.
+    fn indentation(&mut self) {
+        let start = self.at;
+        let blanks = self.take_while(|c| c == ' ' || c == '\t');
+        let width = |(column, c)| if c == '\t' { 8 - column % 8 } else { 1 };
+        self.indent = 2 * blanks.chars().enumerate().map(width).sum::<usize>();
+        if self.indent > 0 {
+            self.replace_since(start, " ".repeat(self.indent));
+        }
+        (self.level, self.keyword) = (Level::default(), "");
+    }
+
+    fn token(&mut self, c: char) -> Result<(), String> {
+        self.level.chain += 1;
+        if self.level.chain + self.outer.iter().map(|level| level.chain).sum::<usize>() > MAX_CHAIN
+        {
+            return Err(format!("this expression is longer than the limit of {MAX_CHAIN} parts"));
+        }
+        let start = self.at;
+        if c == '"' || c == '\'' {
+            return self.string(start, "");
+        } else if is_word(c) {
+            return self.word();
+        }
+        self.at += c.len_utf8();
+        match (c, self.level.operand.take()) {
+            ('(' | '[' | '{', operand) => {
+                if let ('[', Some(operand)) = (c, operand) {
+                    self.insert(operand, format!("{INDEXED}("));
+                    self.replace_since(start, ")[");
+                }
+                self.level.operand = operand.or(Some(start));
+                self.outer.push(std::mem::take(&mut self.level));
+                if self.outer.len() > MAX_BRACKETS {
+                    return Err(format!("brackets nest deeper than the limit of {MAX_BRACKETS}"));
+                }
+            }
+            (')' | ']' | '}', _) => self.level = self.outer.pop().unwrap_or_default(),
+            (',' | ';', _) => self.level.chain = 0,
+            ('.', Some(operand)) => self.attribute(operand),
+            (':', _) if self.keyword == "while" && self.outer.is_empty() => {
+                self.keyword = "";
+                let pad = " ".repeat(self.indent + 1);
+                self.replace_since(start, format!("): break\n{pad}else:"));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn word(&mut self) -> Result<(), String> {
+        let start = self.at;
+        let word = self.take_while(is_word);
+        if matches!(word, "r" | "b" | "rb") && self.rest().starts_with(['"', '\'']) {
+            return self.string(start, word);
+        }
+        if self.outer.is_empty() && self.level.chain == 1 {
+            self.keyword = word;
+        }
+        self.level.operand = (!KEYWORDS.contains(&word)).then_some(start);
+        match word {
+            "while" if self.level.chain == 1 => {
+                let pad = " ".repeat(self.indent + 1);
+                self.replace_since(start, format!("for {TURN} in {FOREVER}:\n{pad}if not ("));
+            }
+            "assert" => self.replace_since(start, ASSERT),
+            "elif" => self.branches += 1,
+            _ => {}
+        }
+        match self.branches > MAX_CHAIN {
+            true => Err(format!("this file has more than the limit of {MAX_CHAIN} `elif`s")),
+            false => Ok(()),
+        }
+    }
+
+    fn attribute(&mut self, operand: usize) {
+        let dot = self.at - 1;
+        self.level.operand = Some(operand);
+        let name = self.take_while(is_word);
+        if ADAPTED_METHODS.contains(&name) {
+            self.insert(operand, format!("{METHOD}("));
+            self.replace_since(dot, format!(", \"{name}\")"));
+        } else if name == "assert" {
+            self.replace_since(dot + 1, ASSERT);
+        }
+    }
+
+    fn string(&mut self, start: usize, prefix: &str) -> Result<(), String> {
+        self.level.operand = Some(start);
+        // In Tilt a raw string keeps the backslash before a quote, so it becomes an ordinary one.
+        let raw = prefix.starts_with('r');
+        if raw {
+            self.replace_since(start, &prefix[1..]);
+        }
+        let triple = self.rest().starts_with("\"\"\"") || self.rest().starts_with("'''");
+        let quote = &self.rest()[..if triple { 3 } else { 1 }];
+        self.at += quote.len();
+        if self.keyword == "load"
+            && self.rest().strip_prefix("assert").is_some_and(|rest| rest.starts_with(quote))
+        {
+            self.insert(self.at + "assert".len(), &ASSERT["assert".len()..]);
+        }
+        loop {
+            self.take_while(|c| !matches!(c, '"' | '\'' | '\\' | '\n'));
+            let mut ahead = self.rest().chars();
+            match (ahead.next(), ahead.next()) {
+                _ if self.rest().starts_with(quote) => {
+                    self.at += quote.len();
+                    return Ok(());
+                }
+                (Some('\\'), Some(escaped)) => self.escape(escaped, raw)?,
+                (Some(c), _) if triple || c != '\n' => self.at += 1,
+                _ => {
+                    self.at = start;
+                    return Err("this string is never closed".into());
+                }
+            }
+        }
+    }
+
+    fn escape(&mut self, escaped: char, raw: bool) -> Result<(), String> {
+        if !raw && !"abfnrtv\\'\"\n01234567xuU".contains(escaped) {
+            return Err(format!("invalid escape sequence \\{escaped}: write \\\\{escaped}"));
+        }
+        let start = self.at;
+        self.at += 1 + escaped.len_utf8();
+        match escaped {
+            _ if !raw => {}
+            '\n' => self.replace_since(start, r"\\\n"),
+            '"' | '\'' | '\\' => self.insert(start, r"\\"),
+            _ => self.insert(start, r"\"),
+        }
+        Ok(())
+    }
+}
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}

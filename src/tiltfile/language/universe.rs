@@ -1,0 +1,160 @@
+//! The names that every file can use.
+
+use std::{collections::BTreeMap, fmt, sync::LazyLock};
+
+use allocative::Allocative;
+use anyhow::Result;
+use starlark::{
+    environment::{Globals, GlobalsBuilder, LibraryExtension},
+    starlark_simple_value,
+    values::{
+        AllocFrozenValue, FrozenValue, Heap, NoSerialize, ProvidesStaticType, StarlarkValue, Value,
+        starlark_value,
+    },
+};
+
+use super::{
+    Builtin, Call,
+    format::{percent, plain, repr, to_str},
+    methods, source,
+    values::{FrozenRecord, Record, type_name},
+};
+
+/// Stands in for the `%` operator.
+pub const PERCENT: &str = "__percent";
+
+static BUILTINS: [Builtin; 9] = [
+    Builtin::function(source::INDEXED, "value", methods::indexed),
+    Builtin::function(source::METHOD, "value name", methods::method),
+    Builtin::function(PERCENT, "a b", |c| percent(c.arg("a").any(), c.arg("b").any(), c.heap)),
+    Builtin::function("len", "x", len),
+    Builtin::function("repr", "x", |c| c.give(repr(c.arg("x").any()))),
+    Builtin::function("str", "x", str),
+    Builtin::function("type", "x", |c| c.give(type_name(c.arg("x").any()))),
+    Builtin::function("struct", "**", |c| c.give(Record::new("struct", c.named_rest.clone()))),
+    Builtin::function("module", "* **", module),
+];
+
+static STANDARD: LazyLock<Globals> = LazyLock::new(Globals::standard);
+/// A method of the crate's own `sorted`.
+static SORTED: Builtin = Builtin::function("sorted", "iterable | key reverse", sorted);
+
+/// Collects values by dotted name.
+pub struct Predeclared {
+    globals: GlobalsBuilder,
+    values: Vec<(&'static str, FrozenValue)>,
+}
+
+impl Predeclared {
+    pub fn new() -> Self {
+        let globals = GlobalsBuilder::extended_by(&[LibraryExtension::SetType]);
+        let mut this = Self { globals, values: Vec::new() };
+        this.value(source::FOREVER, Forever);
+        this.builtins(&BUILTINS);
+        if let Some((name, original)) = STANDARD.iter().find(|(name, _)| *name == SORTED.name) {
+            this.value(name, SORTED.bound(original));
+        }
+        this
+    }
+
+    pub fn value(&mut self, name: &'static str, value: impl AllocFrozenValue) {
+        self.values.push((name, self.globals.alloc(value)));
+    }
+
+    /// A constant that only builtins can look into.
+    pub fn opaque(
+        &mut self,
+        name: &'static str,
+        type_name: &'static str,
+        payload: impl std::any::Any + Send + Sync,
+    ) {
+        self.value(name, FrozenRecord::opaque(type_name, name.into(), payload));
+    }
+
+    pub fn builtins(&mut self, builtins: &'static [Builtin]) {
+        for builtin in builtins {
+            self.value(builtin.name, builtin.bound(FrozenValue::new_none()));
+        }
+    }
+
+    pub(super) fn build(mut self) -> Globals {
+        for (name, value) in self.nest(&self.values) {
+            self.globals.set(name, value);
+        }
+        self.globals.build()
+    }
+
+    /// Turns the names that share a first part into one module.
+    fn nest(&self, values: &[(&'static str, FrozenValue)]) -> Vec<(&'static str, FrozenValue)> {
+        let (mut members, mut modules) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for &(name, value) in values {
+            match name.split_once('.') {
+                Some((module, name)) => modules.entry(module).or_default().push((name, value)),
+                None => members.push((name, value)),
+            }
+        }
+        for (name, inner) in modules {
+            let module = FrozenRecord::new("module", self.nest(&inner)).shown_as(module_text(name));
+            members.push((name, self.globals.alloc(module)));
+        }
+        members
+    }
+}
+
+fn module_text(name: &str) -> String {
+    format!("<module {name:?}>")
+}
+
+fn module<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let [name] = call.rest[..] else { anyhow::bail!("got {} arguments, want 1", call.rest.len()) };
+    let text = module_text(&call.wrap("name", Some(name)).str()?);
+    call.give(Record::new("module", call.named_rest.clone()).shown_as(text))
+}
+
+fn len<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let value = call.arg("x").any();
+    match value.unpack_str() {
+        Some(text) => call.give(text.len()),
+        None => call.give(plain(value.length())?),
+    }
+}
+
+fn str<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let value = call.arg("x").any();
+    match value.get_type() {
+        "string" => Ok(value),
+        "bytes" => call.give(value.to_str()),
+        _ => call.give(to_str(value)),
+    }
+}
+
+/// Tilt also takes `key` and `reverse` by position.
+fn sorted<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let given = |name| Some((name, call.arg(name).value?));
+    let named: Vec<_> = ["key", "reverse"].into_iter().filter_map(given).collect();
+    plain(call.eval.invoke(call.this, &[call.arg("iterable").any()], &named))
+}
+
+#[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
+struct Forever;
+starlark_simple_value!(Forever);
+
+impl fmt::Display for Forever {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("forever")
+    }
+}
+
+// The iteration methods are unsafe to call, not to write: these hold no state to misuse.
+#[starlark_value(type = "forever")]
+impl<'v> StarlarkValue<'v> for Forever {
+    unsafe fn iterate(&self, me: Value<'v>, _heap: Heap<'v>) -> starlark::Result<Value<'v>> {
+        Ok(me)
+    }
+
+    unsafe fn iter_next(&self, _index: usize, _heap: Heap<'v>) -> Option<Value<'v>> {
+        Some(Value::new_none())
+    }
+
+    unsafe fn iter_stop(&self) {}
+}

@@ -1,0 +1,164 @@
+//! The kinds of value that Tilt adds to Starlark.
+
+use std::{any::Any, borrow::Cow, collections::BTreeMap, fmt, hash::Hash, sync::Arc};
+
+use allocative::Allocative;
+use itertools::Itertools;
+use starlark::{
+    collections::StarlarkHasher,
+    starlark_complex_value, starlark_simple_value,
+    values::{
+        Coerce, Freeze, FreezeResult, Freezer, FrozenValue, Heap, NoSerialize, ProvidesStaticType,
+        StarlarkValue, Trace, Value, ValueLike, starlark_value,
+    },
+};
+
+/// Content, as opposed to a path. It keeps bytes, so that binary files pass through unharmed.
+#[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
+pub struct Blob(#[allocative(skip)] pub Arc<Vec<u8>>);
+starlark_simple_value!(Blob);
+
+impl Blob {
+    pub fn new(bytes: impl Into<Vec<u8>>) -> Self {
+        Self(Arc::new(bytes.into()))
+    }
+
+    pub fn text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.0)
+    }
+}
+
+impl fmt::Display for Blob {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.text())
+    }
+}
+
+#[starlark_value(type = "blob")]
+impl<'v> StarlarkValue<'v> for Blob {
+    fn to_bool(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    fn equals(&self, other: Value<'v>) -> starlark::Result<bool> {
+        Ok(Self::from_value(other).is_some_and(|other| other.0 == self.0))
+    }
+}
+
+/// An immutable value with named fields: a struct, a module, or what a builtin hands to another.
+#[derive(Debug, Trace, Coerce, ProvidesStaticType, NoSerialize, Allocative)]
+#[repr(C)]
+pub struct RecordGen<V: starlark::values::ValueLifetimeless> {
+    #[trace(unsafe_ignore)]
+    #[allocative(skip)]
+    head: Head,
+    values: Vec<V>,
+}
+starlark_complex_value!(pub Record);
+
+#[derive(Debug)]
+struct Head {
+    type_name: &'static str,
+    /// Sorted, one for each value.
+    names: Vec<String>,
+    /// How it prints, if not as its fields.
+    text: Option<String>,
+    payload: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl<V: starlark::values::ValueLifetimeless> RecordGen<V> {
+    pub fn new<N: Into<String>>(
+        type_name: &'static str,
+        fields: impl IntoIterator<Item = (N, V)>,
+    ) -> Self {
+        let sorted: BTreeMap<String, V> = fields.into_iter().map(|(n, v)| (n.into(), v)).collect();
+        let (names, values) = sorted.into_iter().unzip();
+        Self { head: Head { type_name, names, text: None, payload: None }, values }
+    }
+
+    /// One with no fields, that only builtins can look into.
+    pub fn opaque(type_name: &'static str, text: String, payload: impl Any + Send + Sync) -> Self {
+        Self::new::<String>(type_name, []).shown_as(text).carrying(payload)
+    }
+
+    pub fn shown_as(mut self, text: String) -> Self {
+        self.head.text = Some(text);
+        self
+    }
+
+    pub fn carrying(mut self, payload: impl Any + Send + Sync) -> Self {
+        self.head.payload = Some(Arc::new(payload));
+        self
+    }
+
+    fn fields(&self) -> impl Iterator<Item = (&String, &V)> {
+        self.head.names.iter().zip(&self.values)
+    }
+}
+
+impl<'v> Record<'v> {
+    pub fn payload<T: Any>(value: Value<'v>) -> Option<&'v T> {
+        Self::from_value(value)?.head.payload.as_ref()?.downcast_ref()
+    }
+}
+
+/// What `type(value)` says.
+pub fn type_name(value: Value) -> &'static str {
+    Record::from_value(value).map_or(value.get_type(), |record| record.head.type_name)
+}
+
+impl Freeze for Record<'_> {
+    type Frozen = FrozenRecord;
+
+    fn freeze(self, freezer: &Freezer) -> FreezeResult<RecordGen<FrozenValue>> {
+        Ok(RecordGen { head: self.head, values: self.values.freeze(freezer)? })
+    }
+}
+
+impl<'v, V: ValueLike<'v>> fmt::Display for RecordGen<V> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let field = |(name, value): (_, &V)| format!("{name} = {}", value.to_value().to_repr());
+        match &self.head.text {
+            Some(text) => f.write_str(text),
+            None => write!(f, "{}({})", self.head.type_name, self.fields().map(field).join(", ")),
+        }
+    }
+}
+
+#[starlark_value(type = "struct")]
+impl<'v, V: ValueLike<'v>> StarlarkValue<'v> for RecordGen<V>
+where
+    Self: ProvidesStaticType<'v>,
+{
+    fn get_attr(&self, name: &str, _heap: Heap<'v>) -> Option<Value<'v>> {
+        self.fields().find(|(field, _)| *field == name).map(|(_, value)| value.to_value())
+    }
+
+    fn dir_attr(&self) -> Vec<String> {
+        self.head.names.clone()
+    }
+
+    fn equals(&self, other: Value<'v>) -> starlark::Result<bool> {
+        let Some(other) = Record::from_value(other) else { return Ok(false) };
+        let (ours, theirs) = (&self.head, &other.head);
+        let mut equal = (ours.type_name, &ours.names, &ours.text)
+            == (theirs.type_name, &theirs.names, &theirs.text);
+        for (ours, theirs) in self.values.iter().zip(&other.values) {
+            equal = equal && ours.equals(*theirs)?;
+        }
+        Ok(equal)
+    }
+
+    fn write_hash(&self, hasher: &mut StarlarkHasher) -> starlark::Result<()> {
+        (&self.head.names, &self.head.text).hash(hasher);
+        self.values.iter().try_for_each(|value| value.write_hash(hasher))
+    }
+
+    fn add(&self, other: Value<'v>, heap: Heap<'v>) -> Option<starlark::Result<Value<'v>>> {
+        let other = Record::from_value(other)?;
+        let ours = self.fields().map(|(name, value)| (name, value.to_value()));
+        let merged = ours.chain(other.fields().map(|(name, value)| (name, *value)));
+        ([self.head.type_name, other.head.type_name] == ["struct"; 2])
+            .then(|| Ok(heap.alloc(Record::new("struct", merged))))
+    }
+}

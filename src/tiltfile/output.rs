@@ -1,0 +1,224 @@
+//! What a load prints, held back until its secrets are known.
+//!
+//! A command may print a value long before `k8s_yaml` shows it to be a Secret's. So output waits
+//! for the end of the load, which for most loads is at once. A slow load lets out early only what
+//! is plainly progress.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use memchr::memmem;
+use parking_lot::Mutex;
+
+use super::manifest::{self, SecretValue};
+use crate::{logs::Log, process::Sink};
+
+/// How long a message or a line of stderr waits.
+const SHORT_WAIT: Duration = Duration::from_millis(200);
+/// How long a command must run on after a line of stdout, for that line to be progress.
+const LONG_WAIT: Duration = Duration::from_secs(1);
+
+pub struct Output {
+    log: Log,
+    state: Mutex<State>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Info,
+    Warning,
+    /// The line that announces a command.
+    Command,
+    Stdout,
+    Stderr,
+}
+
+#[derive(Default)]
+struct State {
+    held: Vec<Entry>,
+    /// Where in `held` the running command's entries begin.
+    running: Option<usize>,
+    /// What earlier commands gave the Tiltfile.
+    results: Vec<Arc<Vec<u8>>>,
+    secrets: Vec<SecretValue>,
+    scrub_disabled: bool,
+}
+
+/// Whole lines.
+struct Entry {
+    kind: Kind,
+    text: Vec<u8>,
+    at: Instant,
+}
+
+impl Output {
+    pub fn new(log: Log) -> Self {
+        Self { log, state: Mutex::default() }
+    }
+
+    pub fn info(&self, text: impl Into<String>) {
+        self.hold(Kind::Info, text.into().into());
+    }
+
+    pub fn warn(&self, text: impl Into<String>) {
+        self.hold(Kind::Warning, text.into().into());
+    }
+
+    fn hold(&self, kind: Kind, text: Vec<u8>) {
+        self.state.lock().held.push(Entry { kind, text, at: Instant::now() });
+    }
+
+    pub fn command_started(&self, announcement: Option<String>) {
+        let mut state = self.state.lock();
+        state.running = Some(state.held.len());
+        let entry =
+            |text: String| Entry { kind: Kind::Command, text: text.into(), at: Instant::now() };
+        state.held.extend(announcement.map(entry));
+    }
+
+    pub fn command_ended(&self, stdout: Arc<Vec<u8>>) {
+        let mut state = self.state.lock();
+        state.running = None;
+        state.results.push(stdout);
+    }
+
+    /// Takes one stream of the running command.
+    pub fn tap(self: &Arc<Self>, kind: Kind, shown: bool) -> Tap {
+        Tap { output: shown.then(|| self.clone()), kind, bytes: Arc::default() }
+    }
+
+    pub fn add_secrets(&self, secrets: impl IntoIterator<Item = SecretValue>) {
+        self.state.lock().secrets.extend(secrets);
+    }
+
+    pub fn disable_scrub(&self, disabled: bool) {
+        self.state.lock().scrub_disabled = disabled;
+    }
+
+    /// For a load that failed: a command's manifests may never have reached `k8s_yaml`.
+    pub fn scrub_unread_manifests(&self) {
+        let results = std::mem::take(&mut self.state.lock().results);
+        for result in results.iter().filter(|result| memmem::find(result, b"Secret").is_some()) {
+            let text = String::from_utf8_lossy(result);
+            let documents = text
+                .split("\n---")
+                .flat_map(|part| crate::yaml::decode_stream(part).unwrap_or_default());
+            self.add_secrets(documents.flat_map(|body| manifest::secret_values(&body)));
+        }
+    }
+
+    pub fn release_all(&self) {
+        let mut state = self.state.lock();
+        let held = std::mem::take(&mut state.held);
+        self.write(&mut state, held);
+    }
+
+    pub fn release_progress(&self) {
+        let mut state = self.state.lock();
+        let (mut kept, mut released) = (Vec::new(), Vec::new());
+        let (running, mut stdout_kept) = (state.running, false);
+        for (index, entry) in std::mem::take(&mut state.held).into_iter().enumerate() {
+            let is_live = running.is_some_and(|first| index >= first);
+            let waited = |wait| entry.at.elapsed() >= wait;
+            let is_progress = match entry.kind {
+                Kind::Stdout => {
+                    is_live
+                        && !stdout_kept
+                        && waited(LONG_WAIT)
+                        && !looks_like_manifest(&entry.text)
+                }
+                Kind::Stderr => (is_live || kept.is_empty()) && waited(SHORT_WAIT),
+                _ => {
+                    (is_live || kept.is_empty())
+                        && waited(SHORT_WAIT)
+                        && !state.quotes_result(&entry.text)
+                }
+            };
+            stdout_kept |= is_live && entry.kind == Kind::Stdout && !is_progress;
+            if is_progress && !is_live {
+                state.running = state.running.map(|first| first - 1);
+            }
+            if is_progress { &mut released } else { &mut kept }.push(entry);
+        }
+        state.held = kept;
+        if !released.is_empty() {
+            self.write(&mut state, released);
+        }
+    }
+
+    fn write(&self, state: &mut State, entries: Vec<Entry>) {
+        if !state.scrub_disabled {
+            for SecretValue { name, key, value } in state.secrets.drain(..) {
+                self.log.add_secret(&name, &key, &value);
+            }
+        }
+        let from_command = self.log.prefixed(" → ");
+        for run in entries.chunk_by(|a, b| a.kind == b.kind) {
+            let texts = run.iter().map(|entry| String::from_utf8_lossy(&entry.text));
+            match run[0].kind {
+                Kind::Info | Kind::Command => texts.for_each(|text| self.log.info(text)),
+                Kind::Warning => texts.for_each(|text| self.log.warn(text)),
+                Kind::Stdout | Kind::Stderr => {
+                    let mut stream = from_command.stream();
+                    run.iter().for_each(|entry| stream.write(&entry.text));
+                }
+            }
+        }
+    }
+}
+
+impl State {
+    /// Whether a message repeats a word of what a command gave the Tiltfile.
+    fn quotes_result(&self, message: &[u8]) -> bool {
+        let words = message.split(|byte| !byte.is_ascii_alphanumeric());
+        let in_results =
+            |word| self.results.iter().any(|result| memmem::find(result, word).is_some());
+        let in_message = |result: &Arc<Vec<u8>>| {
+            let value = result.trim_ascii();
+            value.len() >= manifest::MIN_SECRET_BYTES && memmem::find(message, value).is_some()
+        };
+        self.results.iter().any(in_message)
+            || words.filter(|word| word.len() >= manifest::MIN_SECRET_BYTES).any(in_results)
+    }
+}
+
+fn looks_like_manifest(text: &[u8]) -> bool {
+    const STARTS: [&str; 9] =
+        ["---", "{", "[\n", "apiVersion:", "kind:", "metadata:", "data:", "stringData:", "items:"];
+    let starts = |line: &[u8]| STARTS.iter().any(|start| line.starts_with(start.as_bytes()));
+    text.split_inclusive(|&byte| byte == b'\n')
+        .any(|line| !line.starts_with(b"--->") && starts(line))
+}
+
+/// Captures one output stream of a command, and shows its lines unless the command is quiet.
+#[derive(Clone)]
+pub struct Tap {
+    output: Option<Arc<Output>>,
+    kind: Kind,
+    /// All so far, and how much of it has been shown.
+    bytes: Arc<Mutex<(Vec<u8>, usize)>>,
+}
+
+impl Tap {
+    pub fn sink(&self) -> Sink {
+        let tap = self.clone();
+        Sink::With(Box::new(move |chunk| {
+            let (bytes, shown) = &mut *tap.bytes.lock();
+            let lines_end = memchr::memrchr(b'\n', chunk).map(|at| bytes.len() + at + 1);
+            bytes.extend_from_slice(chunk);
+            if let (Some(output), Some(end)) = (&tap.output, lines_end) {
+                output.hold(tap.kind, bytes[std::mem::replace(shown, end)..end].into());
+            }
+        }))
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        let (bytes, shown) = std::mem::take(&mut *self.bytes.lock());
+        if let Some(output) = self.output.filter(|_| shown < bytes.len()) {
+            output.hold(self.kind, [&bytes[shown..], b"\n"].concat());
+        }
+        bytes
+    }
+}

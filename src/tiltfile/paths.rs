@@ -1,0 +1,31 @@
+//! Paths as text, by Go's rules: nothing here asks the file system.
+
+use std::path::{Component, Path, PathBuf};
+
+pub fn parent(path: &Path) -> PathBuf {
+    path.parent().unwrap_or(path).into()
+}
+
+/// The shortest path that means the same, if no part is a symlink.
+pub fn clean(path: &Path) -> PathBuf {
+    let mut parts = Vec::new();
+    for part in path.components() {
+        match (part, parts.last()) {
+            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
+            (Component::ParentDir, Some(Component::Normal(_))) => _ = parts.pop(),
+            _ => parts.push(part),
+        }
+    }
+    if parts.is_empty() { ".".into() } else { parts.into_iter().collect() }
+}
+
+/// The way from `base` to `target`, if their text alone tells it.
+pub fn relative(target: &Path, base: &Path) -> Option<PathBuf> {
+    let (target, base) = (clean(target), clean(base));
+    let parts = |path| Path::components(path).filter(|part| *part != Component::CurDir);
+    let shared = parts(&target).zip(parts(&base)).take_while(|(a, b)| a == b).count();
+    let up = |part| matches!(part, Component::Normal(_)).then_some(Component::ParentDir);
+    let ups: PathBuf = parts(&base).skip(shared).map(up).collect::<Option<_>>()?;
+    let way = clean(&ups.components().chain(parts(&target).skip(shared)).collect::<PathBuf>());
+    (target.is_absolute() == base.is_absolute()).then_some(way)
+}
