@@ -1,6 +1,8 @@
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
+
+use super::Name;
 
 /// Files and whole folders, less what is ignored. Paths are absolute and need not exist.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,4 +33,34 @@ pub enum Seen {
     Content([u8; 32]),
     /// A file or whole folder that something else read, from this moment on.
     Since(Timestamp),
+}
+
+/// One of a row's watches: its own files, or those of one of its images.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WatchKey {
+    pub row: Name,
+    pub image: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WatchSpec {
+    /// A path with glob characters is a glob, unless a path of that very name exists.
+    pub files: FileSet,
+    /// A plain `touch` does not count, as for an image.
+    pub by_content: bool,
+    /// Overrides the watcher's own.
+    pub debounce: Option<Duration>,
+    /// Whatever no longer matches these, once the watch is live, is reported as changed.
+    pub reads: Vec<FileRead>,
+}
+
+/// What the watcher has to say.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Notice {
+    /// A burst has begun. `Settled` always follows, unless the watch is removed.
+    Changing(WatchKey),
+    /// A burst is over. No files means that nothing really changed.
+    Settled(WatchKey, Vec<PathBuf>),
+    /// The watch is broken, and will be retried; `None` once it works again.
+    Trouble(WatchKey, Option<String>),
 }

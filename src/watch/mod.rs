@@ -1,66 +1,94 @@
-//! The shared file watcher.
+//! The shared file watcher. One thread serves every watch:
+//!
+//! ```text
+//! source ──events──▶ backlog ──one look at the disk──▶ index ──changes──▶ bursts ──▶ notices
+//! ```
+//!
+//! An event only says where to look. What changed is the difference between the disk and the
+//! `index`, so lost events, polling and a replaced folder are all the same job: look again.
+//! `routes` knows which watches care about a path.
 
-use std::{path::PathBuf, time::Duration};
+mod activity;
+mod baseline;
+mod burst;
+mod cover;
+mod dep;
+mod file;
+mod fingerprint;
+mod gitignore;
+mod index;
+mod look;
+mod os;
+mod routes;
+mod scan;
+mod service;
+mod source;
+mod watches;
 
-use crate::model::{FileRead, FileSet, Name, WatchSettings};
+use std::{
+    sync::{Arc, mpsc},
+    thread,
+};
 
-/// One of a row's watches: its own files, or those of one of its images.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Key {
-    pub row: Name,
-    pub image: Option<String>,
-}
+pub use fingerprint::fingerprint;
+use service::{Order, Service};
+use tokio::sync::oneshot;
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Spec {
-    /// A path with glob characters is a glob, unless a path of that very name exists.
-    pub files: FileSet,
-    /// A plain `touch` does not count, as for an image.
-    pub by_content: bool,
-    /// Overrides the watcher's own.
-    pub debounce: Option<Duration>,
-    /// Whatever no longer matches these, once the watch is live, is reported as changed.
-    pub reads: Vec<FileRead>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Notice {
-    /// A burst has begun. `Settled` always follows, unless the watch is removed.
-    Changing(Key),
-    /// A burst is over. No files means that nothing really changed.
-    Settled(Key, Vec<PathBuf>),
-    /// The watch is broken, and will be retried; `None` once it works again.
-    Trouble(Key, Option<String>),
-}
+use crate::model::{Name, Notice, WatchKey, WatchSettings, WatchSpec};
 
 /// Cheap to clone. No method blocks; they take effect in the order called.
 #[derive(Clone)]
-pub struct Watcher;
+pub struct Watcher(Arc<Orders>);
+
+struct Orders(mpsc::Sender<Order>);
+
+impl Drop for Orders {
+    fn drop(&mut self) {
+        let _ = self.0.send(Order::Quit);
+    }
+}
 
 impl Watcher {
     /// Watches that one burst touches are reported in one call of `notify`.
-    pub fn new(_notify: impl Fn(Vec<Notice>) + Send + 'static) -> Self {
-        todo!()
+    pub fn new(notify: impl Fn(Vec<Notice>) + Send + 'static) -> Self {
+        Self::with_source(os::native_source, notify)
     }
-    pub fn configure(&self, _settings: WatchSettings) {
-        todo!()
+
+    fn with_source(open: source::Open, notify: impl Fn(Vec<Notice>) + Send + 'static) -> Self {
+        let (orders, received) = mpsc::channel();
+        let wake = orders.clone();
+        let wake = Arc::new(move || drop(wake.send(Order::Wake)));
+        thread::spawn(move || Service::new(open, wake).run(&received, notify));
+        Self(Arc::new(Orders(orders)))
     }
+
+    pub fn configure(&self, settings: WatchSettings) {
+        self.order(Order::Configure(settings));
+    }
+
     /// Adds, replaces or removes a watch. Nothing is missed while one replaces another.
-    pub fn set(&self, _key: Key, _spec: Option<Spec>) {
-        todo!()
+    pub fn set(&self, key: WatchKey, spec: Option<WatchSpec>) {
+        self.order(Order::Set(key, spec));
     }
+
     /// A run of this row is about to read its files: later writes are compared with what is there now.
-    pub fn run_begins(&self, _row: &Name) {
-        todo!()
+    pub fn run_begins(&self, row: &Name) {
+        self.order(Order::RunBegins(row.clone()));
     }
+
     /// Returns once every earlier `set` is live, and every earlier write has been reported, at
     /// least as `Changing`. It never waits for a burst to end.
     pub async fn flush(&self) {
-        todo!()
+        let (done, flushed) = oneshot::channel();
+        self.order(Order::Flush(done));
+        let _ = flushed.await;
+    }
+
+    fn order(&self, order: Order) {
+        // The thread outlives every handle.
+        let _ = self.0.0.send(order);
     }
 }
 
-/// A hash of the names, modes and contents of a set's files. It blocks.
-pub fn fingerprint(_files: &FileSet) -> std::io::Result<blake3::Hash> {
-    todo!()
-}
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,114 @@
+//! One watch's changes, from the first event until all is quiet.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use super::file::Version;
+
+/// The most that a long burst adds to the quiet that ends it.
+const MAX_GROWTH: Duration = Duration::from_millis(200);
+/// A burst ends after this long whatever goes on, unless the debounce itself is longer.
+const MAX_LENGTH: Duration = Duration::from_secs(10);
+/// How often a file that holds a burst up is checked, in case its closing goes unheard.
+const RECHECK: Duration = Duration::from_millis(100);
+
+/// What one look found at a path, or several looks in a row.
+#[derive(Clone, Copy)]
+pub struct Change {
+    pub before: Version,
+    pub now: Version,
+    /// In between it had other bytes, or may have had.
+    pub strayed: bool,
+    pub wrote: bool,
+    /// Its time was set.
+    pub touched: bool,
+}
+
+impl Change {
+    pub const CERTAIN: Self = Self::from_to(Version::UNKNOWN, Version::UNKNOWN);
+
+    pub const fn from_to(before: Version, now: Version) -> Self {
+        Self { before, now, strayed: false, wrote: false, touched: false }
+    }
+
+    fn then(&mut self, next: Self) {
+        // A file that is briefly missing is being replaced.
+        let strayed = self.now != Version::Missing && !self.now.has_bytes_of(self.before);
+        self.strayed |= strayed || next.strayed;
+        self.wrote |= next.wrote;
+        self.touched |= next.touched;
+        self.now = next.now;
+    }
+
+    fn counts(&self, by_content: bool) -> bool {
+        // What came and went was a temporary file.
+        !self.now.is_same_as(self.before)
+            || (self.strayed && self.before != Version::Missing)
+            || (self.touched && !self.wrote && !by_content)
+    }
+}
+
+pub struct Burst {
+    debounce: Duration,
+    began: Instant,
+    stirred: Instant,
+    held_until: Instant,
+    changes: BTreeMap<PathBuf, Change>,
+}
+
+impl Burst {
+    pub fn new(debounce: Duration, now: Instant) -> Self {
+        Self { debounce, began: now, stirred: now, held_until: now, changes: BTreeMap::new() }
+    }
+
+    pub fn stir(&mut self, now: Instant) {
+        (self.stirred, self.held_until) = (now, now);
+    }
+
+    /// One of its files is still being written.
+    pub fn hold(&mut self, now: Instant) {
+        self.held_until = now + RECHECK;
+    }
+
+    /// The longer events have kept coming, the longer a pause in them may be.
+    pub fn due(&self) -> Instant {
+        let quiet = self.debounce + (self.stirred - self.began).min(MAX_GROWTH);
+        (self.stirred + quiet).max(self.held_until).min(self.limit())
+    }
+
+    pub fn limit(&self) -> Instant {
+        self.began + MAX_LENGTH.max(self.debounce)
+    }
+
+    pub fn record(&mut self, path: PathBuf, change: Change) {
+        self.changes.entry(path).and_modify(|earlier| earlier.then(change)).or_insert(change);
+    }
+
+    /// Its reader has seen the path as it is now.
+    pub fn forget(&mut self, path: &Path) {
+        self.changes.remove(path);
+    }
+
+    /// A run reads the files now: whatever differs stays a change, even if it is undone.
+    pub fn pin(&mut self) {
+        let differing = self.changes.values_mut().filter(|it| !it.now.is_same_as(it.before));
+        differing.for_each(|change| change.before = Version::UNKNOWN);
+    }
+
+    /// The paths that changed, sorted. A new folder is listed only if nothing in it is.
+    pub fn finish(self, by_content: bool) -> Vec<PathBuf> {
+        let mut changes =
+            self.changes.into_iter().filter(|(_, it)| it.counts(by_content)).peekable();
+        let mut paths = Vec::new();
+        while let Some((path, change)) = changes.next() {
+            let is_new_folder = (change.before, change.now) == (Version::Missing, Version::Folder);
+            if !(is_new_folder && changes.peek().is_some_and(|(next, _)| next.starts_with(&path))) {
+                paths.push(path);
+            }
+        }
+        paths
+    }
+}

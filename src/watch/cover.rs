@@ -1,0 +1,197 @@
+//! Starting and ending watches.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+use jiff::Timestamp;
+
+use super::{
+    dep::{Dep, Way},
+    file::{self, Stamp, Version},
+    index::Found,
+    routes::{Interest, RouteId},
+    scan::{cannot_watch, is_trouble},
+    service::Service,
+    source::Detail,
+    watches::Watch,
+};
+use crate::{
+    model::{FileRead, Seen, WatchKey, WatchSpec},
+    patterns::{self, Ignores},
+};
+
+impl Service {
+    pub(super) fn set(&mut self, key: WatchKey, spec: Option<WatchSpec>) {
+        // What has happened so far belongs to the watches that there were.
+        self.look_at_all();
+        let Some(WatchSpec { files, by_content, debounce, reads }) = spec else {
+            let old = self.watches.set(&key, None);
+            return self.end(old);
+        };
+        // The load has refused malformed patterns. Like Tilt, go on without a list that has one.
+        let valid = |list: &_| Ignores::new(std::slice::from_ref(list)).is_ok();
+        let lists: Vec<_> = files.ignores.into_iter().filter(valid).collect();
+        let ignores = Rc::new(Ignores::new(&lists).unwrap_or_default());
+        let deps = files.paths.iter().flat_map(|path| Dep::all_of(path));
+        let routes: Vec<_> =
+            deps.map(|dep| self.routes.add(key.clone(), dep, ignores.clone())).collect();
+        let old =
+            self.watches.set(&key, Some(Watch { routes: routes.clone(), by_content, debounce }));
+        routes.iter().for_each(|id| _ = self.follow(*id));
+        self.start_baseline(&routes);
+        let watched: HashSet<_> = old.iter().map(|id| self.routes[*id].dep.root.clone()).collect();
+        self.verify(&key, &reads, &ignores, &watched);
+        self.end(old);
+        self.watches.recover();
+    }
+
+    fn end(&mut self, routes: Vec<RouteId>) {
+        self.untidy |= !routes.is_empty();
+        routes.into_iter().for_each(|id| self.routes.remove(id));
+    }
+
+    /// Finds where a route leads now, and covers that place. Says whether it is the same as before.
+    pub(super) fn follow(&mut self, id: RouteId) -> bool {
+        let route = &self.routes[id];
+        let way = Way::to(&route.dep.root, |dir, holds_end| {
+            // A `.gitignore` can be in any folder above. The top folder holds macOS's `/tmp` link.
+            let everything = holds_end || self.routes.gitignores.is_some();
+            let everything =
+                everything && (dir.parent().is_some() || route.dep.root.parent() == Some(dir));
+            let detail = if everything { Detail::Everything } else { Detail::Names };
+            if let Err(error) = self.source.subscribe(dir, detail)
+                && is_trouble(&error, holds_end)
+            {
+                self.watches.trouble(&route.key, || cannot_watch(&route.dep.root, &error));
+            }
+        });
+        let moved = way.end != route.way.end;
+        if moved && route.live {
+            self.watches.report(&route.key, route.dep.root.clone());
+        }
+        if way != route.way {
+            self.untidy |= route.live;
+            self.routes.set_way(id, way);
+        }
+        if moved {
+            self.cover(id);
+        }
+        !moved
+    }
+
+    /// Takes what a route wants into the index, without calling any of it a change.
+    fn cover(&mut self, id: RouteId) {
+        self.routes.set_live(id, false);
+        let root = self.routes[id].way.end.clone();
+        // What a live route wants and the index lacks is new, and its event is on the way.
+        let is_awaited = |routes: &super::routes::Routes, path: &Path, of| {
+            routes.wanting(path, of).any(|(route, _)| route.live)
+        };
+        if !self.index.covers(&root) && !is_awaited(&self.routes, &root, Interest::File) {
+            self.index.put(&root, Found::at(&root, false));
+        }
+        let is_folder = self.index.version(&root) == Version::Folder;
+        let mut open = Vec::from_iter(is_folder.then_some(root));
+        while let Some(dir) = open.pop() {
+            if self.routes.name(&self.routes[id], &dir, Interest::Contents).is_none() {
+                continue;
+            }
+            match self.index.folder(&dir).filter(|folder| folder.listed.is_some()) {
+                Some(folder) if folder.deaf => drop(self.subscribe_and_list(&dir)),
+                Some(_) => {}
+                None if is_awaited(&self.routes, &dir, Interest::Contents) => {
+                    self.enter(&dir, true)
+                }
+                None => self.list(&dir),
+            }
+            open.extend(self.index.subfolders(&dir));
+        }
+        self.routes.set_live(id, true);
+    }
+
+    fn list(&mut self, dir: &Path) {
+        let listed = file::time(Timestamp::now());
+        let (mut files, mut folders) = (Vec::new(), Vec::new());
+        for entry in self.subscribe_and_list(dir) {
+            let name = entry.file_name().into_boxed_os_str();
+            match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                true => folders.push(name),
+                false => files.push((name, self.entry(&entry))),
+            }
+        }
+        let folder = self.index.folder_mut(dir);
+        folder.listed = Some(listed);
+        folder.folders.extend(folders);
+        // What is known already may be awaiting a comparison.
+        let known = std::mem::replace(&mut folder.files, files.into_iter().collect());
+        folder.files.extend(known);
+    }
+
+    /// Compares what a load read with what is there now. Events have told of all that happened
+    /// under the `watched` paths, but not whether the load came before or after.
+    fn verify(
+        &mut self,
+        key: &WatchKey,
+        reads: &[FileRead],
+        ignores: &Ignores,
+        watched: &HashSet<PathBuf>,
+    ) {
+        let mut changed = Vec::new();
+        for FileRead { path, seen } in reads.iter().filter(|read| !ignores.ignores(&read.path)) {
+            let same = match seen {
+                Seen::Missing => !path.exists(),
+                Seen::Content(read) => {
+                    // A pipe or a device cannot be read twice.
+                    let is_same = |it| file::hash(path, &it).is_ok_and(|hash| hash == *read);
+                    path.metadata().is_ok_and(|it| !it.is_file() || is_same(it))
+                }
+                Seen::Since(_) if watched.contains(path) => continue,
+                Seen::Since(since) => {
+                    changed.extend(changed_since(path, *since, ignores));
+                    continue;
+                }
+            };
+            match same {
+                true => self.watches.forget(key, path),
+                false => changed.push(path.clone()),
+            }
+        }
+        changed.into_iter().for_each(|path| self.watches.report(key, path));
+    }
+
+    pub(super) fn read_gitignores(&mut self, wanted: bool) {
+        self.routes.gitignores = wanted.then(Default::default);
+        let all = self.routes.ids();
+        all.iter().for_each(|id| self.routes.set_live(*id, false));
+        for id in all {
+            if self.follow(id) {
+                self.cover(id);
+            }
+        }
+        self.untidy = true;
+    }
+
+    /// Lets go of what no route wants any more.
+    pub(super) fn tidy(&mut self) {
+        let routes = &self.routes;
+        let is_dep = |path: &Path| routes.through(path).next().is_some();
+        self.index.retain(|dir| routes.want(dir, Interest::Contents), is_dep);
+        let on_the_way: HashSet<_> = routes.folders_on_the_way().collect();
+        for dir in self.source.subscriptions() {
+            if !self.index.is_listed(&dir) && !on_the_way.contains(&*dir) {
+                self.source.unsubscribe(&dir);
+            }
+        }
+    }
+}
+
+/// A folder is among them if it has gained or lost an entry.
+fn changed_since(root: &Path, since: Timestamp, ignores: &Ignores) -> Vec<PathBuf> {
+    let Ok(metadata) = root.metadata() else { return vec![root.into()] };
+    let all = patterns::walk(root, ignores).unwrap_or_default().into_iter();
+    let all = all.chain([(root.to_owned(), metadata)]);
+    all.filter(|(_, it)| Stamp::of(it).changed >= file::time(since)).map(|(path, _)| path).collect()
+}

@@ -1,0 +1,114 @@
+//! One entry of a watch's paths: a file, a tree or a glob.
+
+use std::{
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Component, Path, PathBuf},
+};
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use crate::patterns::{below, clean};
+
+/// Symlinks in a row after which Linux gives up too.
+const MAX_SYMLINKS: usize = 40;
+
+pub struct Dep {
+    /// As the user names it: all that it includes is at or under this path.
+    pub root: PathBuf,
+    glob: Option<Glob>,
+}
+
+struct Glob {
+    whole: GlobMatcher,
+    /// Its first names, up to any `**`: a folder that fails them holds no match.
+    lead: Vec<GlobMatcher>,
+}
+
+impl Dep {
+    /// The path itself, which may yet appear, and the glob that it spells if it does not exist.
+    pub fn all_of(path: &Path) -> impl Iterator<Item = Self> + use<> {
+        let path = clean(path);
+        let glob = Self::glob(&path);
+        [Self { root: path, glob: None }].into_iter().chain(glob)
+    }
+
+    fn glob(path: &Path) -> Option<Self> {
+        let is_wild = |name: &OsStr| name.as_bytes().iter().any(|byte| b"*?[{".contains(byte));
+        let is_pattern = |path: &&Path| path.file_name().is_some_and(is_wild) && !path.exists();
+        let root = path.ancestors().filter(is_pattern).last()?.parent()?;
+        let pattern = path.strip_prefix(root).ok()?.to_str()?;
+        let compile = |pattern| {
+            Some(GlobBuilder::new(pattern).literal_separator(true).build().ok()?.compile_matcher())
+        };
+        let lead = pattern.split('/').take_while(|name| *name != "**").map_while(compile).collect();
+        Some(Self { root: root.into(), glob: Some(Glob { whole: compile(pattern)?, lead }) })
+    }
+
+    /// For a path at or under the root.
+    pub fn includes(&self, path: &Path) -> bool {
+        let rest = self.rest(path);
+        let mut folders = rest.ancestors().filter(|path| !path.as_os_str().is_empty());
+        !rest.iter().any(is_editor_litter)
+            && self.glob.as_ref().is_none_or(|glob| folders.any(|path| glob.whole.is_match(path)))
+    }
+
+    /// For a folder at or under the root: it may hold something that is included.
+    pub fn enters(&self, dir: &Path) -> bool {
+        let lead = self.glob.iter().flat_map(|glob| &glob.lead);
+        let rest = self.rest(dir);
+        !rest.iter().any(is_editor_litter) && lead.zip(rest).all(|(glob, name)| glob.is_match(name))
+    }
+
+    fn rest<'a>(&self, path: &'a Path) -> &'a Path {
+        OsStr::from_bytes(below(&self.root, path).unwrap_or_default()).as_ref()
+    }
+}
+
+/// The temporary files of JetBrains' editors, Emacs, Vim, Kate and the Go compiler.
+fn is_editor_litter(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    matches!(&*name, ".idea" | "4913")
+        || ends(&["~", "___jb_old___", "___jb_tmp___", "-go-tmp-umask"])
+        || name.starts_with(".#")
+        || (name.len() > 1 && name.starts_with('#') && name.ends_with('#'))
+        || (name.starts_with("flymake_") && name.contains('.'))
+        || (name.starts_with('.') && ends(&[".swp", ".swx", ".swo", ".swn", ".kate-swp"]))
+}
+
+/// Where a path really leads, whether or not it exists.
+#[derive(Default, PartialEq)]
+pub struct Way {
+    pub end: PathBuf,
+    /// Every name that was looked up. If one of them changes, so may the end.
+    pub steps: Vec<PathBuf>,
+}
+
+impl Way {
+    /// Follows `path` as the kernel would. `listen` gets each folder before a name is looked up in
+    /// it, and again with `true` if that name is not a folder.
+    pub fn to(path: &Path, mut listen: impl FnMut(&Path, bool)) -> Self {
+        let mut way = Self { end: "/".into(), steps: Vec::new() };
+        let (mut rest, mut symlinks) = (path.to_owned(), 0);
+        loop {
+            let mut names = rest.components();
+            let Some(name) = names.next() else { return way };
+            let (next, after) = (clean(&way.end.join(name)), names.as_path());
+            if let Component::Normal(_) = name {
+                listen(&way.end, false);
+                way.steps.push(next.clone());
+                if !next.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                    listen(&way.end, true);
+                    symlinks += 1;
+                    match next.read_link() {
+                        Ok(target) if symlinks <= MAX_SYMLINKS => rest = target.join(after),
+                        _ => return Self { end: clean(&next.join(after)), ..way },
+                    }
+                    continue;
+                }
+            }
+            (way.end, rest) = (next, after.into());
+        }
+    }
+}

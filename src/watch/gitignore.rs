@@ -1,0 +1,52 @@
+//! The `.gitignore` files around the watched trees, read when first needed.
+
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
+
+use ignore::gitignore::Gitignore;
+
+pub const FILE: &str = ".gitignore";
+
+#[derive(Default)]
+pub struct Gitignores(RefCell<HashMap<PathBuf, Folder>>);
+
+struct Folder {
+    rules: Option<Box<Gitignore>>,
+    is_repository: bool,
+}
+
+impl Gitignores {
+    /// Whether Git ignores `path`, or a folder between it and `root`. A dep that is named outright
+    /// is wanted whatever Git thinks of it.
+    pub fn ignore(&self, root: &Path, path: &Path, is_dir: bool) -> bool {
+        let mut names = path.ancestors().take_while(|name| *name != root);
+        names.any(|name| self.match_exactly(name, is_dir || name != path))
+    }
+
+    /// The nearest file with a say decides.
+    fn match_exactly(&self, path: &Path, is_dir: bool) -> bool {
+        let mut folders = self.0.borrow_mut();
+        for dir in path.ancestors().skip(1) {
+            let folder = folders.entry(dir.into()).or_insert_with(|| Folder::read(dir));
+            let verdict = folder.rules.as_ref().map(|rules| rules.matched(path, is_dir));
+            match verdict.filter(|verdict| !verdict.is_none()) {
+                Some(verdict) => return verdict.is_ignore(),
+                None if folder.is_repository => break,
+                None => {}
+            }
+        }
+        false
+    }
+}
+
+impl Folder {
+    fn read(dir: &Path) -> Self {
+        let file = dir.join(FILE);
+        // Like Git, it passes over a malformed line.
+        let rules = file.is_file().then(|| Gitignore::new(&file).0.into());
+        Self { rules, is_repository: dir.join(".git").exists() }
+    }
+}

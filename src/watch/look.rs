@@ -1,0 +1,173 @@
+//! From events to changes.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use super::{
+    activity::Activity,
+    burst::Change,
+    file::{File, Version},
+    gitignore,
+    index::Found,
+    routes::Interest,
+    service::Service,
+    source::{Event, What},
+};
+
+/// How long the thread works on one job before it attends to events and orders again.
+pub const SLICE: Duration = Duration::from_micros(500);
+
+impl Service {
+    pub(super) fn listen(&mut self) {
+        let events = self.source.take();
+        self.hear(events);
+    }
+
+    pub(super) fn hear(&mut self, events: Vec<Event>) {
+        let (mut rerouted, mut overflow, mut gitignore) = (BTreeSet::new(), false, false);
+        for event in events {
+            let Event::At(path, what) = event else {
+                overflow = true;
+                continue;
+            };
+            if what.renames() {
+                rerouted.extend(self.routes.through(&path));
+            }
+            gitignore |= path.ends_with(gitignore::FILE);
+            self.note(&path, what);
+        }
+        if overflow {
+            self.rescan(What::ChangedUnheard);
+        }
+        for id in rerouted {
+            if self.follow(id) {
+                let end = self.routes[id].way.end.clone();
+                self.note(&end, What::Replaced);
+            }
+        }
+        if gitignore && self.routes.gitignores.is_some() {
+            self.read_gitignores(true);
+        }
+    }
+
+    /// Stirs the watches that want `path`, and queues a look at it.
+    pub(super) fn note(&mut self, path: &Path, what: What) {
+        let mut wanted = false;
+        for (route, _) in self.routes.wanting(path, Interest::File) {
+            self.watches.stir(&route.key);
+            wanted = true;
+        }
+        let mut entered = false;
+        if what == What::Replaced {
+            for (route, _) in self.routes.wanting(path, Interest::Contents) {
+                self.watches.stir(&route.key);
+                entered = true;
+            }
+        }
+        if wanted || entered || self.index.covers(path) {
+            self.backlog.note(path, what, wanted);
+        }
+    }
+
+    /// At all that is ready now, and at the folders that this turns up.
+    pub(super) fn look_at_all(&mut self) {
+        let mut left = self.backlog.ready();
+        while left > 0 && self.backlog.ready() > 0 {
+            let (looked, turned_up) = self.look_at_some();
+            left = (left + turned_up).saturating_sub(looked);
+        }
+    }
+
+    /// Returns how many paths it took from the backlog, and how many it added by listing folders.
+    pub(super) fn look_at_some(&mut self) -> (usize, usize) {
+        let (began, ready) = (Instant::now(), self.backlog.ready());
+        let mut looks = Vec::new();
+        loop {
+            if let Some((path, activity)) = self.backlog.pop() {
+                let found = Found::at(&path, self.routes.want(&path, Interest::File));
+                looks.push((path, activity, found));
+            }
+            if self.backlog.ready() == 0 || began.elapsed() > SLICE {
+                break;
+            }
+        }
+        let left = self.backlog.ready();
+        let events = self.source.take();
+        let rewritten = rewritten(&events);
+        for (path, mut activity, found) in looks {
+            // The look may have seen the next version, and missed the one that it came for.
+            activity.versions += u32::from(rewritten.contains(&*path));
+            self.compare(&path, activity, found);
+        }
+        let turned_up = self.backlog.ready() - left;
+        self.hear(events);
+        (ready - left, turned_up)
+    }
+
+    fn compare(&mut self, path: &Path, activity: Activity, found: Found) {
+        let (before, now) = (self.index.version(path), found.version());
+        let strayed = activity.versions > u32::from(now != Version::Missing);
+        let mut change = Change { strayed, wrote: activity.wrote, ..Change::from_to(before, now) };
+        let is_news = match &found {
+            Found::File(file) => self.is_news(path, file, activity, &mut change),
+            Found::Folder | Found::Nothing => before != now,
+        };
+        if before == Version::Folder && now != Version::Folder {
+            self.lose_tree(path);
+        }
+        self.index.put(path, found);
+        if is_news {
+            self.record(path, change);
+        }
+        if now == Version::Folder {
+            self.enter(path, activity.replaced);
+        }
+    }
+
+    fn is_news(&self, path: &Path, file: &File, activity: Activity, change: &mut Change) -> bool {
+        let known = self.index.file(path);
+        if let Some(known) = known.filter(|known| known.stamp.modified != file.stamp.modified) {
+            // A poll cannot tell a touch from a write, except that a touch sets both times.
+            let polled = self.next_poll.is_some() && known.stamp.inode == file.stamp.inode;
+            change.wrote &= !(polled && file.accessed_as_modified);
+            change.touched = true;
+        }
+        let other_bytes =
+            known.is_some_and(|known| known.hash.is_some() && known.hash != file.hash);
+        activity.wrote || activity.attributes || other_bytes || !self.index.knows(path, &file.stamp)
+    }
+
+    fn lose_tree(&mut self, root: &Path) {
+        for dir in self.index.listed_under(root).iter().rev() {
+            let names = self.index.folder(dir).into_iter().flat_map(|folder| folder.names());
+            for path in names.map(|name| dir.join(name)).collect::<Vec<_>>() {
+                self.record(&path, Change::from_to(self.index.version(&path), Version::Missing));
+            }
+            self.index.remove_folder(dir);
+            self.source.unsubscribe(dir);
+        }
+    }
+
+    fn record(&mut self, path: &Path, change: Change) {
+        let is_file =
+            [change.before, change.now].iter().any(|it| matches!(it, Version::File { .. }));
+        let interest = if is_file { Interest::File } else { Interest::Folder };
+        // Two deps of one watch can overlap.
+        let wanting = self.routes.wanting(path, interest).map(|(route, name)| (&route.key, name));
+        for (key, name) in wanting.collect::<HashSet<_>>() {
+            self.watches.record(key, name, change);
+        }
+    }
+}
+
+/// The paths whose bytes these events may have changed.
+pub fn rewritten(events: &[Event]) -> HashSet<&Path> {
+    let writes = events.iter().filter_map(|event| match event {
+        Event::At(_, What::Closed | What::Attributes | What::Removed) | Event::Overflow => None,
+        Event::At(path, _) => Some(&**path),
+    });
+    writes.collect()
+}

@@ -1,0 +1,199 @@
+//! The watcher's thread: its state, its orders and its timers.
+
+use std::{
+    collections::{HashMap, HashSet},
+    iter, mem,
+    sync::mpsc::Receiver,
+    time::{Duration, Instant},
+};
+
+use tokio::sync::oneshot;
+
+use super::{
+    activity::Backlog,
+    baseline::Baseline,
+    index::Index,
+    routes::{Interest, Routes},
+    source::{self, Source, Wake, What},
+    watches::Watches,
+};
+use crate::model::{Name, Notice, WatchKey, WatchSettings, WatchSpec};
+
+/// The least time between two polls. A big tree gets `POLL_REST` times what a poll takes.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const POLL_REST: u32 = 9;
+
+pub enum Order {
+    Configure(WatchSettings),
+    Set(WatchKey, Option<WatchSpec>),
+    RunBegins(Name),
+    Flush(oneshot::Sender<()>),
+    Wake,
+    Quit,
+}
+
+pub struct Service {
+    native: (source::Open, Wake),
+    pub(super) source: Box<dyn Source>,
+    pub(super) backlog: Backlog,
+    pub(super) index: Index,
+    pub(super) baseline: Baseline,
+    pub(super) routes: Routes,
+    pub(super) watches: Watches,
+    /// `None` unless it polls.
+    pub(super) next_poll: Option<Instant>,
+    /// Some subscriptions may no longer be needed.
+    pub(super) untidy: bool,
+}
+
+impl Service {
+    pub fn new(open: source::Open, wake: Wake) -> Self {
+        Self {
+            source: open(wake.clone()),
+            native: (open, wake),
+            backlog: Backlog::default(),
+            index: Index::default(),
+            baseline: Baseline::default(),
+            routes: Routes::default(),
+            watches: Watches::default(),
+            next_poll: None,
+            untidy: false,
+        }
+    }
+
+    /// Long jobs are done a slice at a time, so that a flush never waits long.
+    pub fn run(mut self, orders: &Receiver<Order>, notify: impl Fn(Vec<Notice>)) {
+        let tell = |service: &mut Self| {
+            let notices = mem::take(&mut service.watches.notices);
+            if !notices.is_empty() {
+                notify(notices);
+            }
+        };
+        loop {
+            let first = orders.recv_timeout(self.time_to_spare()).unwrap_or(Order::Wake);
+            let Some(flushes) = self.obey(iter::once(first).chain(orders.try_iter()).collect())
+            else {
+                return;
+            };
+            tell(&mut self);
+            flushes.into_iter().for_each(|done| _ = done.send(()));
+            self.keep_time();
+            tell(&mut self);
+            if self.backlog.ready() > 0 {
+                self.look_at_some();
+            } else if !self.baseline.is_done() {
+                self.extend_baseline();
+            } else if mem::take(&mut self.untidy) {
+                self.tidy();
+            }
+            tell(&mut self);
+        }
+    }
+
+    fn time_to_spare(&self) -> Duration {
+        if self.backlog.ready() > 0 || !self.baseline.is_done() || self.untidy {
+            return Duration::ZERO;
+        }
+        let next = self.watches.next_timer().into_iter().chain(self.next_poll).min();
+        next.map_or(Duration::MAX, |next| next - Instant::now())
+    }
+
+    /// Returns the flushes that are now complete, or `None` to quit.
+    fn obey(&mut self, orders: Vec<Order>) -> Option<Vec<oneshot::Sender<()>>> {
+        if orders.iter().any(|order| matches!(order, Order::Flush(_) | Order::Set(..))) {
+            self.source.sync();
+            self.poll();
+        }
+        self.listen();
+        let mut flushes = Vec::new();
+        for order in orders {
+            match order {
+                Order::Configure(settings) => self.configure(settings),
+                Order::Set(key, spec) => self.set(key, spec),
+                Order::RunBegins(row) => self.run_begins(&row),
+                Order::Flush(done) => flushes.push(done),
+                Order::Wake => {}
+                Order::Quit => return None,
+            }
+        }
+        Some(flushes)
+    }
+
+    fn configure(&mut self, settings: WatchSettings) {
+        self.watches.debounce = settings.debounce;
+        if settings.gitignore != self.routes.gitignores.is_some() {
+            self.read_gitignores(settings.gitignore);
+        }
+        if settings.poll != self.next_poll.is_some() {
+            self.next_poll = settings.poll.then(Instant::now);
+            let (open, wake) = &self.native;
+            self.source =
+                if settings.poll { Box::new(source::Silence) } else { open(wake.clone()) };
+            self.rescan(What::Changed);
+        }
+    }
+
+    /// The run may read a file half written, so finishing it is a change whatever its bytes.
+    fn run_begins(&mut self, row: &Name) {
+        if !self.watches.is_changing(row) {
+            return;
+        }
+        self.look_at_all();
+        for path in self.backlog.open() {
+            for (route, name) in self.routes.wanting(&path, Interest::File) {
+                if route.key.row == *row {
+                    self.watches.report(&route.key, name);
+                }
+            }
+        }
+        self.watches.pin(row);
+    }
+
+    fn keep_time(&mut self) {
+        let now = Instant::now();
+        if self.watches.retry_is_due(now) {
+            self.rescan(What::ChangedUnheard);
+        }
+        // Without events, only another poll can show that a burst is over.
+        if self.next_poll.is_some_and(|next| next <= now || !self.watches.due(now).is_empty()) {
+            self.poll();
+        }
+        self.end_bursts(now);
+    }
+
+    fn poll(&mut self) {
+        if self.next_poll.is_none() {
+            return;
+        }
+        let began = Instant::now();
+        self.rescan(What::Changed);
+        self.next_poll = Some(Instant::now() + POLL_INTERVAL.max(began.elapsed() * POLL_REST));
+        self.backlog.open().iter().for_each(|path| _ = self.backlog.release(path, true));
+        self.look_at_all();
+    }
+
+    fn end_bursts(&mut self, now: Instant) {
+        let due: HashMap<WatchKey, bool> = self.watches.due(now);
+        if due.is_empty() {
+            return;
+        }
+        self.look_at_all();
+        let mut held = HashSet::new();
+        for path in self.backlog.open() {
+            let wanting = self.routes.wanting(&path, Interest::File);
+            let waiting: Vec<_> = wanting.filter_map(|it| due.get_key_value(&it.0.key)).collect();
+            let patient = waiting.iter().all(|(_, overdue)| !**overdue);
+            if !waiting.is_empty() && !self.backlog.release(&path, patient) {
+                held.extend(waiting.into_iter().map(|(key, _)| key));
+            }
+        }
+        self.look_at_all();
+        // Looking may have stirred some of them again.
+        for (key, overdue) in self.watches.due(now) {
+            match held.contains(&key) && !overdue {
+                true => self.watches.hold(&key, now),
+                false => self.watches.settle(key),
+            }
+        }
+    }
+}

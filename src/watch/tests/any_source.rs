@@ -1,0 +1,203 @@
+//! What holds however the watcher hears of changes.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::*;
+use crate::{
+    model::{FileRead, Seen},
+    patterns::{Ignores, walk},
+};
+
+fn benches(setup: &str) -> impl Iterator<Item = Bench> {
+    [Mode::Native, Mode::Portable, Mode::Poll].into_iter().map(|mode| Bench::new(mode, setup))
+}
+
+#[test]
+fn every_kind_of_edit_is_seen() {
+    for bench in benches("mkdir -p src/deep; echo 1 > src/deep/a; echo 1 > one; echo 1 > two") {
+        let mut bench = bench.watch(&["src", "one"]);
+        bench.expect("", NOTHING);
+        bench.expect("echo 2 > src/deep/a; echo 2 > one; echo 2 > two", ["one", "src/deep/a"]);
+        bench.expect("echo 3 > tmp; mv tmp one", ["one"]);
+        bench.expect("touch -r one then; echo 4 > one; touch -r then one", ["one"]);
+        bench.expect("chmod +x one", ["one"]);
+        bench.expect("ln one src/hard", ["src/hard"]);
+        bench.expect("ln -s nowhere src/link; mkfifo src/pipe", ["src/link", "src/pipe"]);
+        bench.expect("mkdir src/empty", ["src/empty"]);
+        bench.expect("mv src/deep/a src/b", ["src/b", "src/deep/a"]);
+        bench.expect("rm one; touch src/deep", ["one"]);
+    }
+}
+
+#[test]
+fn trees_may_come_and_go() {
+    for bench in benches("mkdir -p src/d new/x/y; echo 1 > src/d/a; echo 1 > new/x/y/b") {
+        let mut bench = bench.watch(&["src"]);
+        bench.expect("mv new src/", ["src/new/x/y/b"]);
+        bench.expect("echo 2 > src/new/x/y/b", ["src/new/x/y/b"]);
+        bench.expect("mv src/d out", ["src/d", "src/d/a"]);
+        bench.expect("echo 2 > out/a", NOTHING);
+        bench.expect_at_least("rm -r src; mv out src", ["src/a", "src/new/x/y/b"]);
+        bench.expect("echo 3 > src/a", ["src/a"]);
+        bench.expect_at_least("rm -r src; echo file > src", ["src", "src/a"]);
+        bench.expect("echo edited > src", ["src"]);
+    }
+}
+
+#[test]
+fn a_dep_may_not_exist_yet() {
+    for bench in benches("") {
+        let mut bench = bench.watch(&["a/b/file", "a/c/tree"]);
+        bench.expect("mkdir -p a/b a/c; touch a/other", NOTHING);
+        bench.expect("echo 1 > a/b/file", ["a/b/file"]);
+        bench.expect_at_least("mkdir a/c/tree; echo 1 > a/c/tree/x", ["a/c/tree/x"]);
+        bench.expect("mv a away", ["a/b/file", "a/c/tree", "a/c/tree/x"]);
+        bench.expect("mv away a", ["a/b/file", "a/c/tree/x"]);
+        bench.expect("echo 2 > a/c/tree/x", ["a/c/tree/x"]);
+    }
+}
+
+#[test]
+fn a_symlinked_dep_is_followed_wherever_it_points() {
+    let setup = "mkdir v1 v2 etc; touch v1/a v2/a real; ln -s v1 now; ln -s ../real etc/file
+        ln -s loop loop";
+    for bench in benches(setup) {
+        let mut bench = bench.watch(&["now", "etc/file", "loop"]);
+        bench.expect("echo 1 > v1/a; echo 1 > real", ["etc/file", "now/a"]);
+        bench.expect("ln -sfn v2 now", ["now"]);
+        bench.expect("echo 2 > v1/a", NOTHING);
+        bench.expect("echo 2 > v2/a", ["now/a"]);
+    }
+}
+
+#[test]
+fn a_glob_works_unless_a_path_has_its_name() {
+    for bench in benches("mkdir -p src '[id]' i; touch src/a.go '[id]/x' i/x") {
+        let mut bench = bench.watch(&["src/**/*.{go,mod}", "[id]/*"]);
+        bench.expect("echo 1 > src/a.go; echo 1 > src/a.txt; echo 1 > i/x", ["src/a.go"]);
+        bench.expect("mkdir -p src/b/c; echo 1 > src/b/c/go.mod", ["src/b/c/go.mod"]);
+        bench.expect("echo 1 > '[id]/x'", ["[id]/x"]);
+    }
+}
+
+#[test]
+fn each_watch_has_its_own_ignores() {
+    for mut bench in benches("mkdir -p src/out/keep src/.idea") {
+        bench.set("row", bench.spec(&["src"], &["src/out", "!src/out/keep"]));
+        bench.set("all", bench.spec(&["src"], &[]));
+        let changes = ["all:src/out/keep/b", "all:src/out/x", "src/out/keep/b"];
+        bench.expect("touch src/out/x src/out/keep/b", changes);
+        bench.expect("cd src; touch .a.swp a~ 4913 '#a#' .#a .idea/x flymake_a.c", NOTHING);
+    }
+}
+
+#[test]
+fn gitignore_applies_only_when_asked_for() {
+    let setup = r"mkdir -p .git src/out; printf '*.log\r\nout/\r\n' > .gitignore
+        echo '!keep.log' > src/.gitignore";
+    for bench in benches(setup) {
+        let mut bench = bench.watch(&["src", "named.log"]);
+        bench.expect("echo 1 > src/a.log", ["src/a.log"]);
+        bench.configure(WatchSettings { gitignore: true, ..WatchSettings::default() });
+        bench.flush();
+        let script =
+            "for file in src/a.log src/out/x src/keep.log named.log; do echo 2 > $file; done";
+        bench.expect(script, ["named.log", "src/keep.log"]);
+        bench.expect("echo '*.log' > .gitignore", NOTHING);
+        bench.expect("echo 3 > src/out/x", ["src/out/x"]);
+    }
+}
+
+#[test]
+fn the_same_bytes_start_nothing_but_a_touch_does() {
+    for mut bench in benches("echo 1 > lock; touch -t 200001010000 lock") {
+        let spec =
+            WatchSpec { debounce: Some(Duration::from_millis(200)), ..bench.spec(&["."], &[]) };
+        bench.set("row", spec.clone());
+        bench.set("image", WatchSpec { by_content: true, ..spec });
+        bench.expect("echo 1 > lock", NOTHING);
+        bench.expect("touch lock", ["lock"]);
+        bench.expect("echo 1 > tmp; mv tmp lock", NOTHING);
+        bench.expect("rm lock; echo 1 > lock", NOTHING);
+        bench.expect("cat lock > /dev/null; : >> lock", NOTHING);
+    }
+}
+
+#[test]
+fn nothing_is_missed_while_a_watch_is_replaced() {
+    for bench in benches("mkdir a b") {
+        let mut bench = bench.watch(&["a"]);
+        bench.sh("echo 1 > a/x");
+        bench.set("row", bench.spec(&["b", "a"], &[]));
+        bench.expect("echo 1 > b/x", ["a/x", "b/x"]);
+        bench.watcher.set(key("row"), None);
+        bench.flush();
+        bench.expect("echo 2 > a/x; touch a/new", NOTHING);
+        bench.set("row", bench.spec(&["a"], &[]));
+        bench.expect("rm a/new", ["a/new"]);
+    }
+}
+
+#[test]
+fn what_a_load_read_is_checked_once_its_watch_is_live() {
+    for mut bench in benches("mkdir tree; echo 1 > same; echo 2 > edited; touch made tree/new") {
+        let read = |path, seen| FileRead { path: bench.root.join(path), seen };
+        let content = |text: &str| Seen::Content(blake3::hash(text.as_bytes()).into());
+        let reads = vec![
+            read("same", content("1\n")),
+            read("edited", content("1\n")),
+            read("made", Seen::Missing),
+            read("absent", Seen::Missing),
+            read("tree", Seen::Since(Timestamp::now() - Duration::from_mins(1))),
+        ];
+        let rewritten = vec![read("same", content("3\n"))];
+        let spec = bench.spec(&["same", "edited", "made", "absent", "tree"], &[]);
+        let spec = WatchSpec { debounce: Some(Duration::from_millis(300)), ..spec };
+        bench.set("row", WatchSpec { reads, ..spec.clone() });
+        bench.expect("", ["edited", "made", "tree", "tree/new"]);
+        bench.sh("echo 3 > same");
+        bench.set("row", WatchSpec { reads: rewritten, ..spec });
+        bench.expect("", NOTHING);
+    }
+}
+
+/// As a live update does, it keeps a copy up to date from the reported paths alone.
+#[test]
+fn the_reported_paths_are_enough_to_mirror_random_edits() {
+    let contents = |bench: &Bench| -> BTreeMap<String, Vec<u8>> {
+        let all = walk(&bench.root.join("src"), &Ignores::default()).unwrap_or_default();
+        let read = |path: PathBuf| {
+            Some((path.strip_prefix(&bench.root).ok()?.to_str()?.into(), fs::read(path).ok()?))
+        };
+        all.into_iter().filter_map(|(path, _)| read(path)).collect()
+    };
+    // notify's own recursion on Linux loses folders that move, which FSEvents does not.
+    for bench in benches("mkdir src").filter(|bench| bench.mode != Mode::Portable) {
+        let mut bench = bench.watch(&["src"]);
+        let mut random = fastrand::Rng::with_seed(4);
+        let mut mirror = contents(&bench);
+        for round in 0..40 {
+            for _ in 0..random.usize(1..30) {
+                let [from, to] = [(); 2].map(|()| {
+                    let top = if random.u8(..5) == 0 { "out" } else { "src" };
+                    let names = (0..random.usize(..4)).map(|_| ["a", "b"][random.usize(..2)]);
+                    bench.root.join(top).join(names.collect::<PathBuf>()).components().collect()
+                });
+                let (from, to): (PathBuf, PathBuf) = (from, to);
+                // Many of these make no sense at the time, and fail.
+                let _ = match random.u8(..8) {
+                    0..3 => fs::write(from, [random.u8(..3)]),
+                    3..5 => fs::create_dir_all(from),
+                    5 => fs::remove_file(&from).or_else(|_| fs::remove_dir_all(from)),
+                    _ => fs::rename(from, to),
+                };
+            }
+            let (changes, now) = (bench.changes(), contents(&bench));
+            mirror.retain(|path, _| !changes.contains(path));
+            mirror.extend(now.clone().into_iter().filter(|(path, _)| changes.contains(path)));
+            assert_eq!(mirror, now, "{:?}, round {round}", bench.mode);
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The watches by key: their bursts, their troubles, and the notices that these make.
+
+use std::{
+    collections::{HashMap, HashSet},
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use super::{
+    burst::{Burst, Change},
+    routes::RouteId,
+};
+use crate::model::{Name, Notice, WatchKey, WatchSettings, backoff};
+
+/// A longer debounce is cut to this.
+const MAX_DEBOUNCE: Duration = Duration::from_hours(24);
+
+pub struct Watch {
+    pub routes: Vec<RouteId>,
+    pub by_content: bool,
+    pub debounce: Option<Duration>,
+}
+
+pub struct Watches {
+    pub debounce: Duration,
+    pub notices: Vec<Notice>,
+    watches: HashMap<WatchKey, Watch>,
+    bursts: HashMap<WatchKey, Burst>,
+    troubles: Troubles,
+    /// When to try the troubled ones again, and how often that has been done.
+    retry: Option<(Instant, u32)>,
+}
+
+#[derive(Default)]
+struct Troubles {
+    told: HashSet<WatchKey>,
+    current: HashSet<WatchKey>,
+}
+
+impl Default for Watches {
+    fn default() -> Self {
+        Self {
+            debounce: WatchSettings::default().debounce,
+            notices: Vec::new(),
+            watches: HashMap::new(),
+            bursts: HashMap::new(),
+            troubles: Troubles::default(),
+            retry: None,
+        }
+    }
+}
+
+impl Watches {
+    /// A burst carries over to the watch that replaces another. Returns the old one's routes.
+    pub fn set(&mut self, key: &WatchKey, watch: Option<Watch>) -> Vec<RouteId> {
+        self.troubles.current.remove(key);
+        let old = match watch {
+            Some(watch) => self.watches.insert(key.clone(), watch),
+            None => {
+                self.bursts.remove(key);
+                self.troubles.told.remove(key);
+                self.watches.remove(key)
+            }
+        };
+        old.map(|watch| watch.routes).unwrap_or_default()
+    }
+
+    fn burst(&mut self, key: &WatchKey) -> &mut Burst {
+        self.bursts.entry(key.clone()).or_insert_with(|| {
+            self.notices.push(Notice::Changing(key.clone()));
+            let own = self.watches.get(key).and_then(|watch| watch.debounce);
+            Burst::new(own.unwrap_or(self.debounce).min(MAX_DEBOUNCE), Instant::now())
+        })
+    }
+
+    pub fn stir(&mut self, key: &WatchKey) {
+        self.burst(key).stir(Instant::now());
+    }
+
+    pub fn hold(&mut self, key: &WatchKey, now: Instant) {
+        self.burst(key).hold(now);
+    }
+
+    pub fn record(&mut self, key: &WatchKey, path: PathBuf, change: Change) {
+        self.burst(key).record(path, change);
+    }
+
+    /// Counts `path` as changed, whatever else happens to it.
+    pub fn report(&mut self, key: &WatchKey, path: PathBuf) {
+        self.forget(key, &path);
+        self.record(key, path, Change::CERTAIN);
+    }
+
+    pub fn forget(&mut self, key: &WatchKey, path: &Path) {
+        self.bursts.get_mut(key).into_iter().for_each(|burst| burst.forget(path));
+    }
+
+    pub fn is_changing(&self, row: &Name) -> bool {
+        self.bursts.keys().any(|key| key.row == *row)
+    }
+
+    pub fn pin(&mut self, row: &Name) {
+        self.bursts.iter_mut().filter(|(key, _)| key.row == *row).for_each(|(_, it)| it.pin());
+    }
+
+    /// The bursts that could end now, and for each whether it must.
+    pub fn due(&self, now: Instant) -> HashMap<WatchKey, bool> {
+        let due = self.bursts.iter().filter(|(_, burst)| burst.due() <= now);
+        due.map(|(key, burst)| (key.clone(), burst.limit() <= now)).collect()
+    }
+
+    pub fn settle(&mut self, key: WatchKey) {
+        if let Some((burst, watch)) = self.bursts.remove(&key).zip(self.watches.get(&key)) {
+            self.notices.push(Notice::Settled(key, burst.finish(watch.by_content)));
+        }
+    }
+
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.bursts.values().map(Burst::due).chain(self.retry.map(|(at, _)| at)).min()
+    }
+
+    /// Only a watch's first trouble is told, until it has recovered.
+    pub fn trouble(&mut self, key: &WatchKey, message: impl FnOnce() -> String) {
+        self.troubles.current.insert(key.clone());
+        if self.troubles.told.insert(key.clone()) {
+            self.notices.push(Notice::Trouble(key.clone(), Some(message())));
+        }
+        self.retry.get_or_insert_with(|| (Instant::now() + backoff(0), 0));
+    }
+
+    pub fn retry_is_due(&mut self, now: Instant) -> bool {
+        let due = self.retry.filter(|(at, _)| *at <= now);
+        due.inspect(|(_, tries)| self.retry = Some((now + backoff(tries + 1), tries + 1))).is_some()
+    }
+
+    /// Call before everything is subscribed to afresh, and `recover` afterwards.
+    pub fn forget_troubles(&mut self) {
+        self.troubles.current.clear();
+    }
+
+    pub fn recover(&mut self) {
+        let Troubles { told, current } = &mut self.troubles;
+        let recovered = told.extract_if(|key| !current.contains(key));
+        self.notices.extend(recovered.map(|key| Notice::Trouble(key, None)));
+        self.retry = self.retry.filter(|_| !current.is_empty());
+    }
+}
