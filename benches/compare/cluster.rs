@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{Read, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     os::unix::fs::PermissionsExt,
     process::Command,
@@ -43,7 +43,8 @@ pub fn bulk_live_update(trial: &mut Trial) -> Result<()> {
     const FILES: usize = 5000;
     let figure = |label| Figure { label, unit: "ms", goal: Goal::Unset };
     // It counts the files that hold the text in the query.
-    let count = "#!/bin/sh\necho; cat /www/many/*/* | grep -c $QUERY_STRING\n";
+    let count = r"#!/bin/sh
+printf 'Content-Length: 4\r\n\r\n%4d' $(cat /www/many/*/* | grep -c $QUERY_STRING)";
     trial.write("web/cgi-bin/count", count)?;
     fs::set_permissions(trial.path("web/cgi-bin/count"), fs::Permissions::from_mode(0o755))?;
     let mut site = Site::up(trial, "[sync('web', '/www')]")?;
@@ -55,7 +56,7 @@ pub fn bulk_live_update(trial: &mut Trial) -> Result<()> {
                 trial.write(&format!("web/{}", path(file)), format!("{text}\n{:1000}\n", ""))?;
             }
             site.until(&format!("GET /{}", path(FILES - 1)), &text)?;
-            site.until(&format!("GET /cgi-bin/count?{text}"), &format!("\n{FILES}\n"))
+            site.until(&format!("GET /cgi-bin/count?{text}"), &format!("\n{FILES}"))
         })?;
 
         let size = 100_000_000 + run;
@@ -166,12 +167,20 @@ impl Site {
     }
 }
 
+/// The reply ends at its stated length, since a forward can take a second to pass on the close.
 fn request(port: u16, line: &str) -> Option<String> {
     let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
-    stream.set_read_timeout(Some(Duration::from_secs(1))).ok()?;
+    stream.set_read_timeout(Some(Duration::from_secs(2))).ok()?;
     stream.write_all(format!("{line} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
-    let mut reply = String::new();
-    stream.read_to_string(&mut reply).ok().filter(|length| *length > 0).map(|_| reply)
+    let (mut stream, mut reply) = (BufReader::new(stream), String::new());
+    while !reply.ends_with("\r\n\r\n") {
+        stream.read_line(&mut reply).ok().filter(|length| *length > 0)?;
+    }
+    if line.starts_with("GET") {
+        let length = reply.lines().find_map(|line| line.strip_prefix("Content-Length: "))?;
+        stream.take(length.parse().ok()?).read_to_string(&mut reply).ok()?;
+    }
+    Some(reply)
 }
 
 fn write_server(trial: &Trial, folder: &str, page: &str) -> Result<()> {

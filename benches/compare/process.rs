@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use rustix::process::{Pid, Signal, kill_process};
 
-const PATIENCE: Duration = Duration::from_mins(3);
+const PATIENCE: Duration = Duration::from_mins(2);
 const POLL: Duration = Duration::from_micros(500);
 
 /// Dropping it ends the process.
