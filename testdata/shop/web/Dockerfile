@@ -1,0 +1,6 @@
+ARG BASE=busybox
+FROM ${BASE}
+WORKDIR /src
+COPY . .
+RUN sh render.sh
+CMD ["httpd", "-f", "-v", "-p", "8000", "-h", "/www"]
