@@ -5,6 +5,7 @@
 //! is plainly progress.
 
 use std::{
+    collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -43,6 +44,8 @@ struct State {
     /// What earlier commands gave the Tiltfile.
     results: Vec<Arc<Vec<u8>>>,
     secrets: Vec<SecretValue>,
+    /// Each line of a secret, and what to show instead.
+    secret_lines: HashMap<Vec<u8>, String>,
     scrub_disabled: bool,
 }
 
@@ -127,7 +130,7 @@ impl Output {
                     is_live
                         && !stdout_kept
                         && waited(LONG_WAIT)
-                        && !looks_like_manifest(&entry.text)
+                        && manifest_start(&entry.text).is_none()
                 }
                 Kind::Stderr => (is_live || kept.is_empty()) && waited(SHORT_WAIT),
                 _ => {
@@ -152,17 +155,23 @@ impl Output {
         if !state.scrub_disabled {
             for SecretValue { name, key, value } in state.secrets.drain(..) {
                 self.log.add_secret(&name, &key, &value);
+                let lines = value.trim_ascii().split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+                for line in lines.filter(|line| line.len() >= manifest::MIN_SECRET_BYTES) {
+                    state
+                        .secret_lines
+                        .insert(line.into(), format!("[redacted secret {name}:{key}]\n"));
+                }
             }
         }
         let from_command = self.log.prefixed(" → ");
         for run in entries.chunk_by(|a, b| a.kind == b.kind) {
-            let texts = run.iter().map(|entry| String::from_utf8_lossy(&entry.text));
+            let texts = run.iter().map(|entry| state.without_secret_lines(&entry.text));
             match run[0].kind {
                 Kind::Info | Kind::Command => texts.for_each(|text| self.log.info(text)),
                 Kind::Warning => texts.for_each(|text| self.log.warn(text)),
                 Kind::Stdout | Kind::Stderr => {
                     let mut stream = from_command.stream();
-                    run.iter().for_each(|entry| stream.write(&entry.text));
+                    texts.for_each(|text| stream.write(text.as_bytes()));
                 }
             }
         }
@@ -170,6 +179,13 @@ impl Output {
 }
 
 impl State {
+    /// A manifest indents a value of many lines, so that the log would not recognise it.
+    fn without_secret_lines(&self, text: &[u8]) -> String {
+        let lines = text.split_inclusive(|&byte| byte == b'\n');
+        let hidden = |line: &[u8]| self.secret_lines.get(line.trim_ascii()).map(|mask| mask.into());
+        lines.map(|line| hidden(line).unwrap_or_else(|| String::from_utf8_lossy(line))).collect()
+    }
+
     /// Whether a message repeats a word of what a command gave the Tiltfile.
     fn quotes_result(&self, message: &[u8]) -> bool {
         let words = message.split(|byte| !byte.is_ascii_alphanumeric());
@@ -184,12 +200,21 @@ impl State {
     }
 }
 
-fn looks_like_manifest(text: &[u8]) -> bool {
-    const STARTS: [&str; 9] =
-        ["---", "{", "[\n", "apiVersion:", "kind:", "metadata:", "data:", "stringData:", "items:"];
-    let starts = |line: &[u8]| STARTS.iter().any(|start| line.starts_with(start.as_bytes()));
-    text.split_inclusive(|&byte| byte == b'\n')
-        .any(|line| !line.starts_with(b"--->") && starts(line))
+/// The offset of the first line that could begin a manifest.
+fn manifest_start(text: &[u8]) -> Option<usize> {
+    const STARTS: [&str; 9] = [
+        "---\n",
+        "{",
+        "[\n",
+        "apiVersion:",
+        "kind:",
+        "metadata:",
+        "data:",
+        "stringData:",
+        "items:",
+    ];
+    let mut lines = [0].into_iter().chain(memchr::memchr_iter(b'\n', text).map(|at| at + 1));
+    lines.find(|&at| STARTS.iter().any(|start| text[at..].starts_with(start.as_bytes())))
 }
 
 /// Captures one output stream of a command, and shows its lines unless the command is quiet.
@@ -209,7 +234,11 @@ impl Tap {
             let lines_end = memchr::memrchr(b'\n', chunk).map(|at| bytes.len() + at + 1);
             bytes.extend_from_slice(chunk);
             if let (Some(output), Some(end)) = (&tap.output, lines_end) {
-                output.hold(tap.kind, bytes[std::mem::replace(shown, end)..end].into());
+                let lines = &bytes[std::mem::replace(shown, end)..end];
+                let (progress, manifest) = lines.split_at(manifest_start(lines).unwrap_or(0));
+                for text in [progress, manifest].into_iter().filter(|text| !text.is_empty()) {
+                    output.hold(tap.kind, text.into());
+                }
             }
         }))
     }

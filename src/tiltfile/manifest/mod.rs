@@ -5,7 +5,10 @@ mod selector;
 mod types;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{
+    Engine,
+    engine::{GeneralPurpose, GeneralPurposeConfig},
+};
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -125,28 +128,34 @@ pub struct SecretValue {
     pub value: Vec<u8>,
 }
 
-/// If the object is a Secret: each of its values, plain and in base64.
+/// If the object is a Secret: each of its values, in the forms that a manifest may print it in.
 pub fn secret_values(body: &Value) -> Vec<SecretValue> {
     if body["kind"] != "Secret" || body["apiVersion"] != "v1" {
         return Vec::new();
     }
-    let decoded =
-        text_entries(&body["data"]).filter_map(|(key, text)| Some((key, decode_base64(text)?)));
-    let plain = text_entries(&body["stringData"]).map(|(key, text)| (key, text.into()));
-    let values = decoded.chain(plain).filter(|(_, value)| value.len() >= MIN_SECRET_BYTES);
     let name = body["metadata"]["name"].as_str().unwrap_or_default();
-    let both = |(key, value): (&str, Vec<u8>)| {
-        [BASE64_STANDARD.encode(&value).into(), value].map(|value| SecretValue {
-            name: name.into(),
-            key: key.into(),
-            value,
-        })
-    };
-    values.flat_map(both).collect()
+    let mut secrets = Vec::new();
+    for field in ["data", "stringData"] {
+        for (key, written) in text_entries(&body[field]) {
+            let value =
+                decode_base64(written).filter(|_| field == "data").unwrap_or(written.into());
+            if value.len() >= MIN_SECRET_BYTES {
+                let escaped = Value::from(written).to_string();
+                let spellings =
+                    [written, &escaped[1..escaped.len() - 1], &written.replace('\'', "''")];
+                let forms = spellings.map(Vec::from).into_iter().chain([value]).unique();
+                secrets.extend(forms.map(|value| SecretValue {
+                    name: name.into(),
+                    key: key.into(),
+                    value,
+                }));
+            }
+        }
+    }
+    secrets
 }
 
 fn decode_base64(text: &str) -> Option<Vec<u8>> {
-    use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
     const AS_IN_GO: GeneralPurpose = GeneralPurpose::new(
         &base64::alphabet::STANDARD,
         GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),

@@ -1,0 +1,160 @@
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::*;
+
+#[test]
+fn while_loops_nest_break_and_continue() {
+    let tiltfile = "
+def count(limit):
+\tseen, i = [], 0
+\twhile i < limit and {'a': 1}['a']:  # tabs
+\t\ti += 1
+\t\tif i == 2: continue
+\t\twhile True: seen.append(i); break
+\treturn seen
+n = 0
+while (n <
+       3):
+ n += 1
+print(count(n), 'while x:')
+";
+    assert_eq!(project(tiltfile).printed(), "[1, 3] while x:\n");
+}
+
+#[test]
+fn files_saved_on_windows_run_the_same() {
+    let tiltfile = "\u{feff}x = '''a\r\nb''' + \\\r\n  'c'\r\nif x:\r\n\tprint(repr(x))\r\n";
+    assert_eq!(project(tiltfile).printed(), "\"a\\nbc\"\n");
+}
+
+#[test]
+fn expressions_give_what_they_do_in_tilt() {
+    assert_values(&[
+        (r#"r'\'\d\\'"#, r#""\\'\\d\\\\""#),
+        ("'%(a)s-%(b)d%%' % {'a': 'x', 'b': 2}", r#""x-2%""#),
+        ("'%s %r %c %i' % (['é'], 'é', 65, 3)", r#""[\"é\"] \"é\" A 3""#),
+        ("'{}'.format(['é'])", r#""[\"é\"]""#),
+        ("7 % 4", "3"),
+        ("[1, 2, 3].pop(-2)", "2"),
+        ("{'a': 1}.pop('a')", "1"),
+        ("struct(b=1, a=2) + struct(b=3)", "struct(a = 2, b = 3)"),
+        ("(len('é'), 'éa'.find('a'), 'éa'[2], 'éab'[len('é'):-1])", r#"(2, 2, "a", "a")"#),
+        ("''.join(['aéb'[i] for i in range(len('aéb'))])", r#""aéb""#),
+        ("(list('aé'.codepoints()), list('é'.elem_ords()))", r#"(["a", "é"], [195, 169])"#),
+        ("'a\\r\\nb'.splitlines()", r#"["a\r", "b"]"#),
+        ("sorted([1, -2], abs, True)", "[-2, 1]"),
+        (
+            "[type(x) for x in (blob(''), os.environ, module('m'), TRIGGER_MODE_AUTO)]",
+            r#"["blob", "environ", "module", "TriggerMode"]"#,
+        ),
+        ("(str(blob('a')), bool(blob('')), blob('a') == 'a')", r#"("a", False, False)"#),
+    ]);
+}
+
+#[test]
+fn builtins_can_be_shadowed() {
+    let tiltfile = "
+def late(): return blob
+original = blob
+blob = 1
+def assert(ok): print(ok, late(), original('x'), sep='|')
+assert(True)
+";
+    assert_eq!(project(tiltfile).printed(), "True|1|x\n");
+}
+
+#[test]
+fn errors_point_at_the_users_own_column() {
+    assert_errors(&[
+        ("if True:\n\twhile 'é'[0].index('x'): pass", "Tiltfile:2:8: index: substring not found"),
+        ("x = [1][0]; y = missing", "Tiltfile:1:17: "),
+        ("x = 1\ny = '\\d'", "Tiltfile:2:6: invalid escape sequence"),
+        ("x = 1\ny = 'open\n", "Tiltfile:2:5: this string is never closed"),
+        ("x = = 1", "Tiltfile:1:5: "),
+        ("def f(): f()\nf()", "Tiltfile:1:10: calls nest deeper than the limit"),
+        (&format!("x = {}", "[".repeat(9999)), "brackets nest deeper than the limit"),
+        (&format!("x = {}1", "-".repeat(9999)), "longer than the limit"),
+        (
+            "local_resource('a', 'b', dep=[])",
+            r#"unexpected keyword argument "dep" (did you mean "deps"?)"#,
+        ),
+        ("local_resource('a', 'b', cmd='c')", "multiple values"),
+        (
+            "local_resource('a', 'b', allow_parallel=1)",
+            r#"for parameter "allow_parallel": got int, want bool"#,
+        ),
+        ("blob()", "missing argument for input"),
+        ("blob('a', 'b')", "got 2 arguments, want at most 1"),
+        ("load('Tiltfile', 'x')", "Circular load"),
+    ]);
+}
+
+#[test]
+fn a_traceback_leads_through_loaded_files() {
+    let project = project("\ninclude('a/Tiltfile')")
+        .with("a/Tiltfile", "load('../lib.star', 'f')\nf()")
+        .with("lib.star", "def f():\n  fail('no')");
+    let expected = "lib.star:2:3: fail: no\nTraceback (most recent call last):\n  \
+        Tiltfile:2:1: include('a/Tiltfile')\n  a/Tiltfile:2:1: f()\n  lib.star:2:3: fail('no')";
+    assert_eq!(project.error(), expected);
+    let load = project.load();
+    assert!(
+        load.reads
+            .iter()
+            .any(|read| read.path.ends_with("lib.star") && matches!(read.seen, Seen::Content(_)))
+    );
+}
+
+#[test]
+fn each_file_runs_once_and_paths_follow_the_running_file() {
+    let lib = "load('b.star', 'b')\nprint(__name__)\n_here = os.getcwd()\ndef where(): return os.getcwd()";
+    let tiltfile = "
+load('sub/lib.star', 'where')
+names = load_dynamic('sub/lib.star')
+print(sorted(names), os.path.relpath(names['_here']), os.path.relpath(where()), __name__)
+";
+    let project = project(tiltfile).with("sub/lib.star", lib).with("sub/b.star", "b = 1");
+    assert_eq!(project.printed(), "lib.star\n[\"_here\", \"where\"] sub . __main__\n");
+}
+
+#[test]
+fn exit_keeps_what_was_declared() {
+    let project = project("local_resource('a', 'a')\ninclude('stop')\nfail('no')")
+        .with("stop", "exit('bye')");
+    assert_eq!(names(&project.plan()), ["a"]);
+    assert_eq!(project.log(), "\"bye\"\n");
+}
+
+#[test]
+fn an_endless_loop_shows_its_output_and_can_be_cancelled() {
+    let project = project("print('spinning')\nwhile True: pass");
+    std::thread::scope(|threads| {
+        let load = threads.spawn(|| project.error());
+        while !project.log().contains("spinning") {
+            std::thread::yield_now();
+        }
+        project.scope.cancel.cancel();
+        assert_eq!(load.join().unwrap(), "canceled");
+    });
+}
+
+#[test]
+fn a_main_tiltfile_must_exist_and_declare_something() {
+    let project = Project { loader: Loader::new("up", None), ..project("x = 1") };
+    assert!(project.error().starts_with("Tiltfile:1: No resources found"));
+    fs::remove_file(project.dir.join("Tiltfile")).unwrap();
+    let load = project.load();
+    assert!(load.plan.unwrap_err().starts_with("No Tiltfile found at"));
+    assert_eq!(load.reads, [FileRead { path: project.dir.join("Tiltfile"), seen: Seen::Missing }]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 300, failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn no_text_crashes_a_load(text in r#"(while False|load|assert|\.pop|r'|[\[\](){}:.,'"\\é \t\n1%=])*"#) {
+        if let Err(error) = project(&text).load().plan {
+            prop_assert!(error.starts_with("Tiltfile:") && !error.contains("crashed"), "{error}");
+        }
+    }
+}
