@@ -55,6 +55,8 @@ impl Source {
         let mut scanner = Scanner { text: &text, ..Scanner::default() };
         let refusal = scanner.scan().err().map(|message| (scanner.at, message));
         let mut edits = scanner.edits;
+        // Of two wrappers that start at one place, the later is the outer.
+        edits.reverse();
         edits.sort_by_key(|(range, _)| (range.start, range.end));
         Self { name, is_users, text, edits, refusal }
     }
@@ -99,6 +101,8 @@ struct Scanner<'a> {
     indent: usize,
     /// The first word of the statement, until a `while` has met its colon.
     keyword: &'a str,
+    /// If the last token was a dot: where its operand began, and where it is.
+    dot: Option<(usize, usize)>,
     branches: usize,
 }
 
@@ -163,11 +167,11 @@ impl<'a> Scanner<'a> {
         {
             return Err(format!("this expression is longer than the limit of {MAX_CHAIN} parts"));
         }
-        let start = self.at;
+        let (start, dot) = (self.at, self.dot.take());
         if c == '"' || c == '\'' {
             return self.string(start, "");
         } else if is_word(c) {
-            return self.word();
+            return self.word(dot);
         }
         self.at += c.len_utf8();
         match (c, self.level.operand.take()) {
@@ -184,7 +188,7 @@ impl<'a> Scanner<'a> {
             }
             (')' | ']' | '}', _) => self.level = self.outer.pop().unwrap_or_default(),
             (',' | ';', _) => self.level.chain = 0,
-            ('.', Some(operand)) => self.attribute(operand),
+            ('.', Some(operand)) => self.dot = Some((operand, start)),
             (':', _) if self.keyword == "while" && self.outer.is_empty() => {
                 self.keyword = "";
                 let pad = " ".repeat(self.indent + 1);
@@ -195,7 +199,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    fn word(&mut self) -> Result<(), String> {
+    fn word(&mut self, dot: Option<(usize, usize)>) -> Result<(), String> {
         let start = self.at;
         let word = self.take_while(is_word);
         if matches!(word, "r" | "b" | "rb") && self.rest().starts_with(['"', '\'']) {
@@ -205,6 +209,15 @@ impl<'a> Scanner<'a> {
             self.keyword = word;
         }
         self.level.operand = (!KEYWORDS.contains(&word)).then_some(start);
+        // A keyword can follow the dot of a float.
+        if let Some((operand, dot)) = dot.filter(|_| self.level.operand.is_some()) {
+            self.level.operand = Some(operand);
+            if ADAPTED_METHODS.contains(&word) {
+                self.insert(operand, format!("{METHOD}("));
+                self.edits.push((dot..dot + 1, ",".into()));
+                self.replace_since(start, format!("\"{word}\")"));
+            }
+        }
         match word {
             "while" if self.level.chain == 1 => {
                 let pad = " ".repeat(self.indent + 1);
@@ -217,18 +230,6 @@ impl<'a> Scanner<'a> {
         match self.branches > MAX_CHAIN {
             true => Err(format!("this file has more than the limit of {MAX_CHAIN} `elif`s")),
             false => Ok(()),
-        }
-    }
-
-    fn attribute(&mut self, operand: usize) {
-        let dot = self.at - 1;
-        self.level.operand = Some(operand);
-        let name = self.take_while(is_word);
-        if ADAPTED_METHODS.contains(&name) {
-            self.insert(operand, format!("{METHOD}("));
-            self.replace_since(dot, format!(", \"{name}\")"));
-        } else if name == "assert" {
-            self.replace_since(dot + 1, ASSERT);
         }
     }
 

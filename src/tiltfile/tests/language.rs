@@ -35,6 +35,7 @@ fn expressions_give_what_they_do_in_tilt() {
         ("'%s %r %c %i' % (['é'], 'é', 65, 3)", r#""[\"é\"] \"é\" A 3""#),
         ("'{}'.format(['é'])", r#""[\"é\"]""#),
         ("7 % 4", "3"),
+        ("(struct(a=[[1, 2]]).  # split\n  a[0]. pop(-2))", "1"),
         ("[1, 2, 3].pop(-2)", "2"),
         ("{'a': 1}.pop('a')", "1"),
         ("struct(b=1, a=2) + struct(b=3)", "struct(a = 2, b = 3)"),
