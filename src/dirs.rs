@@ -32,7 +32,7 @@ pub fn state(name: &str) -> Result<PathBuf> {
 /// The folder of sockets. Its path is short, since a socket's cannot pass about 100 bytes.
 pub fn runtime() -> Result<PathBuf> {
     let user = rustix::process::getuid().as_raw();
-    let dir = private(match xdg()?.runtime_dir() {
+    let dir = private(match xdg()?.runtime_dir().filter(|dir| dir.as_os_str().len() <= 64) {
         Some(dir) => dir.join("kilter"),
         None => format!("/tmp/kilter-{user}").into(),
     })?;

@@ -26,6 +26,11 @@ impl Handle {
         self.snapshots.borrow().clone()
     }
 
+    /// Returns once the instance has ended, or can no longer be reached.
+    pub async fn ended(&self) {
+        let _ = self.snapshots.clone().wait_for(|_| false).await;
+    }
+
     /// Sends at once. The reply, which need not be awaited, comes when the snapshot shows it.
     pub fn send(&self, command: Command) -> impl Future<Output = Result<(), String>> + use<> {
         let (reply, replied) = oneshot::channel();

@@ -10,7 +10,10 @@ pub mod patterns;
 pub mod reference;
 pub mod yaml;
 
+pub mod settings;
 pub mod tiltfile;
+
+pub mod engine;
 
 pub mod compose;
 pub mod image;
@@ -21,5 +24,10 @@ pub mod process;
 pub mod watch;
 
 pub mod handle;
+pub mod runtime;
 
+pub mod api;
+pub mod ci;
 pub mod tui;
+
+pub mod cli;

@@ -1,3 +1,4 @@
-fn main() {
+fn main() -> std::process::ExitCode {
     kilter::process::run_if_helper();
+    kilter::cli::main()
 }

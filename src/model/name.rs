@@ -52,3 +52,16 @@ impl fmt::Display for Name {
         self.0.fmt(f)
     }
 }
+
+/// `. Did you mean "api"?` for the nearest of `known`, or nothing if none is near.
+pub fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(wrong, name);
+    let nearest = known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let near = nearest.filter(|name| likeness(name) >= 0.4);
+    near.map(|name| format!(". Did you mean {name:?}?")).unwrap_or_default()
+}
+
+pub fn no_such_resource<'a>(name: &str, known: impl IntoIterator<Item = &'a Name>) -> String {
+    let nearest = suggestion(name, known.into_iter().map(|name| &**name));
+    format!("resource {name:?} does not exist{nearest}")
+}

@@ -1,8 +1,10 @@
 //! What `kilter.yaml` sets, with its defaults.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
-use super::Name;
+use serde::Deserialize;
+
+use super::{Build, Image, Kind, KubeContext, Name, Product, Resource, System, suggestion};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -12,13 +14,64 @@ pub struct Settings {
     pub defaults: ResourceSettings,
     /// Each already merged over `defaults`.
     pub resources: BTreeMap<Name, ResourceSettings>,
-    /// By image name. `'*'` has been spread over the plan's images.
+    pub image_defaults: ImageSettings,
+    /// By image name, each already merged over `image_defaults`.
     pub images: BTreeMap<String, ImageSettings>,
+    /// Each resource that the file names, and where: `kilter.yaml:7`.
+    pub mentions: Vec<(Name, String)>,
 }
 
 impl Settings {
-    pub fn of(&self, resource: &str) -> &ResourceSettings {
-        self.resources.get(resource).unwrap_or(&self.defaults)
+    pub fn of(&self, resource: &Resource) -> &ResourceSettings {
+        static BUILT_IN: LazyLock<ResourceSettings> = LazyLock::new(ResourceSettings::default);
+        // `'*'` speaks of resources: its timeout or retries would surprise on a Tiltfile.
+        let defaults =
+            if let Kind::Tiltfile(_) = resource.kind { &BUILT_IN } else { &self.defaults };
+        self.resources.get(&resource.name).unwrap_or(defaults)
+    }
+
+    pub fn of_image(&self, image: &Image) -> &ImageSettings {
+        self.images.get(&image.name).unwrap_or(&self.image_defaults)
+    }
+
+    /// How a `docker_build` is done in the cluster, if it is.
+    pub fn shipwright(&self, image: &Image) -> Option<&Shipwright> {
+        self.of_image(image).shipwright.as_ref().filter(|_| matches!(image.build, Build::Docker(_)))
+    }
+
+    pub fn builds_with_docker(&self, image: &Image) -> bool {
+        match &image.build {
+            Build::Docker(_) => self.shipwright(image).is_none(),
+            Build::Custom(custom) => !custom.skips_local_docker,
+            Build::SyncOnly(_) => false,
+        }
+    }
+
+    /// What must be up for this resource to run.
+    pub fn systems_needed(
+        &self,
+        resource: &Resource,
+        context: Option<&KubeContext>,
+    ) -> impl Iterator<Item = System> + use<> {
+        // minikube builds in an engine of its own, which is reached through the cluster.
+        let own_engine = context.is_some_and(|context| context.product == Product::Minikube);
+        let builds = resource.images.iter().any(|image| self.builds_with_docker(image));
+        let (cluster, docker) = match resource.kind {
+            Kind::Kubernetes(_) => (true, builds && !own_engine),
+            Kind::Compose(_) => (false, true),
+            Kind::Tiltfile(_) | Kind::Local(_) => (false, false),
+        };
+        cluster.then_some(System::Cluster).into_iter().chain(docker.then_some(System::Docker))
+    }
+
+    /// Fails for the first mention of a resource that is not among `known`.
+    pub fn check_resources(&self, known: &[Name]) -> Result<(), String> {
+        let Some((name, place)) = self.mentions.iter().find(|(name, _)| !known.contains(name))
+        else {
+            return Ok(());
+        };
+        let nearest = suggestion(name, known.iter().map(|name| &**name));
+        Err(format!("{place}: no resource is named {:?}{nearest}", &**name))
     }
 }
 
@@ -68,14 +121,16 @@ impl Default for ResourceSettings {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Restart {
     Never,
     OnFailure,
     Always,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum OnChange {
     Queue,
     Cancel,

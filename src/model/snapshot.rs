@@ -3,7 +3,10 @@ use std::{path::PathBuf, sync::Arc};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Button, CiOptions, Hold, KubeContext, Link, Name, Reason, Run, TriggerMode, Workload};
+use super::{
+    Button, CiOptions, Health, Hold, KubeContext, Link, Name, Outcome, Reason, Run, TriggerMode,
+    Workload, no_such_resource,
+};
 
 /// What an instance is doing, for front ends to show.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +25,17 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn row(&self, name: &str) -> Option<&Row> {
         self.rows.iter().map(|row| &**row).find(|row| &*row.name == name)
+    }
+
+    /// As [`Self::row`], with an error that suggests the nearest name.
+    pub fn find(&self, name: &str) -> Result<&Row, String> {
+        self.row(name).ok_or_else(|| no_such_resource(name, self.rows.iter().map(|row| &row.name)))
+    }
+
+    /// A Tiltfile is loading or about to, so the rows may yet change.
+    pub fn is_loading(&self) -> bool {
+        let mut tiltfiles = self.rows.iter().filter(|row| row.kind == RowKind::Tiltfile);
+        tiltfiles.any(|row| matches!(row.update, Update::Running | Update::Held(_)))
     }
 }
 
@@ -68,6 +82,8 @@ pub struct Row {
     pub workload: Workload,
     /// When `workload.health` last changed.
     pub health_since: Timestamp,
+    /// Its server has exited this many times in a row, and will be started again.
+    pub restarting: Option<u32>,
     /// When it first started to run, and was first ready.
     pub first_started: Option<Timestamp>,
     pub first_ready: Option<Timestamp>,
@@ -77,6 +93,34 @@ pub struct Row {
 
 impl Row {
     pub const HISTORY: usize = 50;
+
+    /// What it is doing, in words that follow its name.
+    pub fn activity(&self) -> String {
+        let last = self.runs.last();
+        match &self.update {
+            Update::Disabled => "is disabled".into(),
+            Update::Idle => "waits for a trigger".into(),
+            Update::Held(hold) => hold.to_string(),
+            Update::Running => match last.and_then(|run| run.steps.last()) {
+                Some(step) => format!("is updating ({})", step.name),
+                None => "is updating".into(),
+            },
+            Update::Finished(Outcome::Succeeded) => {
+                let message = &self.workload.message;
+                let state = match self.workload.health {
+                    Health::None | Health::Completed => "is done",
+                    Health::Pending | Health::Starting => "is not ready",
+                    Health::Ready => "is ready",
+                    Health::Crashed => "has crashed",
+                };
+                if message.is_empty() { state.into() } else { format!("{state}: {message}") }
+            }
+            Update::Finished(outcome) => match last.and_then(|run| run.end.as_ref()) {
+                Some(end) if *outcome == Outcome::Failed => format!("failed: {}", end.message),
+                _ => outcome.to_string(),
+            },
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,5 +148,5 @@ pub enum Update {
     Held(Hold),
     Running,
     /// Its last run is over. If [`Row::pending`] is not empty, it awaits a trigger.
-    Finished(super::Outcome),
+    Finished(Outcome),
 }

@@ -6,6 +6,7 @@ mod images;
 mod kubernetes;
 mod live_update;
 mod processes;
+mod project;
 mod shipwright;
 mod terminal;
 mod tiltfile;

@@ -1,0 +1,113 @@
+//! A command's end of the socket.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use anyhow::{Context, Result, anyhow, bail};
+use rustix::process::Pid;
+use serde_json::Value;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
+    net::{
+        UnixStream,
+        unix::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    sync::{mpsc, watch},
+};
+
+use super::{
+    Found,
+    wire::{GREETING, Message, Request, send},
+};
+use crate::{
+    handle::{self, Handle},
+    logs,
+    model::{Command, Snapshot},
+};
+
+pub struct Client {
+    from: Lines<BufReader<OwnedReadHalf>>,
+    to: OwnedWriteHalf,
+}
+
+impl Client {
+    pub async fn connect(instance: &Found) -> Result<Self> {
+        let stream = UnixStream::connect(&instance.socket).await.context("kilter has stopped")?;
+        let (from, mut to) = stream.into_split();
+        to.write_all(format!("{GREETING}\n").as_bytes()).await?;
+        Ok(Self { from: BufReader::with_capacity(64 << 10, from).lines(), to })
+    }
+
+    /// The instance's process, as the kernel names it.
+    pub fn pid(&self) -> Result<Pid> {
+        self.to
+            .as_ref()
+            .peer_cred()?
+            .pid()
+            .and_then(Pid::from_raw)
+            .context("cannot tell kilter's process")
+    }
+
+    pub async fn command(&mut self, command: Command) -> Result<()> {
+        self.ask(&Request::Command(command)).await.map(drop)
+    }
+
+    async fn ask(&mut self, request: &Request) -> Result<Value> {
+        // If the instance hung up, what it said before that tells why.
+        let _ = send(&mut self.to, request).await;
+        match self.receive().await? {
+            Message::Reply(reply) => reply.map_err(|refusal| anyhow!(refusal)),
+            _ => bail!("kilter gave an answer to no question"),
+        }
+    }
+
+    async fn receive(&mut self) -> Result<Message> {
+        let line = self.from.next_line().await.ok().flatten().context("kilter has stopped")?;
+        serde_json::from_str(&line).context("kilter's answer is malformed")
+    }
+
+    /// A handle like the instance's own. The logs are read from its files, however large they are.
+    pub async fn follow(mut self) -> Result<Handle> {
+        let _ = send(&mut self.to, &Request::Follow).await;
+        let (mut dir, mut snapshot) = (None, Snapshot::default());
+        loop {
+            match self.receive().await? {
+                Message::Following { logs } => dir = Some(logs),
+                Message::Snapshot(delta) => snapshot = delta.apply(&snapshot),
+                Message::Reply(reply) => {
+                    break reply.map(drop).map_err(|refusal| anyhow!(refusal))?;
+                }
+                Message::LogsGrew => {}
+            }
+        }
+        let (publisher, snapshots) = watch::channel(Arc::new(snapshot));
+        let (growth, grown) = watch::channel(());
+        let (requests, inbox) = mpsc::unbounded_channel();
+        let logs =
+            logs::Reader::open(dir.context("kilter did not say where its logs are")?, grown)?;
+        tokio::spawn(self.relay(inbox, publisher, growth));
+        Ok(Handle { snapshots, logs, requests })
+    }
+
+    async fn relay(
+        mut self,
+        mut inbox: mpsc::UnboundedReceiver<handle::Request>,
+        publisher: watch::Sender<Arc<Snapshot>>,
+        growth: watch::Sender<()>,
+    ) -> Result<()> {
+        let mut waiting = VecDeque::new();
+        loop {
+            tokio::select! {
+                Some((command, reply)) = inbox.recv() => {
+                    waiting.push_back(reply);
+                    send(&mut self.to, &Request::Command(command)).await?;
+                }
+                message = self.receive() => match message? {
+                    Message::Reply(reply) => drop(waiting.pop_front().map(|it| it.send(reply.map(drop)))),
+                    Message::Snapshot(delta) => publisher.send_modify(|old| *old = Arc::new(delta.apply(old))),
+                    Message::LogsGrew => growth.send_replace(()),
+                    Message::Following { .. } => {}
+                },
+            }
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The socket of a running instance: how it is found, what is said over it, and both of its ends.
+
+mod client;
+mod instances;
+mod server;
+mod wire;
+
+pub use client::Client;
+pub use instances::{Claim, DEFAULT_PORT, Found, SOCKET_VARIABLE, find, running};
+pub use server::serve;

@@ -1,0 +1,47 @@
+//! The verdict as JUnit XML: one test case per resource.
+
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use super::{Standing, Verdict, report::tail};
+use crate::{
+    logs::{Reader, plain},
+    model::elapsed,
+};
+
+/// Of each resource's log. CI systems refuse or choke on huge reports; `--log-dir` has the rest.
+const LINES: usize = 1000;
+const BYTES: usize = 1 << 20;
+
+pub fn junit(verdict: &Verdict, logs: &Reader) -> Result<String> {
+    let mut suite = TestSuite::new("kilter");
+    let mut standings = verdict.standings();
+    let blamed = standings.any(|(_, standing)| matches!(standing, Standing::Failed(_)));
+    for (row, standing) in verdict.standings() {
+        let failure = || TestCaseStatus::non_success(NonSuccessKind::Failure);
+        let (mut status, message) = match (standing, &verdict.result) {
+            (Standing::Done, _) => (TestCaseStatus::success(), None),
+            (Standing::Failed(message), _) => (failure(), Some(message)),
+            // After a timeout or a dead end, no row has failed, yet the report must not be green.
+            (Standing::Working { .. }, Err(why)) if !blamed => (failure(), Some(why.clone())),
+            _ => (TestCaseStatus::skipped(), Some(row.activity())),
+        };
+        if let Some(message) = message {
+            status.set_message(xml(&message));
+        }
+        let mut case = TestCase::new(xml(&plain(&row.name)), status);
+        let output = tail(logs, row, LINES);
+        let output = &output[output.ceil_char_boundary(output.len().saturating_sub(BYTES))..];
+        case.set_classname("kilter").set_system_out(xml(output));
+        case.set_time(verdict.duration(row).unwrap_or_default());
+        suite.add_test_case(case);
+    }
+    let mut report = Report::new("kilter");
+    report.set_time(elapsed(verdict.snapshot.instance.started, verdict.at)).add_test_suite(suite);
+    Ok(report.to_string()?)
+}
+
+/// The library drops control characters, but not these two, which XML also forbids.
+fn xml(text: &str) -> String {
+    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}

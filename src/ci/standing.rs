@@ -1,0 +1,69 @@
+//! Whether one row has done what `ci` asks of it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::model::{CiOptions, Health, Hold, Outcome, Row, RowKind, Update, brief, elapsed};
+
+const READINESS_TIMEOUT: Duration = Duration::from_mins(5);
+/// A server that is set to restart fails once it has exited this often in a row.
+const MAX_EXITS: u32 = 3;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Standing {
+    /// It is disabled, or waits for a trigger.
+    Skipped,
+    /// Unless something changes within `patience`, it fails.
+    Working {
+        patience: Option<Duration>,
+    },
+    Done,
+    Failed(String),
+}
+
+pub fn standing(row: &Row, options: CiOptions, now: Timestamp) -> Standing {
+    let last = row.runs.last().and_then(|run| run.end.as_ref());
+    match &row.update {
+        Update::Disabled | Update::Idle => Standing::Skipped,
+        Update::Held(Hold::Unreachable { system, error: Some(error) }) => {
+            Standing::Failed(format!("cannot reach {system}: {error}"))
+        }
+        Update::Held(_) | Update::Running => Standing::Working { patience: None },
+        Update::Finished(Outcome::Succeeded) => {
+            of_workload(row, options, last.map_or(now, |end| end.at), now)
+        }
+        Update::Finished(outcome) => {
+            Standing::Failed(last.map_or_else(|| outcome.to_string(), |end| end.message.clone()))
+        }
+    }
+}
+
+fn of_workload(row: &Row, options: CiOptions, deployed: Timestamp, now: Timestamp) -> Standing {
+    let (name, message) = (&row.name, &row.workload.message);
+    let within =
+        |limit: Duration, since, failure: String| match limit.saturating_sub(elapsed(since, now)) {
+            Duration::ZERO => Standing::Failed(failure),
+            left => Standing::Working { patience: Some(left) },
+        };
+    let is_job = row.kind == RowKind::Kubernetes { job: true };
+    let readiness = options.readiness_timeout.unwrap_or(READINESS_TIMEOUT);
+    match (row.workload.health, row.kind, options.k8s_grace_period) {
+        (Health::Crashed, RowKind::Kubernetes { .. }, Some(grace)) if !grace.is_zero() => {
+            within(grace, deployed, format!("exceeded grace period: {name}: {message}"))
+        }
+        (Health::Crashed, ..) if row.restarting.is_none_or(|exits| exits >= MAX_EXITS) => {
+            Standing::Failed(format!("{name}: {message}"))
+        }
+        (Health::None | Health::Completed, ..) => Standing::Done,
+        (Health::Ready, ..) if !is_job => Standing::Done,
+        (Health::Starting, ..) if !is_job && !readiness.is_zero() => {
+            let failure = format!(
+                "Readiness timeout after {}: {name} not ready: {message}",
+                brief(readiness)
+            );
+            within(readiness, row.health_since, failure)
+        }
+        _ => Standing::Working { patience: None },
+    }
+}

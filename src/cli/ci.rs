@@ -1,0 +1,90 @@
+use std::{io::stdout, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use clap::Args;
+
+use super::{
+    flags::{Global, RunFlags},
+    instance::Instance,
+    print,
+};
+use crate::{
+    ci::{self, Verdict},
+    logs::Reader,
+    model::parse_duration,
+    runtime,
+};
+
+/// Run everything once, headless.
+///
+/// Exits 0 once every task has succeeded and every server is ready, and 1 at the first failure or
+/// as soon as it can never finish. It watches no files, and leaves what it deployed running.
+#[derive(Args, Default)]
+pub struct Ci {
+    #[command(flatten)]
+    flags: RunFlags,
+    #[command(flatten)]
+    patience: Patience,
+    /// After a failure, finish everything that does not depend on it.
+    #[arg(long)]
+    keep_going: bool,
+    /// Write a JUnit report, with one test case per resource.
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Write each resource's log to a file in this folder.
+    #[arg(long, value_name = "DIR")]
+    log_dir: Option<PathBuf>,
+}
+
+#[derive(Args, Default)]
+pub struct Patience {
+    /// Fail if not all is healthy by then; 0 waits forever. `ci_settings(timeout=)` overrides it
+    /// [default: 30m].
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
+    pub timeout: Option<Duration>,
+}
+
+impl Patience {
+    pub fn options(&self, keep_going: bool) -> ci::Options {
+        ci::Options { timeout: self.timeout.unwrap_or(Duration::from_mins(30)), keep_going }
+    }
+}
+
+impl Ci {
+    pub fn with(flags: RunFlags) -> Self {
+        Self { flags, ..Self::default() }
+    }
+
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let options = runtime::Options { ci: true, ..Default::default() };
+        let mut instance = Instance::start(global, &self.flags, options)?;
+        instance.print(self.flags.query());
+        let verdict = ci::judge(&instance.handle, self.patience.options(self.keep_going)).await;
+        let logs = instance.handle.logs.clone();
+        instance.stop().await;
+        let saved = self.save(&verdict, &logs);
+        if let (Err(error), Err(_)) = (&saved, &verdict.result) {
+            super::say(format!("Error: {error:#}"));
+        }
+        announce(verdict, &logs).and(saved)
+    }
+
+    fn save(&self, verdict: &Verdict, logs: &Reader) -> Result<()> {
+        if let Some(dir) = &self.log_dir {
+            ci::save_logs(verdict, logs, dir)?;
+        }
+        let Some(path) = &self.junit else { return Ok(()) };
+        let report = ci::junit(verdict, logs)?;
+        let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+        made.and_then(|()| std::fs::write(path, report))
+            .with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// The exit code follows the verdict, even if nobody reads stdout.
+pub fn announce(verdict: Verdict, logs: &Reader) -> Result<()> {
+    let _ = ci::summary(&verdict, logs, &mut stdout());
+    verdict.result.map_err(|why| anyhow!(why))?;
+    let _ = print("SUCCESS. All workloads are healthy.");
+    Ok(())
+}

@@ -1,0 +1,222 @@
+//! The commands that steer a running instance.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use itertools::Itertools;
+
+use super::{
+    flags::{Global, query},
+    print,
+};
+use crate::{
+    handle::Handle,
+    logs::{self, Query},
+    model::{Command, Name, Outcome, Row, RowKind, Snapshot, Update},
+};
+
+/// Update a resource now.
+#[derive(clap::Args)]
+pub struct Trigger {
+    #[arg(value_name = "RESOURCE")]
+    name: String,
+    /// Print the run's log, and exit with its result.
+    #[arg(long)]
+    wait: bool,
+}
+
+impl Trigger {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let name = Name::from(self.name);
+        if self.wait {
+            return trigger_and_wait(global.handle().await?, name).await;
+        }
+        global.client().await?.command(Command::Trigger(name.clone())).await?;
+        print(format!("Successfully triggered update for resource: {:?}", &*name))
+    }
+}
+
+async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
+    handle.send(Command::Flush).await.map_err(|why| anyhow!(why))?;
+    let asked = jiff::Timestamp::now();
+    handle.send(Command::Trigger(name.clone())).await.map_err(|why| anyhow!(why))?;
+
+    // The printer gets a signal of its own, which ends with the run.
+    let (growth, grown) = tokio::sync::watch::channel(());
+    let reader = logs::Reader::open(handle.logs.dir().to_owned(), grown)?;
+    let query = Query {
+        since: Some(asked),
+        follow: true,
+        bare: true,
+        ..query(&[name.to_string()], None, None)
+    };
+    let printer =
+        tokio::task::spawn_blocking(move || logs::print(&reader, &query, std::io::stdout()));
+    let mut grown = handle.logs.grown();
+    let relay = async move {
+        while grown.changed().await.is_ok() {
+            growth.send_replace(());
+        }
+        std::future::pending().await
+    };
+    let mut result = Err(anyhow!("kilter has stopped"));
+    let is_over = |snapshot: &std::sync::Arc<Snapshot>| {
+        let Some(ended) = result_of(snapshot, &name, asked) else { return false };
+        result = ended;
+        true
+    };
+    tokio::select! {
+        _ = handle.snapshots.wait_for(is_over) => {}
+        () = relay => {}
+    }
+    let _ = printer.await;
+    result
+}
+
+/// `None` until a run that began after the trigger has ended, and no retry or repeat follows it.
+fn result_of(snapshot: &Snapshot, name: &Name, asked: jiff::Timestamp) -> Option<Result<()>> {
+    let Some(row) = snapshot.row(name).filter(|row| row.update != Update::Disabled) else {
+        return Some(Err(anyhow!("{name} was disabled or removed")));
+    };
+    let mut ends = row
+        .runs
+        .iter()
+        .filter(|run| run.started >= asked && !run.ahead)
+        .filter_map(|run| run.end.as_ref());
+    if ends.clone().any(|end| end.outcome == Outcome::Succeeded) {
+        return Some(Ok(()));
+    }
+    let failed =
+        row.runs.last().filter(|run| run.started >= asked).and_then(|run| run.end.as_ref());
+    let end = failed.or(ends.next_back()).filter(|_| matches!(row.update, Update::Finished(_)))?;
+    Some(Err(anyhow!("{}", end.message)))
+}
+
+/// Stop a resource's current update, or a Tiltfile's load.
+#[derive(clap::Args)]
+pub struct Cancel {
+    #[arg(value_name = "RESOURCE")]
+    name: String,
+}
+
+impl Cancel {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        global.client().await?.command(Command::Cancel(self.name.into())).await
+    }
+}
+
+#[derive(clap::Args)]
+struct Selection {
+    #[arg(value_name = "RESOURCE", required_unless_present_any = ["all", "labels"])]
+    names: Vec<String>,
+    /// Every resource.
+    #[arg(long, conflicts_with = "names")]
+    all: bool,
+    /// The resources that have one of these labels.
+    #[arg(short, long, value_delimiter = ',')]
+    labels: Vec<String>,
+}
+
+impl Selection {
+    /// What is selected, and the rest.
+    fn split(&self, snapshot: &Snapshot) -> Result<(Vec<Name>, Vec<Name>)> {
+        let resources = || snapshot.rows.iter().filter(|row| row.kind != RowKind::Tiltfile);
+        if let Some(label) =
+            self.labels.iter().find(|it| !resources().any(|row| row.labels.contains(it)))
+        {
+            bail!("no resource has the label {label:?}");
+        }
+        let labelled =
+            |row: &Row| self.all || self.labels.iter().any(|label| row.labels.contains(label));
+        let named = self.names.iter().map(|name| Name::from(name.as_str()));
+        let matched = resources().filter(|row| labelled(row)).map(|row| row.name.clone());
+        let selected: indexmap::IndexSet<_> = named.chain(matched).collect();
+        let rest = resources()
+            .map(|row| row.name.clone())
+            .filter(|name| !selected.contains(name))
+            .collect();
+        Ok((selected.into_iter().collect(), rest))
+    }
+}
+
+/// Enable resources, and what they depend on.
+#[derive(clap::Args)]
+pub struct Enable {
+    #[command(flatten)]
+    selection: Selection,
+    /// Disable all others.
+    #[arg(long, conflicts_with = "all")]
+    only: bool,
+}
+
+impl Enable {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let handle = global.handle().await?;
+        let (enable, mut disable) = self.selection.split(&handle.snapshot())?;
+        disable.retain(|_| self.only);
+        handle.send(Command::SetEnabled { enable, disable }).await.map_err(|why| anyhow!(why))
+    }
+}
+
+/// Disable resources: stop their servers, and delete what they deployed but for its volumes.
+#[derive(clap::Args)]
+pub struct Disable {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Disable {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let handle = global.handle().await?;
+        let (disable, _) = self.selection.split(&handle.snapshot())?;
+        handle
+            .send(Command::SetEnabled { enable: Vec::new(), disable })
+            .await
+            .map_err(|why| anyhow!(why))
+    }
+}
+
+/// Replace the Tiltfile's arguments. With none, edit them in $TILT_EDITOR or $EDITOR.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Resources, or after `--`, arguments for `config.parse()`.
+    #[arg(value_name = "RESOURCES|ARGS")]
+    args: Vec<String>,
+    /// Go back to no arguments.
+    #[arg(long, conflicts_with = "args")]
+    clear: bool,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let handle = global.handle().await?;
+        let current = handle.snapshot().args.clone();
+        let args = if self.clear || !self.args.is_empty() {
+            self.args
+        } else {
+            let words = shlex::try_join(current.iter().map(String::as_str))?;
+            let edited = edit(
+                &format!("# Edit the Tiltfile's arguments, quoted as in a shell.\n{words}\n"),
+                "txt",
+            )?;
+            shlex::split(&edited).context("the arguments have an unclosed quote")?
+        };
+        if args == current {
+            return print("The arguments are unchanged");
+        }
+        let shown = args.iter().join(" ");
+        handle.send(Command::SetArgs(args)).await.map_err(|why| anyhow!(why))?;
+        print(format!("Changed the arguments to [{shown}]"))
+    }
+}
+
+/// Lets the user change some text in their editor.
+pub fn edit(text: &str, extension: &str) -> Result<String> {
+    let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let editor = set("TILT_EDITOR").or(set("EDITOR")).unwrap_or("vi".into());
+    let file =
+        tempfile::Builder::new().prefix("kilter-").suffix(&format!(".{extension}")).tempfile()?;
+    std::fs::write(&file, text)?;
+    let mut shell = std::process::Command::new("sh");
+    let status = shell.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file.path()).status()?;
+    ensure!(status.success(), "the editor ({editor}) failed with {status}");
+    Ok(std::fs::read_to_string(&file)?)
+}

@@ -1,0 +1,80 @@
+//! An instance in the background: `up --detach`, `attach` and `stop`.
+
+use std::{
+    fs::File,
+    io::{IsTerminal, Read, stdout},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Signal, kill_process, setsid};
+
+use super::{
+    flags::{Global, RunFlags},
+    print,
+};
+use crate::{
+    api::{Client, DEFAULT_PORT, Found},
+    ci, tui,
+};
+
+/// Marks the second of the two processes that `up --detach` is, which gets the same arguments.
+pub const VARIABLE: &str = "KILTER_BACKGROUND";
+
+pub fn is_background() -> bool {
+    std::env::var_os(VARIABLE).is_some()
+}
+
+pub async fn launch(global: &Global, flags: &RunFlags, wait: Option<ci::Options>) -> Result<()> {
+    let port = global.port.unwrap_or(DEFAULT_PORT);
+    ensure!(
+        port != 0,
+        "with --port 0, a kilter in the background could be neither seen nor stopped"
+    );
+    let mut child = Command::new(std::env::current_exe()?)
+        .args(std::env::args_os().skip(1))
+        .env(VARIABLE, "1")
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .context("cannot start kilter in the background")?;
+    // It closes stderr once it listens, or says there why it cannot.
+    let mut complaint = String::new();
+    child.stderr.take().context("no pipe")?.read_to_string(&mut complaint)?;
+    if !complaint.is_empty() {
+        child.wait()?;
+        bail!("{}", complaint.trim().trim_start_matches("Error: "));
+    }
+    let found =
+        Found::of(&flags.project.project()?.tiltfile, port)?.context("kilter ended at once")?;
+    let flag = if port == DEFAULT_PORT { String::new() } else { format!(" --port {port}") };
+    let _ = print(format!(
+        "kilter runs in the background. See it with `kilter attach{flag}`, end it with `kilter stop{flag}`."
+    ));
+    let Some(options) = wait else { return Ok(()) };
+    let handle = Client::connect(&found).await?.follow().await?;
+    super::ci::announce(ci::judge(&handle, options).await, &handle.logs)
+}
+
+/// Leaves the terminal's session, and tells the waiting foreground process that all is well.
+pub fn let_go() -> Result<()> {
+    setsid()?;
+    Ok(rustix::stdio::dup2_stderr(File::options().write(true).open("/dev/null")?)?)
+}
+
+pub async fn attach(global: &Global) -> Result<()> {
+    let handle = global.handle().await?;
+    ensure!(stdout().is_terminal(), "attach needs a terminal. Without one, use `kilter logs -f`.");
+    tokio::select! {
+        shown = tui::run(handle, true) => shown,
+        signalled = super::instance::stop_signal() => signalled,
+    }
+}
+
+/// By signal, so that it also ends an instance of another version.
+pub async fn stop(global: &Global) -> Result<()> {
+    let instance = global.instance()?;
+    kill_process(Client::connect(&instance).await?.pid()?, Signal::TERM)?;
+    instance.await_end()
+}

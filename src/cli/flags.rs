@@ -1,0 +1,179 @@
+//! Flags that several commands share.
+
+use std::{io::IsTerminal, path::PathBuf};
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum};
+
+use super::say;
+use crate::{
+    api::{self, Client},
+    handle::Handle,
+    logs::{Level, Query, Source},
+    runtime::Project,
+};
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// A number that names the instance, to run one Tiltfile twice. No port is opened. With 0 it
+    /// cannot be talked to.
+    #[arg(long, env = "TILT_PORT", global = true, hide_env_values = true)]
+    pub port: Option<u16>,
+    /// Where port-forwards listen, instead of loopback.
+    #[arg(long, env = "TILT_HOST", global = true, hide_env_values = true)]
+    pub host: Option<String>,
+    /// Log what each waiting resource waits for, and which instance a command talks to.
+    #[arg(
+        short,
+        long,
+        short_alias = 'd',
+        alias = "debug",
+        global = true,
+        overrides_with = "verbose"
+    )]
+    pub verbose: bool,
+}
+
+impl Global {
+    pub fn instance(&self) -> Result<api::Found> {
+        let found = api::find(self.port)?;
+        if self.verbose {
+            say(format!("Talking to {} at {}", found.tiltfile.display(), found.socket.display()));
+        }
+        Ok(found)
+    }
+
+    pub async fn client(&self) -> Result<Client> {
+        Client::connect(&self.instance()?).await
+    }
+
+    pub async fn handle(&self) -> Result<Handle> {
+        self.client().await?.follow().await
+    }
+}
+
+#[derive(Args, Clone, Default)]
+pub struct ProjectFlags {
+    /// The resources to enable, or after `--`, arguments for the Tiltfile's `config.parse()`.
+    #[arg(value_name = "RESOURCES|ARGS")]
+    pub args: Vec<String>,
+    /// The Tiltfile [default: ./Tiltfile].
+    #[arg(short, long, value_name = "PATH")]
+    pub file: Option<PathBuf>,
+    /// Enable only the resources of this profile in kilter.yaml.
+    #[arg(long)]
+    pub profile: Option<String>,
+    /// The Kubernetes context, instead of the kubeconfig's current one.
+    #[arg(long)]
+    pub context: Option<String>,
+    /// The namespace of objects that name none, instead of the context's.
+    #[arg(long)]
+    pub namespace: Option<String>,
+}
+
+impl ProjectFlags {
+    pub fn project(&self) -> Result<Project> {
+        let Self { args, file, profile, context, namespace } = self.clone();
+        let file = std::path::absolute(file.unwrap_or("Tiltfile".into()))
+            .context("cannot find the Tiltfile")?;
+        let mut tiltfile = PathBuf::new();
+        for part in file.components() {
+            match part {
+                std::path::Component::ParentDir => drop(tiltfile.pop()),
+                part => tiltfile.push(part),
+            }
+        }
+        let given = |flag: Option<String>| flag.filter(|value| !value.is_empty());
+        Ok(Project {
+            tiltfile,
+            args,
+            profile,
+            context: given(context),
+            namespace: given(namespace),
+        })
+    }
+}
+
+/// What `up` and `ci` share.
+#[derive(Args, Clone, Default)]
+pub struct RunFlags {
+    #[command(flatten)]
+    pub project: ProjectFlags,
+    /// Forward no ports.
+    #[arg(long)]
+    pub disable_port_forwards: bool,
+    /// Print only lines of this level or worse.
+    #[arg(long, value_name = "LEVEL")]
+    log_level: Option<LevelFlag>,
+    /// Print only the lines of these resources.
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    log_resource: Vec<String>,
+    /// Print only the lines of updates, or of what they leave running.
+    #[arg(long, value_name = "SOURCE")]
+    log_source: Option<SourceFlag>,
+    #[arg(long, hide = true)]
+    output_snapshot_on_exit: Option<String>,
+    #[arg(long, hide = true)]
+    web_mode: Option<String>,
+    #[arg(long, hide = true)]
+    webdev_port: Option<String>,
+    #[arg(long, hide = true)]
+    klog: Option<String>,
+}
+
+impl RunFlags {
+    pub fn query(&self) -> Query {
+        Query { follow: true, ..query(&self.log_resource, self.log_level, self.log_source) }
+    }
+
+    pub fn filters_logs(&self) -> bool {
+        self.log_level.is_some() || self.log_source.is_some() || !self.log_resource.is_empty()
+    }
+
+    pub fn notices(&self) -> impl Iterator<Item = String> {
+        let flags = [
+            ("output-snapshot-on-exit", &self.output_snapshot_on_exit, "has no web UI"),
+            ("web-mode", &self.web_mode, "has no web UI"),
+            ("webdev-port", &self.webdev_port, "has no web UI"),
+            ("klog", &self.klog, "does not use klog"),
+        ];
+        let given = flags.into_iter().filter(|(_, value, _)| value.is_some());
+        given.map(|(flag, _, why)| format!("--{flag} has no effect: kilter {why}"))
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LevelFlag {
+    Warn,
+    Error,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SourceFlag {
+    All,
+    Build,
+    Runtime,
+}
+
+pub fn query(resources: &[String], level: Option<LevelFlag>, source: Option<SourceFlag>) -> Query {
+    Query {
+        resources: resources.iter().map(|name| name.as_str().into()).collect(),
+        min_level: level.map(|level| match level {
+            LevelFlag::Warn => Level::Warn,
+            LevelFlag::Error => Level::Error,
+        }),
+        source: source.and_then(|source| match source {
+            SourceFlag::All => None,
+            SourceFlag::Build => Some(Source::Build),
+            SourceFlag::Runtime => Some(Source::Runtime),
+        }),
+        color: has_color(),
+        ..Query::default()
+    }
+}
+
+pub fn has_color() -> bool {
+    std::io::stdout().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}

@@ -1,0 +1,153 @@
+//! Starting an instance in this process, and seeing it to its end.
+
+use std::{io, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use futures::{Stream, StreamExt, stream};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    task::JoinHandle,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    flags::{Global, ProjectFlags, RunFlags, has_color},
+    say,
+};
+use crate::{
+    api::{self, Claim},
+    handle::Handle,
+    logs::{self, Query, Source, Store},
+    model::{Command, Name},
+    runtime::{self, Workspace},
+};
+
+pub struct Instance {
+    pub handle: Handle,
+    server: Option<JoinHandle<()>>,
+    printer: Option<JoinHandle<()>>,
+    /// A signal came when only the printer was left to wait for.
+    impatient: CancellationToken,
+}
+
+impl Instance {
+    pub fn start(global: &Global, flags: &RunFlags, options: runtime::Options) -> Result<Self> {
+        let project = flags.project.project()?;
+        let port = global.port.unwrap_or(api::DEFAULT_PORT);
+        let mut signals = stop_signals()?;
+        let claim = (port != 0).then(|| Claim::take(&project.tiltfile, port)).transpose()?;
+        let store = Store::create(&project.tiltfile)?;
+        let workspace = Workspace::open(project, if options.ci { "ci" } else { "up" }, store)?;
+
+        let host = &workspace.host;
+        host.set_var(api::SOCKET_VARIABLE, claim.as_ref().and_then(|claim| claim.socket.to_str()));
+        host.set_var(super::detach::VARIABLE, None);
+        host.set_var("TILT_PORT", Some(&port.to_string()));
+        host.set_var("TILT_HOST", Some(global.host.as_deref().unwrap_or("localhost")));
+        if has_color() && host.var("FORCE_COLOR").is_none() {
+            host.set_var("FORCE_COLOR", Some("1"));
+        }
+        let log = workspace.store.log(&Name::tiltfile(), Source::Build);
+        flags.notices().for_each(|notice| log.warn(notice));
+
+        let options = runtime::Options {
+            host: global.host.clone().filter(|host| host != "localhost").unwrap_or_default(),
+            no_port_forwards: flags.disable_port_forwards,
+            verbose: global.verbose,
+            ..options
+        };
+        let handle = runtime::start(workspace, options);
+        let server = claim.map(|claim| tokio::spawn(api::serve(claim, handle.clone())));
+        let impatient = CancellationToken::new();
+        tokio::spawn({
+            let (handle, impatient) = (handle.clone(), impatient.clone());
+            async move {
+                while signals.next().await.is_some() && handle.send(Command::Quit).await.is_ok() {}
+                impatient.cancel();
+            }
+        });
+        Ok(Self { handle, server, printer: None, impatient })
+    }
+
+    /// Prints the log until the end. If nobody reads it any more, the instance quits.
+    pub fn print(&mut self, query: Query) {
+        let handle = self.handle.clone();
+        self.printer = Some(tokio::task::spawn_blocking(move || {
+            if logs::print(&handle.logs, &query, io::stdout()).is_err() {
+                quit(&handle);
+            }
+        }));
+    }
+
+    /// Returns once all its processes have ended and all its log has been printed.
+    pub async fn stop(self) {
+        quit(&self.handle);
+        let patience = Duration::from_millis(500);
+        if tokio::time::timeout(patience, self.handle.ended()).await.is_err() {
+            // On its own thread, since the terminal may be stalled.
+            tokio::task::spawn_blocking(|| {
+                say("Waiting for processes to stop. Press Ctrl-C to kill them.")
+            });
+            self.handle.ended().await;
+        }
+        for task in [self.server, self.printer].into_iter().flatten() {
+            self.impatient.run_until_cancelled(task).await;
+        }
+    }
+}
+
+/// A second `Quit` would skip the grace periods.
+fn quit(handle: &Handle) {
+    if !handle.snapshot().stopping {
+        drop(handle.send(Command::Quit));
+    }
+}
+
+/// SIGINT, SIGTERM and SIGHUP, unless `nohup` has asked for that last one to be ignored.
+fn stop_signals() -> io::Result<impl Stream<Item = ()> + Unpin> {
+    // SAFETY: a null action only reads the current one, into a struct for which zeroes are valid.
+    let nohup = unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    };
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter();
+    let streams = kinds.chain((!nohup).then(SignalKind::hangup)).map(|kind| {
+        signal(kind).map(|mut signal| stream::poll_fn(move |context| signal.poll_recv(context)))
+    });
+    Ok(stream::select_all(streams.collect::<io::Result<Vec<_>>>()?))
+}
+
+/// For a command that evaluates the Tiltfile but starts no engine. Its log goes to `out` as it
+/// comes, and a signal cancels the token that `work` is given.
+pub async fn with_workspace<T>(
+    flags: &ProjectFlags,
+    subcommand: &str,
+    out: impl io::Write + Send + 'static,
+    work: impl AsyncFnOnce(Arc<Workspace>, CancellationToken) -> Result<T>,
+) -> Result<T> {
+    let workspace = Arc::new(Workspace::open(flags.project()?, subcommand, Store::temporary()?)?);
+    let (reader, cancel) = (workspace.store.reader(), CancellationToken::new());
+    let query = Query { follow: true, ..Query::default() };
+    let printer = tokio::task::spawn_blocking(move || logs::print(&reader, &query, out));
+    let mut signals = stop_signals()?;
+    let interruptions = async {
+        signals.next().await;
+        cancel.cancel();
+        signals.next().await;
+        workspace.host.hurry();
+        std::future::pending().await
+    };
+    let result = tokio::select! {
+        result = work(workspace.clone(), cancel.clone()) => result,
+        never = interruptions => never,
+    };
+    workspace.close();
+    let _ = printer.await;
+    result
+}
+
+pub async fn stop_signal() -> Result<()> {
+    stop_signals()?.next().await;
+    Ok(())
+}

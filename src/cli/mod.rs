@@ -1,0 +1,156 @@
+//! Arguments and wiring: one file per command, or per group of small ones.
+
+mod ci;
+mod control;
+mod demo;
+mod detach;
+mod down;
+mod flags;
+mod instance;
+mod logs;
+mod plan;
+mod status;
+mod up;
+
+use std::{ffi::OsString, io, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use flags::Global;
+
+/// Runs your Tiltfile, unmodified, from the terminal.
+///
+/// With no command, kilter does what `kilter up` does, and `kilter --ci` is `kilter ci`.
+/// Commands that talk to a running kilter find it by the folder that you are in.
+#[derive(Parser)]
+#[command(name = "kilter", version, max_term_width = 100)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Up(up::Up),
+    Ci(ci::Ci),
+    Down(down::Down),
+    Demo(demo::Demo),
+    Plan(plan::Plan),
+    /// Show the UI of a kilter that runs in the background. Leaving it stops nothing.
+    Attach,
+    /// End the running kilter, and wait until it and all its processes are gone.
+    Stop,
+    Status(status::Status),
+    Why(status::Why),
+    Logs(logs::Logs),
+    Trigger(control::Trigger),
+    Cancel(control::Cancel),
+    Enable(control::Enable),
+    Disable(control::Disable),
+    Args(control::Args),
+    /// Print the version of Tilt that kilter stands in for, then its own.
+    Version,
+    /// Tilt's experimental commands.
+    #[command(subcommand)]
+    Alpha(Alpha),
+}
+
+#[derive(Subcommand)]
+enum Alpha {
+    TiltfileResult(plan::TiltfileResult),
+}
+
+/// A failure that has been reported already, or needs no words.
+#[derive(Debug, thiserror::Error)]
+#[error("exit status {0}")]
+struct Exit(u8);
+
+pub fn main() -> ExitCode {
+    let cli = match parse(std::env::args_os().collect()) {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(u8::from(error.use_stderr()));
+        }
+    };
+    #[allow(deprecated, reason = "the alternative provider needs CMake and a long C build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(run(cli));
+        // A blocked write to a stalled terminal must not keep the process alive.
+        runtime.shutdown_background();
+        result
+    });
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    if let Some(Exit(code)) = error.downcast_ref() {
+        return ExitCode::from(*code);
+    }
+    if error
+        .downcast_ref()
+        .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    say(format!("Error: {error:#}"));
+    ExitCode::FAILURE
+}
+
+/// A message on stderr. It holds users' text, which must stay text, and stderr may be closed.
+fn say(message: impl AsRef<str>) {
+    let lines = message.as_ref().lines().map(|line| crate::logs::plain(line) + "\n");
+    let _ = io::Write::write_all(&mut io::stderr(), lines.collect::<String>().as_bytes());
+}
+
+/// Flags with no command belong to `up`, or with `--ci` among them, to `ci`.
+fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let as_given = Cli::try_parse_from(&words);
+    let own = || words.iter().take_while(|word| *word != "--");
+    let bare = words.get(1).is_none_or(|first| first.as_encoded_bytes().starts_with(b"-"));
+    let is_command = |word: &OsString| word.to_str().is_some_and(Command::has_subcommand);
+    match as_given {
+        Err(error)
+            if bare
+                && !own().skip(1).any(is_command)
+                && (error.use_stderr() || words.len() == 1) =>
+        {
+            let ci = own().position(|word| word == "--ci").map(|at| words.remove(at));
+            words.insert(words.len().min(1), if ci.is_some() { "ci" } else { "up" }.into());
+            Cli::try_parse_from(words)
+        }
+        parsed => parsed,
+    }
+}
+
+async fn run(Cli { global, command }: Cli) -> Result<()> {
+    match command {
+        Command::Up(up) => up.run(&global).await,
+        Command::Ci(ci) => ci.run(&global).await,
+        Command::Down(down) => down.run().await,
+        Command::Demo(demo) => demo.run(&global).await,
+        Command::Plan(plan) => plan.run().await,
+        Command::Attach => detach::attach(&global).await,
+        Command::Stop => detach::stop(&global).await,
+        Command::Status(status) => status.run(&global).await,
+        Command::Why(why) => why.run(&global).await,
+        Command::Logs(logs) => logs.run(&global).await,
+        Command::Trigger(trigger) => trigger.run(&global).await,
+        Command::Cancel(cancel) => cancel.run(&global).await,
+        Command::Enable(enable) => enable.run(&global).await,
+        Command::Disable(disable) => disable.run(&global).await,
+        Command::Args(args) => args.run(&global).await,
+        // Extensions read what comes before the comma as Tilt's version.
+        Command::Version => print(format!(
+            "v{}, kilter {}",
+            crate::tiltfile::TILT_VERSION,
+            env!("CARGO_PKG_VERSION")
+        )),
+        Command::Alpha(Alpha::TiltfileResult(result)) => result.run().await,
+    }
+}
+
+/// A line on stdout. Unlike `println!`, it does not panic when the reader has gone.
+fn print(line: impl std::fmt::Display) -> Result<()> {
+    Ok(io::Write::write_all(&mut io::stdout(), format!("{line}\n").as_bytes())?)
+}

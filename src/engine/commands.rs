@@ -1,0 +1,102 @@
+//! What users ask for.
+
+use std::sync::Arc;
+
+use super::{
+    State,
+    entry::{Entry, Presence, Verdict},
+};
+use crate::model::{Command, Kind, Name, Outcome, no_such_resource};
+
+impl State {
+    /// Why a command cannot be obeyed now, if it cannot.
+    pub fn check(&self, command: &Command) -> Result<(), String> {
+        match command {
+            Command::Quit | Command::Flush => Ok(()),
+            _ if self.stopping.is_some() => Err("kilter is stopping".into()),
+            Command::Trigger(name) if !self.find(name)?.is_enabled() => {
+                Err(format!("resource {:?} is currently disabled", &**name))
+            }
+            Command::Cancel(name) if self.find(name)?.active.is_none() => {
+                Err(format!("resource {:?} is not updating", &**name))
+            }
+            Command::SetEnabled { enable, disable } => {
+                enable.iter().try_for_each(|name| self.find(name).map(drop))?;
+                disable.iter().try_for_each(|name| match self.find(name)?.is_tiltfile() {
+                    true => Err(format!("{name} is a Tiltfile, and cannot be disabled")),
+                    false => Ok(()),
+                })
+            }
+            Command::SetTriggerMode(name, _)
+            | Command::Type(name, _)
+            | Command::ResizeTty { name, .. } => self.find(name).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    fn find(&self, name: &Name) -> Result<&Entry, String> {
+        self.entries
+            .get(name)
+            .filter(|entry| entry.presence != Presence::Gone)
+            .ok_or_else(|| no_such_resource(name, &self.order))
+    }
+
+    pub(super) fn obey(&mut self, command: Command) {
+        if self.check(&command).is_err() {
+            return;
+        }
+        match command {
+            Command::Trigger(name) => self.trigger(&name),
+            Command::Cancel(name) => {
+                self.interrupt(&name, Verdict::new(Outcome::Canceled, "canceled"))
+            }
+            Command::SetEnabled { enable, disable } => self.set_enabled(enable, disable),
+            Command::SetTriggerMode(name, mode) => {
+                self.entry(&name).trigger_mode = Some(mode);
+                self.reconsider(&name);
+            }
+            Command::SetArgs(args) => self.set_args(args),
+            Command::Quit => self.quit(),
+            Command::Press { .. } => {}
+            // The runtime carries these out: they change no state.
+            Command::Type(..) | Command::ResizeTty { .. } | Command::Flush => {}
+        }
+    }
+
+    fn trigger(&mut self, name: &Name) {
+        let tick = self.tick();
+        let entry = self.entry(name);
+        let releases = !entry.is_automatic() && !entry.life.pending.files.is_empty();
+        let life = &mut entry.life;
+        life.pending.trigger = true;
+        life.echo = Default::default();
+        if !releases {
+            life.pending.force = true;
+            life.renewed = tick;
+        }
+        self.note_new_reason(name);
+        self.reconsider(name);
+    }
+
+    fn set_enabled(&mut self, enable: Vec<Name>, disable: Vec<Name>) {
+        let enable: indexmap::IndexSet<_> = self.with_dependencies(enable).into_iter().collect();
+        let disable =
+            disable.into_iter().filter(|it| !enable.contains(it) && self.entries[it].is_enabled());
+        let disable: Vec<_> = disable.map(|name| (name, Presence::Disabled)).collect();
+        self.retire(&disable, "it was disabled");
+        enable.iter().for_each(|name| self.enable(name));
+    }
+
+    fn set_args(&mut self, args: Vec<String>) {
+        let name = Name::tiltfile();
+        let entry = self.entry(&name);
+        if let Kind::Tiltfile(tiltfile) = &mut Arc::make_mut(&mut entry.resource).kind
+            && tiltfile.args != args
+        {
+            tiltfile.args = args;
+            entry.life.pending.args = true;
+            self.note_new_reason(&name);
+            self.reconsider(&name);
+        }
+    }
+}

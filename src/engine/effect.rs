@@ -1,0 +1,88 @@
+use std::{path::PathBuf, sync::Arc};
+
+use super::Deployed;
+use crate::model::{
+    Name, Object, ObjectId, Options, Resource, ResourceSettings, Run, RunId, Settings, System,
+    WatchKey, WatchSettings, WatchSpec,
+};
+
+#[derive(Debug)]
+pub enum Effect {
+    /// Answered by [`super::Event::RunEnded`].
+    Run(Job, Work),
+    Cancel {
+        row: Name,
+    },
+    /// Replace what the row keeps running: start its server, or follow its pods or container.
+    Keep(Job, Deployed),
+    /// Answered by [`super::Event::Removed`].
+    Remove(Removal),
+    Watch(WatchKey, Option<WatchSpec>),
+    ConfigureWatcher(WatchSettings),
+    /// Try until it is reached, and report each attempt.
+    Connect(System),
+    Log(Name, Line),
+    /// kilter is quitting: give up on removals that wait for the cluster or Docker.
+    Abandon,
+    /// Skip every grace period.
+    Hurry,
+}
+
+/// A resource as it was declared and set up when its run began.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub run: RunId,
+    pub resource: Arc<Resource>,
+    pub settings: Arc<Settings>,
+    pub options: Arc<Options>,
+}
+
+impl Job {
+    pub fn row(&self) -> Name {
+        self.resource.name.clone()
+    }
+
+    pub fn own_settings(&self) -> &ResourceSettings {
+        self.settings.of(&self.resource)
+    }
+}
+
+#[derive(Debug)]
+pub enum Work {
+    /// Load the Tiltfile, run the command, or build and deploy.
+    Update(Recipe),
+    /// Only build the images, ahead of an update that waits for its dependencies.
+    Build(Recipe),
+    /// Live-update these files, and whatever else a container lacks.
+    Sync(Vec<PathBuf>),
+}
+
+/// How to go about one update.
+#[derive(Debug)]
+pub struct Recipe {
+    /// A trigger: skip nothing.
+    pub force: bool,
+    /// It is the first, and has no other reason.
+    pub first: bool,
+    /// For each image, the first run whose build of it would still be good.
+    pub good_since: Vec<RunId>,
+    pub configs: Vec<Arc<Object>>,
+}
+
+#[derive(Debug)]
+pub struct Removal {
+    pub job: Job,
+    /// Stop what the row keeps running.
+    pub stop: bool,
+    /// Run the `delete_cmd`, or remove the Compose container.
+    pub undeploy: bool,
+    pub objects: Vec<ObjectId>,
+}
+
+#[derive(Debug)]
+pub enum Line {
+    RunStarted(Run),
+    RunEnded(Run),
+    Info(String),
+    Warning(String),
+}

@@ -1,0 +1,86 @@
+use std::{collections::HashMap, sync::Arc};
+
+use crate::model::{
+    Applied, BuiltImage, Command, Load, Name, Notice, Object, RunId, Settings, System, Workload,
+};
+
+#[derive(Debug)]
+pub enum Event {
+    /// One that [`super::State::check`] has accepted.
+    Commanded(Command),
+    FilesNoticed(Vec<Notice>),
+    /// `image` is the position, among the resource's images, of the one that this step builds.
+    StepStarted {
+        row: Name,
+        run: RunId,
+        name: String,
+        image: Option<usize>,
+    },
+    /// The run's task is over, and nothing of it is left. Every started run reports this once.
+    RunEnded {
+        row: Name,
+        run: RunId,
+        result: Result<Product, Failure>,
+    },
+    WorkloadChanged {
+        row: Name,
+        run: RunId,
+        workload: Workload,
+    },
+    ServerExited {
+        row: Name,
+        run: RunId,
+        success: bool,
+        message: String,
+    },
+    ContainerFellBehind {
+        row: Name,
+        run: RunId,
+    },
+    /// A [`super::Removal`] is over.
+    Removed {
+        row: Name,
+    },
+    Connected {
+        system: System,
+        result: Result<(), String>,
+    },
+    /// The time that [`super::State::next_timer`] named has come.
+    TimePassed,
+}
+
+/// What a run made.
+#[derive(Debug)]
+pub enum Product {
+    Nothing,
+    /// A load, even one that failed: what it read is watched either way.
+    Loaded(Box<Loaded>),
+    Deployed(Deployed),
+}
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub load: Load,
+    /// `kilter.yaml`, which is read with the main Tiltfile.
+    pub settings: Option<Arc<Settings>>,
+    /// The ConfigMaps and Secrets that each resource's pods read only when they start.
+    pub configs: HashMap<Name, Vec<Arc<Object>>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Deployed {
+    pub built: Vec<BuiltImage>,
+    pub applied: Arc<Applied>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Failure {
+    Error(String),
+    TimedOut(String),
+    /// By someone other than this kilter.
+    Canceled(String),
+    /// The run is repeated once the system is back.
+    Unreachable(System, String),
+    /// A live update gives way to a full one.
+    NeedsRebuild(String),
+}

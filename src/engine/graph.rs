@@ -1,0 +1,116 @@
+//! The order of rows and the edges between them, worked out once per load.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{
+    State,
+    entry::{Entry, Links, Presence},
+};
+use crate::model::{Condition, Kind, Name};
+
+impl State {
+    pub(super) fn link(&mut self) {
+        self.entries.retain(|_, entry| entry.presence != Presence::Gone || entry.is_busy());
+        self.order.clear();
+        let mut stack = vec![Name::tiltfile()];
+        while let Some(name) = stack.pop() {
+            stack.extend(self.entries[&name].declared.rows.iter().rev().cloned());
+            self.order.push(name);
+        }
+        let tiltfiles = self.order.iter().filter(|name| self.entries[*name].is_tiltfile());
+        self.tiltfiles = tiltfiles.cloned().collect();
+
+        let mut links: HashMap<Name, Links> = HashMap::new();
+        for (name, entry) in &self.entries {
+            links.insert(
+                name.clone(),
+                Links { deps: self.declared_deps(entry), ..Links::default() },
+            );
+        }
+        for (position, name) in self.order.iter().enumerate() {
+            links.entry(name.clone()).or_default().position = position;
+        }
+        self.link_dependents(&mut links);
+        self.link_configs(&mut links);
+        for (name, links) in links {
+            self.entry(&name).links = links;
+        }
+    }
+
+    fn declared_deps(&self, entry: &Entry) -> Vec<(Name, Condition)> {
+        let condition = |name: &Name| match &entry.resource.kind {
+            Kind::Compose(service) => {
+                service.depends_on.iter().find(|(dep, _)| dep == name).map(|it| it.1)
+            }
+            _ => None,
+        };
+        let known =
+            entry.resource.resource_deps.iter().filter(|dep| self.entries.contains_key(*dep));
+        known.map(|dep| (dep.clone(), condition(dep).unwrap_or_default())).collect()
+    }
+
+    /// One Tiltfile cannot declare a cycle, but two can, and so can an old and a new plan. The edges
+    /// that cannot be put in order are dropped, so that nothing waits forever.
+    fn link_dependents(&self, links: &mut HashMap<Name, Links>) {
+        let mut edges: HashMap<Name, Vec<Name>> = HashMap::new();
+        let mut waiting = HashMap::new();
+        for (name, own) in links.iter() {
+            waiting.insert(name.clone(), own.deps.len());
+            own.deps
+                .iter()
+                .for_each(|(dep, _)| edges.entry(dep.clone()).or_default().push(name.clone()));
+        }
+        let free = waiting.iter().filter(|(_, count)| **count == 0);
+        let mut free: Vec<Name> = free.map(|(name, _)| name.clone()).collect();
+        let mut ordered = HashSet::new();
+        while let Some(name) = free.pop() {
+            let mut dependents = edges.remove(&name).unwrap_or_default();
+            dependents.sort_by_key(|dependent| links[dependent].position);
+            let command =
+                links[&name].follows_command || self.entries[&name].resource.runs_commands();
+            for dependent in &dependents {
+                links.entry(dependent.clone()).or_default().follows_command |= command;
+                let count = waiting.entry(dependent.clone()).or_default();
+                *count -= 1;
+                if *count == 0 {
+                    free.push(dependent.clone());
+                }
+            }
+            links.entry(name.clone()).or_default().dependents = dependents;
+            ordered.insert(name);
+        }
+        links.values_mut().for_each(|own| own.deps.retain(|(dep, _)| ordered.contains(dep)));
+    }
+
+    /// Pods restart for an edited ConfigMap only after the row that owns it has applied it. An owner
+    /// that itself waits for others is left out, so that no two rows wait for each other.
+    fn link_configs(&self, links: &mut HashMap<Name, Links>) {
+        let entries = || self.order.iter().map(|name| (name, &self.entries[name]));
+        let mut owners = HashMap::new();
+        for (name, entry) in entries().filter(|(name, _)| &***name != Name::UNCATEGORIZED) {
+            let objects = entry.resource.objects();
+            let own = |config: &std::sync::Arc<_>| objects.contains(config);
+            if entry.configs.iter().all(own) {
+                owners.extend(objects.iter().map(|object| (&object.id, name)));
+            }
+        }
+        for (name, entry) in entries() {
+            let found = entry.configs.iter().filter_map(|config| owners.get(&config.id).copied());
+            for owner in found.filter(|owner| *owner != name) {
+                if links[owner].deps.is_empty() {
+                    links.entry(name.clone()).or_default().config_owners.push(owner.clone());
+                    links.entry(owner.clone()).or_default().config_readers.push(name.clone());
+                }
+            }
+        }
+    }
+
+    /// These rows and all that they depend on.
+    pub(super) fn with_dependencies(&self, names: Vec<Name>) -> Vec<Name> {
+        let deps = |name: &Name| {
+            let deps = self.entries[name].links.deps.iter().map(|(dep, _)| dep.clone());
+            deps.filter(|dep| self.entries[dep].presence != Presence::Gone).collect()
+        };
+        crate::model::closure(names, deps)
+    }
+}

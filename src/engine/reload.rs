@@ -1,0 +1,224 @@
+//! What a finished load does to the rows.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use super::{
+    Effect, Line, Loaded, State,
+    entry::{Entry, Presence, Verdict},
+};
+use crate::{
+    children::{Change, diff},
+    model::{Kind, Name, Object, Outcome, Plan, Resource},
+};
+
+/// How long a Tiltfile's files must rest before a reload may delete or stop anything. A file that
+/// is half written can look like one from which things were removed.
+const QUIET: Duration = Duration::from_secs(1);
+
+/// All that a plan says about one row.
+type Declaration = (Arc<Resource>, Vec<Arc<Object>>);
+
+impl State {
+    pub(super) fn loaded(&mut self, name: &Name, loaded: Box<Loaded>) {
+        self.entry(name).declared.reads = loaded.load.reads.clone();
+        self.rewatch(name);
+        let entry = &self.entries[name];
+        let edited = !entry.life.pending.files.is_empty()
+            || entry.active.as_ref().is_some_and(|active| !active.taken.files.is_empty());
+        if !(edited && loaded.load.plan.as_ref().is_ok_and(|plan| self.would_remove(entry, plan))) {
+            return self.finish_load(name, *loaded);
+        }
+        self.wake_after(name, entry.life.last_change, QUIET);
+        if let Some(active) = &mut self.entry(name).active {
+            active.held_back = Some(loaded);
+        }
+        self.finish_load_if_quiet(name);
+    }
+
+    pub(super) fn finish_load_if_quiet(&mut self, name: &Name) {
+        let now = self.now;
+        let entry = self.entry(name);
+        let Some(active) = entry.active.as_mut().filter(|it| it.held_back.is_some()) else {
+            return;
+        };
+        let life = &entry.life;
+        if !life.pending.files.is_empty() {
+            let verdict = Verdict::new(Outcome::Canceled, "its files changed again");
+            self.conclude(name, verdict.and_repeat());
+        } else if life.changing.is_empty()
+            && crate::model::elapsed(life.last_change, now) >= QUIET
+            && let Some(loaded) = active.held_back.take()
+        {
+            self.finish_load(name, *loaded);
+        }
+    }
+
+    fn would_remove(&self, tiltfile: &Entry, plan: &Plan) -> bool {
+        let new = || plan.resources.iter();
+        let rows: HashSet<_> =
+            new().map(|it| (&it.name, std::mem::discriminant(&it.kind))).collect();
+        let servers: HashSet<_> =
+            new().filter(|it| it.server().is_some()).map(|it| &it.name).collect();
+        let objects: HashSet<_> = new().flat_map(|it| it.objects()).map(|it| &it.id).collect();
+        let old = tiltfile.declared.rows.iter().map(|name| &self.entries[name]);
+        old.filter(|entry| entry.life.first_started.is_some()).any(|entry| {
+            let old = &entry.resource;
+            !rows.contains(&(&old.name, std::mem::discriminant(&old.kind)))
+                || old.server().is_some() && !servers.contains(&old.name)
+                || old.objects().iter().any(|object| !objects.contains(&object.id))
+        })
+    }
+
+    fn finish_load(&mut self, name: &Name, loaded: Loaded) {
+        let plan = loaded.load.plan.clone().and_then(|plan| self.check_names(name, plan));
+        let verdict = match plan {
+            Ok(plan) => {
+                self.adopt(name, &plan, loaded);
+                self.mark_ready(name);
+                Verdict::new(Outcome::Succeeded, "")
+            }
+            Err(error) => Verdict::new(Outcome::Failed, error),
+        };
+        self.conclude(name, verdict);
+        self.warn_of_unknown_settings();
+    }
+
+    fn check_names(&self, tiltfile: &Name, plan: Arc<Plan>) -> Result<Arc<Plan>, String> {
+        let existing = plan.resources.iter().filter_map(|it| self.entries.get(&it.name));
+        let mut present = existing.filter(|entry| entry.presence != Presence::Gone);
+        match present.find(|entry| entry.owner.as_ref() != Some(tiltfile)) {
+            None => Ok(plan),
+            Some(Entry { resource, owner, .. }) => {
+                let owner = owner.as_deref().unwrap_or("kilter");
+                Err(format!("resource {:?} is already defined by {owner}", &*resource.name))
+            }
+        }
+    }
+
+    fn adopt(&mut self, tiltfile: &Name, plan: &Plan, loaded: Loaded) {
+        let Loaded { load, settings, mut configs } = loaded;
+        let entry = self.entry(tiltfile);
+        let args = entry.active.as_ref().and_then(|active| match &active.job.resource.kind {
+            Kind::Tiltfile(loaded) => Some(loaded.args.clone()),
+            _ => None,
+        });
+        // An ordinary reload keeps what the user has toggled.
+        let mut reselect = std::mem::replace(&mut entry.declared.args, args.clone()) != args;
+        entry.declared.ignores = load.watch_ignores;
+        let names = plan.resources.iter().map(|resource| resource.name.clone()).collect();
+        let earlier = std::mem::replace(&mut entry.declared.rows, names);
+        if let Some(settings) = settings {
+            let profile = self.launch.profile.as_deref().unwrap_or_default();
+            reselect |= settings.profiles.get(profile) != self.settings.profiles.get(profile);
+            if settings.watch != self.settings.watch {
+                self.effects.push(Effect::ConfigureWatcher(settings.watch));
+            }
+            (self.settings, self.options) = (settings, Arc::new(plan.options.clone()));
+        }
+
+        let declaration = |entry: &Entry| (entry.resource.clone(), entry.configs.clone());
+        let have: Vec<Declaration> =
+            earlier.iter().map(|it| declaration(&self.entries[it])).collect();
+        let want = plan.resources.iter().map(|resource| {
+            let configs = configs.remove(&resource.name).unwrap_or_default();
+            (resource.name.clone(), (resource.clone(), configs))
+        });
+        let (mut ended, mut fresh, mut changed) = (Vec::new(), HashSet::new(), Vec::new());
+        for change in diff(earlier.iter().zip(&have), want) {
+            match change {
+                Change::Delete(name) => self.forget(name, &mut ended),
+                Change::Update(name, new) if self.entries[&name].resource.is_same_kind(&new.0) => {
+                    changed.extend(self.redeclare(&name, new).then_some(name));
+                }
+                Change::Create(name, new) | Change::Update(name, new) => {
+                    self.declare(tiltfile, new, &mut ended);
+                    fresh.insert(name);
+                }
+            }
+        }
+        let selected = plan.resources.iter().map(|resource| &resource.name);
+        let selected = selected.filter(|name| reselect || fresh.contains(*name));
+        let (off, on): (Vec<_>, Vec<_>) = selected
+            .cloned()
+            .partition(|name| plan.disabled.contains(name) && !self.entries[name].is_tiltfile());
+        ended.retain(|(name, presence)| *presence != Presence::Gone || !fresh.contains(name));
+        let off = off.into_iter().filter(|name| self.entries[name].is_enabled());
+        ended.extend(off.map(|name| (name, Presence::Disabled)));
+
+        // The rows that end must be there to link, and so be taken down in order.
+        ended.iter().for_each(|(name, _)| self.entry(name).begin_retiring());
+        self.link();
+        self.retire(&ended, "it was removed or disabled");
+        self.with_dependencies(on).iter().for_each(|name| self.enable(name));
+        changed.iter().for_each(|name| self.supersede(name, None));
+        for name in self.order.clone() {
+            self.rewatch(&name);
+            self.requeue(&name);
+        }
+        let retiring = self.entries.iter().filter(|(_, entry)| entry.retiring.is_some());
+        let retiring: Vec<_> = retiring.map(|(name, _)| name.clone()).collect();
+        retiring.iter().for_each(|name| self.take_down(name));
+    }
+
+    /// Adds a row, in place of any that had its name.
+    fn declare(&mut self, owner: &Name, new: Declaration, ended: &mut Vec<(Name, Presence)>) {
+        let (resource, configs) = new;
+        let name = resource.name.clone();
+        if self.entries.contains_key(&name) {
+            self.forget_children(&name, ended);
+            ended.push((name.clone(), Presence::Disabled));
+        }
+        let entry = self.entries.entry(name).or_insert_with(|| Entry::new(resource.clone(), None));
+        (entry.resource, entry.configs) = (resource, configs);
+        (entry.owner, entry.trigger_mode) = (Some(owner.clone()), None);
+    }
+
+    /// Gives a row its new declaration, and says whether that calls for a run.
+    fn redeclare(&mut self, name: &Name, (resource, configs): Declaration) -> bool {
+        let tick = self.tick();
+        let entry = self.entry(name);
+        let changed = !entry.resource.runs_like(&resource) || entry.configs != configs;
+        let args = matches!((&entry.resource.kind, &resource.kind),
+            (Kind::Tiltfile(old), Kind::Tiltfile(new)) if old.args != new.args);
+        if entry.resource.trigger_mode != resource.trigger_mode {
+            entry.trigger_mode = None;
+        }
+        let watched =
+            |it: &Resource| it.images.iter().map(|image| image.watch.clone()).collect::<Vec<_>>();
+        if watched(&entry.resource) != watched(&resource) {
+            entry.life.renewed = tick;
+        }
+        if entry.is_enabled() && entry.life.first_started.is_none() {
+            entry.life.pending.first = resource.auto_init;
+        }
+        (entry.resource, entry.configs) = (resource, configs);
+        if changed && entry.is_enabled() {
+            let pending = &mut entry.life.pending;
+            pending.args |= args;
+            pending.config |= !args && !pending.first;
+            self.note_new_reason(name);
+        }
+        changed
+    }
+
+    fn forget(&mut self, name: Name, ended: &mut Vec<(Name, Presence)>) {
+        self.forget_children(&name, ended);
+        ended.push((name, Presence::Gone));
+    }
+
+    fn forget_children(&mut self, name: &Name, ended: &mut Vec<(Name, Presence)>) {
+        for child in std::mem::take(&mut self.entry(name).declared).rows {
+            self.forget(child, ended);
+        }
+    }
+
+    /// A name in `kilter.yaml` can belong to an extension, so with any it is checked only now.
+    fn warn_of_unknown_settings(&mut self) {
+        let loaded = |name: &Name| self.entries[name].has_met(crate::model::Condition::Ready);
+        if self.tiltfiles.len() > 1 && self.tiltfiles.iter().all(loaded) {
+            if let Err(error) = self.settings.check_resources(&self.order) {
+                self.log(&Name::tiltfile(), Line::Warning(error));
+            }
+        }
+    }
+}

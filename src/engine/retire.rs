@@ -1,0 +1,111 @@
+//! Enabling a row, and taking one down: for a disable, a removal or quitting.
+
+use std::mem;
+
+use super::{
+    Effect, Removal, State,
+    entry::{Presence, Retiring, Verdict},
+};
+use crate::model::{Deploy, Kind, Name, Outcome, RunId};
+
+impl State {
+    /// Starts the row's life anew. Its dependencies are the caller's business.
+    pub(super) fn enable(&mut self, name: &Name) {
+        let tick = self.tick();
+        let entry = self.entry(name);
+        if entry.is_enabled() {
+            return;
+        }
+        entry.presence = Presence::Enabled;
+        entry.life.renewed = tick;
+        entry.life.pending.first = entry.resource.auto_init;
+        self.rewatch(name);
+        self.reconsider(name);
+    }
+
+    /// Ends the lives of these rows. They are taken down dependents first.
+    pub(super) fn retire(&mut self, rows: &[(Name, Presence)], why: &str) {
+        let quitting = self.stopping.is_some();
+        for (name, presence) in rows {
+            let entry = self.entry(name);
+            entry.presence = *presence;
+            let stop = mem::take(&mut entry.life).kept.is_some();
+            let retiring = entry.retiring.get_or_insert_default();
+            retiring.stop |= stop;
+            retiring.footprint = entry.footprint.take().or(retiring.footprint.take());
+            retiring.footprint.take_if(|_| quitting);
+            self.rewatch(name);
+        }
+        for (name, _) in rows {
+            if self.entries.contains_key(name) {
+                self.interrupt(name, Verdict::new(Outcome::Canceled, why));
+                self.reconsider(name);
+                self.take_down(name);
+            }
+        }
+    }
+
+    pub(super) fn quit(&mut self) {
+        if self.stopping.is_some() {
+            return self.effects.push(Effect::Hurry);
+        }
+        self.effects.push(Effect::Abandon);
+        self.stopping = Some(self.entries.keys().cloned().collect());
+        let ended =
+            |presence| if presence == Presence::Enabled { Presence::Stopped } else { presence };
+        let names = self.stopping.iter().flatten();
+        let rows: Vec<_> =
+            names.map(|name| (name.clone(), ended(self.entries[name].presence))).collect();
+        self.retire(&rows, "kilter is quitting");
+    }
+
+    pub(super) fn removed(&mut self, name: &Name) {
+        let Some(entry) = self.entries.get_mut(name).filter(|entry| entry.removing) else { return };
+        entry.removing = false;
+        self.reconsider(name);
+        self.take_down(name);
+    }
+
+    /// Takes the next step, if any, in retiring this row, and then those that waited for it.
+    pub(super) fn take_down(&mut self, name: &Name) {
+        let mut work = vec![name.clone()];
+        while let Some(name) = work.pop() {
+            let Some(entry) = self.entries.get(&name) else { continue };
+            let Some(retiring) = &entry.retiring else { continue };
+            let mut dependents =
+                entry.links.dependents.iter().filter_map(|it| self.entries.get(it));
+            if entry.active.is_some()
+                || entry.removing
+                || dependents.any(|it| it.retiring.is_some())
+            {
+                continue;
+            }
+            if retiring.stop || retiring.footprint.is_some() {
+                self.begin_removal(&name);
+                continue;
+            }
+            work.extend(entry.links.deps.iter().map(|(dep, _)| dep.clone()));
+            self.entry(&name).retiring = None;
+            self.stopping.iter_mut().for_each(|left| drop(left.remove(&name)));
+            self.reconsider(&name);
+        }
+    }
+
+    fn begin_removal(&mut self, name: &Name) {
+        let entry = self.entry(name);
+        entry.removing = true;
+        let Some(Retiring { footprint, stop }) = entry.retiring.replace(Retiring::default()) else {
+            return;
+        };
+        let resource = footprint.as_ref().map_or(&entry.resource, |it| &it.resource).clone();
+        let undeploy = footprint.is_some()
+            && match &resource.kind {
+                Kind::Kubernetes(kubernetes) => matches!(kubernetes.deploy, Deploy::Custom(_)),
+                Kind::Compose(service) => !self.is_service_declared(service),
+                Kind::Tiltfile(_) | Kind::Local(_) => false,
+            };
+        let objects = footprint.map_or_else(Vec::new, |it| self.unclaimed(name, it.objects, &[]));
+        let job = self.job(RunId::default(), resource);
+        self.effects.push(Effect::Remove(Removal { job, stop, undeploy, objects }));
+    }
+}

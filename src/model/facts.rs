@@ -1,0 +1,87 @@
+//! Questions about a declared resource that several modules ask.
+
+use std::{mem::discriminant, sync::Arc};
+
+use indexmap::IndexSet;
+
+use super::{Build, Cmd, CustomDeploy, Deploy, FileSet, Image, Kind, Name, Object, Resource};
+
+impl Resource {
+    /// A local resource's `cmd`.
+    pub fn cmd(&self) -> Option<&Cmd> {
+        let Kind::Local(local) = &self.kind else { return None };
+        local.cmd.as_ref()
+    }
+
+    /// A local resource's `serve_cmd`.
+    pub fn server(&self) -> Option<&Cmd> {
+        let Kind::Local(local) = &self.kind else { return None };
+        local.serve_cmd.as_ref()
+    }
+
+    pub fn custom_deploy(&self) -> Option<&CustomDeploy> {
+        let Kind::Kubernetes(kubernetes) = &self.kind else { return None };
+        let Deploy::Custom(custom) = &kubernetes.deploy else { return None };
+        Some(custom)
+    }
+
+    /// The manifests that it applies.
+    pub fn objects(&self) -> &[Arc<Object>] {
+        match &self.kind {
+            Kind::Kubernetes(it) if let Deploy::Objects(objects) = &it.deploy => objects,
+            _ => &[],
+        }
+    }
+
+    /// It runs the user's commands on this machine, which may write files.
+    pub fn runs_commands(&self) -> bool {
+        matches!(self.kind, Kind::Tiltfile(_) | Kind::Local(_))
+            || self.custom_deploy().is_some()
+            || self.images.iter().any(|image| matches!(image.build, Build::Custom(_)))
+    }
+
+    pub fn is_same_kind(&self, other: &Self) -> bool {
+        discriminant(&self.kind) == discriminant(&other.kind)
+    }
+
+    /// They differ at most in what calls for no update: labels, links, dependencies, watched paths.
+    pub fn runs_like(&self, other: &Self) -> bool {
+        let same = match (&self.kind, &other.kind) {
+            (Kind::Local(a), Kind::Local(b)) => {
+                (&a.cmd, &a.serve_cmd, &a.readiness_probe)
+                    == (&b.cmd, &b.serve_cmd, &b.readiness_probe)
+            }
+            (Kind::Compose(a), Kind::Compose(b)) => {
+                (&a.project.name, &a.service, &a.config) == (&b.project.name, &b.service, &b.config)
+            }
+            (a, b) => a == b,
+        };
+        same && self
+            .images
+            .iter()
+            .map(|it| it.essence())
+            .eq(other.images.iter().map(|it| it.essence()))
+    }
+}
+
+impl Image {
+    /// Without what has no bearing on the result of a build.
+    pub fn essence(&self) -> Self {
+        let mut image = Self { watch: FileSet::default(), ..self.clone() };
+        if let Build::Docker(build) = &mut image.build {
+            build.cache_from.clear();
+        }
+        image
+    }
+}
+
+/// `names`, and everything that can be reached from them through `next`.
+pub fn closure(names: Vec<Name>, next: impl Fn(&Name) -> Vec<Name>) -> Vec<Name> {
+    let mut found: IndexSet<Name> = names.into_iter().collect();
+    let mut visited = 0;
+    while let Some(name) = found.get_index(visited) {
+        found.extend(next(name));
+        visited += 1;
+    }
+    found.into_iter().collect()
+}

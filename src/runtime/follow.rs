@@ -1,0 +1,122 @@
+//! Follows what a deploy left running, and keeps its containers ready for live updates.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use futures::{FutureExt, future::BoxFuture};
+use tokio::sync::watch;
+
+use super::world::World;
+use crate::{
+    engine::{Deployed, Event, Job},
+    k8s::{Cluster, Target},
+    live_update::{Pipes, Syncer, Transport},
+    model::{ComposeService, Container, Kind, Kubernetes, RunId, Workload},
+    process::Scope,
+};
+
+/// Points a running follower at each new deploy, so that its ports and log streams stay open.
+pub enum Follower {
+    Pods(watch::Sender<Target>),
+    Service(Box<ComposeService>, watch::Sender<RunId>),
+}
+
+impl Follower {
+    pub fn start(
+        world: Arc<World>,
+        job: Job,
+        deployed: &Deployed,
+        scope: Scope,
+    ) -> (Option<Self>, BoxFuture<'static, ()>) {
+        let Scope { log, cancel, .. } = scope;
+        let report = reporter(world.clone(), &job);
+        let (follower, following) = match job.resource.kind.clone() {
+            Kind::Kubernetes(spec) => {
+                let (targets, target) = watch::channel(target(&world, &job, &spec, deployed));
+                let following = async move {
+                    if let Some(cluster) = world.systems.connected_cluster() {
+                        cluster.follow(target, log, report).await;
+                    }
+                };
+                (Some(Self::Pods(targets)), following.boxed())
+            }
+            Kind::Compose(service) => {
+                let (runs, run) = watch::channel(job.run);
+                let follower = Self::Service(service.clone(), runs);
+                let following = async move {
+                    if let Some(compose) = world.systems.connected_compose() {
+                        compose.follow(&service, run, log, report).await;
+                    }
+                };
+                (Some(follower), following.boxed())
+            }
+            Kind::Tiltfile(_) | Kind::Local(_) => (None, async {}.boxed()),
+        };
+        (follower, cancel.run_until_cancelled_owned(following).map(drop).boxed())
+    }
+
+    /// False if this deploy is of something else, and needs a follower of its own.
+    pub fn retarget(&self, world: &World, job: &Job, deployed: &Deployed) -> bool {
+        match (self, &job.resource.kind) {
+            (Self::Pods(targets), Kind::Kubernetes(spec)) => {
+                targets.send(target(world, job, spec, deployed)).is_ok()
+            }
+            (Self::Service(old, runs), Kind::Compose(new)) => {
+                (&old.project.name, &old.service) == (&new.project.name, &new.service)
+                    && runs.send(job.run).is_ok()
+            }
+            _ => false,
+        }
+    }
+}
+
+fn target(world: &World, job: &Job, spec: &Kubernetes, deployed: &Deployed) -> Target {
+    let mut spec = spec.clone();
+    spec.port_forwards.retain(|_| !world.options.no_port_forwards);
+    let (applied, host) = (deployed.applied.clone(), world.options.host.clone());
+    Target { run: job.run, spec: Arc::new(spec), applied, host, ..Target::default() }
+}
+
+fn reporter(world: Arc<World>, job: &Job) -> impl Fn(RunId, Workload) + Send + Sync + use<> {
+    let row = job.row();
+    move |run, workload| {
+        let syncer = world.syncers.lock().get(&row).filter(|(of, _)| *of == run).cloned();
+        // First, so that `ci` and `wait` never see it ready while it still lacks files.
+        if syncer.is_some_and(|(_, syncer)| syncer.track(&workload.containers)) {
+            world.report(Event::ContainerFellBehind { row: row.clone(), run });
+        }
+        world.report(Event::WorkloadChanged { row: row.clone(), run, workload });
+    }
+}
+
+pub fn renew_syncer(world: &World, job: &Job, deployed: &Deployed) {
+    let transport: Option<Arc<dyn Transport>> = match job.resource.kind {
+        _ if job.resource.images.iter().all(|image| image.live_update.is_none()) => None,
+        Kind::Compose(_) => world.systems.connected_compose().map(|compose| compose.transport()),
+        _ => {
+            world.systems.connected_cluster().map(|cluster| Arc::new(PodExec(cluster.clone())) as _)
+        }
+    };
+    let mut syncers = world.syncers.lock();
+    syncers.remove(&job.resource.name);
+    if let Some(transport) = transport {
+        let syncer = Syncer::new(job.resource.clone(), deployed.built.clone(), transport);
+        syncers.insert(job.row(), (job.run, Arc::new(syncer)));
+    }
+}
+
+struct PodExec(Cluster);
+
+impl Transport for PodExec {
+    fn exec<'a>(
+        &'a self,
+        container: &'a Container,
+        argv: &'a [String],
+    ) -> BoxFuture<'a, Result<Pipes>> {
+        self.0.exec(container, argv).boxed()
+    }
+
+    fn restart<'a>(&'a self, _: &'a Container) -> BoxFuture<'a, Result<()>> {
+        async { bail!("restart_container() works only with Docker Compose") }.boxed()
+    }
+}

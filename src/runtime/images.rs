@@ -1,0 +1,177 @@
+//! Builds a resource's images in order, and an image that several share only once.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+
+use super::world::World;
+use crate::{
+    engine::{Job, Recipe},
+    image,
+    k8s::Cluster,
+    logs::Source,
+    model::{Build, BuiltImage, Image, Kind, Name, PruneOptions, Registry, RunId, brief},
+    process::Scope,
+};
+
+/// A BuildRun always has a deadline, so that a silent controller cannot hold a resource forever.
+const CLUSTER_BUILD_LIMIT: Duration = Duration::from_mins(30);
+
+#[derive(Default)]
+pub struct Builds {
+    /// By image name. The lock is held while it builds.
+    latest: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Finished>>>>>,
+    litter: Mutex<Litter>,
+}
+
+struct Finished {
+    inputs: Inputs,
+    run: RunId,
+    built: BuiltImage,
+}
+
+/// All that a build depends on, but for its files.
+#[derive(PartialEq)]
+struct Inputs {
+    image: Image,
+    bases: Vec<BuiltImage>,
+    for_cluster: bool,
+    registry: Option<Registry>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct TimedOut(String);
+
+pub async fn build_all(
+    world: &World,
+    job: &Job,
+    recipe: &Recipe,
+    scope: &Scope,
+) -> Result<Vec<BuiltImage>> {
+    let cluster = match job.resource.kind {
+        Kind::Kubernetes(_) => Some(world.systems.cluster().await?),
+        _ => None,
+    };
+    let mut built: Vec<BuiltImage> = Vec::new();
+    for (index, image) in job.resource.images.iter().enumerate() {
+        if let Build::SyncOnly(_) = image.build {
+            continue;
+        }
+        world.step(job, format!("build {}", image.name), Some(index));
+        let inputs = Inputs {
+            image: image.essence(),
+            bases: built.iter().filter(|base| image.bases.contains(&base.name)).cloned().collect(),
+            for_cluster: cluster.is_some(),
+            registry: job.options.default_registry.clone(),
+        };
+        let slot = world.builds.latest.lock().entry(image.name.clone()).or_default().clone();
+        let mut latest = scope.unless_canceled(async { Ok(slot.lock().await) }).await?;
+        let good =
+            latest.as_ref().filter(|it| it.inputs == inputs && it.run >= recipe.good_since[index]);
+        if let Some(finished) = good {
+            scope.log.info(format!("Using {}, already built", finished.built.in_cluster));
+            built.push(finished.built.clone());
+            continue;
+        }
+        *latest = None;
+        let request = image::Request {
+            image,
+            built: &built,
+            cluster: cluster.map(Cluster::info),
+            default_registry: inputs.registry.as_ref(),
+            force: recipe.force,
+        };
+        let fresh = build(world, job, cluster, request, scope).await?;
+        *latest = Some(Finished { inputs, run: job.run, built: fresh.clone() });
+        built.push(fresh);
+    }
+    Ok(built)
+}
+
+async fn build(
+    world: &World,
+    job: &Job,
+    cluster: Option<&Cluster>,
+    request: image::Request<'_>,
+    scope: &Scope,
+) -> Result<BuiltImage> {
+    let image = request.image;
+    let limit = job.settings.of_image(image).timeout;
+    if let Some(settings) = job.settings.shipwright(image) {
+        let client =
+            cluster.context("Shipwright builds only for Kubernetes, not for Compose")?.client();
+        let (limit, project) =
+            (limit.unwrap_or(CLUSTER_BUILD_LIMIT), &world.workspace.project.tiltfile);
+        let _ = (client, settings, limit, project);
+        anyhow::bail!("Shipwright builds are not wired in yet");
+    }
+    let scope = &Scope { cancel: scope.cancel.child_token(), ..scope.clone() };
+    let building = async {
+        if !job.settings.builds_with_docker(image) {
+            return image::build(None, request, scope).await;
+        }
+        let built =
+            image::build(Some(world.systems.docker_for(cluster).await?), request, scope).await?;
+        world.builds.litter.lock().add(&built, cluster.is_some(), job.options.prune);
+        Ok(built)
+    };
+    let Some(limit) = limit else { return building.await };
+    let mut building = std::pin::pin!(building);
+    if let Ok(result) = tokio::time::timeout(limit, &mut building).await {
+        return result;
+    }
+    scope.cancel.cancel();
+    let _ = building.await;
+    Err(TimedOut(format!("building {} timed out after {}", image.name, brief(limit))).into())
+}
+
+/// The builds since old images were last pruned.
+#[derive(Default)]
+struct Litter {
+    images: HashMap<String, BuiltImage>,
+    builds: usize,
+    for_cluster: bool,
+    options: PruneOptions,
+    pruned: Option<Instant>,
+}
+
+impl Litter {
+    fn add(&mut self, built: &BuiltImage, for_cluster: bool, options: PruneOptions) {
+        self.images.insert(built.name.clone(), built.clone());
+        self.builds += 1;
+        self.for_cluster |= for_cluster;
+        self.options = options;
+    }
+}
+
+/// Only builds make images, so it is enough to ask after one: no timer runs.
+pub fn prune_if_due(world: &Arc<World>) -> Option<impl Future<Output = ()> + use<>> {
+    let mut litter = world.builds.litter.lock();
+    let options = litter.options;
+    let due = litter.pruned.is_none_or(|at| match options.num_builds {
+        Some(builds) => litter.builds >= builds,
+        None => at.elapsed() >= options.interval,
+    });
+    if litter.builds == 0 || !due || !options.enabled || world.options.ci {
+        return None;
+    }
+    (litter.builds, litter.pruned) = (0, Some(Instant::now()));
+    let images: Vec<_> = litter.images.values().cloned().collect();
+    let (world, for_cluster) = (world.clone(), litter.for_cluster);
+    Some(async move {
+        let scope = world.workspace.scope(&Name::tiltfile(), Source::Build);
+        let pruned = async {
+            let cluster = if for_cluster { Some(world.systems.cluster().await?) } else { None };
+            world.systems.docker_for(cluster).await?.prune(&images, options, &scope).await
+        };
+        if let Err(error) = pruned.await {
+            scope.log.warn(format!("Cannot prune old images: {error:#}"));
+        }
+    })
+}

@@ -1,0 +1,168 @@
+//! Runs the engine: feeds it events, carries out its effects as tasks, and publishes snapshots.
+//!
+//! One task owns the state. Effects are started in the order given, and report back through one
+//! channel. Output never passes through here: tasks write it straight to the log store.
+
+mod deploy;
+mod down;
+mod follow;
+mod images;
+mod load;
+mod local;
+mod remove;
+mod systems;
+mod tasks;
+mod workspace;
+mod world;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+pub use down::{DownOptions, down};
+use jiff::Timestamp;
+use tasks::Tasks;
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, sleep, sleep_until},
+};
+pub use workspace::{Project, Workspace};
+use world::World;
+
+use crate::{
+    engine::{self, Event, Launch, State},
+    handle::{Handle, Request},
+    logs::Source,
+    model::{Command, Instance, Snapshot, Update, elapsed},
+};
+
+/// How to run a workspace.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Watch no files.
+    pub ci: bool,
+    pub no_live_update: bool,
+    pub no_port_forwards: bool,
+    /// Log each hold.
+    pub verbose: bool,
+    /// Where a forward with no host of its own binds. Empty for loopback.
+    pub host: String,
+}
+
+/// Starts loading the Tiltfile. The handle's snapshots close once it has quit and all has stopped.
+pub fn start(workspace: Workspace, options: Options) -> Handle {
+    let instance = Instance {
+        tiltfile: workspace.project.tiltfile.clone(),
+        pid: std::process::id(),
+        started: Timestamp::now(),
+        context: workspace.context(),
+        kubeconfig: workspace.pinned_kubeconfig(),
+        ci: options.ci,
+    };
+    let state = State::new(Launch {
+        instance: Arc::new(instance),
+        args: workspace.project.args.clone(),
+        profile: workspace.project.profile.clone(),
+        no_live_update: options.no_live_update,
+    });
+    let (publisher, snapshots) = watch::channel(Arc::new(state.snapshot()));
+    let (requests, inbox) = mpsc::unbounded_channel();
+    let (reports, events) = mpsc::unbounded_channel();
+    let logs = workspace.store.reader();
+    let tasks = Tasks::new(Arc::new(World::new(workspace, options, reports)));
+    let core = Core { state, tasks, publisher, stale: false, next_publish: Instant::now() };
+    tokio::spawn(core.run(inbox, events));
+    Handle { snapshots, logs, requests }
+}
+
+struct Core {
+    state: State,
+    tasks: Tasks,
+    publisher: watch::Sender<Arc<Snapshot>>,
+    /// The state has changed since the last snapshot.
+    stale: bool,
+    next_publish: Instant,
+}
+
+impl Core {
+    async fn run(
+        mut self,
+        mut inbox: mpsc::UnboundedReceiver<Request>,
+        mut events: mpsc::UnboundedReceiver<Event>,
+    ) {
+        self.update(Event::TimePassed);
+        while !self.state.is_over() {
+            let timer = self.state.next_timer().map(|at| elapsed(Timestamp::now(), at));
+            tokio::select! {
+                Some(event) = events.recv() => self.update(event),
+                Some((command, reply)) = inbox.recv() => {
+                    if command == Command::Flush {
+                        self.tasks.world.flush().await;
+                    }
+                    // A command sees all that happened before it.
+                    while let Ok(event) = events.try_recv() {
+                        self.update(event);
+                    }
+                    let accepted = self.obey(command);
+                    self.publish();
+                    let _ = reply.send(accepted);
+                }
+                // The cap makes up for a laptop's sleep, which the timer does not count.
+                () = sleep(timer.unwrap_or_default().min(Duration::from_mins(1))), if timer.is_some() => {
+                    self.update(Event::TimePassed);
+                }
+                () = sleep_until(self.next_publish), if self.stale => {}
+            }
+            if self.stale && Instant::now() >= self.next_publish {
+                self.publish();
+            }
+        }
+        self.tasks.finish().await;
+        self.publisher.send_replace(Arc::new(self.state.snapshot()));
+    }
+
+    fn obey(&mut self, command: Command) -> Result<(), String> {
+        self.state.check(&command)?;
+        match command {
+            Command::Type(name, keys) => self.tasks.world.keyboards.send(&name, keys)?,
+            Command::ResizeTty { name, columns, rows } => {
+                self.tasks.world.keyboards.resize(name, columns, rows)
+            }
+            command => self.update(Event::Commanded(command)),
+        }
+        Ok(())
+    }
+
+    fn update(&mut self, event: Event) {
+        for effect in engine::update(&mut self.state, event, Timestamp::now()) {
+            self.tasks.perform(effect);
+        }
+        if self.state.is_idle() {
+            self.tasks.prune_if_due();
+        }
+        self.stale = true;
+    }
+
+    fn log_new_holds(&self, earlier: &Snapshot) {
+        let earlier: HashMap<_, _> =
+            earlier.rows.iter().map(|row| (&row.name, &row.update)).collect();
+        for row in &self.publisher.borrow().rows {
+            if let Update::Held(hold) = &row.update
+                && earlier.get(&row.name) != Some(&&row.update)
+            {
+                let log = self.tasks.world.workspace.store.log(&row.name, Source::Build);
+                log.info(format!("{} {hold}", row.name));
+            }
+        }
+    }
+
+    /// A snapshot costs as much as the plan is large, so they get a tenth of the time at most.
+    fn publish(&mut self) {
+        if std::mem::take(&mut self.stale) {
+            let began = Instant::now();
+            let earlier = self.publisher.send_replace(Arc::new(self.state.snapshot()));
+            if self.tasks.world.options.verbose {
+                self.log_new_holds(&earlier);
+            }
+            self.next_publish = began + (began.elapsed() * 10).min(Duration::from_millis(100));
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! What every command that evaluates a Tiltfile sets up first.
+
+use std::{
+    fs,
+    io::ErrorKind,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::{
+    dirs,
+    k8s::Kubeconfig,
+    logs::{Source, Store},
+    model::{KubeContext, Name, Origin, Tiltfile},
+    process::{Host, Scope},
+    tiltfile::Loader,
+};
+
+/// What the command line says about the project.
+#[derive(Clone, Debug, Default)]
+pub struct Project {
+    /// Absolute.
+    pub tiltfile: PathBuf,
+    pub args: Vec<String>,
+    pub profile: Option<String>,
+    pub context: Option<String>,
+    pub namespace: Option<String>,
+}
+
+impl Project {
+    pub fn dir(&self) -> &Path {
+        self.tiltfile.parent().unwrap_or(&self.tiltfile)
+    }
+
+    pub fn main(&self) -> Tiltfile {
+        Tiltfile { origin: Origin::Main(self.tiltfile.clone()), args: self.args.clone() }
+    }
+}
+
+pub struct Workspace {
+    pub project: Project,
+    pub host: Host,
+    pub store: Store,
+    pub(super) loader: Loader,
+    /// A broken or missing one matters only to a plan that needs the cluster.
+    kubeconfig: Result<Kubeconfig, String>,
+    pinned: Option<Pinned>,
+}
+
+impl Workspace {
+    /// `subcommand` is what the Tiltfile sees as `config.tilt_subcommand`.
+    pub fn open(project: Project, subcommand: &str, store: Store) -> Result<Self> {
+        let tiltfile = &project.tiltfile;
+        ensure!(tiltfile.to_str().is_some(), "the path {} is not valid UTF-8", tiltfile.display());
+        let kubeconfig =
+            match Kubeconfig::load(project.context.as_deref(), project.namespace.as_deref()) {
+                Ok(Some(kubeconfig)) => Ok(kubeconfig),
+                Ok(None) => Err(
+                    "no Kubernetes context is set. Choose one with `kubectl config use-context` \
+                or `--context`, then start kilter again"
+                        .into(),
+                ),
+                Err(error) if project.context.is_some() => return Err(error),
+                Err(error) => Err(format!("{error:#}")),
+            };
+        let host = Host::from_env();
+        host.lead_path_with(&self_as_tilt()?);
+        let pinned = kubeconfig.as_ref().ok().map(Pinned::write).transpose()?;
+        if let Some(Pinned(path)) = &pinned {
+            host.set_var("KUBECONFIG", path.to_str());
+        }
+        let loader = Loader::new(subcommand, kubeconfig.as_ref().ok().map(Kubeconfig::context));
+        Ok(Self { project, host, store, loader, kubeconfig, pinned })
+    }
+
+    pub fn kubeconfig(&self) -> Result<&Kubeconfig> {
+        self.kubeconfig.as_ref().map_err(|why| anyhow!("{why}"))
+    }
+
+    pub fn context(&self) -> Option<KubeContext> {
+        self.kubeconfig.as_ref().ok().map(Kubeconfig::context)
+    }
+
+    pub(super) fn pinned_kubeconfig(&self) -> Option<PathBuf> {
+        self.pinned.as_ref().map(|Pinned(path)| path.clone())
+    }
+
+    pub fn scope(&self, name: &Name, source: Source) -> Scope {
+        Scope::new(self.host.clone(), self.store.log(name, source))
+    }
+
+    /// Nothing more runs or is logged.
+    pub fn close(&self) {
+        self.store.close();
+        self.pinned.iter().for_each(Pinned::remove);
+    }
+}
+
+/// A folder in which `tilt` and `kilter` are this very program, since Tiltfiles and extensions call
+/// `tilt` by name.
+fn self_as_tilt() -> Result<PathBuf> {
+    let program = std::env::current_exe().context("cannot find kilter's own executable")?;
+    let dir = dirs::private(dirs::runtime()?.join(format!("bin-{}", dirs::key(&program))))?;
+    for name in ["tilt", "kilter"] {
+        match symlink(&program, dir.join(name)) {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+                return Err(error).with_context(|| format!("cannot write in {}", dir.display()));
+            }
+            _ => {}
+        }
+    }
+    Ok(dir)
+}
+
+/// The kubeconfig that children get, which stays on one context whatever the user switches to.
+struct Pinned(PathBuf);
+
+impl Pinned {
+    fn write(kubeconfig: &Kubeconfig) -> Result<Self> {
+        let dir = dirs::private(dirs::runtime()?.join("kubeconfigs"))?;
+        // Copies hold credentials, so those of a kilter that was killed are cleared away.
+        for copy in fs::read_dir(&dir)?.flatten() {
+            let pid = copy.file_name().to_str().and_then(|name| name.parse().ok());
+            let owner = pid.and_then(rustix::process::Pid::from_raw);
+            if owner.is_some_and(|pid| rustix::process::test_kill_process(pid).is_err()) {
+                Self(copy.path()).remove();
+            }
+        }
+        let path = dir.join(std::process::id().to_string());
+        kubeconfig.write_to(&path)?;
+        Ok(Self(path))
+    }
+
+    fn remove(&self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        self.remove();
+    }
+}

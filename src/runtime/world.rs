@@ -1,0 +1,74 @@
+//! What the tasks of one instance share.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use super::{Options, Workspace, images::Builds, local::Keyboards, systems::Systems};
+use crate::{
+    engine::{Event, Job},
+    live_update::Syncer,
+    logs::Source,
+    model::{Name, RunId},
+    process::Scope,
+    watch::Watcher,
+};
+
+pub struct World {
+    pub workspace: Arc<Workspace>,
+    pub options: Options,
+    /// `None` in `ci`.
+    pub watcher: Option<Watcher>,
+    pub systems: Systems,
+    pub builds: Builds,
+    pub keyboards: Keyboards,
+    /// For each row with a live update, the syncer of its latest deploy.
+    pub syncers: Mutex<HashMap<Name, (RunId, Arc<Syncer>)>>,
+    reports: mpsc::UnboundedSender<Event>,
+}
+
+impl World {
+    pub fn new(
+        workspace: Workspace,
+        options: Options,
+        reports: mpsc::UnboundedSender<Event>,
+    ) -> Self {
+        let workspace = Arc::new(workspace);
+        let notices = reports.clone();
+        let notify = move |seen| drop(notices.send(Event::FilesNoticed(seen)));
+        Self {
+            watcher: (!options.ci).then(|| Watcher::new(notify)),
+            systems: Systems::new(workspace.clone()),
+            builds: Builds::default(),
+            keyboards: Keyboards::default(),
+            syncers: Mutex::default(),
+            workspace,
+            options,
+            reports,
+        }
+    }
+
+    pub fn report(&self, event: Event) {
+        // It fails only once the engine is over, when nothing matters any more.
+        let _ = self.reports.send(event);
+    }
+
+    pub fn step(&self, job: &Job, name: String, image: Option<usize>) {
+        self.report(Event::StepStarted { row: job.row(), run: job.run, name, image });
+    }
+
+    pub fn scope(&self, job: &Job, source: Source) -> Scope {
+        Scope {
+            stop: job.own_settings().stop.clone(),
+            ..self.workspace.scope(&job.resource.name, source)
+        }
+    }
+
+    /// Returns once every write made so far has been reported.
+    pub async fn flush(&self) {
+        if let Some(watcher) = &self.watcher {
+            watcher.flush().await;
+        }
+    }
+}

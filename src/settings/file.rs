@@ -1,0 +1,220 @@
+//! The file's shape, and how its entries are merged over `'*'`.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_saphyr::{Error, Spanned};
+
+use super::{
+    FILE,
+    values::{Entries, Signal, Span, TimeLimit},
+};
+use crate::{
+    model::{
+        Build, Image, ImageSettings, OnChange, ResourceSettings, Restart, Settings, Shipwright,
+        Stop, WatchSettings, suggestion,
+    },
+    reference::Reference,
+};
+
+const ALL: &str = "*";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    watch: Option<Watch>,
+    profiles: Entries<Vec<Spanned<String>>>,
+    resources: Entries<ResourceEntry>,
+    images: Entries<ImageEntry>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Watch {
+    debounce: Option<Span>,
+    poll: bool,
+    gitignore: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ResourceEntry {
+    timeout: Option<TimeLimit>,
+    retries: Option<u32>,
+    restart: Option<Restart>,
+    on_change: Option<OnChange>,
+    rerun_with_deps: Option<bool>,
+    stop: Option<StopEntry>,
+    tty: Option<bool>,
+    debounce: Option<Span>,
+    restart_on_config: Option<bool>,
+    cache: Option<bool>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StopEntry {
+    signal: Option<Signal>,
+    grace: Option<Span>,
+    cmd: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ImageEntry {
+    builder: Option<Builder>,
+    timeout: Option<TimeLimit>,
+    strategy: Option<String>,
+    strategy_kind: Option<StrategyKind>,
+    push_secret: Option<String>,
+    pull_secret: Option<String>,
+    service_account: Option<String>,
+    params: Option<BTreeMap<String, serde_json::Value>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Builder {
+    Docker,
+    Shipwright,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+enum StrategyKind {
+    ClusterBuildStrategy,
+    BuildStrategy,
+}
+
+pub fn parse(text: &str) -> Result<File, String> {
+    serde_saphyr::from_str::<Option<File>>(text).map(Option::unwrap_or_default).map_err(|error| {
+        let line = error.location().map(|at| format!(":{}", at.line())).unwrap_or_default();
+        let cause = match error.without_snippet() {
+            Error::SerdeUnknownField { field, expected, .. } => unknown("key", field, expected),
+            Error::SerdeUnknownVariant { variant, expected, .. } => {
+                unknown("value", variant, expected)
+            }
+            other => other.to_string(),
+        };
+        format!("{FILE}{line}: {cause}")
+    })
+}
+
+fn unknown(what: &str, found: &str, known: &[&str]) -> String {
+    match suggestion(found, known.iter().copied()) {
+        nearest if nearest.is_empty() => {
+            format!("unknown {what} {found:?}. Use one of: {}", known.join(", "))
+        }
+        nearest => format!("unknown {what} {found:?}{nearest}"),
+    }
+}
+
+fn place<T>(found: &Spanned<T>) -> String {
+    format!("{FILE}:{}", found.referenced.line())
+}
+
+/// The name by which a plan knows an image.
+fn image_name(written: &str) -> String {
+    Reference::parse(written).map_or_else(|_| written.to_owned(), |image| image.to_string())
+}
+
+impl File {
+    pub fn resolve(&self) -> Result<Settings, String> {
+        let mut settings = Settings::default();
+        let Watch { debounce, poll, gitignore } = self.watch.unwrap_or_default();
+        let debounce = debounce.map_or(settings.watch.debounce, |it| it.0);
+        settings.watch = WatchSettings { debounce, poll, gitignore };
+        for (profile, members) in &self.profiles.0 {
+            let names = members.iter().map(|name| name.value.as_str().into());
+            settings.profiles.insert(profile.value.clone(), names.clone().collect());
+            settings.mentions.extend(names.zip(members.iter().map(place)));
+        }
+        if let Some(all) = self.resources.get(ALL) {
+            settings.defaults = all.over(&settings.defaults);
+        }
+        for (name, entry) in self.resources.0.iter().filter(|(name, _)| name.value != ALL) {
+            settings.resources.insert(name.value.as_str().into(), entry.over(&settings.defaults));
+            settings.mentions.push((name.value.as_str().into(), place(name)));
+        }
+        let all = self.images.get(ALL).cloned().unwrap_or_default();
+        settings.image_defaults = all.over(&ImageEntry::default());
+        for (name, entry) in self.images.0.iter().filter(|(name, _)| name.value != ALL) {
+            let merged = entry.over(&all);
+            if merged.shipwright.is_none() && entry.has_shipwright_keys() {
+                return Err(format!(
+                    "{}: {} has keys that need `builder: shipwright`",
+                    place(name),
+                    name.value
+                ));
+            }
+            settings.images.insert(image_name(&name.value), merged);
+        }
+        Ok(settings)
+    }
+
+    pub fn check_images(&self, images: &[&Image]) -> Result<(), String> {
+        for (name, entry) in self.images.0.iter().filter(|(name, _)| name.value != ALL) {
+            let (at, name) = (place(name), image_name(&name.value));
+            let Some(image) = images.iter().find(|image| image.name == name) else {
+                let nearest = suggestion(&name, images.iter().map(|image| image.name.as_str()));
+                return Err(format!("{at}: no resource uses an image named {name:?}{nearest}"));
+            };
+            if entry.builder == Some(Builder::Shipwright)
+                && !matches!(image.build, Build::Docker(_))
+            {
+                return Err(format!(
+                    "{at}: Shipwright can only run a docker_build, and {name} is not one"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl ResourceEntry {
+    fn over(&self, base: &ResourceSettings) -> ResourceSettings {
+        let stop = self.stop.clone().unwrap_or_default();
+        ResourceSettings {
+            timeout: self.timeout.map_or(base.timeout, |it| it.0),
+            retries: self.retries.unwrap_or(base.retries),
+            restart: self.restart.unwrap_or(base.restart),
+            on_change: self.on_change.or(base.on_change),
+            rerun_with_deps: self.rerun_with_deps.unwrap_or(base.rerun_with_deps),
+            stop: Stop {
+                signal: stop.signal.map_or(base.stop.signal, |it| it.0),
+                grace: stop.grace.map_or(base.stop.grace, |it| it.0),
+                cmd: stop.cmd.or(base.stop.cmd.clone()),
+            },
+            tty: self.tty.unwrap_or(base.tty),
+            debounce: self.debounce.map(|it| it.0).or(base.debounce),
+            restart_on_config: self.restart_on_config.unwrap_or(base.restart_on_config),
+            cache: self.cache.unwrap_or(base.cache),
+        }
+    }
+}
+
+impl ImageEntry {
+    fn has_shipwright_keys(&self) -> bool {
+        let names = [&self.strategy, &self.push_secret, &self.pull_secret, &self.service_account];
+        names.iter().any(|name| name.is_some())
+            || self.strategy_kind.is_some()
+            || self.params.is_some()
+    }
+
+    fn over(&self, base: &Self) -> ImageSettings {
+        let (own, base) = (self.clone(), base.clone());
+        let shipwright = Shipwright {
+            strategy: own.strategy.or(base.strategy).unwrap_or_else(|| "buildkit".into()),
+            namespaced_strategy: own.strategy_kind.or(base.strategy_kind)
+                == Some(StrategyKind::BuildStrategy),
+            push_secret: own.push_secret.or(base.push_secret),
+            pull_secret: own.pull_secret.or(base.pull_secret),
+            service_account: own.service_account.or(base.service_account),
+            params: base.params.into_iter().chain(own.params).flatten().collect(),
+        };
+        ImageSettings {
+            timeout: own.timeout.or(base.timeout).and_then(|it| it.0),
+            shipwright: (own.builder.or(base.builder) == Some(Builder::Shipwright))
+                .then_some(shipwright),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Reads `kilter.yaml`: what Tilt lacks, kept out of the Tiltfile so that it stays portable.
+
+mod file;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::{collections::HashSet, io::Read, path::Path};
+
+use crate::model::{FileRead, Kind, Name, Plan, Resource, Seen, Settings, closure, suggestion};
+
+const FILE: &str = "kilter.yaml";
+const MAX_BYTES: u64 = 4 << 20;
+
+/// The settings beside a Tiltfile, or the defaults if there are none, and what to watch for them.
+/// Errors name the line.
+pub fn read(project: &Path, plan: Option<&Plan>) -> (Result<Settings, String>, FileRead) {
+    let path = project.join(FILE);
+    let mut bytes = Vec::new();
+    let read =
+        std::fs::File::open(&path).and_then(|it| it.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    let (settings, seen) = match read {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            (Ok(Settings::default()), Seen::Missing)
+        }
+        Err(error) => (Err(format!("{FILE}: {error}")), Seen::Since(jiff::Timestamp::now())),
+        Ok(size) if size as u64 > MAX_BYTES => {
+            (Err(format!("{FILE} is larger than 4 MiB")), Seen::Since(jiff::Timestamp::now()))
+        }
+        Ok(_) => (
+            parse(&String::from_utf8_lossy(&bytes), plan),
+            Seen::Content(blake3::hash(&bytes).into()),
+        ),
+    };
+    (settings, FileRead { path, seen })
+}
+
+fn parse(text: &str, plan: Option<&Plan>) -> Result<Settings, String> {
+    let file = file::parse(text)?;
+    let settings = file.resolve()?;
+    // An extension's resources and images are not known until it has loaded.
+    let is_extension =
+        |resource: &std::sync::Arc<Resource>| matches!(resource.kind, Kind::Tiltfile(_));
+    if let Some(plan) = plan.filter(|plan| !plan.resources.iter().any(is_extension)) {
+        let names = plan.resources.iter().map(|resource| resource.name.clone());
+        settings.check_resources(&names.chain([Name::tiltfile()]).collect::<Vec<_>>())?;
+        let images = plan.resources.iter().flat_map(|resource| &resource.images);
+        file.check_images(&images.map(|image| &**image).collect::<Vec<_>>())?;
+    }
+    Ok(settings)
+}
+
+/// Leaves enabled only the profile's resources, any that `args` name, and what those need.
+pub fn select_profile(
+    plan: &mut Plan,
+    settings: &Settings,
+    profile: &str,
+    args: &[String],
+) -> Result<(), String> {
+    let Some(members) = settings.profiles.get(profile) else {
+        let nearest = suggestion(profile, settings.profiles.keys().map(String::as_str));
+        return Err(format!("{FILE} has no profile named {profile:?}{nearest}"));
+    };
+    let named = args.iter().map(|arg| arg.as_str().into()).chain([Name::UNCATEGORIZED.into()]);
+    let deps: std::collections::HashMap<_, _> =
+        plan.resources.iter().map(|it| (&it.name, &it.resource_deps)).collect();
+    let needs = |name: &Name| deps.get(name).map(|deps| deps.to_vec()).unwrap_or_default();
+    let enabled: HashSet<_> =
+        closure(members.iter().cloned().chain(named).collect(), needs).into_iter().collect();
+    plan.disabled =
+        deps.keys().filter(|name| !enabled.contains(**name)).map(|name| (*name).clone()).collect();
+    Ok(())
+}

@@ -1,0 +1,111 @@
+use std::{sync::Arc, time::Duration};
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::model::{OnChange, Restart, parse_duration};
+
+fn plan() -> Plan {
+    let resource = |name: &str, deps: &[&str]| {
+        let resource_deps = deps.iter().map(|dep| (*dep).into()).collect();
+        Arc::new(Resource { resource_deps, ..Resource::new(name, Kind::Local(Box::default())) })
+    };
+    Plan {
+        resources: vec![resource("db", &[]), resource("api", &["db"]), resource("web", &[])],
+        ..Plan::default()
+    }
+}
+
+fn error(text: &str) -> String {
+    parse(text, Some(&plan())).unwrap_err()
+}
+
+#[test]
+fn a_resource_is_merged_over_the_defaults() {
+    let text = "watch: {debounce: 25ms, poll: true}
+resources:
+  '*': {stop: {grace: 10s}, timeout: 1m, retries: 1}
+  api: {timeout: 0, restart: on-failure, on_change: cancel, stop: {signal: INT, cmd: ./drain.sh}}
+  web:
+";
+    let settings = parse(text, Some(&plan())).unwrap();
+    assert_eq!((settings.watch.debounce, settings.watch.poll), (Duration::from_millis(25), true));
+    let api = &settings.resources["api"];
+    assert_eq!((api.timeout, api.retries), (None, 1));
+    assert_eq!((api.restart, api.on_change), (Restart::OnFailure, Some(OnChange::Cancel)));
+    assert_eq!((api.stop.signal, api.stop.grace), (libc::SIGINT, Duration::from_secs(10)));
+    assert_eq!(settings.resources["web"].timeout, Some(Duration::from_mins(1)));
+}
+
+#[test]
+fn empty_files_and_sections_are_the_defaults() {
+    for text in ["", "# nothing\n", "---\n", "\u{feff}watch:\r\nresources:\r\nprofiles:\r\n"] {
+        assert_eq!(parse(text, Some(&plan())), Ok(Settings::default()), "{text:?}");
+    }
+}
+
+#[test]
+fn mistakes_name_their_line_and_the_nearest_word() {
+    assert_eq!(
+        error("resources:\n  api:\n    retrys: 2\n"),
+        r#"kilter.yaml:3: unknown key "retrys". Did you mean "retries"?"#
+    );
+    assert_eq!(
+        error("resources:\n  db: {}\n  apo: {tty: true}\n"),
+        r#"kilter.yaml:3: no resource is named "apo". Did you mean "api"?"#
+    );
+    assert_eq!(
+        error("profiles:\n  back:\n    - db\n    - wbe\n"),
+        r#"kilter.yaml:4: no resource is named "wbe". Did you mean "web"?"#
+    );
+    assert_eq!(
+        error("resources:\n  api: {restart: onfailure}\n"),
+        r#"kilter.yaml:2: unknown value "onfailure". Did you mean "on-failure"?"#
+    );
+    let duration = error("resources:\n  api:\n    tty: true\n    timeout: 5\n");
+    assert!(duration.starts_with(r#"kilter.yaml:4: "5" is not a duration"#), "{duration}");
+    assert!(
+        error("images:\n  web: {timeout: 1m}\n")
+            .starts_with("kilter.yaml:2: no resource uses an image")
+    );
+}
+
+#[test]
+fn a_profile_brings_its_dependencies() {
+    let mut plan = plan();
+    let settings = parse("profiles: {backend: [api]}", Some(&plan)).unwrap();
+    select_profile(&mut plan, &settings, "backend", &[]).unwrap();
+    assert_eq!(plan.disabled, ["web".into()].into());
+    let error = select_profile(&mut plan, &settings, "backed", &[]).unwrap_err();
+    assert!(error.ends_with(r#"Did you mean "backend"?"#), "{error}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn durations_add_up(hours in 0..1000u64, seconds in 0..1000u64, millis in 0..1000u64) {
+        let parsed = parse_duration(&format!("{hours}h{seconds}s{millis}ms")).unwrap();
+        let expected = Duration::from_millis((hours * 3600 + seconds) * 1000 + millis);
+        prop_assert!(parsed.abs_diff(expected) < Duration::from_micros(1));
+    }
+
+    #[test]
+    fn any_text_is_a_duration_or_a_message(text in "[0-9.hmsµn e-]{0,30}") {
+        if let Err(message) = parse_duration(&text) {
+            prop_assert!(message.contains("is not a duration"));
+        }
+    }
+
+    #[test]
+    fn any_file_is_settings_or_a_message(
+        text in "(resources:|watch:|images:| api:| '\\*':|timeout: |stop: |[{}\\[\\],&*! \n]|1s|a){0,20}"
+    ) {
+        if let Err(message) = parse(&text, Some(&plan())) {
+            prop_assert!(message.starts_with("kilter.yaml"), "{}", message);
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The kinds of value that `kilter.yaml` has beyond YAML's own.
+
+use std::{fmt, marker::PhantomData, time::Duration};
+
+use rustix::process::Signal as Known;
+use serde::{Deserialize, Deserializer, de};
+use serde_saphyr::Spanned;
+
+use crate::model::parse_duration;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Span(pub Duration);
+
+impl TryFrom<String> for Span {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        parse_duration(&text).map(Self)
+    }
+}
+
+/// Zero lifts a limit that `'*'` has set.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(from = "Span")]
+pub struct TimeLimit(pub Option<Duration>);
+
+impl From<Span> for TimeLimit {
+    fn from(Span(limit): Span) -> Self {
+        Self((!limit.is_zero()).then_some(limit))
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Signal(pub i32);
+
+impl TryFrom<String> for Signal {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let known = [
+            ("TERM", Known::TERM),
+            ("INT", Known::INT),
+            ("HUP", Known::HUP),
+            ("QUIT", Known::QUIT),
+            ("USR1", Known::USR1),
+            ("USR2", Known::USR2),
+            ("WINCH", Known::WINCH),
+            ("KILL", Known::KILL),
+        ];
+        let name = text.to_uppercase();
+        let found = known.iter().find(|(known, _)| *known == name.trim_start_matches("SIG"));
+        found.map(|(_, signal)| Self(signal.as_raw())).ok_or_else(|| {
+            format!(
+                "unknown signal {text:?}. Use one of: {}",
+                known.map(|(name, _)| name).join(", ")
+            )
+        })
+    }
+}
+
+/// A mapping whose keys remember their lines. It, and any of its values, may be left empty.
+pub struct Entries<T>(pub Vec<(Spanned<String>, T)>);
+
+impl<T> Entries<T> {
+    pub fn get(&self, key: &str) -> Option<&T> {
+        self.0.iter().find(|(name, _)| name.value == key).map(|(_, entry)| entry)
+    }
+}
+
+impl<T> Default for Entries<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Entries<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Visitor(PhantomData))
+    }
+}
+
+struct Visitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de> + Default> de::Visitor<'de> for Visitor<T> {
+    type Value = Entries<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a mapping from names")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Entries<T>, A::Error> {
+        let mut entries = Vec::new();
+        while let Some((name, entry)) = map.next_entry::<_, Option<T>>()? {
+            entries.push((name, entry.unwrap_or_default()));
+        }
+        Ok(Entries(entries))
+    }
+}
