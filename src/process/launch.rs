@@ -10,7 +10,7 @@ use tokio::{io::AsyncWriteExt, net::unix::pipe};
 
 use super::{
     Canceled, Child, Exit, Keyboard, Scope, Sink,
-    keeper::{Job, Keeper},
+    keeper::{Job, Keeper, Leftovers},
     output::{CAPTURE_LIMIT, Output},
     terminal,
 };
@@ -24,7 +24,7 @@ pub struct Launch {
     stdout: Sink,
     stderr: Sink,
     tty: bool,
-    server: bool,
+    leftovers: Leftovers,
 }
 
 /// Both ends of a child's standard streams.
@@ -38,7 +38,7 @@ struct Streams {
 impl Launch {
     pub(super) fn new(scope: Scope, cmd: Cmd) -> Self {
         let (stdout, stderr) = (Sink::Log, Sink::Log);
-        Self { scope, cmd, stdin: None, stdout, stderr, tty: false, server: false }
+        Self { scope, cmd, stdin: None, stdout, stderr, tty: false, leftovers: Leftovers::KillGroup }
     }
 
     pub fn stdin(self, bytes: Vec<u8>) -> Self {
@@ -60,7 +60,12 @@ impl Launch {
 
     /// A server: when it ends, for any reason, so does all that it started, daemons too.
     pub fn server(self) -> Self {
-        Self { server: true, ..self }
+        Self { leftovers: Leftovers::KillAll, ..self }
+    }
+
+    /// What it leaves running in the background goes on until kilter ends, not only until it does.
+    pub fn allow_background(self) -> Self {
+        Self { leftovers: Leftovers::KillGroupLater, ..self }
     }
 
     /// Call it within a Tokio runtime.
@@ -117,7 +122,7 @@ impl Launch {
             dir,
             vars,
             tty: self.tty,
-            server: self.server,
+            leftovers: self.leftovers,
             stop_signal: stop.signal,
         })
     }

@@ -26,7 +26,7 @@ use crate::{
 impl Service {
     pub(super) fn set(&mut self, key: WatchKey, spec: Option<WatchSpec>) {
         // What has happened so far belongs to the watches that there were.
-        self.look_at_all();
+        self.catch_up();
         let Some(WatchSpec { files, by_content, debounce, reads }) = spec else {
             let old = self.watches.set(&key, None);
             return self.end(old);

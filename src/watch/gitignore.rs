@@ -8,6 +8,8 @@ use std::{
 
 use ignore::gitignore::Gitignore;
 
+use super::file::Stamp;
+
 pub const FILE: &str = ".gitignore";
 
 #[derive(Default)]
@@ -15,6 +17,7 @@ pub struct Gitignores(RefCell<HashMap<PathBuf, Folder>>);
 
 struct Folder {
     rules: Option<Box<Gitignore>>,
+    stamp: Option<Stamp>,
     is_repository: bool,
 }
 
@@ -24,6 +27,10 @@ impl Gitignores {
     pub fn ignore(&self, root: &Path, path: &Path, is_dir: bool) -> bool {
         let mut names = path.ancestors().take_while(|name| *name != root);
         names.any(|name| self.match_exactly(name, is_dir || name != path))
+    }
+
+    pub fn are_stale(&self) -> bool {
+        self.0.borrow().iter().any(|(dir, folder)| folder.stamp != stamp(dir))
     }
 
     /// The nearest file with a say decides.
@@ -44,9 +51,13 @@ impl Gitignores {
 
 impl Folder {
     fn read(dir: &Path) -> Self {
-        let file = dir.join(FILE);
+        let stamp = stamp(dir);
         // Like Git, it passes over a malformed line.
-        let rules = file.is_file().then(|| Gitignore::new(&file).0.into());
-        Self { rules, is_repository: dir.join(".git").exists() }
+        let rules = stamp.map(|_| Gitignore::new(dir.join(FILE)).0.into());
+        Self { rules, stamp, is_repository: dir.join(".git").exists() }
     }
+}
+
+fn stamp(dir: &Path) -> Option<Stamp> {
+    dir.join(FILE).metadata().ok().filter(|file| file.is_file()).as_ref().map(Stamp::of)
 }

@@ -72,6 +72,12 @@ impl Service {
         }
     }
 
+    /// Looks at everything that has no writer.
+    pub(super) fn catch_up(&mut self) {
+        self.backlog.open().iter().for_each(|path| _ = self.backlog.release(path, true));
+        self.look_at_all();
+    }
+
     /// At all that is ready now, and at the folders that this turns up.
     pub(super) fn look_at_all(&mut self) {
         let mut left = self.backlog.ready();

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::{
     file::{self, File, Version},
-    gitignore,
+    gitignore::Gitignores,
     index::{Entry, Found},
     routes::Interest,
     service::Service,
@@ -32,6 +32,9 @@ impl Service {
             }
         }
         self.index.listed().iter().for_each(|dir| self.relist(dir, what));
+        if self.routes.gitignores.as_ref().is_some_and(Gitignores::are_stale) {
+            self.read_gitignores(true);
+        }
         self.watches.recover();
     }
 
@@ -69,9 +72,6 @@ impl Service {
         }
         let file = File::unhashed(metadata);
         if !self.index.knows(path, &file.stamp) {
-            if path.ends_with(gitignore::FILE) && self.routes.gitignores.is_some() {
-                self.read_gitignores(true);
-            }
             return self.note(path, what);
         }
         match self.index.file(path) {

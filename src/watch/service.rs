@@ -168,8 +168,7 @@ impl Service {
         let began = Instant::now();
         self.rescan(What::Changed);
         self.next_poll = Some(Instant::now() + POLL_INTERVAL.max(began.elapsed() * POLL_REST));
-        self.backlog.open().iter().for_each(|path| _ = self.backlog.release(path, true));
-        self.look_at_all();
+        self.catch_up();
     }
 
     fn end_bursts(&mut self, now: Instant) {

@@ -18,4 +18,4 @@ mod wire;
 
 pub use nursery::{raise_descriptor_limit, run_if_helper};
 pub use remote::Keeper;
-pub use wire::{Ending, Job};
+pub use wire::{Ending, Job, Leftovers};

@@ -21,6 +21,8 @@ use crate::process::output::when_readable;
 
 static IDLE: Mutex<Vec<UnixStream>> = Mutex::new(Vec::new());
 const MAX_IDLE: usize = 16;
+/// Keepers that look after background jobs, for as long as these sockets stay open.
+static GUARDING: Mutex<Vec<UnixStream>> = Mutex::new(Vec::new());
 
 /// A keeper with a job. Dropping it kills the job's tree.
 pub struct Keeper {
@@ -68,7 +70,7 @@ impl Keeper {
         let Some(socket) = &self.socket else { return Ending::KILLED };
         let receive = |socket: &UnixStream| -> io::Result<Ending> {
             // The socket blocks, but a message this small arrives whole.
-            recv(socket, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT)?;
+            peek(socket)?;
             Ok(wire::receive(socket)?.0)
         };
         socket.async_io(Interest::READABLE, receive).await.unwrap_or_else(|_| {
@@ -80,9 +82,14 @@ impl Keeper {
 
     pub fn release(mut self, ending: Ending) {
         let socket = self.socket.take().map(AsyncFd::into_inner);
-        let mut idle = IDLE.lock();
-        if ending.idle && idle.len() < MAX_IDLE {
+        if ending.idle {
+            let mut idle = IDLE.lock();
             idle.extend(socket);
+            idle.truncate(MAX_IDLE);
+        } else {
+            let mut guarding = GUARDING.lock();
+            guarding.retain(|socket| peek(socket).is_err());
+            guarding.extend(socket);
         }
     }
 
@@ -98,4 +105,9 @@ impl Drop for Keeper {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// Fails if the socket is open and has nothing to read.
+fn peek(socket: &UnixStream) -> io::Result<()> {
+    Ok(recv(socket, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT).map(drop)?)
 }

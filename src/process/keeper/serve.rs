@@ -19,7 +19,7 @@ use rustix::{
 
 use super::{
     tree::Tree,
-    wire::{self, Ending, Job, Order, Started},
+    wire::{self, Ending, Job, Leftovers, Order, Started},
 };
 use crate::process::os;
 
@@ -43,9 +43,11 @@ pub fn serve(kilter: UnixStream) -> io::Result<Infallible> {
         // If kilter has died, `keep` finds out.
         let _ = wire::send(&keeper.kilter, &started, &[]);
         if let Some(leader) = started.ok().and_then(|pid| Pid::from_raw(pid as i32)) {
-            let ending = keeper.keep(Tree::new(leader), &job);
-            wire::send(&keeper.kilter, &ending, &[])?;
+            let mut tree = Tree::new(leader);
+            let ending = keeper.keep(&mut tree, &job);
+            let _ = wire::send(&keeper.kilter, &ending, &[]);
             if !ending.idle {
+                keeper.guard_group(&mut tree);
                 return Err(io::Error::other("a daemon stays behind"));
             }
         }
@@ -76,13 +78,16 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn keep(&self, mut tree: Tree, job: &Job) -> Ending {
+    fn keep(&self, tree: &mut Tree, job: &Job) -> Ending {
         let mut stopping = false;
         loop {
             tree.reap();
-            if tree.status().is_some() {
-                if !stopping && !job.server {
-                    return self.clear_group(tree);
+            if let Some(wait_status) = tree.status() {
+                if !stopping && job.leftovers != Leftovers::KillAll {
+                    if job.leftovers == Leftovers::KillGroup {
+                        self.clear_group(tree);
+                    }
+                    return Ending { wait_status, survivors: 0, idle: tree.is_empty() };
                 } else if !stopping || tree.is_empty() {
                     return self.kill(tree);
                 }
@@ -104,16 +109,22 @@ impl Keeper {
         }
     }
 
-    /// After a command: `foo &` ends with it, but a daemon that left its group stays.
-    fn clear_group(&self, mut tree: Tree) -> Ending {
+    fn clear_group(&self, tree: &mut Tree) {
         if !self.until(LINGER, || tree.group_is_empty()) {
             self.until(KILL_PATIENCE, || tree.kill_group() == 0);
         }
-        let idle = tree.is_empty();
-        Ending { wait_status: tree.status().unwrap_or_default(), survivors: 0, idle }
     }
 
-    fn kill(&self, mut tree: Tree) -> Ending {
+    /// Until the group has ended by itself, or kilter has.
+    fn guard_group(&self, tree: &mut Tree) {
+        while !tree.group_is_empty() {
+            if self.wait(true, None) {
+                return self.clear_group(tree);
+            }
+        }
+    }
+
+    fn kill(&self, tree: &mut Tree) -> Ending {
         // Again and again, since a process can fork between being found and being killed.
         let idle = self.until(KILL_PATIENCE, || {
             let empty = tree.is_empty();

@@ -46,8 +46,18 @@ pub struct Job {
     #[serde(with = "bytes")]
     pub vars: Vars,
     pub tty: bool,
-    pub server: bool,
+    pub leftovers: Leftovers,
     pub stop_signal: i32,
+}
+
+/// What becomes of the rest of the tree when the command ends by itself.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Leftovers {
+    KillAll,
+    /// `foo &` is killed, but a daemon that left the command's group is not touched.
+    KillGroup,
+    /// The same, once kilter ends.
+    KillGroupLater,
 }
 
 /// A keeper's last word on a job.
