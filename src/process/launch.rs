@@ -38,7 +38,15 @@ struct Streams {
 impl Launch {
     pub(super) fn new(scope: Scope, cmd: Cmd) -> Self {
         let (stdout, stderr) = (Sink::Log, Sink::Log);
-        Self { scope, cmd, stdin: None, stdout, stderr, tty: false, leftovers: Leftovers::KillGroup }
+        Self {
+            scope,
+            cmd,
+            stdin: None,
+            stdout,
+            stderr,
+            tty: false,
+            leftovers: Leftovers::KillGroup,
+        }
     }
 
     pub fn stdin(self, bytes: Vec<u8>) -> Self {

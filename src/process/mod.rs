@@ -21,3 +21,6 @@ pub use output::Sink;
 pub use probe::probe;
 pub use scope::{Canceled, Scope};
 pub use terminal::Keyboard;
+
+#[cfg(test)]
+mod tests;

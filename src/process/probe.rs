@@ -1,8 +1,8 @@
 //! Readiness probes.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, mem, time::Duration};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Error, Result, anyhow, ensure};
 use tokio::{
     net::TcpStream,
     time::{Instant, sleep, timeout},
@@ -18,49 +18,59 @@ const STARTING: Duration = Duration::from_secs(1);
 const MAX_REDIRECTS: usize = 10;
 
 /// Probes until dropped, and reports each change of readiness. It starts out not ready.
-pub async fn probe(probe: &Probe, scope: &Scope, ready: impl FnMut(bool) + Send) -> Infallible {
+pub async fn probe(probe: &Probe, scope: &Scope, mut ready: impl FnMut(bool) + Send) -> Infallible {
     // A probe's command is dropped with the probe, never stopped as the server is.
     let scope = &Scope::new(scope.host.clone(), scope.log.clone());
-    repeat(probe, || check(&probe.action, scope), ready, |why| scope.log.info(why)).await
-}
-
-async fn repeat<F: Future<Output = Result<()>>>(
-    probe: &Probe,
-    mut check: impl FnMut() -> F,
-    mut report: impl FnMut(bool),
-    mut log: impl FnMut(String),
-) -> Infallible {
     sleep(probe.initial_delay).await;
-    let began = Instant::now();
-    let (mut ready, mut answered, mut against) = (false, false, 0);
-    let mut logged = None;
+    let (began, mut tally) = (Instant::now(), Tally::default());
     loop {
         let attempt = Instant::now();
         let timed_out = |_| Err(anyhow!("no answer in {}", brief(probe.timeout)));
-        let result = timeout(probe.timeout, check()).await.unwrap_or_else(timed_out);
-        answered |= result.is_ok();
-        match &result {
-            Ok(()) => logged = None,
-            Err(_) if !answered && began.elapsed() < STARTING => {}
-            // Only the headline is compared, since a command's output may differ every time.
-            Err(why) if logged == Some(why.to_string()) => {}
-            Err(why) => {
-                log(format!("Readiness probe failed: {why:#}"));
-                logged = Some(why.to_string());
-            }
+        let result = timeout(probe.timeout, check(&probe.action, scope)).await;
+        let result = result.unwrap_or_else(timed_out);
+        if let Some(why) = tally.news(&result, began.elapsed()) {
+            scope.log.info(format!("Readiness probe failed: {why:#}"));
         }
-        against = if result.is_ok() == ready { 0 } else { against + 1 };
-        let threshold = if ready { probe.failure_threshold } else { probe.success_threshold };
-        if against >= threshold.max(1) {
-            (ready, against) = (!ready, 0);
-            report(ready);
+        if tally.flips(probe, result.is_ok()) {
+            ready(tally.ready);
         }
-        let wait = match answered {
+        let wait = match tally.answered {
             true => probe.period.saturating_sub(attempt.elapsed()),
             // So a start is noticed at most an eighth later than it happened.
             false => (began.elapsed() / 8).min(EAGER.1).min(probe.period),
         };
         sleep(wait.max(EAGER.0)).await;
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    ready: bool,
+    /// A probe has passed at some time.
+    answered: bool,
+    /// Results in a row that disagree with `ready`.
+    against: u32,
+    logged: Option<String>,
+}
+
+impl Tally {
+    fn flips(&mut self, probe: &Probe, passed: bool) -> bool {
+        self.answered |= passed;
+        self.against = if passed == self.ready { 0 } else { self.against + 1 };
+        let threshold = if self.ready { probe.failure_threshold } else { probe.success_threshold };
+        let flips = self.against >= threshold.max(1);
+        if flips {
+            (self.ready, self.against) = (passed, 0);
+        }
+        flips
+    }
+
+    /// A failure that is worth logging. Only headlines are compared, since a command's output may
+    /// differ every time.
+    fn news<'a>(&mut self, result: &'a Result<()>, age: Duration) -> Option<&'a Error> {
+        let failure = result.as_ref().err().filter(|_| self.answered || age >= STARTING);
+        let earlier = mem::replace(&mut self.logged, failure.map(Error::to_string));
+        failure.filter(|_| earlier != self.logged)
     }
 }
 
@@ -99,4 +109,35 @@ async fn http_get(url: &str, headers: &[(String, String)]) -> Result<()> {
     let status = request.send().await.map_err(cause)?.status();
     ensure!(status.is_success() || status.is_redirection(), "GET {url}: {status}");
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_enough_results_in_a_row_change_readiness() {
+        let (action, time) = (ProbeAction::Exec(Vec::new()), Duration::ZERO);
+        let probe = Probe {
+            action,
+            initial_delay: time,
+            timeout: time,
+            period: time,
+            success_threshold: 2,
+            failure_threshold: 3,
+        };
+        let mut tally = Tally::default();
+        let results = "+-++--+---++".chars();
+        let flips =
+            results.map(|result| if tally.flips(&probe, result == '+') { '^' } else { ' ' });
+        assert_eq!(flips.collect::<String>(), "   ^     ^ ^");
+    }
+
+    #[test]
+    fn a_failure_is_logged_once_and_not_while_the_server_starts() {
+        let mut tally = Tally::default();
+        let logged = [(0, "refused"), (1, "refused"), (2, "refused"), (3, "503")]
+            .map(|(age, why)| tally.news(&Err(anyhow!(why)), Duration::from_secs(age)).is_some());
+        assert_eq!(logged, [false, true, false, true]);
+    }
 }

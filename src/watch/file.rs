@@ -52,15 +52,18 @@ pub struct File {
     pub hash: Option<Hash>,
     /// It was stamped so soon after a change that another may leave the same stamp.
     pub fresh: bool,
-    pub accessed_as_modified: bool,
+    /// A `touch` sets both times. A write leaves the access time, unless it makes the file.
+    pub looks_touched: bool,
 }
 
 impl File {
     pub fn unhashed(metadata: &Metadata) -> Self {
         let stamp = Stamp::of(metadata);
         let age = Timestamp::now().as_nanosecond() - i128::from(stamp.changed);
-        let accessed_as_modified = metadata.accessed().ok() == metadata.modified().ok();
-        Self { stamp, hash: None, fresh: age.abs() < COARSEST_CLOCK, accessed_as_modified }
+        let accessed = metadata.accessed().ok();
+        let looks_touched =
+            accessed == metadata.modified().ok() && accessed != metadata.created().ok();
+        Self { stamp, hash: None, fresh: age.abs() < COARSEST_CLOCK, looks_touched }
     }
 
     pub fn hashed(path: &Path, metadata: &Metadata) -> Self {

@@ -136,9 +136,9 @@ impl Service {
     fn is_news(&self, path: &Path, file: &File, activity: Activity, change: &mut Change) -> bool {
         let known = self.index.file(path);
         if let Some(known) = known.filter(|known| known.stamp.modified != file.stamp.modified) {
-            // A poll cannot tell a touch from a write, except that a touch sets both times.
+            // To a poll, every new stamp seems to be a write.
             let polled = self.next_poll.is_some() && known.stamp.inode == file.stamp.inode;
-            change.wrote &= !(polled && file.accessed_as_modified);
+            change.wrote &= !(polled && file.looks_touched);
             change.touched = true;
         }
         let other_bytes =
