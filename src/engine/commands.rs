@@ -72,7 +72,7 @@ impl State {
         life.echo = Default::default();
         if !releases {
             life.pending.force = true;
-            life.renewed = tick;
+            entry.outdate_images(tick);
         }
         self.note_new_reason(name);
         self.reconsider(name);

@@ -70,8 +70,8 @@ pub struct Life {
     pub last_change: Timestamp,
     pub watch_trouble: BTreeMap<WatchKey, String>,
     pub echo: Echo,
-    /// The logical time at which it was enabled or triggered, and at which each image last changed.
-    pub renewed: u64,
+    /// The logical time at which it was enabled, and at which each image last had to be built anew.
+    pub born: u64,
     pub image_changed: HashMap<String, u64>,
     pub last_outcome: Option<Outcome>,
     /// The logical time at which its last finished run began.
@@ -244,6 +244,12 @@ impl Entry {
             Condition::Ready => self.life.first_ready.is_some(),
             Condition::Completed => self.life.was_completed,
         }
+    }
+
+    /// No earlier build of any of its images will do.
+    pub fn outdate_images(&mut self, tick: u64) {
+        let names = self.resource.images.iter().map(|image| (image.name.clone(), tick));
+        self.life.image_changed.extend(names);
     }
 
     pub fn keeps(&self, run: RunId) -> bool {

@@ -20,7 +20,7 @@ pub enum Event {
     RunEnded {
         row: Name,
         run: RunId,
-        result: Result<Product, Failure>,
+        result: Result<Output, Failure>,
     },
     WorkloadChanged {
         row: Name,
@@ -51,7 +51,7 @@ pub enum Event {
 
 /// What a run made.
 #[derive(Debug)]
-pub enum Product {
+pub enum Output {
     Nothing,
     /// A load, even one that failed: what it read is watched either way.
     Loaded(Box<Loaded>),

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     children::{Change, diff},
-    model::{Kind, Name, Object, Outcome, Plan, Resource},
+    model::{Condition, Kind, Name, Object, Outcome, Plan, Resource, elapsed},
 };
 
 /// How long a Tiltfile's files must rest before a reload may delete or stop anything. A file that
@@ -46,7 +46,7 @@ impl State {
             let verdict = Verdict::new(Outcome::Canceled, "its files changed again");
             self.conclude(name, verdict.and_repeat());
         } else if life.changing.is_empty()
-            && crate::model::elapsed(life.last_change, now) >= QUIET
+            && elapsed(life.last_change, now) >= QUIET
             && let Some(loaded) = active.held_back.take()
         {
             self.finish_load(name, *loaded);
@@ -86,7 +86,13 @@ impl State {
     fn check_names(&self, tiltfile: &Name, plan: Arc<Plan>) -> Result<Arc<Plan>, String> {
         let existing = plan.resources.iter().filter_map(|it| self.entries.get(&it.name));
         let mut present = existing.filter(|entry| entry.presence != Presence::Gone);
-        match present.find(|entry| entry.owner.as_ref() != Some(tiltfile)) {
+        // An extension that this very plan drops gives up its names.
+        let dropped = |owner: &Name| {
+            self.entries[owner].owner.as_ref() == Some(tiltfile)
+                && plan.resources.iter().all(|it| it.name != *owner)
+        };
+        let foreign = |owner: &Name| owner != tiltfile && !dropped(owner);
+        match present.find(|entry| entry.owner.as_ref().is_none_or(foreign)) {
             None => Ok(plan),
             Some(Entry { resource, owner, .. }) => {
                 let owner = owner.as_deref().unwrap_or("kilter");
@@ -185,13 +191,14 @@ impl State {
         }
         let watched =
             |it: &Resource| it.images.iter().map(|image| image.watch.clone()).collect::<Vec<_>>();
-        if watched(&entry.resource) != watched(&resource) {
-            entry.life.renewed = tick;
-        }
+        let rewatched = watched(&entry.resource) != watched(&resource);
         if entry.is_enabled() && entry.life.first_started.is_none() {
             entry.life.pending.first = resource.auto_init;
         }
         (entry.resource, entry.configs) = (resource, configs);
+        if rewatched {
+            entry.outdate_images(tick);
+        }
         if changed && entry.is_enabled() {
             let pending = &mut entry.life.pending;
             pending.args |= args;
@@ -214,7 +221,7 @@ impl State {
 
     /// A name in `kilter.yaml` can belong to an extension, so with any it is checked only now.
     fn warn_of_unknown_settings(&mut self) {
-        let loaded = |name: &Name| self.entries[name].has_met(crate::model::Condition::Ready);
+        let loaded = |name: &Name| self.entries[name].has_met(Condition::Ready);
         if self.tiltfiles.len() > 1 && self.tiltfiles.iter().all(loaded) {
             if let Err(error) = self.settings.check_resources(&self.order) {
                 self.log(&Name::tiltfile(), Line::Warning(error));

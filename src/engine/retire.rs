@@ -17,7 +17,7 @@ impl State {
             return;
         }
         entry.presence = Presence::Enabled;
-        entry.life.renewed = tick;
+        entry.life.born = tick;
         entry.life.pending.first = entry.resource.auto_init;
         self.rewatch(name);
         self.reconsider(name);
@@ -86,7 +86,9 @@ impl State {
             }
             work.extend(entry.links.deps.iter().map(|(dep, _)| dep.clone()));
             self.entry(&name).retiring = None;
-            self.stopping.iter_mut().for_each(|left| drop(left.remove(&name)));
+            if let Some(left) = &mut self.stopping {
+                left.remove(&name);
+            }
             self.reconsider(&name);
         }
     }

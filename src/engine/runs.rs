@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Deployed, Effect, Failure, Line, Product, Recipe, State, Work,
+    Deployed, Effect, Failure, Line, Output, Recipe, State, Work,
     entry::{Active, Mode, Verdict},
     queue::Lane,
     state::Reach,
@@ -27,13 +27,8 @@ impl State {
             life.admitted = true;
             life.syncable = false;
         }
-        let good_since = |image: &Arc<Image>| {
-            RunId(
-                life.image_changed
-                    .get(&image.name)
-                    .map_or(life.renewed, |at| life.renewed.max(*at)),
-            )
-        };
+        let good_since =
+            |image: &Arc<Image>| RunId(*life.image_changed.get(&image.name).unwrap_or(&life.born));
         let recipe = Recipe {
             force: taken.force,
             first: taken.first && !taken.trigger && !taken.has_changes() && taken.retry == 0,
@@ -123,15 +118,15 @@ impl State {
         }
     }
 
-    pub(super) fn run_ended(&mut self, name: &Name, run: RunId, result: Result<Product, Failure>) {
+    pub(super) fn run_ended(&mut self, name: &Name, run: RunId, result: Result<Output, Failure>) {
         let Some(active) = self.active(name, run) else { return };
         if let Some(verdict) = active.verdict.take() {
             return self.conclude(name, verdict);
         }
         let verdict = match result {
-            Ok(Product::Loaded(loaded)) => return self.loaded(name, loaded),
-            Ok(Product::Deployed(deployed)) => self.succeed(name, deployed),
-            Ok(Product::Nothing) => self.succeed(name, Deployed::default()),
+            Ok(Output::Loaded(loaded)) => return self.loaded(name, loaded),
+            Ok(Output::Deployed(deployed)) => self.succeed(name, deployed),
+            Ok(Output::Nothing) => self.succeed(name, Deployed::default()),
             Err(Failure::Error(message)) => Verdict::new(Outcome::Failed, message),
             Err(Failure::TimedOut(message)) => Verdict::new(Outcome::TimedOut, message),
             Err(Failure::Canceled(message)) => Verdict::new(Outcome::Canceled, message),

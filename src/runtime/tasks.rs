@@ -13,7 +13,7 @@ use super::{
     world::World,
 };
 use crate::{
-    engine::{Deployed, Effect, Event, Failure, Job, Line, Product, Removal, Work},
+    engine::{Deployed, Effect, Event, Failure, Job, Line, Output, Removal, Work},
     logs::Source,
     model::{Kind, Name},
     process::Scope,
@@ -154,10 +154,10 @@ async fn run(world: Arc<World>, job: Job, work: Work, scope: Scope) {
     world.report(Event::RunEnded { row: job.row(), run: job.run, result });
 }
 
-async fn perform(world: &World, job: &Job, work: Work, scope: &Scope) -> Result<Product, Failure> {
+async fn perform(world: &World, job: &Job, work: Work, scope: &Scope) -> Result<Output, Failure> {
     let result = match (&job.resource.kind, work) {
         (Kind::Tiltfile(tiltfile), _) => {
-            return Ok(Product::Loaded(Box::new(world.workspace.load(tiltfile, scope).await)));
+            return Ok(Output::Loaded(Box::new(world.workspace.load(tiltfile, scope).await)));
         }
         (_, Work::Sync(files)) => deploy::sync(world, job, &files, scope).await,
         (_, Work::Build(recipe)) => images::build_all(world, job, &recipe, scope).await.map(drop),
@@ -165,12 +165,12 @@ async fn perform(world: &World, job: &Job, work: Work, scope: &Scope) -> Result<
             local::update(world, job, it, recipe.first, scope).await
         }
         (_, Work::Update(recipe)) => match deploy::update(world, job, &recipe, scope).await {
-            Ok(deployed) => return Ok(Product::Deployed(deployed)),
+            Ok(deployed) => return Ok(Output::Deployed(deployed)),
             Err(error) => Err(error),
         },
     };
     match result {
-        Ok(()) => Ok(Product::Nothing),
+        Ok(()) => Ok(Output::Nothing),
         Err(error) => Err(deploy::explain(world, job, error, scope).await),
     }
 }

@@ -77,7 +77,7 @@ impl<T> Default for Entries<T> {
 
 impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Entries<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Visitor(PhantomData))
+        deserializer.deserialize_option(Visitor(PhantomData))
     }
 }
 
@@ -88,6 +88,14 @@ impl<'de, T: Deserialize<'de> + Default> de::Visitor<'de> for Visitor<T> {
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a mapping from names")
+    }
+
+    fn visit_none<E>(self) -> Result<Entries<T>, E> {
+        Ok(Entries::default())
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, entries: D) -> Result<Entries<T>, D::Error> {
+        entries.deserialize_map(self)
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Entries<T>, A::Error> {

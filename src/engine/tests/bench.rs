@@ -1,0 +1,338 @@
+//! A stand-in for the runtime: it keeps the tasks that the engine starts, and ends them on request.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+
+use crate::{engine::*, model::*};
+
+pub struct Bench {
+    pub state: State,
+    pub now: Timestamp,
+    pub running: BTreeMap<Name, (Job, Work)>,
+    pub canceled: BTreeSet<Name>,
+    pub removing: BTreeMap<Name, Removal>,
+    pub kept: BTreeMap<Name, RunId>,
+    pub watches: BTreeSet<WatchKey>,
+    pub connecting: BTreeSet<System>,
+    /// Every run so far.
+    pub started: Vec<(Name, RunId)>,
+    pub warnings: Vec<String>,
+    /// What the next load finds.
+    pub plans: BTreeMap<Name, Result<Plan, String>>,
+    pub settings: Settings,
+}
+
+pub fn command(name: &str, deps: &[&str]) -> Resource {
+    local(
+        name,
+        deps,
+        Local { cmd: Some(Cmd::shell(name)), allow_parallel: true, ..Local::default() },
+    )
+}
+
+pub fn exclusive(name: &str) -> Resource {
+    local(name, &[], Local { cmd: Some(Cmd::shell(name)), ..Local::default() })
+}
+
+pub fn server(name: &str, deps: &[&str]) -> Resource {
+    local(
+        name,
+        deps,
+        Local { serve_cmd: Some(Cmd::shell(name)), allow_parallel: true, ..Local::default() },
+    )
+}
+
+fn files(name: &str) -> FileSet {
+    FileSet { paths: vec![format!("/p/{name}").into()], ignores: Vec::new() }
+}
+
+fn local(name: &str, deps: &[&str], local: Local) -> Resource {
+    let kind = Kind::Local(Box::new(Local { deps: files(name), ..local }));
+    Resource {
+        resource_deps: deps.iter().map(|dep| (*dep).into()).collect(),
+        ..Resource::new(name, kind)
+    }
+}
+
+pub fn manifests(name: &str, objects: &[&str]) -> Resource {
+    let object = |name: &&str| {
+        let id = ObjectId {
+            api_version: "v1".into(),
+            kind: "Service".into(),
+            namespace: None,
+            name: (*name).into(),
+        };
+        Arc::new(Object { id, ..Object::default() })
+    };
+    let deploy = Deploy::Objects(objects.iter().map(object).collect());
+    Resource::new(name, Kind::Kubernetes(Box::new(Kubernetes { deploy, ..Kubernetes::default() })))
+}
+
+/// Built from `/p/<name>`, of which `src` is synced.
+pub fn service(name: &str, deps: &[&str]) -> Resource {
+    let syncs = vec![SyncStep { local: format!("/p/{name}/src").into(), remote: "/app".into() }];
+    let image = Image {
+        name: name.into(),
+        build: Build::Docker(Box::default()),
+        bases: Vec::new(),
+        deployed: true,
+        watch: files(name),
+        live_update: Some(Arc::new(LiveUpdate { syncs, ..LiveUpdate::default() })),
+        entrypoint: None,
+        container_args: None,
+    };
+    let resource_deps = deps.iter().map(|dep| (*dep).into()).collect();
+    Resource { images: vec![Arc::new(image)], resource_deps, ..manifests(name, &[name]) }
+}
+
+pub fn extension(name: &str) -> Resource {
+    let origin = Origin::Extension {
+        name: name.into(),
+        repo_name: "r".into(),
+        repo: None,
+        path: name.into(),
+    };
+    Resource::new(name, Kind::Tiltfile(Box::new(Tiltfile { origin, args: Vec::new() })))
+}
+
+pub fn plan(resources: impl IntoIterator<Item = Resource>) -> Plan {
+    Plan { resources: resources.into_iter().map(Arc::new).collect(), ..Plan::default() }
+}
+
+pub const MAIN: &str = "(Tiltfile)";
+
+impl Bench {
+    /// The main Tiltfile is loading.
+    pub fn new() -> Self {
+        let instance = Arc::new(Instance { tiltfile: "/p/Tiltfile".into(), ..Instance::default() });
+        let mut bench = Self {
+            now: instance.started,
+            state: State::new(Launch { instance, ..Launch::default() }),
+            running: BTreeMap::new(),
+            canceled: BTreeSet::new(),
+            removing: BTreeMap::new(),
+            kept: BTreeMap::new(),
+            watches: BTreeSet::new(),
+            connecting: BTreeSet::new(),
+            started: Vec::new(),
+            warnings: Vec::new(),
+            plans: BTreeMap::new(),
+            settings: Settings::default(),
+        };
+        bench.send(Event::TimePassed);
+        bench
+    }
+
+    /// The plan has loaded, Docker and the cluster are up, and the first runs have started.
+    pub fn with(resources: impl IntoIterator<Item = Resource>) -> Self {
+        Self::with_settings(resources, ResourceSettings::default())
+    }
+
+    pub fn with_settings(
+        resources: impl IntoIterator<Item = Resource>,
+        defaults: ResourceSettings,
+    ) -> Self {
+        let mut bench = Self::new();
+        bench.settings.defaults = defaults;
+        bench.plans.insert(MAIN.into(), Ok(plan(resources)));
+        bench.finish(MAIN);
+        bench.connect();
+        bench
+    }
+
+    pub fn send(&mut self, event: Event) {
+        for effect in update(&mut self.state, event, self.now) {
+            match effect {
+                Effect::Run(job, work) => {
+                    let row = job.row();
+                    assert!(
+                        !self.removing.contains_key(&row),
+                        "{row} runs while it is being removed"
+                    );
+                    self.started.push((row.clone(), job.run));
+                    assert!(
+                        self.running.insert(row.clone(), (job, work)).is_none(),
+                        "{row} runs twice at once"
+                    );
+                }
+                Effect::Cancel { row } => {
+                    assert!(self.running.contains_key(&row) && self.canceled.insert(row));
+                }
+                Effect::Keep(job, _)
+                    if matches!(job.resource.kind, Kind::Local(_))
+                        && job.resource.server().is_none() =>
+                {
+                    self.kept.remove(&job.row());
+                }
+                Effect::Keep(job, _) => drop(self.kept.insert(job.row(), job.run)),
+                Effect::Remove(removal) => {
+                    let row = removal.job.row();
+                    assert!(!self.running.contains_key(&row), "{row} is removed while it runs");
+                    if removal.stop {
+                        self.kept.remove(&row);
+                    }
+                    assert!(self.removing.insert(row, removal).is_none());
+                }
+                Effect::Watch(key, Some(_)) => self.watches.extend([key]),
+                Effect::Watch(key, None) => assert!(self.watches.remove(&key)),
+                Effect::Connect(system) => assert!(self.connecting.insert(system)),
+                Effect::Log(_, Line::Warning(warning)) => self.warnings.push(warning),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn obey(&mut self, command: Command) {
+        self.send(Event::Commanded(command));
+    }
+
+    pub fn trigger(&mut self, name: &str) {
+        self.obey(Command::Trigger(name.into()));
+    }
+
+    pub fn set_enabled(&mut self, name: &str, enabled: bool) {
+        let (enable, disable) = [Name::from(name)].into_iter().partition(|_| enabled);
+        self.obey(Command::SetEnabled { enable, disable });
+    }
+
+    pub fn pass(&mut self, time: Duration) {
+        self.now += time;
+        self.send(Event::TimePassed);
+    }
+
+    pub fn connect(&mut self) {
+        while let Some(system) = self.connecting.pop_first() {
+            self.send(Event::Connected { system, result: Ok(()) });
+        }
+    }
+
+    pub fn key(&self, name: &str) -> WatchKey {
+        self.watches.iter().find(|key| &*key.row == name).expect("a watch").clone()
+    }
+
+    /// A whole burst, for a file in the row's own folder.
+    pub fn edit(&mut self, name: &str, file: &str) {
+        let (key, files) = (self.key(name), vec![format!("/p/{name}/{file}").into()]);
+        self.send(Event::FilesNoticed(vec![
+            Notice::Changing(key.clone()),
+            Notice::Settled(key, files),
+        ]));
+    }
+
+    pub fn end(&mut self, name: &str, result: Result<Output, Failure>) {
+        let (job, _) = self.running.remove(name).unwrap_or_else(|| panic!("{name} is not running"));
+        self.canceled.remove(name);
+        self.send(Event::RunEnded { row: job.row(), run: job.run, result });
+    }
+
+    pub fn finish(&mut self, name: &str) {
+        let (job, work) = self.running.get(name).unwrap_or_else(|| panic!("{name} is not running"));
+        let product = match (&job.resource.kind, work) {
+            (Kind::Tiltfile(_), _) => {
+                let plan =
+                    self.plans.get(name).cloned().unwrap_or(Ok(Plan::default())).map(Arc::new);
+                let reads =
+                    vec![FileRead { path: format!("/p/{name}").into(), seen: Seen::Missing }];
+                let load = Load { plan, reads, watch_ignores: Vec::new() };
+                let settings = (name == MAIN).then(|| Arc::new(self.settings.clone()));
+                Output::Loaded(Box::new(Loaded { load, settings, configs: Default::default() }))
+            }
+            (Kind::Kubernetes(_), Work::Update(_)) => Output::Deployed(Deployed::default()),
+            _ => Output::Nothing,
+        };
+        self.end(name, Ok(product));
+    }
+
+    pub fn fail(&mut self, name: &str) {
+        self.end(name, Err(Failure::Error("broken".into())));
+    }
+
+    pub fn removed(&mut self, name: &str) -> Removal {
+        let removal =
+            self.removing.remove(name).unwrap_or_else(|| panic!("{name} is not being removed"));
+        self.send(Event::Removed { row: name.into() });
+        removal
+    }
+
+    pub fn building(&mut self, name: &str) {
+        let run = self.running[name].0.run;
+        self.send(Event::StepStarted {
+            row: name.into(),
+            run,
+            name: "build".into(),
+            image: Some(0),
+        });
+    }
+
+    pub fn report(&mut self, name: &str, health: Health) {
+        let state = match health {
+            Health::Starting | Health::Ready => ContainerState::Running,
+            Health::Crashed | Health::Completed => ContainerState::Ended,
+            Health::None | Health::Pending => ContainerState::Waiting,
+        };
+        let containers = vec![Container { state, ..Container::default() }];
+        let workload = Workload { health, containers, ..Workload::default() };
+        self.send(Event::WorkloadChanged { row: name.into(), run: self.kept[name], workload });
+    }
+
+    /// Loads this plan, for a trigger.
+    pub fn reload(&mut self, resources: impl IntoIterator<Item = Resource>) {
+        self.plans.insert(MAIN.into(), Ok(plan(resources)));
+        self.trigger(MAIN);
+        self.finish(MAIN);
+        self.connect();
+    }
+
+    /// Lets everything succeed and become ready, until nothing more happens without time passing.
+    pub fn settle(&mut self) {
+        for _ in 0..10_000 {
+            let snapshot = self.state.snapshot();
+            let unready = |name: &&Name| {
+                snapshot.row(name).is_some_and(|row| {
+                    matches!(row.workload.health, Health::Pending | Health::Starting)
+                })
+            };
+            if let Some(name) = self.running.keys().next().cloned() {
+                self.finish(&name);
+            } else if let Some(name) = self.removing.keys().next().cloned() {
+                self.removed(&name);
+            } else if let Some(name) = self.kept.keys().find(unready).cloned() {
+                self.report(&name, Health::Ready);
+            } else if self.connecting.is_empty() {
+                return;
+            }
+            self.connect();
+        }
+        panic!("it never comes to rest");
+    }
+
+    pub fn settled(mut self) -> Self {
+        self.settle();
+        self
+    }
+
+    pub fn active(&self) -> Vec<&str> {
+        self.running.keys().map(|name| &**name).collect()
+    }
+
+    pub fn row(&self, name: &str) -> Row {
+        self.state.snapshot().row(name).unwrap_or_else(|| panic!("no row {name}")).clone()
+    }
+
+    pub fn hold(&self, name: &str) -> Hold {
+        match self.row(name).update {
+            Update::Held(hold) => hold,
+            other => panic!("{name} is {other:?}"),
+        }
+    }
+
+    /// Of the latest run.
+    pub fn reasons(&self, name: &str) -> Vec<String> {
+        self.row(name).runs.last().unwrap().reasons.iter().map(Reason::to_string).collect()
+    }
+}
