@@ -1,4 +1,3 @@
 fn main() -> std::process::ExitCode {
-    kilter::process::run_if_helper();
     kilter::cli::main()
 }

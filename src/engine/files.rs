@@ -1,6 +1,9 @@
 //! What each row watches, and what a change does to it.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+};
 
 use super::{
     Effect, Line, State,
@@ -10,8 +13,8 @@ use super::{
 use crate::{
     children::{Change, diff},
     model::{
-        Build, Deploy, FileSet, Health, Kind, Name, Notice, OnChange, Outcome, WatchKey, WatchSpec,
-        backoff,
+        Build, Deploy, FileRead, FileSet, Health, Kind, Name, Notice, OnChange, Outcome, Seen,
+        WatchKey, WatchSpec, backoff,
     },
 };
 
@@ -39,6 +42,23 @@ impl State {
             };
             self.effects.push(Effect::Watch(key, spec));
         }
+    }
+
+    /// Watches what a load has read. The watcher compares each file with what the load saw, which
+    /// beats knowing that it was written meanwhile: the Tiltfile itself may have done that.
+    pub(super) fn watch_reads(&mut self, name: &Name, reads: Vec<FileRead>) {
+        let instance = self.launch.instance.clone();
+        let entry = self.entry(name);
+        let compared = reads.iter().filter(|read| !matches!(read.seen, Seen::Since(_)));
+        let compared: HashSet<_> = compared.map(|read| &read.path).collect();
+        let life = &mut entry.life;
+        life.pending.files.retain(|file| !compared.contains(file));
+        life.pending.add_files([], instance.project());
+        life.echo.file.take_if(|_| life.pending.files.is_empty());
+        entry.declared.reads = reads;
+        // Even the same reads must be compared again.
+        entry.watches.values_mut().for_each(|spec| *spec = WatchSpec::default());
+        self.rewatch(name);
     }
 
     fn wanted_watches(&self, entry: &Entry) -> BTreeMap<WatchKey, WatchSpec> {

@@ -20,11 +20,11 @@ type Declaration = (Arc<Resource>, Vec<Arc<Object>>);
 
 impl State {
     pub(super) fn loaded(&mut self, name: &Name, loaded: Box<Loaded>) {
-        self.entry(name).declared.reads = loaded.load.reads.clone();
-        self.rewatch(name);
         let entry = &self.entries[name];
         let edited = !entry.life.pending.files.is_empty()
             || entry.active.as_ref().is_some_and(|active| !active.taken.files.is_empty());
+        self.watch_reads(name, loaded.load.reads.clone());
+        let entry = &self.entries[name];
         if !(edited && loaded.load.plan.as_ref().is_ok_and(|plan| self.would_remove(entry, plan))) {
             return self.finish_load(name, *loaded);
         }

@@ -168,7 +168,7 @@ impl State {
     /// Something about this row changed: it, and those that wait for it, get another look.
     pub(super) fn reconsider(&mut self, name: &Name) {
         if &**name == Name::UNCATEGORIZED {
-            return self.reconsider_all();
+            self.reconsider_all();
         }
         let Some(entry) = self.entries.get(name) else { return };
         let near = entry.links.dependents.iter().chain(&entry.links.config_readers);

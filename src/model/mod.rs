@@ -1,6 +1,7 @@
 //! Plain data that every other module shares: what a Tiltfile asks for (the [`Plan`]), what is
 //! happening (the [`Snapshot`]) and what a user can ask for (a [`Command`]).
 
+mod api_object;
 mod button;
 mod cluster;
 mod command;
@@ -19,6 +20,7 @@ mod snapshot;
 mod sync;
 mod workload;
 
+pub use api_object::*;
 pub use button::*;
 pub use cluster::*;
 pub use command::*;
