@@ -49,6 +49,11 @@ impl Position {
     pub const START: Self = Self { segment: 0, entry: 0, byte: 0 };
     pub const END: Self = Self { segment: u32::MAX, entry: 0, byte: 0 };
 
+    /// It is the first line of a write.
+    pub fn is_first(self) -> bool {
+        self.byte == 0
+    }
+
     /// After the line that starts here, and no later than the start of the next.
     pub fn after(self) -> Self {
         Self { byte: self.byte + 1, ..self }

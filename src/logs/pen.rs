@@ -45,7 +45,7 @@ impl Pen {
                 100..=107 => self.bg = basic(92),
                 38 => self.fg = extended(&mut codes),
                 48 => self.bg = extended(&mut codes),
-                58 => drop(extended(&mut codes)),
+                58 => _ = extended(&mut codes),
                 39 => self.fg = None,
                 49 => self.bg = None,
                 _ => {}

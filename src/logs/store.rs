@@ -94,6 +94,12 @@ impl Store {
         self.0.reader.clone()
     }
 
+    /// `text` with its secrets replaced, for what is shown outside the log.
+    pub fn scrub(&self, text: &str) -> String {
+        let scrubbed = self.0.secrets.read().scrub(&mut Vec::new(), text.as_bytes(), false);
+        String::from_utf8_lossy(&scrubbed).into_owned()
+    }
+
     /// Nothing more will be written: followers end once they have read the rest.
     pub fn close(&self) {
         self.0.grown.lock().take();

@@ -1,10 +1,111 @@
 //! The terminal UI.
+//!
+//! One task owns the [`App`]: input and snapshots change it, and `draw` turns it into a frame.
+//! Whatever can be slow happens elsewhere: log files are read by `jobs`, and frames are written by
+//! the `terminal`'s own thread.
 
+mod actions;
+mod app;
+mod config;
+mod draw;
+mod jobs;
+mod list;
+mod log;
+mod overlay;
+mod programs;
+mod status;
+mod terminal;
+mod views;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep_until};
+
+use self::{
+    app::{App, Effect},
+    config::Config,
+    terminal::{Happening, Terminal},
+};
 use crate::handle::Handle;
+
+/// The least time between frames that no key has asked for.
+const FRAME_GAP: Duration = Duration::from_millis(33);
+/// How long the answer to a key waits for log lines, so that the pane does not blink empty.
+const LOAD_WAIT: Duration = Duration::from_millis(6);
 
 /// Runs until the user quits or the instance starts to stop, and restores the terminal before it
 /// returns, is dropped or panics. It sends no `Quit`: the caller decides what leaving means.
 /// `attached` only changes the wording from "quit" to "detach".
-pub async fn run(_handle: Handle, _attached: bool) -> anyhow::Result<()> {
-    todo!()
+pub async fn run(handle: Handle, attached: bool) -> Result<()> {
+    let mut terminal = Terminal::open().context("cannot use the terminal")?;
+    let (mut snapshots, mut grown) = (handle.snapshots.clone(), handle.logs.grown());
+    let mut app = App::new(handle, Config::from_env(), attached);
+    let mut pace = Pace { drawn: Instant::now() - FRAME_GAP, key: None, changed: true, tick: None };
+    // New lines are fetched once a frame, however fast they come.
+    let (mut logs_open, mut fetched) = (true, false);
+    while !snapshots.borrow_and_update().stopping {
+        let due = pace.due(app.log.is_loading()).filter(|_| terminal.is_ready());
+        if due.is_some_and(|due| due <= Instant::now()) {
+            let (frame, tick) = draw::frame(&mut app, terminal.area(), Timestamp::now());
+            terminal.show(frame);
+            let drawn = Instant::now();
+            pace = Pace { drawn, key: None, changed: false, tick: tick.map(|tick| drawn + tick) };
+            fetched = false;
+            continue;
+        }
+        tokio::select! {
+            biased;
+            happening = terminal.next() => match happening.context("the terminal has closed")? {
+                Happening::Input(bytes) => {
+                    app.input(&bytes);
+                    pace.key.get_or_insert_with(Instant::now);
+                }
+                Happening::Resized => {}
+                Happening::Shown => continue,
+            },
+            report = app.jobs.next() => app.receive(report),
+            changed = grown.changed(), if logs_open && !fetched => {
+                (logs_open, fetched) = (changed.is_ok(), true);
+                app.log.grown();
+            }
+            changed = snapshots.changed() => if changed.is_err() { break },
+            () = sleep_until(due.unwrap_or(pace.drawn)), if due.is_some() => {}
+        }
+        pace.changed = true;
+        for effect in std::mem::take(&mut app.effects) {
+            match effect {
+                Effect::Quit => return Ok(()),
+                Effect::Copy(text) => terminal.copy(&text),
+                Effect::Lend(command) => {
+                    let stopping = async { drop(snapshots.wait_for(|now| now.stopping).await) };
+                    if let Err(error) = terminal.lend(command, stopping).await {
+                        app.complain(format!("{error:#}"));
+                    }
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// When to draw next.
+struct Pace {
+    drawn: Instant,
+    /// When a key came that no frame has answered.
+    key: Option<Instant>,
+    changed: bool,
+    /// When a spinner or a clock on the screen moves on.
+    tick: Option<Instant>,
+}
+
+impl Pace {
+    fn due(&self, loading: bool) -> Option<Instant> {
+        match self.key {
+            Some(key) => Some(if loading { key + LOAD_WAIT } else { key }),
+            None if self.changed => Some(self.drawn + FRAME_GAP),
+            None => self.tick,
+        }
+    }
 }

@@ -1,0 +1,108 @@
+//! The pickers of commands, themes and buttons.
+
+use std::sync::Arc;
+
+use crate::{
+    model::Button,
+    tui::{
+        app::{App, Target},
+        config::{Action, Group, Theme},
+        overlay::{Choice, Form, Overlay, Picker, TextField},
+        status::label,
+    },
+};
+
+impl App {
+    pub(super) fn open_palette(&mut self) {
+        let snapshot = &self.list.snapshot;
+        let useful =
+            Action::ALL.iter().filter(|it| it.group != Group::Move && it.action != Action::Palette);
+        // Enter on an empty palette should not quit.
+        let (quit, rest): (Vec<_>, Vec<_>) = useful.partition(|it| it.action == Action::Quit);
+        let actions = rest.into_iter().chain(quit).map(|spec| Choice {
+            key: self.config.keymap.hint(spec.action),
+            ..Choice::new(
+                self.describe(spec.action),
+                spec.group.name().to_lowercase(),
+                Target::Action(spec.action),
+            )
+        });
+        let rows = snapshot.rows.iter();
+        let rows = rows.map(|row| {
+            Choice::new(label(&row.name), "resource", Target::Resource(row.name.clone()))
+        });
+        let choices =
+            actions.chain(snapshot.buttons.iter().map(button_choice)).chain(rows).collect();
+        let picker =
+            Picker { query: Some(TextField::default()), ..Picker::new("Commands", choices) };
+        self.overlay = Some(Overlay::Picker(picker));
+    }
+
+    pub fn describe(&self, action: Action) -> &'static str {
+        if action == Action::Quit && self.attached { "detach" } else { action.spec().about }
+    }
+
+    pub(super) fn open_themes(&mut self) {
+        let (names, current) =
+            (Theme::names(self.config.dir.as_deref()), self.config.theme.clone());
+        let choice = |name: &String| {
+            Choice::new(
+                name,
+                if *name == current.name { "in use" } else { "" },
+                Target::Theme(name.clone()),
+            )
+        };
+        let mut picker = Picker::new("Theme", names.iter().map(choice).collect());
+        picker.cursor.at = names.iter().position(|name| *name == current.name).unwrap_or(0);
+        picker.theme_before = Some(current);
+        self.overlay = Some(Overlay::Picker(picker));
+    }
+
+    /// False if its file is bad.
+    pub fn preview_theme(&mut self, name: &str) -> bool {
+        let theme = Theme::load(self.config.dir.as_deref(), name);
+        let theme = theme.map_err(|error| self.complain(format!("{error:#}"))).ok();
+        let is_good = theme.is_some();
+        self.config.theme = Arc::new(theme.unwrap_or_default());
+        is_good
+    }
+
+    pub(super) fn choose_theme(&mut self, name: &str) {
+        match self.preview_theme(name).then(|| self.config.save_theme()) {
+            Some(Ok(())) => self.tell(format!("Theme {name} saved")),
+            Some(Err(error)) => self.complain(format!("Cannot save the theme: {error:#}")),
+            None => {}
+        }
+    }
+
+    /// Those of the selected rows, and then the global ones.
+    pub fn buttons(&self) -> impl Iterator<Item = &Button> {
+        let (shown, buttons) = (&self.log.filter().resources, &self.list.snapshot.buttons);
+        let is_shown = |name| shown.is_empty() || shown.contains(name);
+        let own =
+            buttons.iter().filter(move |button| button.resource.as_ref().is_some_and(is_shown));
+        own.chain(buttons.iter().filter(|button| button.resource.is_none()))
+    }
+
+    pub(super) fn open_buttons(&mut self) {
+        let choices: Vec<_> = self.buttons().map(button_choice).collect();
+        match choices.is_empty() {
+            true => self.tell("There are no buttons here"),
+            false => self.overlay = Some(Overlay::Picker(Picker::new("Buttons", choices))),
+        }
+    }
+
+    pub(super) fn press(&mut self, name: &str) {
+        match self.list.snapshot.buttons.iter().find(|button| button.name == name).cloned() {
+            Some(button) if button.disabled => self.tell(format!("{} is disabled", button.text)),
+            Some(button) => self.overlay = Form::open(button, self).map(Overlay::Form),
+            None => self.tell("That button is gone"),
+        }
+    }
+}
+
+fn button_choice(button: &Button) -> Choice {
+    let owner = button.resource.as_deref().map_or("global", label);
+    let state = if button.disabled { ", disabled" } else { "" };
+    Choice::new(&button.text, format!("{owner} button{state}"), Target::Button(button.name.clone()))
+}

@@ -1,0 +1,188 @@
+//! What each action and each click does.
+
+mod menus;
+mod navigate;
+mod resources;
+
+use super::{
+    app::{App, Effect, Focus, Target},
+    config::Action,
+    list::Item,
+    log::Origin,
+    overlay::{Overlay, Prompt, Purpose},
+    programs,
+    terminal::Key,
+    views::View,
+};
+use crate::{
+    dirs,
+    logs::{Direction, Level},
+    model::Field,
+};
+
+impl App {
+    pub fn perform(&mut self, action: Action) {
+        use Action::*;
+        if action.spec().group == super::config::Group::Log {
+            self.view = View::Log;
+        }
+        match action {
+            Quit => self.effects.push(Effect::Quit),
+            Help => self.overlay = Some(Overlay::Help { top: 0, page: 0 }),
+            Palette => self.open_palette(),
+            Theme => self.open_themes(),
+            Mouse => {
+                self.config.mouse ^= true;
+                self.tell(if self.config.mouse {
+                    "Mouse on"
+                } else {
+                    "Mouse off: the terminal selects text"
+                });
+            }
+            Zoom => self.zoomed ^= true,
+            Error => self.go_to_error(),
+            Edit => self.edit(),
+
+            Trigger => self.trigger(),
+            Cancel => self.cancel(),
+            Disable => self.toggle_enabled(),
+            TriggerMode => self.toggle_trigger_mode(),
+            Buttons => self.open_buttons(),
+            Shell => self.open_shell(),
+            Type => self.start_typing(),
+            Endpoint => self.open_endpoint(0),
+
+            ShowLog => self.show(View::Log),
+            ShowRuns => self.show(View::Runs),
+            ShowGraph => self.show(View::Graph),
+            ShowTimeline => self.show(View::Timeline),
+
+            FilterRows => self.ask(Purpose::FilterRows, String::new()),
+            Fold => self.list.fold(self.list.cursor.at),
+
+            Search => self.ask(Purpose::Search, String::new()),
+            NextMatch => self.log.next_match(Direction::Backward),
+            PreviousMatch => self.log.next_match(Direction::Forward),
+            Filter => {
+                let typed = self.log.filter().patterns.first().map(|it| it.typed.clone());
+                self.ask(Purpose::FilterLines, typed.unwrap_or_default());
+            }
+            Level => self.cycle_level(),
+            Source => self.cycle_origin(),
+            PreviousRun => self.log.next_run(Direction::Backward),
+            NextRun => self.log.next_run(Direction::Forward),
+            Follow if self.log.is_following() => self.log.stop_following(),
+            Follow => self.log.follow(),
+            Wrap => (self.log.layout.wrap, self.log.layout.shift) = (!self.log.layout.wrap, 0),
+            Timestamps => self.log.layout.timestamps ^= true,
+            Json => self.log.layout.json ^= true,
+            Select if self.log.selected_from.is_some() => _ = self.log.dismiss(),
+            Select => {
+                self.focus = Focus::Detail;
+                self.log.start_selection(None);
+            }
+            Copy => self.log.copy(),
+            Export => match dirs::state("exports") {
+                Ok(dir) => {
+                    self.tell_for_good("Exporting");
+                    self.log.export(dir);
+                }
+                Err(error) => self.complain(format!("{error:#}")),
+            },
+
+            Down | Up | Top | Bottom | PageDown | PageUp => self.move_cursor(action),
+            Left => self.log.shift(-1),
+            Right => self.log.shift(1),
+            Open => self.open(),
+            OtherPane if self.focus == Focus::List => self.focus = Focus::Detail,
+            OtherPane => self.focus = Focus::List,
+            Back => self.back(),
+        }
+    }
+
+    pub fn go_to(&mut self, target: Target) {
+        match target {
+            Target::Action(action) => self.perform(action),
+            Target::Key(key) => self.key(key),
+            Target::Pane(pane) => self.focus = pane,
+            Target::Item(index) => match self.list.items.get(index) {
+                Some(Item::Group { .. }) => self.list.fold(index),
+                Some(_) => (self.list.cursor.at, self.focus) = (index, Focus::List),
+                None => {}
+            },
+            Target::ViewLine(index) => {
+                let again = self.focus == Focus::Detail && self.view_cursor.at == index;
+                (self.view_cursor.at, self.focus) = (index, Focus::Detail);
+                if again {
+                    self.open();
+                }
+            }
+            Target::OverlayLine(index) => self.click_overlay(index),
+            Target::Resource(name) => self.list.select(&name),
+            Target::Run(name, number) => {
+                self.show_log_of(&name);
+                self.log.show_run(number);
+            }
+            Target::Link(url) => {
+                self.tell(format!("Opening {url}"));
+                self.jobs.spawner().watch(programs::browse(url));
+            }
+            Target::Button(name) => self.press(&name),
+            Target::Shell(container) => {
+                let shell = programs::shell(&self.list.snapshot.instance, &container);
+                self.effects.push(Effect::Lend(shell));
+            }
+            Target::Theme(name) => self.choose_theme(&name),
+            Target::LogLine(_) | Target::Nothing => {}
+        }
+    }
+
+    fn click_overlay(&mut self, index: usize) {
+        match &mut self.overlay {
+            Some(Overlay::Picker(picker)) => {
+                picker.cursor.at = index;
+                self.key(Key::Enter);
+            }
+            Some(Overlay::Form(form)) if index < form.shown.len() => {
+                form.cursor.at = index;
+                if !matches!(form.button.inputs[form.shown[index].0].field, Field::Text { .. }) {
+                    form.edit(Key::Right);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn ask(&mut self, purpose: Purpose, text: String) {
+        self.focus = if purpose == Purpose::FilterRows { Focus::List } else { Focus::Detail };
+        self.overlay = Some(Overlay::Prompt(Prompt::new(purpose, &text)));
+    }
+
+    fn cycle_level(&mut self) {
+        self.log.refilter(|filter| {
+            filter.level = [Level::Warn, Level::Error, Level::Info][filter.level as usize];
+        });
+    }
+
+    fn cycle_origin(&mut self) {
+        let containers = self.list.row().into_iter().flat_map(|row| &row.workload.containers);
+        let mut names: Vec<_> = itertools::sorted(containers.map(|it| it.name.clone())).collect();
+        names.dedup();
+        let containers = names.iter().filter(|_| names.len() > 1).cloned().map(Origin::Container);
+        let origins = [Origin::Any, Origin::Build, Origin::Runtime].into_iter().chain(containers);
+        self.log.refilter(|filter| {
+            filter.origin =
+                origins.skip_while(|it| *it != filter.origin).nth(1).unwrap_or_default();
+        });
+    }
+
+    fn edit(&mut self) {
+        let snapshot = &self.list.snapshot;
+        let project = snapshot.instance.project();
+        let dirs = |name: &str| [snapshot.row(name).map_or(project, |row| &row.dir), project];
+        match self.log.location(dirs) {
+            Some((file, line)) => self.effects.push(Effect::Lend(programs::editor(&file, line))),
+            None => self.tell("No line near here names a file:line that exists"),
+        }
+    }
+}

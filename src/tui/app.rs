@@ -1,0 +1,256 @@
+//! The UI's state, and how input reaches the right part of it.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use ratatui::layout::{Position, Rect};
+
+use super::{
+    config::{Action, Config, Scope},
+    jobs::{Jobs, Report},
+    list::{Cursor, Item, List},
+    log::{Layout, Pane},
+    overlay::Overlay,
+    terminal::{Event, Key, Mouse, decode},
+    views::View,
+};
+use crate::{
+    handle::Handle,
+    logs,
+    model::{Command, Container, Name},
+};
+
+/// Ctrl-], which ends typing into a process.
+const STOP_TYPING: u8 = 0x1d;
+const NOTICE_TIME: Duration = Duration::from_secs(4);
+const WHEEL_ROWS: isize = 3;
+
+pub struct App {
+    handle: Handle,
+    pub attached: bool,
+    pub config: Config,
+    pub jobs: Jobs,
+    pub list: List,
+    pub log: Pane,
+    pub view: View,
+    /// In any view but the log.
+    pub view_cursor: Cursor,
+    pub focus: Focus,
+    pub zoomed: bool,
+    pub overlay: Option<Overlay>,
+    pub typing: Option<Typing>,
+    pub notice: Option<Notice>,
+    /// What the last frame put where, the topmost last.
+    pub targets: Vec<(Rect, Target)>,
+    /// The log line on which the mouse button went down.
+    pressed: Option<logs::Position>,
+    /// Input that is not a whole event yet.
+    unread: Vec<u8>,
+    /// For the loop to carry out.
+    pub effects: Vec<Effect>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Focus {
+    List,
+    Detail,
+}
+
+pub enum Effect {
+    Quit,
+    Copy(String),
+    Lend(std::process::Command),
+}
+
+pub struct Typing {
+    pub name: Name,
+    /// The size that the process has been told.
+    pub size: Option<(usize, usize)>,
+}
+
+pub struct Notice {
+    pub text: String,
+    pub is_problem: bool,
+    /// `None` stays until the next key.
+    pub until: Option<Instant>,
+}
+
+/// Something to click on, or to choose.
+#[derive(Clone)]
+pub enum Target {
+    Action(Action),
+    Key(Key),
+    Pane(Focus),
+    /// An index in the list, the view or the overlay.
+    Item(usize),
+    ViewLine(usize),
+    OverlayLine(usize),
+    LogLine(logs::Position),
+    Resource(Name),
+    Run(Name, u32),
+    Link(String),
+    Button(String),
+    Shell(Container),
+    Theme(String),
+    Nothing,
+}
+
+impl App {
+    pub fn new(handle: Handle, config: Config, attached: bool) -> Self {
+        let jobs = Jobs::new();
+        let layout = Layout::new(config.ascii, config.zone.clone());
+        let mut app = Self {
+            log: Pane::new(handle.logs.clone(), jobs.spawner().clone(), layout),
+            handle,
+            attached,
+            config,
+            jobs,
+            list: List::default(),
+            view: View::Log,
+            view_cursor: Cursor::default(),
+            focus: Focus::List,
+            zoomed: false,
+            overlay: None,
+            typing: None,
+            notice: None,
+            targets: Vec::new(),
+            pressed: None,
+            unread: Vec::new(),
+            effects: Vec::new(),
+        };
+        if !app.config.problems.is_empty() {
+            app.complain(app.config.problems.join("; "));
+        }
+        app.refresh();
+        app
+    }
+
+    /// Takes the latest snapshot.
+    pub fn refresh(&mut self) {
+        let snapshot = self.handle.snapshot();
+        if !Arc::ptr_eq(&snapshot, &self.list.snapshot) {
+            self.typing.take_if(|typing| snapshot.row(&typing.name).is_none_or(|row| !row.tty));
+            self.list.update(snapshot);
+        }
+        self.settle();
+    }
+
+    /// Brings the log in line with the selection.
+    pub fn settle(&mut self) {
+        let rows = if matches!(self.list.selected(), Item::All) { &[] } else { self.list.rows() };
+        let resources: Vec<Name> = rows.iter().map(|row| row.name.clone()).collect();
+        if resources != self.log.filter().resources {
+            self.view_cursor = Cursor::default();
+        }
+        self.log.show(resources);
+        self.log.settle();
+    }
+
+    pub fn receive(&mut self, report: Report) {
+        report.apply(self);
+        self.settle();
+    }
+
+    pub fn input(&mut self, bytes: &[u8]) {
+        self.refresh();
+        let mut unread = std::mem::take(&mut self.unread);
+        unread.extend_from_slice(bytes);
+        let mut rest = &unread[..];
+        while let Some(used) = self.take_event(rest) {
+            rest = &rest[used..];
+            self.settle();
+        }
+        self.unread = rest.to_vec();
+    }
+
+    /// Acts on the start of `bytes`, and says how much of it that was.
+    fn take_event(&mut self, bytes: &[u8]) -> Option<usize> {
+        if let Some(typing) = self.typing.as_ref().filter(|_| !bytes.is_empty()) {
+            let typed = memchr::memchr(STOP_TYPING, bytes).unwrap_or(bytes.len());
+            match typed {
+                0 => self.typing = None,
+                _ => self.send(Command::Type(typing.name.clone(), bytes[..typed].to_vec())),
+            }
+            return Some(typed.max(1));
+        }
+        let (event, used) = decode(bytes)?;
+        match event {
+            Event::Key(key) => self.key(key),
+            Event::Mouse(mouse, at) => self.mouse(mouse, at),
+            Event::Paste(text) if self.overlay.as_ref().is_some_and(Overlay::takes_text) => {
+                let text = text.chars().filter(|it| !it.is_control());
+                text.for_each(|character| self.key(Key::Char(character)));
+            }
+            Event::Paste(_) | Event::Unknown => {}
+        }
+        Some(used)
+    }
+
+    pub fn key(&mut self, key: Key) {
+        self.notice = None;
+        if let Some(overlay) = self.overlay.take() {
+            self.overlay = overlay.key(key, self).or(self.overlay.take());
+            return;
+        }
+        let scope = if self.focus == Focus::List { Scope::List } else { Scope::Log };
+        match self.config.keymap.action(scope, key) {
+            Some(Action::Endpoint) => {
+                let nth = self.config.keymap.keys(Action::Endpoint).position(|other| other == key);
+                self.open_endpoint(nth.unwrap_or(0));
+            }
+            Some(action) => self.perform(action),
+            None => {}
+        }
+    }
+
+    fn mouse(&mut self, mouse: Mouse, at: Position) {
+        let mut under = self.targets.iter().rev().filter(|(area, _)| area.contains(at));
+        match (mouse, under.clone().next().map(|(_, target)| target.clone())) {
+            (Mouse::Wheel(way), _) if self.overlay.is_some() => {
+                self.key(if way < 0 { Key::Up } else { Key::Down });
+            }
+            (Mouse::Wheel(way), _) => match under.find(|(_, it)| matches!(it, Target::Pane(_))) {
+                Some((_, Target::Pane(Focus::List))) => self.list.move_by(way),
+                _ => self.move_in_detail(way * WHEEL_ROWS),
+            },
+            (Mouse::Press, Some(Target::LogLine(line))) if self.overlay.is_none() => {
+                (self.focus, self.pressed) = (Focus::Detail, Some(line));
+            }
+            (Mouse::Press, Some(target)) => self.go_to(target),
+            (Mouse::Drag, Some(Target::LogLine(line))) => {
+                if let Some(pressed) = self.pressed.take() {
+                    self.log.start_selection(Some(pressed));
+                }
+                if self.log.selected_from.is_some() {
+                    self.log.select_to(line);
+                }
+            }
+            (Mouse::Release, _)
+                if self.pressed.take().is_none() && self.log.selected_from.is_some() =>
+            {
+                self.log.copy();
+            }
+            _ => {}
+        }
+    }
+
+    /// Shows the reason if it is refused.
+    pub fn send(&self, command: Command) {
+        self.jobs.spawner().watch(self.handle.send(command));
+    }
+
+    pub fn tell(&mut self, text: impl Into<String>) {
+        let until = Some(Instant::now() + NOTICE_TIME);
+        self.notice = Some(Notice { text: text.into(), is_problem: false, until });
+    }
+
+    pub fn tell_for_good(&mut self, text: impl Into<String>) {
+        self.notice = Some(Notice { text: text.into(), is_problem: false, until: None });
+    }
+
+    pub fn complain(&mut self, text: impl Into<String>) {
+        self.notice = Some(Notice { text: text.into(), is_problem: true, until: None });
+    }
+}

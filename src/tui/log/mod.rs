@@ -1,0 +1,17 @@
+//! The log pane. It holds a few screens of lines around its position, and everything else stays
+//! in the files, which jobs read.
+
+mod filter;
+mod json;
+mod layout;
+mod pane;
+mod scroll;
+mod seek;
+mod tally;
+mod tools;
+mod window;
+
+pub use filter::{Filter, Origin, Pattern};
+pub use layout::{Dressed, Layout, Tint};
+pub use pane::Pane;
+pub use window::Line;

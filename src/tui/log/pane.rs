@@ -1,0 +1,218 @@
+//! The pane's state, and what it loads to fill itself.
+
+use std::ops::Range;
+
+use super::{
+    Filter, Layout, Line, Pattern,
+    tally::{Place, Tally},
+    window::Window,
+};
+use crate::{
+    logs::{Direction, Position, Reader},
+    model::Name,
+    tui::jobs::{Job, Spawner},
+};
+
+pub struct Pane {
+    pub(super) reader: Reader,
+    pub(super) jobs: Spawner,
+    pub layout: Layout,
+    pub(super) filter: Filter,
+    pub(super) window: Window,
+    /// The log has grown since the window's end was read.
+    stale: bool,
+    loading: Option<Job>,
+    /// `None` follows the end.
+    pub(super) top: Option<Top>,
+    /// The line that a jump led to, or the moving end of a selection.
+    pub mark: Option<Mark>,
+    /// The fixed end of a selection.
+    pub selected_from: Option<Position>,
+    /// What has come since following stopped.
+    pub unseen: Option<Tally>,
+    pub search: Option<Search>,
+    /// The jump that is being looked for.
+    pub(super) seeking: Option<Job>,
+    /// A copy or an export.
+    pub(super) saving: Option<Job>,
+}
+
+/// The first row on the screen.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Top {
+    pub at: Position,
+    /// Of that line's rows.
+    pub row: usize,
+    /// Rows still to scroll, once the lines have been loaded.
+    pub owed: isize,
+    /// The marked line's match is yet to be brought onto the screen.
+    pub seeks_match: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Mark {
+    pub at: Position,
+    pub is_error: bool,
+}
+
+pub struct Search {
+    pub pattern: Pattern,
+    pub total: Tally,
+    /// The match that the pane is at, and the matches from it to the newest.
+    pub current: Option<(Position, Tally)>,
+}
+
+const TALLIES: [Place; 3] = [
+    |pane| pane.unseen.as_mut(),
+    |pane| Some(&mut pane.search.as_mut()?.total),
+    |pane| Some(&mut pane.search.as_mut()?.current.as_mut()?.1),
+];
+
+impl Pane {
+    pub fn new(reader: Reader, jobs: Spawner, layout: Layout) -> Self {
+        Self {
+            reader,
+            jobs,
+            layout,
+            filter: Filter::default(),
+            window: Window::default(),
+            stale: true,
+            loading: None,
+            top: None,
+            mark: None,
+            selected_from: None,
+            unseen: None,
+            search: None,
+            seeking: None,
+            saving: None,
+        }
+    }
+
+    pub fn filter(&self) -> &Filter {
+        &self.filter
+    }
+
+    pub fn is_following(&self) -> bool {
+        self.top.is_none()
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.loading.is_some()
+    }
+
+    /// Turns to the end of these resources' log, unless it shows them already. Empty for all.
+    pub fn show(&mut self, resources: Vec<Name>) {
+        if self.filter.resources != resources {
+            self.layout.mixed = resources.len() != 1;
+            self.follow();
+            self.refilter(|filter| filter.resources = resources);
+        }
+    }
+
+    pub fn refilter(&mut self, change: impl FnOnce(&mut Filter)) {
+        change(&mut self.filter);
+        self.restart_at(self.top.map_or(Position::START, |top| top.at));
+        (self.seeking, self.unseen) = (None, None);
+        if let Some(search) = self.search.take() {
+            self.start_search(search.pattern);
+        }
+    }
+
+    pub(super) fn restart_at(&mut self, at: Position) {
+        (self.window, self.stale, self.loading) = (Window::empty_at(at), true, None);
+    }
+
+    pub fn grown(&mut self) {
+        self.stale = true;
+        for place in TALLIES {
+            place(self).into_iter().for_each(|tally| tally.stale = true);
+        }
+        self.settle();
+    }
+
+    /// Scrolls as far as the loaded lines allow, and asks for what is missing.
+    pub fn settle(&mut self) {
+        self.pay_scroll();
+        if self.top.is_some() && self.unseen.is_none() {
+            self.unseen = Some(Tally::new(self.filter.clone(), self.reader.end()));
+        }
+        let (reader, jobs) = (self.reader.clone(), self.jobs.clone());
+        for place in TALLIES {
+            place(self).into_iter().for_each(|tally| tally.advance(&reader, &jobs, place));
+        }
+        if self.loading.is_none()
+            && let Some(missing) = self.missing()
+        {
+            let (filter, limit) = (self.filter.clone(), self.margin());
+            self.stale &= missing.0.end != Position::END;
+            self.loading = Some(jobs.spawn(move |job| {
+                let read = Window::read(&reader, &filter, missing, limit, job);
+                job.send(|app| {
+                    app.log.loading = None;
+                    app.log.window.merge(read);
+                });
+            }));
+        }
+    }
+
+    /// The lines to have ready on each side of the top.
+    fn margin(&self) -> usize {
+        2 * self.layout.height + 8
+    }
+
+    fn missing(&mut self) -> Option<(Range<Position>, Direction)> {
+        let (margin, window) = (self.margin(), &mut self.window);
+        let anchor = self.top.map_or(Position::END, |top| top.at);
+        window.trim(window.index(anchor), 3 * margin);
+        let (index, later) = (window.index(anchor), window.covered.end..Position::END);
+        let more_later = self.stale || !window.reaches_end;
+        if more_later && self.top.is_none() {
+            Some((later, Direction::Backward))
+        } else if more_later && window.lines.len() - index < margin {
+            Some((later, Direction::Forward))
+        } else if window.covered.start > Position::START && index < margin {
+            Some((Position::START..window.covered.start, Direction::Backward))
+        } else {
+            None
+        }
+    }
+
+    /// The lines from the top of the screen on, and how many rows of the first are above it.
+    pub fn lines(&self) -> (impl Iterator<Item = &Line>, usize) {
+        let (index, row) = self.top_index();
+        (self.window.lines.range(index..), row)
+    }
+
+    pub fn is_selected(&self, at: Position) -> bool {
+        self.selection().is_some_and(|range| range.contains(&at))
+    }
+
+    /// The selected lines, or else the marked one.
+    pub(super) fn selection(&self) -> Option<Range<Position>> {
+        let mark = self.mark?.at;
+        let other = self.selected_from.unwrap_or(mark);
+        Some(mark.min(other)..mark.max(other).after())
+    }
+
+    /// Ends the latest thing that is going on. False if there is none.
+    pub fn dismiss(&mut self) -> bool {
+        self.seeking = None;
+        let selected = self.selected_from.take().is_some();
+        let marked = self.mark.take().is_some();
+        if selected || self.saving.take().is_some() || self.search.take().is_some() || marked {
+            return true;
+        }
+        let filtered = self.filter.is_active();
+        if filtered {
+            self.clear_filters();
+        }
+        filtered
+    }
+
+    pub fn clear_filters(&mut self) {
+        self.refilter(|filter| {
+            *filter =
+                Filter { resources: std::mem::take(&mut filter.resources), ..Filter::default() };
+        });
+    }
+}

@@ -1,0 +1,106 @@
+//! The lines that the pane has in memory: one unbroken stretch of the filtered log.
+
+use std::{
+    collections::VecDeque,
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use super::Filter;
+use crate::{
+    logs::{Direction, Entry, Kind, Position, Reader},
+    model::Name,
+    tui::jobs::Reporter,
+};
+
+/// A filter that few lines pass shows what it has found after this long, and then goes on.
+const SLICE: Duration = Duration::from_millis(20);
+
+pub struct Line {
+    pub at: Position,
+    pub entry: Entry,
+    pub name: Name,
+    /// With its colours.
+    pub text: String,
+}
+
+#[derive(Default)]
+pub struct Window {
+    pub lines: VecDeque<Line>,
+    /// Every line that passes the filter and starts in this range is in `lines`.
+    pub covered: Range<Position>,
+    /// `covered` reached the end of the log when it was last read.
+    pub reaches_end: bool,
+}
+
+impl Window {
+    pub fn empty_at(at: Position) -> Self {
+        Self { covered: at..at, ..Self::default() }
+    }
+
+    /// Up to `limit` lines from one end of `range`.
+    pub fn read(
+        reader: &Reader,
+        filter: &Filter,
+        (range, direction): (Range<Position>, Direction),
+        limit: usize,
+        job: &Reporter,
+    ) -> Self {
+        let (end, started) = (reader.end().max(range.start), Instant::now());
+        let covered = range.start..range.end.min(end);
+        let mut read = Self { lines: VecDeque::new(), covered, reaches_end: range.end >= end };
+        for chunk in filter.chunks(reader, read.covered.clone(), direction, job) {
+            let (name, mut lines) = (Name::from(chunk.name()), filter.lines(&chunk));
+            while let Some((at, text)) = direction.next(&mut lines) {
+                let text = String::from_utf8_lossy(text).into_owned();
+                let line = Line { at, entry: chunk.entry, name: name.clone(), text };
+                match direction {
+                    Direction::Forward => read.lines.push_back(line),
+                    Direction::Backward => read.lines.push_front(line),
+                }
+                if read.lines.len() == limit || started.elapsed() > SLICE {
+                    match direction {
+                        Direction::Forward => {
+                            (read.covered.end, read.reaches_end) = (at.after(), false)
+                        }
+                        Direction::Backward => read.covered.start = at,
+                    }
+                    return read;
+                }
+            }
+        }
+        read
+    }
+
+    /// Joins what has been read to these lines, or takes it instead if it lies elsewhere.
+    pub fn merge(&mut self, mut read: Self) {
+        if read.covered.start == self.covered.end {
+            let goes_on = |stream| read.lines.iter().any(|line| line.entry.stream == stream);
+            self.lines.retain(|line| line.entry.kind != Kind::Draft || !goes_on(line.entry.stream));
+            self.lines.append(&mut read.lines);
+            (self.covered.end, self.reaches_end) = (read.covered.end, read.reaches_end);
+        } else if read.covered.end == self.covered.start {
+            read.lines.append(&mut self.lines);
+            (self.lines, self.covered.start) = (read.lines, read.covered.start);
+        } else {
+            *self = read;
+        }
+    }
+
+    /// Forgets the lines that are more than `reach` away from the `index`th.
+    pub fn trim(&mut self, index: usize, reach: usize) {
+        if let Some(first_dropped) = self.lines.get(index + reach) {
+            (self.covered.end, self.reaches_end) = (first_dropped.at, false);
+            self.lines.truncate(index + reach);
+        }
+        if index > reach {
+            self.covered.start = self.lines[index - reach].at;
+            self.lines.drain(..index - reach);
+        }
+    }
+
+    /// Of the first line at or after `at`.
+    pub fn index(&self, at: Position) -> usize {
+        self.lines.partition_point(|line| line.at < at)
+    }
+}

@@ -1,0 +1,175 @@
+//! What a row's state looks like, and how it is put in words.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::config::Role;
+use crate::model::{Health, Name, Outcome, Reason, Row, Run, Update, brief};
+
+/// From the least pressing to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Disabled,
+    Ready,
+    Ok,
+    Manual,
+    Held,
+    Starting,
+    Running,
+    Warning,
+    Crashed,
+    Failed,
+}
+
+impl Status {
+    pub const UPDATE: [Self; 7] = [
+        Self::Ok,
+        Self::Running,
+        Self::Held,
+        Self::Manual,
+        Self::Warning,
+        Self::Failed,
+        Self::Disabled,
+    ];
+    pub const RUNTIME: [Self; 3] = [Self::Ready, Self::Starting, Self::Crashed];
+
+    pub fn of_update(row: &Row) -> Self {
+        match row.update {
+            Update::Disabled => Self::Disabled,
+            Update::Idle => Self::Manual,
+            Update::Held(_) => Self::Held,
+            Update::Running => Self::Running,
+            Update::Finished(Outcome::Succeeded) if warnings(row).next().is_some() => Self::Warning,
+            Update::Finished(Outcome::Succeeded) if !row.pending.is_empty() => Self::Manual,
+            Update::Finished(outcome) => Self::of_outcome(Some(outcome)),
+        }
+    }
+
+    pub fn of_outcome(outcome: Option<Outcome>) -> Self {
+        match outcome {
+            None => Self::Running,
+            Some(Outcome::Succeeded) => Self::Ok,
+            Some(Outcome::Canceled) => Self::Warning,
+            Some(Outcome::Failed | Outcome::TimedOut) => Self::Failed,
+        }
+    }
+
+    pub fn of_runtime(row: &Row) -> Option<Self> {
+        match row.workload.health {
+            _ if row.update == Update::Disabled => None,
+            Health::None => None,
+            Health::Pending | Health::Starting => Some(Self::Starting),
+            Health::Ready | Health::Completed => Some(Self::Ready),
+            Health::Crashed => Some(Self::Crashed),
+        }
+    }
+
+    /// The more pressing of a row's two states.
+    pub fn of(row: &Row) -> Self {
+        Self::of_update(row).max(Self::of_runtime(row).unwrap_or(Self::Disabled))
+    }
+
+    pub fn is_broken(self) -> bool {
+        self >= Self::Crashed
+    }
+
+    /// Its glyph, its ASCII glyph, its role and its name.
+    fn look(self) -> (&'static str, &'static str, Role, &'static str) {
+        match self {
+            Self::Disabled => ("⊘", "-", Role::Disabled, "disabled"),
+            Self::Ready => ("●", "*", Role::Ok, "ready"),
+            Self::Ok => ("✓", "+", Role::Ok, "ok"),
+            Self::Manual => ("◆", "m", Role::Held, "awaits trigger"),
+            Self::Held => ("◌", ".", Role::Held, "held"),
+            Self::Starting => ("◐", "o", Role::Running, "starting"),
+            Self::Running => ("⠋", "~", Role::Running, "running"),
+            Self::Warning => ("▲", "!", Role::Warning, "warning"),
+            Self::Crashed => ("✗", "x", Role::Error, "crashed"),
+            Self::Failed => ("✗", "x", Role::Error, "failed"),
+        }
+    }
+
+    pub fn glyph(self, ascii: bool) -> &'static str {
+        if ascii { self.look().1 } else { self.look().0 }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.look().3
+    }
+
+    pub fn role(self) -> Role {
+        self.look().2
+    }
+}
+
+/// How many of the enabled rows are ready, and how many there are.
+pub fn readiness<'a>(rows: impl Iterator<Item = &'a Row>) -> (usize, usize) {
+    let counted = rows.filter(|row| row.update != Update::Disabled && !row.name.is_tiltfile());
+    counted.fold((0, 0), |(ready, all), row| {
+        let is_ready = row.update == Update::Finished(Outcome::Succeeded)
+            && Status::of_runtime(row).is_none_or(|status| status == Status::Ready);
+        (ready + usize::from(is_ready), all + 1)
+    })
+}
+
+pub fn warnings(row: &Row) -> impl Iterator<Item = &String> {
+    row.warnings.iter().chain(&row.workload.warnings)
+}
+
+/// The first line of what is wrong with a broken row.
+pub fn trouble(row: &Row) -> &str {
+    let end = row.runs.last().and_then(|run| run.end.as_ref());
+    let end = end.filter(|_| Status::of_update(row) == Status::Failed);
+    end.map_or(&row.workload.message, |end| &end.message).lines().next().unwrap_or_default()
+}
+
+pub fn label(name: &str) -> &str {
+    if name == &*Name::tiltfile() { "Tiltfile" } else { name }
+}
+
+/// A few words on a row. A `path` is cut from the left when there is no room.
+#[derive(Default)]
+pub struct Note {
+    pub words: String,
+    pub path: String,
+}
+
+impl Note {
+    pub fn words(words: impl ToString) -> Self {
+        Self { words: words.to_string(), path: String::new() }
+    }
+
+    /// Why a run happens: changed files if there are any.
+    pub fn of_reasons(reasons: &[Reason], live_update: bool) -> Self {
+        let files = reasons.iter().find_map(|reason| match reason {
+            Reason::Files(files) => files.split_first(),
+            _ => None,
+        });
+        let words = if live_update { "sync " } else { "" }.into();
+        match (files, reasons.first()) {
+            (Some((file, [])), _) => Self { words, path: file.clone() },
+            (Some((file, more)), _) => Self { words, path: format!("{file} +{}", more.len()) },
+            (None, reason) => reason.map(Self::words).unwrap_or_default(),
+        }
+    }
+}
+
+/// A run's duration: in whole seconds while it lasts, so that its clock moves once a second.
+pub fn duration(run: &Run, now: Timestamp) -> String {
+    match run.duration(now) {
+        so_far if run.end.is_none() && so_far.as_secs() < 60 => format!("{}s", so_far.as_secs()),
+        duration => brief(duration),
+    }
+}
+
+/// An age in its largest unit, and how long that stays true.
+pub fn age(age: Duration) -> (String, Duration) {
+    let (unit, suffix) = match age.as_secs() {
+        0..60 => (1, "s"),
+        60..3600 => (60, "m"),
+        _ => (3600, "h"),
+    };
+    let count = age.as_secs() / unit;
+    (format!("{count}{suffix} ago"), Duration::from_secs((count + 1) * unit) - age)
+}

@@ -1,0 +1,234 @@
+//! The terminal itself: its modes, its input, and frames written by a thread of their own, so that
+//! a terminal which has stopped reading holds up nothing else.
+
+mod colors;
+mod input;
+mod lend;
+mod panics;
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    os::fd::AsFd,
+    process::Command,
+    sync::mpsc,
+    time::Duration,
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+pub use colors::Colors;
+pub use input::{Event, Key, Mouse, decode};
+use ratatui::{
+    backend::{Backend, CrosstermBackend},
+    buffer::Buffer,
+    layout::Rect,
+};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    termios::{self, OptionalActions, Termios},
+};
+use tokio::{
+    io::{Interest, unix::AsyncFd},
+    signal::unix::{Signal, SignalKind, signal},
+    sync::oneshot,
+};
+
+/// The alternate screen, with no cursor and no wrapping at the edge.
+const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";
+const LEAVE: &str = "\x1b[0m\x1b[?7h\x1b[?25h\x1b[?1049l";
+/// Clicks, the wheel and drags, in SGR's encoding. Plain movement would wake the UI for nothing.
+const MOUSE: &[u16] = &[1000, 1002, 1006];
+const PASTE: &[u16] = &[2004];
+/// How long leaving waits for a terminal that has stopped reading.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+pub struct Frame {
+    pub buffer: Buffer,
+    pub mouse: bool,
+    /// Pasted text is marked, so that it is not taken for keys.
+    pub paste: bool,
+}
+
+pub enum Happening {
+    Input(Vec<u8>),
+    Resized,
+    /// The last frame has been written.
+    Shown,
+}
+
+pub struct Terminal {
+    keyboard: AsyncFd<File>,
+    resizes: Signal,
+    original: Termios,
+    writer: mpsc::Sender<(Vec<u8>, Done)>,
+    writing: Option<oneshot::Receiver<io::Result<()>>>,
+    /// What the screen holds. `None` while it is not ours.
+    shown: Option<Frame>,
+    _panics: panics::Deferred,
+}
+
+type Done = Box<dyn FnOnce(io::Result<()>) + Send>;
+
+impl Terminal {
+    pub fn open() -> io::Result<Self> {
+        let keyboard = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+        // Not `io::stdout`, whose lock a stalled write would keep from everyone else.
+        let mut screen = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let (writer, writes) = mpsc::channel::<(Vec<u8>, Done)>();
+        std::thread::Builder::new().name("screen".into()).spawn(move || {
+            writes.into_iter().for_each(|(bytes, done)| done(write_all(&mut screen, &bytes)));
+        })?;
+        let mut terminal = Self {
+            original: termios::tcgetattr(&keyboard)?,
+            // SAFETY: the file owns its descriptor.
+            keyboard: unsafe { AsyncFd::register_with_interest(keyboard, Interest::READABLE) }?,
+            resizes: signal(SignalKind::window_change())?,
+            writer,
+            writing: None,
+            shown: None,
+            _panics: panics::defer(),
+        };
+        terminal.enter()?;
+        Ok(terminal)
+    }
+
+    pub fn area(&self) -> Rect {
+        let size = termios::tcgetwinsize(&self.keyboard).map(|size| (size.ws_col, size.ws_row));
+        match size {
+            Ok((columns @ 1.., rows @ 1..)) => Rect::new(0, 0, columns.min(1000), rows.min(1000)),
+            // A pseudo-terminal whose size nobody has set.
+            _ => Rect::new(0, 0, 80, 24),
+        }
+    }
+
+    /// It is not still writing the last frame.
+    pub fn is_ready(&self) -> bool {
+        self.writing.is_none()
+    }
+
+    /// Fails once the terminal has closed.
+    pub async fn next(&mut self) -> io::Result<Happening> {
+        let written = async {
+            match &mut self.writing {
+                Some(written) => written.await.map_err(io::Error::other)?,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            written = written => {
+                self.writing = None;
+                written.map(|()| Happening::Shown)
+            }
+            input = read(&self.keyboard) => input.map(Happening::Input),
+            _ = self.resizes.recv() => {
+                // Shrinking and growing back leaves the size, but not the screen, as it was.
+                self.shown.iter_mut().for_each(|shown| shown.buffer = Buffer::default());
+                Ok(Happening::Resized)
+            }
+        }
+    }
+
+    /// Writes what differs from the last frame, which may be nothing.
+    pub fn show(&mut self, frame: Frame) {
+        let Some(shown) = &mut self.shown else { return };
+        let mut bytes = Vec::new();
+        for (modes, was, is) in
+            [(MOUSE, shown.mouse, frame.mouse), (PASTE, shown.paste, frame.paste)]
+        {
+            bytes.extend(switch(modes, is).bytes().filter(|_| was != is));
+        }
+        if shown.buffer.area != frame.buffer.area {
+            bytes.extend(b"\x1b[2J");
+            shown.buffer = Buffer::empty(frame.buffer.area);
+        }
+        let changes = shown.buffer.diff(&frame.buffer);
+        if !changes.is_empty() {
+            CrosstermBackend::new(&mut bytes).draw(changes.into_iter()).expect("memory takes it");
+        }
+        *shown = frame;
+        if !bytes.is_empty() {
+            let (done, written) = oneshot::channel();
+            self.write(bytes, |result| drop(done.send(result)));
+            self.writing = Some(written);
+        }
+    }
+
+    /// Puts text on the clipboard by OSC 52, which also works over SSH.
+    pub fn copy(&self, text: &str) {
+        self.write(format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text)), drop);
+    }
+
+    /// Runs a program on the terminal until it ends, or until `stopping`.
+    pub async fn lend(&mut self, command: Command, stopping: impl Future) -> anyhow::Result<()> {
+        self.leave();
+        let result = lend::run(command, stopping).await;
+        self.enter()?;
+        result
+    }
+
+    fn enter(&mut self) -> io::Result<()> {
+        let mut raw = self.original.clone();
+        raw.make_raw();
+        termios::tcsetattr(&self.keyboard, OptionalActions::Now, &raw)?;
+        self.write(ENTER, drop);
+        self.shown = Some(Frame { buffer: Buffer::default(), mouse: false, paste: false });
+        Ok(())
+    }
+
+    fn leave(&mut self) {
+        if self.shown.take().is_some() {
+            let (done, written) = mpsc::channel();
+            let bytes = [&switch(MOUSE, false), &switch(PASTE, false), LEAVE].concat();
+            self.write(bytes, move |result| drop(done.send(result)));
+            let _ = written.recv_timeout(PATIENCE);
+        }
+        // A terminal that has closed has no modes to restore.
+        let _ = termios::tcsetattr(&self.keyboard, OptionalActions::Now, &self.original);
+    }
+
+    fn write(&self, bytes: impl Into<Vec<u8>>, done: impl FnOnce(io::Result<()>) + Send + 'static) {
+        // The thread runs for as long as the sender lives.
+        let _ = self.writer.send((bytes.into(), Box::new(done)));
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+fn switch(modes: &[u16], on: bool) -> String {
+    modes.iter().map(|mode| format!("\x1b[?{mode}{}", if on { 'h' } else { 'l' })).collect()
+}
+
+/// The descriptor stays blocking, since the user's shell shares that flag.
+async fn read(keyboard: &AsyncFd<File>) -> io::Result<Vec<u8>> {
+    loop {
+        let mut readiness = keyboard.readable().await?;
+        if poll(&mut [PollFd::new(keyboard, PollFlags::IN)], Some(&Timespec::default())) != Ok(1) {
+            readiness.clear_ready();
+            continue;
+        }
+        let mut bytes = [0; 4096];
+        return match keyboard.get_ref().read(&mut bytes)? {
+            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            count => Ok(bytes[..count].to_vec()),
+        };
+    }
+}
+
+/// Waits even if an earlier program has left the terminal non-blocking, as Node does.
+fn write_all(screen: &mut File, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match screen.write(bytes) {
+            Ok(count) => bytes = &bytes[count..],
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                let _ = poll(&mut [PollFd::new(screen, PollFlags::OUT)], None);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,58 @@
+//! What the detail pane can show instead of the log. Each view is a list of lines, of which only
+//! those on the screen are drawn.
+
+mod graph;
+mod runs;
+mod timeline;
+
+use jiff::Timestamp;
+
+use super::{
+    app::Target,
+    config::{Action, Role},
+    draw::Strip,
+    list::List,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    Log,
+    Runs,
+    Graph,
+    Timeline,
+}
+
+pub struct Line<'a> {
+    /// Where Enter leads.
+    pub target: Target,
+    pub draw: Box<dyn Fn(&mut Strip) + 'a>,
+}
+
+impl<'a> Line<'a> {
+    fn new(target: Target, draw: impl Fn(&mut Strip) + 'a) -> Self {
+        Self { target, draw: Box::new(draw) }
+    }
+
+    fn words(text: &'static str, role: Role) -> Self {
+        Self::new(Target::Nothing, move |strip| _ = strip.put(text, role))
+    }
+}
+
+impl View {
+    pub const ALL: [(Self, &str, Action); 4] = [
+        (Self::Log, "Log", Action::ShowLog),
+        (Self::Runs, "Runs", Action::ShowRuns),
+        (Self::Graph, "Graph", Action::ShowGraph),
+        (Self::Timeline, "Timeline", Action::ShowTimeline),
+    ];
+
+    pub fn lines(self, list: &List, now: Timestamp) -> Vec<Line<'_>> {
+        let lines = match self {
+            Self::Log => return Vec::new(),
+            Self::Runs => runs::lines(list),
+            Self::Graph => graph::lines(list),
+            Self::Timeline => timeline::lines(list, now),
+        };
+        if lines.is_empty() { vec![Line::words("Nothing has run yet", Role::Muted)] } else { lines }
+    }
+}

@@ -1,0 +1,85 @@
+//! The history of runs, the newest first.
+
+use itertools::Itertools;
+use unicode_width::UnicodeWidthStr;
+
+use super::Line;
+use crate::{
+    model::{Reason, Row, Run, brief, elapsed},
+    tui::{
+        app::Target,
+        config::Role,
+        draw::Strip,
+        list::List,
+        status::{Status, label},
+    },
+};
+
+/// Of several resources together.
+const MOST_RUNS: usize = 500;
+const INDENT: usize = 4;
+
+pub fn lines(list: &List) -> Vec<Line<'_>> {
+    if let Some(row) = list.row() {
+        let runs = row.runs.iter().rev();
+        return runs
+            .flat_map(|run| [heading(row, run, 0)].into_iter().chain(details(row, run)))
+            .collect();
+    }
+    let runs = list.rows().iter().flat_map(|row| row.runs.iter().map(move |run| (row, run)));
+    let runs = runs.k_largest_by_key(MOST_RUNS, |(_, run)| (run.started, run.id)).collect_vec();
+    let names = runs.iter().map(|(row, _)| label(&row.name).width()).max().unwrap_or(0).min(20);
+    runs.into_iter().map(|(row, run)| heading(row, run, names + 1)).collect()
+}
+
+fn heading<'a>(row: &'a Row, run: &'a Run, names: usize) -> Line<'a> {
+    Line::new(Target::Run(row.name.clone(), run.number), move |strip| {
+        let status = Status::of_outcome(run.outcome());
+        let time = strip.canvas.zone.to_datetime(run.started).strftime("%H:%M:%S").to_string();
+        let result = run.outcome().map_or("running".into(), |outcome| outcome.to_string());
+        let duration = strip.canvas.duration(run);
+        strip.glyph(status).skip(1).split_left(names).put(label(&row.name), Role::Header);
+        strip.put(
+            &format!("run {:<3} ", run.number),
+            if names == 0 { Role::Header } else { Role::Text },
+        );
+        strip.put(&time, Role::Muted).put(&format!("  {result:9}"), status.role());
+        strip.put(&format!(" {duration:>5}  "), Role::Muted);
+        strip.put(if run.live_update { "sync: " } else { "" }, Role::Text);
+        strip.put(&run.reasons.iter().join(", "), Role::Text);
+    })
+}
+
+fn details<'a>(row: &'a Row, run: &'a Run) -> Vec<Line<'a>> {
+    let target = Target::Run(row.name.clone(), run.number);
+    let line = |kind: &'static str, draw: Box<dyn Fn(&mut Strip) + 'a>| {
+        Line::new(target.clone(), move |strip| {
+            draw(strip.skip(INDENT).put(&format!("{kind:8}"), Role::Muted))
+        })
+    };
+    let files = run.reasons.iter().flat_map(|reason| match reason {
+        Reason::Files(files) if files.len() > 1 => &files[..],
+        _ => &[],
+    });
+    let files =
+        files.map(|file| line("changed", Box::new(|strip| _ = strip.put_end(file, Role::Text))));
+    let steps = run.steps.iter().enumerate().map(|(index, step)| {
+        let next = run.steps.get(index + 1).map(|next| next.started);
+        let end = next.or(run.end.as_ref().map(|end| end.at));
+        line(
+            "step",
+            Box::new(move |strip| {
+                let took = end.map_or("running".into(), |end| brief(elapsed(step.started, end)));
+                strip.put(&step.name, Role::Text).skip(2).put(&took, Role::Muted);
+            }),
+        )
+    });
+    let message = run
+        .end
+        .iter()
+        .filter(|_| Status::of_outcome(run.outcome()).is_broken())
+        .flat_map(|end| end.message.lines());
+    let message =
+        message.map(|text| line("error", Box::new(|strip| _ = strip.put(text, Role::Error))));
+    files.chain(steps).chain(message).collect()
+}
