@@ -42,6 +42,11 @@ pub async fn deliver(
         Route::Push => {
             let image = Reference::parse(name)?;
             if age == Age::New || docker.remote_digest(&image, scope).await.is_none() {
+                if cluster.context.product == Product::Microk8s && request.registry().is_none() {
+                    scope
+                        .log
+                        .warn("MicroK8s has its registry off. Try `microk8s enable registry`.");
+                }
                 scope.log.info(format!("Pushing {name}"));
                 let advice = advice(&image, request);
                 let pushed = push(docker, &image, scope).await;
@@ -105,13 +110,11 @@ async fn push(docker: &Docker, image: &Reference, scope: &Scope) -> Result<()> {
 }
 
 fn advice(image: &Reference, request: Request<'_>) -> String {
-    match (request.registry(), request.cluster.map(|cluster| cluster.context.product)) {
-        (None, Some(Product::Microk8s)) => "Try `microk8s enable registry`.".into(),
-        (None, _) if image.is_on_hub() => {
-            "The cluster has no registry: call default_registry(), or try `docker login`.".into()
-        }
-        _ => format!("Check that the registry is up, and try `docker login {}`.", image.domain),
+    if request.registry().is_none() && image.is_on_hub() {
+        return "The cluster has no registry: call default_registry(), or try `docker login`."
+            .into();
     }
+    format!("Check that the registry is up, and try `docker login {}`.", image.domain)
 }
 
 #[cfg(test)]

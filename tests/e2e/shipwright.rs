@@ -1,1 +1,122 @@
+//! Building in the cluster. The API server and the registry are real; the controller is played.
 
+mod controller;
+mod lifecycle;
+
+use serde_json::json;
+
+use self::controller::Controller;
+use crate::{
+    images::{BASE, LOGIN},
+    project::assert_has,
+};
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_docker_build_runs_in_the_cluster_and_is_deployed_by_digest() {
+    let cluster = Controller::new(
+        r#"target='app', secret='id=token,src=../token', ignore='*.log',
+           build_args={'PLAIN': "it's ok", 'ODD': '$(id) `id` "$HOME" it\'s \\'}"#,
+        "FROM localhost:5001/base AS app\nARG PLAIN ODD=default\nCOPY . /src\n\
+         RUN --mount=type=secret,id=token printf '%s|' \"$PLAIN\" \"$ODD\" $(cat /run/secrets/token) > /saw\n\
+         FROM app\nRUN false",
+        "push_secret: push, service_account: builder, params: {cache: disabled}, timeout: 5m",
+    );
+    cluster.put("../token", "hush").put("dir/file", "text").put("x.log", "");
+    cluster.shell("ln -s dir folder && ln -s folder/../dir/file link");
+
+    let ci = cluster.start("ci");
+    let run = cluster.next_run(&ci);
+    let spec = &run["spec"]["build"]["spec"];
+    assert_eq!(run["spec"]["serviceAccount"], "builder");
+    assert_eq!((&spec["timeout"], &spec["output"]["pushSecret"]), (&json!("300s"), &json!("push")));
+    assert_eq!(spec["output"]["insecure"], true);
+    assert_has(&spec["paramValues"].to_string(), "disabled");
+    assert!(!run.to_string().contains("hush"));
+
+    cluster.answer(&run, "Unknown", "Pending", json!({}));
+    cluster.start_pod(&run, &[("source", "echo fetched"), ("build", "echo building; sleep 600")]);
+    cluster.answer(&run, "Unknown", "Running", json!({}));
+    ci.await_output("[build] building");
+    let digest = cluster.succeed(&run);
+    let output = ci.wait().expect_code(0).all();
+    for once in ["[source] fetched", "[build] building", ": Pending", ": Running", ": Succeeded"] {
+        assert_eq!(output.matches(once).count(), 1, "{once}\n{output}");
+    }
+    let image = cluster.deployed();
+    assert!(image.ends_with(&format!("@{digest}")), "{image}");
+    let inside = |script| {
+        cluster.docker(&format!("docker run --rm --network none {image} sh -c '{script}'"))
+    };
+    assert_eq!(inside("cat /saw"), r#"it's ok|$(id) `id` "$HOME" it's \|hush|"#);
+    assert_eq!(inside("cat /src/link /src/folder/file"), "texttext");
+    assert_eq!(inside("echo $(ls -A /src)"), ".dockerignore Dockerfile dir folder link");
+    assert_eq!(cluster.kubectl("get secrets -o name"), "");
+
+    assert_has(&cluster.ok("ci"), "is up to date");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn the_bundle_is_pushed_once_and_with_the_users_login() {
+    let mut cluster = Controller::new("", BASE, "");
+    let (_registry, address) = cluster.private_registry();
+    cluster.restrict("deployments.apps,pods,pods/log,events,buildruns.shipwright.io,buildruns.shipwright.io/status");
+    assert_has(&cluster.fails("ci"), "default_registry()");
+
+    let registry = format!("default_registry('{address}', host_from_cluster='inside:5000')");
+    cluster.declare(&format!("{registry}\ndocker_build('APP_IMAGE', '.')"));
+    cluster.app.docker_config("{}");
+    assert_has(&cluster.fails("ci"), &format!("docker login {address}"));
+
+    cluster.app.fake("docker-credential-test", &format!("echo '{LOGIN}'"));
+    cluster.app.docker_config(r#"{"credsStore": "test"}"#);
+    let [first, second] = ["Pushing the context", "already has this context"].map(|expected| {
+        cluster.shell("touch Dockerfile");
+        let ci = cluster.start("ci");
+        let run = cluster.next_run(&ci);
+        assert_has(&ci.quit().all(), expected);
+        run["spec"]["build"]["spec"]["source"]["ociArtifact"]["image"].clone()
+    });
+    assert_eq!(first, second);
+    assert_has(first.as_str().unwrap(), &format!("inside:5000/{}@sha256:", cluster.image));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn what_cannot_be_built_is_refused_with_the_reason() {
+    let cluster = Controller::new("", BASE, "");
+    for (options, expected) in [
+        ("ssh='default'", "no equivalent of `ssh`"),
+        ("platform='linux/arm64'", "no parameter `platforms`"),
+        ("target='a;b'", "cannot pass the name \"a;b\""),
+        ("build_args={'A': '$x'}", "no `ARG A`"),
+    ] {
+        cluster.declare(&format!("docker_build('APP_IMAGE', '.', {options})"));
+        assert_has(&cluster.fails("ci"), expected);
+    }
+    cluster.declare("docker_build('APP_IMAGE', '.')").shell("ln -s app.yaml link");
+    assert_has(
+        &cluster.fails("ci"),
+        "symlink link leads to app.yaml, which is not in the build context",
+    );
+    cluster.shell("mkdir dir && rm link && ln -s ../dir dir/loop");
+    assert_has(&cluster.fails("ci"), "symlink dir/loop leads to a folder that contains it");
+    assert!(cluster.runs().is_empty());
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_build_and_doctor_both_say_what_is_missing() {
+    let cluster = Controller::new("", BASE, "strategy: kaniko");
+    let both_say = |expected| {
+        assert_has(&cluster.fails("ci"), expected);
+        assert_has(&cluster.run("doctor").all(), expected);
+    };
+    both_say("Build strategy kaniko not found as a BuildStrategy. Available: buildkit.");
+    cluster.restrict("deployments.apps,pods,events");
+    both_say("default_registry()");
+    cluster.declare("default_registry('localhost:5001')\ndocker_build('APP_IMAGE', '.')");
+    both_say("cannot list resource \"buildruns\"");
+    assert_has(&cluster.run("doctor").all(), "delete buildruns, get pods/log");
+}

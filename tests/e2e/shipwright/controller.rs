@@ -1,0 +1,205 @@
+//! Plays Shipwright's controller, against the rig's API server and registry.
+
+use std::{cell::RefCell, ops::Deref, sync::Once};
+
+use serde_json::{Value, json};
+
+use crate::{images::App, project::Running};
+
+/// An app that builds with Shipwright, on a machine with no Docker.
+pub struct Controller {
+    pub app: App,
+    seen: RefCell<Vec<String>>,
+}
+
+pub fn name(run: &Value) -> &str {
+    run["metadata"]["name"].as_str().unwrap()
+}
+
+impl Controller {
+    /// `options` go to `docker_build`, and `settings` to the image's entry in `kilter.yaml`.
+    pub fn new(options: &str, dockerfile: &str, settings: &str) -> Self {
+        let mut app = App::new(&format!("docker_build('APP_IMAGE', '.', {options})"), dockerfile);
+        app.project.set_env("DOCKER_HOST", &format!("unix://{}", app.scratch("none").display()));
+        static INSTALLED: Once = Once::new();
+        INSTALLED.call_once(|| install_crds(&app));
+        let controller = Self { app, seen: RefCell::default() };
+        let parameter = |(name, kind)| json!({"name": name, "type": kind, "description": ""});
+        let strings = ["dockerfile", "target", "cache"].map(|name| (name, "string"));
+        let lists = ["build-args", "secrets"].map(|name| (name, "array"));
+        let parameters: Vec<_> = strings.into_iter().chain(lists).map(parameter).collect();
+        controller.apply(json!({
+            "apiVersion": "shipwright.io/v1beta1",
+            "kind": "BuildStrategy",
+            "metadata": {"name": "buildkit"},
+            "spec": {"parameters": parameters, "steps": [{"name": "build"}]},
+        }));
+        controller.configure(settings);
+        controller
+    }
+
+    pub fn configure(&self, settings: &str) {
+        let entry = format!("{{builder: shipwright, strategy_kind: BuildStrategy, {settings}}}");
+        self.put("kilter.yaml", &format!("images:\n  APP_IMAGE: {entry}\n"));
+    }
+
+    pub fn apply(&self, object: Value) {
+        self.write("../object.json", object.to_string()).kubectl("apply -f ../object.json");
+    }
+
+    pub fn runs(&self) -> Vec<Value> {
+        let list: Value = serde_json::from_str(&self.kubectl("get buildruns -o json")).unwrap();
+        list["items"].as_array().unwrap().clone()
+    }
+
+    /// Waits for a run that has not been returned before.
+    #[track_caller]
+    pub fn next_run(&self, kilter: &Running) -> Value {
+        let (mut seen, mut new) = (self.seen.borrow_mut(), None);
+        kilter.until("a new BuildRun", || {
+            new = self.runs().into_iter().find(|run| seen.iter().all(|old| old != name(run)));
+            new.is_some()
+        });
+        seen.push(name(new.as_ref().unwrap()).to_owned());
+        new.unwrap()
+    }
+
+    pub fn is_canceled(&self, run: &Value) -> bool {
+        let state = format!("get buildrun {} -o jsonpath={{.spec.state}}", name(run));
+        self.kubectl(&state) == "BuildRunCanceled"
+    }
+
+    /// Sets the `Succeeded` condition, and the rest of the status to `more`.
+    pub fn answer(&self, run: &Value, status: &str, reason: &str, mut more: Value) {
+        more["conditions"] = json!([{
+            "type": "Succeeded",
+            "status": status,
+            "reason": reason,
+            "message": "from the controller",
+            "lastTransitionTime": "2030-01-01T00:00:00Z",
+        }]);
+        let patch = json!({"status": more});
+        self.kubectl(&format!(
+            "patch buildrun {} --subresource status --type merge -p '{patch}'",
+            name(run)
+        ));
+    }
+
+    /// Unpacks the bundle by Shipwright's rules, builds and pushes it, and reports the digest.
+    pub fn succeed(&self, run: &Value) -> String {
+        let spec = &run["spec"]["build"]["spec"];
+        let bundle = spec["source"]["ociArtifact"]["image"].as_str().unwrap();
+        let (repository, digest) = bundle.split_once('@').unwrap();
+        let (host, path) = repository.split_once('/').unwrap();
+        let fetch = |kind: &str, digest: &str| {
+            let accept = "Accept: application/vnd.oci.image.manifest.v1+json";
+            let curl =
+                format!("curl -sf --noproxy '*' -u me:open-sesame -H '{accept}' -o ../{kind}");
+            let sum = self.shell(&format!(
+                "{curl} http://{host}/v2/{path}/{kind}/{digest} && sha256sum ../{kind}"
+            ));
+            assert_eq!(format!("sha256:{sum:.64}"), digest);
+        };
+        fetch("manifests", digest);
+        let manifest: Value = serde_json::from_str(&self.read("../manifests")).unwrap();
+        fetch("blobs", manifest["layers"][0]["digest"].as_str().unwrap());
+        let listing = self.shell("tar tvzf ../blobs");
+        assert!(listing.lines().all(|line| line.starts_with(['-', 'd'])), "{listing}");
+        self.shell("rm -rf ../source && mkdir ../source && tar xzf ../blobs -C ../source");
+
+        let output = spec["output"]["image"].as_str().unwrap();
+        let mut build = format!("cd ../source && docker build -q -t {output} .");
+        for parameter in spec["paramValues"].as_array().unwrap() {
+            let value = parameter["value"].as_str().unwrap_or_default();
+            let items = parameter["values"].as_array().into_iter().flatten();
+            match parameter["name"].as_str().unwrap() {
+                "dockerfile" => build += &format!(" -f {value}"),
+                "target" => build += &format!(" --target {value}"),
+                // In double quotes, as Shipwright's sample strategy has them.
+                "build-args" => {
+                    build.extend(items.map(|item| {
+                        format!(" --build-arg \"{}\"", item["value"].as_str().unwrap())
+                    }))
+                }
+                "secrets" => build.extend(items.map(|item| self.secret_flag(&item["secretValue"]))),
+                _ => {}
+            }
+        }
+        let pushed = self.docker(&format!("{build} && docker push {output}"));
+        let digest = pushed.split_once("digest: ").unwrap().1[..71].to_owned();
+        self.answer(run, "True", "Succeeded", json!({"output": {"digest": digest}}));
+        digest
+    }
+
+    fn secret_flag(&self, reference: &Value) -> String {
+        let [name, key, format] = ["name", "key", "format"].map(|k| reference[k].as_str().unwrap());
+        self.kubectl(&format!(
+            "get secret {name} -o jsonpath={{.data.{key}}} | base64 -d > ../{key}.secret"
+        ));
+        let id = format.strip_suffix("=${SECRET_VALUE}").unwrap();
+        format!(" --secret id={id},src=../{key}.secret")
+    }
+
+    /// The controller has the Docker that kilter lacks.
+    pub fn docker(&self, script: &str) -> String {
+        self.shell(&format!("unset DOCKER_HOST; {script}"))
+    }
+
+    /// Starts the run's pod, with a step for each script.
+    pub fn start_pod(&self, run: &Value, steps: &[(&str, &str)]) {
+        let step = |(name, script): &(&str, &str)| json!({"name": format!("step-{name}"), "image": "localhost:5001/base", "command": ["sh", "-c", script]});
+        self.apply(json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": name(run), "labels": {"buildrun.shipwright.io/name": name(run)}},
+            "spec": {
+                "restartPolicy": "Never",
+                "terminationGracePeriodSeconds": 0,
+                "containers": steps.iter().map(step).collect::<Vec<_>>(),
+            },
+        }));
+    }
+}
+
+impl Deref for Controller {
+    type Target = App;
+
+    fn deref(&self) -> &App {
+        &self.app
+    }
+}
+
+/// Shipwright's own from the folder `KILTER_SHIPWRIGHT_CRDS`, or else stand-ins with no schema.
+fn install_crds(app: &App) {
+    let kinds = [
+        ("BuildRun", "buildruns", "Namespaced"),
+        ("BuildStrategy", "buildstrategies", "Namespaced"),
+        ("ClusterBuildStrategy", "clusterbuildstrategies", "Cluster"),
+    ];
+    if let Ok(dir) = std::env::var("KILTER_SHIPWRIGHT_CRDS") {
+        app.kubectl(&format!("apply --server-side --force-conflicts -f '{dir}'"));
+    }
+    for (kind, plural, scope) in kinds {
+        let name = format!("{plural}.shipwright.io");
+        let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let crd = json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": name},
+            "spec": {
+                "group": "shipwright.io",
+                "scope": scope,
+                "names": {"kind": kind, "plural": plural},
+                "versions": [{
+                    "name": "v1beta1",
+                    "served": true,
+                    "storage": true,
+                    "subresources": {"status": {}},
+                    "schema": {"openAPIV3Schema": anything},
+                }],
+            },
+        });
+        app.sh(&format!("echo '{crd}' | kubectl create -f -"));
+        app.kubectl(&format!("wait --for condition=Established crd/{name}"));
+    }
+}
