@@ -13,7 +13,7 @@ pub struct Resource {
     pub links: Vec<Link>,
     pub trigger_mode: TriggerMode,
     pub auto_init: bool,
-    /// As declared: a name that matches nothing is ignored when the plan runs.
+    /// Each names a resource of the same plan.
     pub resource_deps: Vec<Name>,
     /// Every image that it needs, bases first.
     pub images: Vec<Arc<Image>>,

@@ -44,6 +44,8 @@ struct State {
     /// What earlier commands gave the Tiltfile.
     results: Vec<Arc<Vec<u8>>>,
     secrets: Vec<SecretValue>,
+    /// How many of `secrets` the log knows.
+    registered: usize,
     /// Each line of a secret, and what to show instead.
     secret_lines: HashMap<Vec<u8>, String>,
     scrub_disabled: bool,
@@ -100,8 +102,9 @@ impl Output {
         self.state.lock().scrub_disabled = disabled;
     }
 
-    /// For a load that failed: a command's manifests may never have reached `k8s_yaml`.
-    pub fn scrub_unread_manifests(&self) {
+    /// A load's error, without secrets, since it is shown in more places than the log.
+    pub fn failed(&self, message: String) -> String {
+        // A command's manifests may never have reached `k8s_yaml`.
         let results = std::mem::take(&mut self.state.lock().results);
         for result in results.iter().filter(|result| memmem::find(result, b"Secret").is_some()) {
             let text = String::from_utf8_lossy(result);
@@ -110,6 +113,10 @@ impl Output {
                 .flat_map(|part| crate::yaml::decode_stream(part).unwrap_or_default());
             self.add_secrets(documents.flat_map(|body| manifest::secret_values(&body)));
         }
+        let state = self.state.lock();
+        state.secrets.iter().filter(|_| !state.scrub_disabled).fold(message, |message, secret| {
+            message.replace(&*String::from_utf8_lossy(secret.value.trim_ascii()), &secret.mask())
+        })
     }
 
     pub fn release_all(&self) {
@@ -153,15 +160,14 @@ impl Output {
 
     fn write(&self, state: &mut State, entries: Vec<Entry>) {
         if !state.scrub_disabled {
-            for SecretValue { name, key, value } in state.secrets.drain(..) {
-                self.log.add_secret(&name, &key, &value);
-                let lines = value.trim_ascii().split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+            for secret in &state.secrets[state.registered..] {
+                self.log.add_secret(&secret.name, &secret.key, &secret.value);
+                let lines = secret.value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
                 for line in lines.filter(|line| line.len() >= manifest::MIN_SECRET_BYTES) {
-                    state
-                        .secret_lines
-                        .insert(line.into(), format!("[redacted secret {name}:{key}]\n"));
+                    state.secret_lines.insert(line.into(), secret.mask() + "\n");
                 }
             }
+            state.registered = state.secrets.len();
         }
         let from_command = self.log.prefixed(" → ");
         for run in entries.chunk_by(|a, b| a.kind == b.kind) {

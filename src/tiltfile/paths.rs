@@ -2,21 +2,15 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use crate::patterns;
+
 pub fn parent(path: &Path) -> PathBuf {
     path.parent().unwrap_or(path).into()
 }
 
 /// The shortest path that means the same, if no part is a symlink.
 pub fn clean(path: &Path) -> PathBuf {
-    let mut parts = Vec::new();
-    for part in path.components() {
-        match (part, parts.last()) {
-            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
-            (Component::ParentDir, Some(Component::Normal(_))) => _ = parts.pop(),
-            _ => parts.push(part),
-        }
-    }
-    if parts.is_empty() { ".".into() } else { parts.into_iter().collect() }
+    Some(patterns::clean(path)).filter(|path| *path != *"").unwrap_or_else(|| ".".into())
 }
 
 /// The way from `base` to `target`, if their text alone tells it.

@@ -51,11 +51,8 @@ pub fn load(loader: Loader, tiltfile: Tiltfile, scope: Scope, output: Arc<Output
         reads,
     };
     let plan = session.evaluate().map(Arc::new).map_err(|error| {
-        session.output.scrub_unread_manifests();
-        match session.scope.cancel.is_cancelled() {
-            true => Canceled.to_string(),
-            false => format!("{error:#}"),
-        }
+        let canceled = session.scope.cancel.is_cancelled();
+        session.output.failed(if canceled { Canceled.to_string() } else { format!("{error:#}") })
     });
     Load { plan, reads: session.reads.take(), watch_ignores: session.declared.take().watch_ignores }
 }

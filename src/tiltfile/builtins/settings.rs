@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use semver::Version;
 
 use crate::{
-    model::Registry,
+    model::{Registry, parse_duration},
     reference::Reference,
     tiltfile::{
         TILT_VERSION,
@@ -62,33 +62,8 @@ pub static BUILTINS: &[Builtin] = &[
 impl Arg<'_, '_> {
     /// As Go writes it: `90s`, `1h30m`.
     pub fn duration(self) -> Result<Duration> {
-        let text = self.str()?;
-        parse_duration(&text).ok_or_else(|| {
-            self.invalid(format_args!("{text:?} is not a duration such as \"90s\" or \"1h30m\""))
-        })
+        parse_duration(&self.str()?).map_err(|problem| self.invalid(problem))
     }
-}
-
-fn parse_duration(text: &str) -> Option<Duration> {
-    let in_number = |c: char| c.is_ascii_digit() || c == '.';
-    let (mut rest, mut total) = (Some(text).filter(|text| !text.is_empty())?, 0.0);
-    while !rest.is_empty() && text != "0" {
-        let (number, after) = rest.split_at(rest.find(|c| !in_number(c))?);
-        let unit;
-        (unit, rest) = after.split_at(after.find(in_number).unwrap_or(after.len()));
-        let units = [
-            ("ns", 1e-9),
-            ("us", 1e-6),
-            ("µs", 1e-6),
-            ("ms", 1e-3),
-            ("s", 1.0),
-            ("m", 60.0),
-            ("h", 3600.0),
-        ];
-        total += number.parse::<f64>().ok()? * units.iter().find(|(name, _)| *name == unit)?.1;
-    }
-    // Go's limit, which also keeps every deadline representable.
-    (total < 9.2e9).then(|| Duration::from_secs_f64(total))
 }
 
 fn once(call: &Call) -> Result<()> {

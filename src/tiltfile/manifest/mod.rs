@@ -128,6 +128,12 @@ pub struct SecretValue {
     pub value: Vec<u8>,
 }
 
+impl SecretValue {
+    pub fn mask(&self) -> String {
+        format!("[redacted secret {}:{}]", self.name, self.key)
+    }
+}
+
 /// If the object is a Secret: each of its values, in the forms that a manifest may print it in.
 pub fn secret_values(body: &Value) -> Vec<SecretValue> {
     if body["kind"] != "Secret" || body["apiVersion"] != "v1" {
@@ -139,7 +145,7 @@ pub fn secret_values(body: &Value) -> Vec<SecretValue> {
         for (key, written) in text_entries(&body[field]) {
             let value =
                 decode_base64(written).filter(|_| field == "data").unwrap_or(written.into());
-            if value.len() >= MIN_SECRET_BYTES {
+            if value.trim_ascii().len() >= MIN_SECRET_BYTES {
                 let escaped = Value::from(written).to_string();
                 let spellings =
                     [written, &escaped[1..escaped.len() - 1], &written.replace('\'', "''")];

@@ -6,11 +6,11 @@ const VALUES: [&str; 5] = ["aHVudGVyMjI", "hunter22", "first-line", "second-line
 
 #[test]
 fn a_command_that_prints_a_secret_is_scrubbed_even_if_the_load_fails() {
-    for ending in ["k8s_yaml(out)", "fail('early')"] {
+    for ending in ["k8s_yaml(out)", "fail(str(out))"] {
         let project =
             project(&format!("print('a')\nout = local('cat s')\nprint('hunter22')\n{ending}"))
                 .with("s", SECRET);
-        project.load();
+        assert!(!project.load().plan.is_err_and(|error| error.contains("aHVudGVyMjI")));
         let log = project.log();
         assert!(
             log.starts_with("a\nlocal: cat s\n → apiVersion: v1\n")
