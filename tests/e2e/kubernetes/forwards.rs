@@ -1,0 +1,98 @@
+use std::{
+    io::{Read, Write},
+    net::{Shutdown, TcpListener, TcpStream},
+    thread,
+};
+
+use super::*;
+use crate::project::{free_port, http_get};
+
+fn forwarding(web: Value) -> (Project, u16) {
+    let port = free_port();
+    (deploying(&[web], &format!("k8s_resource('web', port_forwards='{port}:8000')")), port)
+}
+
+/// Sends, closes its own half, and reads to the end.
+fn echoed(port: u16, bytes: &[u8]) -> Vec<u8> {
+    let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    let mut reply = vec![0; bytes.len() - 1];
+    thread::scope(|scope| {
+        scope.spawn(|| (&stream).write_all(&bytes[..bytes.len() - 1]).unwrap());
+        (&stream).read_exact(&mut reply).unwrap();
+    });
+    // The runtime leaves only a second for the reply to what comes last.
+    (&stream).write_all(&bytes[bytes.len() - 1..]).unwrap();
+    stream.shutdown(Shutdown::Write).unwrap();
+    (&stream).read_to_end(&mut reply).unwrap();
+    reply
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_forward_carries_many_large_and_half_closed_connections_and_makes_none_of_its_own() {
+    let script = "echo 'echo >>/tmp/seen; exec cat' >/tmp/echo; touch /tmp/seen; \
+                  nc -ll -p 8000 -e sh /tmp/echo & \
+                  until netstat -ltn | grep -q 8000; do :; done; echo listening; wait";
+    let (project, port) = forwarding(deployment("web", script));
+    let up = project.up();
+    up.await_output("│ listening");
+    project.ok("wait --for=condition=Ready uiresource/web");
+
+    let bytes = std::iter::repeat_with(|| fastrand::u8(..)).take(20_000_000).collect_vec();
+    // They connect one by one, since `nc` has a short queue, and then all stay open.
+    let mut open = Vec::new();
+    for _ in 0..40 {
+        let stream = open.push_mut(TcpStream::connect(("127.0.0.1", port)).unwrap());
+        stream.write_all(b"?").unwrap();
+        stream.read_exact(&mut [0]).unwrap();
+    }
+    assert!(echoed(port, &bytes) == bytes);
+    thread::scope(|scope| {
+        for (mut stream, part) in open.iter().zip(bytes.chunks(50_000)) {
+            scope.spawn(move || {
+                let mut reply = vec![0; part.len()];
+                stream.write_all(part).unwrap();
+                stream.read_exact(&mut reply).unwrap();
+                assert!(reply == part);
+            });
+        }
+    });
+    assert_eq!(project.kubectl("exec deploy/web -- sh -c 'wc -l </tmp/seen'"), "41");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn the_port_stays_open_while_the_pod_changes() {
+    let (project, port) = forwarding(deployment("web", &serving("one")));
+    let up = project.up();
+    up.until("the first page", || http_get(port, "/").as_deref() == Some("one"));
+    let stays_open_until = |page: &str, pods: usize| {
+        up.until(page, || {
+            TcpStream::connect(("127.0.0.1", port)).expect("an open port");
+            up.count("Successfully pulled") >= pods && http_get(port, "/").as_deref() == Some(page)
+        });
+    };
+    declare(&project, &[deployment("web", &serving("two"))]);
+    stays_open_until("two", 2);
+    project.ok("trigger web");
+    stays_open_until("two", 3);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_port_in_use_is_named_and_taken_once_it_is_free() {
+    let mut web = deployment("web", &serving("hello"));
+    pod_spec(&mut web)["containers"][0]["ports"] = json!([{"containerPort": 8000}]);
+    let port = free_port();
+    let project = deploying(&[web], &format!("k8s_resource('web', port_forwards={port})"));
+    let occupant = TcpListener::bind(("127.0.0.1", port)).unwrap();
+    project.ok("ci");
+
+    let up = project.up();
+    let warning = format!("port {port} is in use");
+    up.until("the warning", || project.status("web").to_string().contains(&warning));
+    up.await_output(&format!("port_forwards='{port}:8000'"));
+    drop(occupant);
+    up.until("the page", || http_get(port, "/").as_deref() == Some("hello"));
+    up.until("the warning to go", || !project.status("web").to_string().contains(&warning));
+}
