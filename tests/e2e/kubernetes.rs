@@ -45,7 +45,8 @@ fn template(name: &str, script: &str) -> Value {
 }
 
 fn deployment(name: &str, script: &str) -> Value {
-    let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": template(name, script)});
+    let spec =
+        json!({"selector": {"matchLabels": {"app": name}}, "template": template(name, script)});
     object("apps/v1", "Deployment", name, json!({"spec": spec}))
 }
 
@@ -76,5 +77,6 @@ fn uid(project: &Project, object: &str) -> String {
 
 /// Whether it is there, and not on its way out.
 fn stands(project: &Project, object: &str) -> bool {
-    !uid(project, object).is_empty() && live(project, object, ".metadata.deletionTimestamp").is_empty()
+    !uid(project, object).is_empty()
+        && live(project, object, ".metadata.deletionTimestamp").is_empty()
 }

@@ -7,6 +7,7 @@ mod kubernetes;
 mod live_update;
 mod processes;
 mod project;
+mod relay;
 mod shipwright;
 mod terminal;
 mod tiltfile;

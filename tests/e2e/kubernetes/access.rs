@@ -6,9 +6,7 @@ use crate::project::{assert_has, free_port, http_get};
 /// Makes a service account with no more than the rights that the docs ask for, and stores its token
 /// where the credential plugin finds it.
 fn hire(project: &Project, name: &str) {
-    let rule = |groups: &[&str], resources: &[&str], verbs: &[&str]| {
-        json!({"apiGroups": groups, "resources": resources, "verbs": verbs})
-    };
+    let rule = |groups: &[&str], resources: &[&str], verbs: &[&str]| json!({"apiGroups": groups, "resources": resources, "verbs": verbs});
     let rules = [
         rule(&["apps"], &["deployments"], &["get", "create", "patch", "delete"]),
         rule(&["apps", ""], &["replicasets", "pods/log"], &["get"]),
@@ -36,7 +34,9 @@ fn with_plugin(project: &Project, script: &str) {
          --exec-api-version client.authentication.k8s.io/v1",
         plugin.display()
     ));
-    project.kubectl(&format!("config set-context limited --cluster rig --user plugin --namespace {namespace}"));
+    project.kubectl(&format!(
+        "config set-context limited --cluster rig --user plugin --namespace {namespace}"
+    ));
 }
 
 const PRINT_TOKEN: &str = r#"echo '{"apiVersion": "client.authentication.k8s.io/v1",

@@ -6,7 +6,8 @@ const IDLE: &str = "sleep 1000";
 #[test]
 #[ignore = "needs the rig"]
 fn a_restart_skips_what_matches_and_mends_what_drifted() {
-    let objects = [deployment("web", IDLE), job("seed", "true"), config_map("notes", json!({"a": "1"}))];
+    let objects =
+        [deployment("web", IDLE), job("seed", "true"), config_map("notes", json!({"a": "1"}))];
     let project = deploying(&objects, "");
     project.ok("ci");
     let job_before = uid(&project, "job/seed");
@@ -44,7 +45,8 @@ fn unknown_fields_and_large_objects_are_applied_on_either_side() {
         let mut odd = config_map("odd", json!({}));
         odd["colour"] = "blue".into();
         let settings = format!("update_settings(k8s_server_side_apply='{server_side}')");
-        let project = deploying(&[odd, config_map("large", json!({"a": large, "b": "2"}))], &settings);
+        let project =
+            deploying(&[odd, config_map("large", json!({"a": large, "b": "2"}))], &settings);
         assert_has(&project.ok("ci"), r#"unknown field "colour""#);
         declare(&project, &[config_map("large", json!({"a": large}))]);
         project.ok("ci");
@@ -65,7 +67,8 @@ fn a_crd_is_established_before_its_objects() {
         "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
     });
     let name = format!("mice.{group}");
-    let crd = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name, json!({"spec": spec}));
+    let crd =
+        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name, json!({"spec": spec}));
     let mouse = object(&format!("{group}/v1"), "Mouse", "jerry", json!({}));
 
     let project = deploying(std::slice::from_ref(&mouse), "");
@@ -89,7 +92,9 @@ fn tilt_and_kilter_take_turns() {
     };
     let project = deploying(&keeping(&[]), "");
     let mut uids = Vec::new();
-    for (tool, names) in [("tilt", &["A", "B", "C"][..]), ("$KILTER", &["B", "C"]), ("tilt", &["C"])] {
+    for (tool, names) in
+        [("tilt", &["A", "B", "C"][..]), ("$KILTER", &["B", "C"]), ("tilt", &["C"])]
+    {
         declare(&project, &keeping(names));
         project.sh(&format!("{tool} ci --port 0")).expect_code(0);
         let env = live(&project, "deploy/web", ".spec.template.spec.containers[0].env[*].name");
@@ -104,7 +109,8 @@ fn tilt_and_kilter_take_turns() {
 #[ignore = "needs the rig"]
 fn an_edited_config_map_restarts_the_pods_that_read_it_as_environment() {
     let reading = |mut workload: Value| {
-        pod_spec(&mut workload)["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": "env"}}]);
+        pod_spec(&mut workload)["containers"][0]["envFrom"] =
+            json!([{"configMapRef": {"name": "env"}}]);
         workload
     };
     let objects = |word| {

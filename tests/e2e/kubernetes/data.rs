@@ -62,8 +62,11 @@ fn a_stateful_set_that_would_take_its_claims_along_does_not() {
 #[test]
 #[ignore = "needs the rig"]
 fn what_leaves_the_tiltfile_is_deleted_but_not_what_only_moves() {
-    let [web, moved, dropped] =
-        [deployment("web", "sleep 1000"), config_map("moved", json!({})), config_map("dropped", json!({}))];
+    let [web, moved, dropped] = [
+        deployment("web", "sleep 1000"),
+        config_map("moved", json!({})),
+        config_map("dropped", json!({})),
+    ];
     let project = deploying(&[web.clone(), moved.clone(), dropped, claim("slow")], "");
     let up = project.up();
     up.await_output("Deployment/web created");
@@ -85,7 +88,8 @@ fn down_keeps_namespaces_unless_asked_and_honours_the_policy() {
     let name = format!("test-{:08x}", fastrand::u32(..));
     let mut kept = config_map("kept", json!({}));
     kept["metadata"]["annotations"] = json!({"tilt.dev/down-policy": "keep"});
-    let objects = [kept, config_map("plain", json!({})), object("v1", "Namespace", &name, json!({}))];
+    let objects =
+        [kept, config_map("plain", json!({})), object("v1", "Namespace", &name, json!({}))];
     let project = deploying(&objects, "");
     project.ok("ci");
     assert_has(&project.ok("down"), "--delete-namespaces");

@@ -9,7 +9,8 @@ use crate::{
 /// Points kilter's kubeconfig at a relay. `direct` in the scratch folder still goes around it.
 fn relayed(project: &Project) -> Relay {
     std::fs::copy(project.scratch("kubeconfig"), project.scratch("direct")).unwrap();
-    let server = project.kubectl("config view --minify -o 'jsonpath={.clusters[0].cluster.server}'");
+    let server =
+        project.kubectl("config view --minify -o 'jsonpath={.clusters[0].cluster.server}'");
     let relay = Relay::to(server.trim_start_matches("https://").parse().unwrap());
     project.kubectl(&format!("config set-cluster rig --server https://127.0.0.1:{}", relay.port));
     relay

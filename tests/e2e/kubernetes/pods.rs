@@ -21,7 +21,8 @@ fn ci_prints_all_of_a_failed_job_before_it_fails() {
 fn a_job_that_is_cleaned_away_at_once_still_counts() {
     let mut seed = job("seed", "echo seeded");
     seed["spec"]["ttlSecondsAfterFinished"] = 0.into();
-    let after = "local_resource('after', 'while kubectl get job seed; do :; done', resource_deps=['seed'])";
+    let after =
+        "local_resource('after', 'while kubectl get job seed; do :; done', resource_deps=['seed'])";
     assert_has(&deploying(&[seed], after).ok("ci"), "│ seeded");
 }
 
@@ -30,7 +31,8 @@ fn a_job_that_is_cleaned_away_at_once_still_counts() {
 fn a_restarting_container_has_each_run_logged_once() {
     let mut web = deployment("web", "echo >>/runs/log; echo run $(wc -l </runs/log); exit 3");
     pod_spec(&mut web)["volumes"] = json!([{"name": "runs", "emptyDir": {}}]);
-    pod_spec(&mut web)["containers"][0]["volumeMounts"] = json!([{"name": "runs", "mountPath": "/runs"}]);
+    pod_spec(&mut web)["containers"][0]["volumeMounts"] =
+        json!([{"name": "runs", "mountPath": "/runs"}]);
     let project = deploying(&[web], "");
     let up = project.up();
     up.await_output("│ run 3");
@@ -55,7 +57,8 @@ fn an_unschedulable_pod_says_why() {
 #[test]
 #[ignore = "needs the rig"]
 fn a_selector_claims_a_pod_that_something_else_made() {
-    let more = "k8s_resource(new_name='site', objects=['notes'], extra_pod_selectors={'app': 'guest'})";
+    let more =
+        "k8s_resource(new_name='site', objects=['notes'], extra_pod_selectors={'app': 'guest'})";
     let project = deploying(&[config_map("notes", json!({}))], more);
     let up = project.up();
     up.await_output("ConfigMap/notes created");
