@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures::{FutureExt, StreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use http::Method;
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{
     Cluster,
     api::{self, Api, PARALLEL_REQUESTS, Place, escape},
-    manifest::{is_a, items, text},
+    manifest::{is_a, items, template_pointer, text},
 };
 use crate::{
     logs::Log,
@@ -38,23 +38,32 @@ impl Cluster {
         timeout: Duration,
         scope: &Scope,
     ) -> Result<()> {
+        let one = |id| async move {
+            let deleted =
+                tokio::time::timeout(timeout, delete(&self.api, id, deletion, &scope.log));
+            let late = || format!("cannot delete {id}: no answer in {}", brief(timeout));
+            let deleted = deleted.await.with_context(late)?;
+            anyhow::Ok(deleted.with_context(|| format!("cannot delete {id}")))
+        };
         let all = async {
             let mut results = Vec::new();
-            for batch in objects.chunk_by(|a, b| a.kind == b.kind).rev() {
-                let each = batch.iter().rev().map(|id| {
-                    let one = delete(&self.api, id, deletion, &scope.log);
-                    async move { one.await.with_context(|| format!("cannot delete {id}")) }.boxed()
-                });
-                let each = stream::iter(each.collect_vec()).buffered(PARALLEL_REQUESTS);
-                results.extend(each.collect::<Vec<_>>().await);
+            let together =
+                |a: &ObjectId, b: &ObjectId| a.kind == b.kind || is_leaf(a) && is_leaf(b);
+            for batch in objects.chunk_by(together).rev() {
+                let each = batch.iter().rev().map(|id| one(id).boxed()).collect_vec();
+                let each = stream::iter(each).buffered(PARALLEL_REQUESTS);
+                results.extend(each.try_collect::<Vec<_>>().await?);
             }
-            results.into_iter().collect::<Result<()>>()
+            results.into_iter().collect()
         };
-        let late = || format!("the cluster did not delete everything in {}", brief(timeout));
-        scope
-            .unless_canceled(async { tokio::time::timeout(timeout, all).await.with_context(late)? })
-            .await
+        scope.unless_canceled(all).await
     }
+}
+
+/// Whether the order of its deletion among its like makes no difference.
+fn is_leaf(id: &ObjectId) -> bool {
+    template_pointer(id).is_some()
+        || ["Service", "Ingress", "ConfigMap", "Secret"].iter().any(|kind| is_a(id, kind))
 }
 
 async fn delete(api: &Api, id: &ObjectId, deletion: Deletion, log: &Log) -> api::Result<()> {
@@ -71,7 +80,7 @@ async fn delete(api: &Api, id: &ObjectId, deletion: Deletion, log: &Log) -> api:
 }
 
 pub fn reason_to_keep(id: &ObjectId, live: &Value, deletion: Deletion) -> Option<&'static str> {
-    if live["metadata"]["annotations"]["tilt.dev/down-policy"] == "keep" {
+    if asks_to_be_kept(live) {
         Some("it has the annotation tilt.dev/down-policy: keep")
     } else if is_a(id, "Namespace") && deletion != (Deletion::Down { namespaces: true }) {
         Some("only `kilter down --delete-namespaces` deletes a namespace")
@@ -80,6 +89,11 @@ pub fn reason_to_keep(id: &ObjectId, live: &Value, deletion: Deletion) -> Option
     } else {
         None
     }
+}
+
+/// Whether a manifest, or a live object, has the annotation that exempts it from deletion.
+pub fn asks_to_be_kept(object: &Value) -> bool {
+    object["metadata"]["annotations"]["tilt.dev/down-policy"] == "keep"
 }
 
 pub fn holds_data(id: &ObjectId) -> bool {

@@ -21,7 +21,7 @@ mod manifest;
 mod registry;
 
 pub use cluster::Cluster;
-pub use delete::Deletion;
+pub use delete::{Deletion, asks_to_be_kept};
 pub use deploy::{Deployment, configs_read_at_start};
 pub use follow::{ContainerFilter, Target};
 pub use kubeconfig::Kubeconfig;

@@ -17,40 +17,37 @@ use crate::{
 /// cut down to the values that they read. When that list changes, the resource is deployed again.
 pub fn configs_read_at_start(spec: &Kubernetes, configs: &[Arc<Object>]) -> Vec<Arc<Object>> {
     let Deploy::Objects(objects) = &spec.deploy else { return Vec::new() };
-    objects.iter().flat_map(|workload| read_by(workload, configs)).map(Arc::new).collect()
+    cut_down(objects.iter().flat_map(|workload| read_by(workload, configs))).map(Arc::new).collect()
 }
 
 /// Of all that a workload reads at its start. `None` if that is nothing.
 pub fn hash(workload: &Object, configs: &[Arc<Object>]) -> Option<String> {
-    let values: Vec<_> = read_by(workload, configs).into_iter().map(|read| read.body).collect();
+    let values: Vec<_> = cut_down(read_by(workload, configs)).map(|read| read.body).collect();
     (!values.is_empty()).then(|| manifest::digest(values.into()))
 }
 
-fn read_by(workload: &Object, configs: &[Arc<Object>]) -> Vec<Object> {
-    let Some(template) = manifest::template(&workload.id, &workload.body) else {
-        return Vec::new();
+/// A key that is read from a config. `None` stands for all of its keys.
+type Read<'a> = (&'a Object, Option<&'a str>);
+
+fn read_by<'a>(workload: &'a Object, configs: &'a [Arc<Object>]) -> impl Iterator<Item = Read<'a>> {
+    // Jobs are never run again for this, and only they and bare Pods may have such a policy.
+    let runs_once = |template: &&Value| {
+        matches!(template["spec"]["restartPolicy"].as_str(), Some("Never" | "OnFailure"))
     };
-    // Jobs are never run again for this, and no other kind may have such a policy.
-    if matches!(template["spec"]["restartPolicy"].as_str(), Some("Never" | "OnFailure")) {
-        return Vec::new();
-    }
-    let found = reads(template).into_iter().filter_map(|((kind, name), keys)| {
+    let template = manifest::template(&workload.id, &workload.body).filter(|it| !runs_once(it));
+    template.into_iter().flat_map(references).filter_map(move |(kind, name, key)| {
+        let name = name.as_str()?;
         let named = || configs.iter().filter(|it| it.id.kind == kind && it.id.name == name);
+        let here = &workload.id.namespace;
         // One that names no namespace may be in the same one.
-        let config =
-            named().find(|config| config.id.namespace == workload.id.namespace).or_else(|| {
-                named()
-                    .find(|config| config.id.namespace.is_none() || workload.id.namespace.is_none())
-            })?;
-        Some(Object { id: config.id.clone(), body: values(config, &keys), ..Object::default() })
-    });
-    found.collect()
+        let config = (named().find(|config| config.id.namespace == *here))
+            .or_else(|| named().find(|config| config.id.namespace.is_none() || here.is_none()))?;
+        Some((&**config, key))
+    })
 }
 
-/// The keys that are read, by kind and name. `None` stands for all keys.
-type Reads<'a> = BTreeMap<(&'static str, &'a str), BTreeSet<Option<&'a str>>>;
-
-fn reads(template: &Value) -> Reads<'_> {
+/// The kind, name and key of each reference. The name is null where there is none.
+fn references(template: &Value) -> Vec<(&'static str, &Value, Option<&str>)> {
     let mut found = Vec::new();
     for container in manifest::containers(template) {
         for source in items(&container["envFrom"]) {
@@ -82,27 +79,28 @@ fn reads(template: &Value) -> Reads<'_> {
             }
         }
     }
-    let mut reads = Reads::new();
-    for (kind, name, key) in found {
-        if let Some(name) = name.as_str() {
-            reads.entry((kind, name)).or_default().insert(key);
-        }
-    }
-    reads
+    found
 }
 
-fn values(config: &Object, keys: &BTreeSet<Option<&str>>) -> Value {
-    let mut body = config.body.clone();
-    encode_string_data(&mut body);
-    let mut values = json!({});
-    let all = ["data", "binaryData"].into_iter().filter_map(|field| body[field].as_object());
-    for (key, value) in all.flatten() {
-        let read = keys.contains(&None) || keys.contains(&Some(key));
-        if read && !config.generated_keys.contains(key) {
-            set(&mut values, &[key], value.clone());
-        }
+/// Each config once, with nothing but the values that are read.
+fn cut_down<'a>(reads: impl Iterator<Item = Read<'a>>) -> impl Iterator<Item = Object> {
+    let mut by_config = BTreeMap::new();
+    for (config, key) in reads {
+        by_config.entry(&config.id).or_insert((config, BTreeSet::new())).1.insert(key);
     }
-    values
+    by_config.into_values().map(|(config, keys)| {
+        let mut whole = config.body.clone();
+        encode_string_data(&mut whole);
+        let mut body = json!({});
+        let all = ["data", "binaryData"].into_iter().filter_map(|field| whole[field].as_object());
+        for (key, value) in all.flatten() {
+            let read = keys.contains(&None) || keys.contains(&Some(key));
+            if read && !config.generated_keys.contains(key) {
+                set(&mut body, &["data", key], value.clone());
+            }
+        }
+        Object { id: config.id.clone(), body, ..Object::default() }
+    })
 }
 
 #[cfg(test)]
@@ -119,8 +117,13 @@ mod tests {
             "data": {"a": "MQ=="}, "stringData": {"b": "2", "random": "3"}});
         let secret = Arc::new(Object { generated_keys: vec!["random".into()], ..object(secret) });
         let pod = object(json!({"apiVersion": "v1", "kind": "Pod", "spec": spec}));
-        let read = read_by(&pod, &[secret]);
-        read.iter().flat_map(|read| read.body.as_object().unwrap().keys().cloned()).collect()
+        let (pod, configs) = (Arc::new(pod), [secret]);
+        let spec = Kubernetes { deploy: Deploy::Objects(vec![pod.clone()]), ..<_>::default() };
+        let read = configs_read_at_start(&spec, &configs);
+        assert_eq!(hash(&pod, &read), hash(&pod, &configs));
+        read.iter()
+            .flat_map(|read| read.body["data"].as_object().unwrap().keys().cloned())
+            .collect()
     }
 
     #[test]

@@ -26,7 +26,7 @@ pub struct Deployment<'a> {
     pub built: &'a [BuiltImage],
     /// A trigger: recreate the workloads, and apply what only a trigger applies.
     pub force: bool,
-    /// Every ConfigMap and Secret in the plan, for restarting the pods that read an edited one.
+    /// From [`configs_read_at_start`], for restarting the pods that read an edited one.
     pub configs: &'a [Arc<Object>],
     pub restart_on_config: bool,
     pub options: &'a Options,

@@ -5,8 +5,8 @@ use super::{
     pod::{ContainerView, PodView},
 };
 use crate::{
-    k8s::manifest::{condition, is_a, text},
-    model::{Health, PodReadiness, Workload},
+    k8s::manifest::{condition, is_a, template_pointer, text},
+    model::{Deploy, Health, PodReadiness, Workload},
 };
 
 /// Reasons for waiting that mean failure. Others, such as a missing Secret, often pass by themselves.
@@ -27,7 +27,9 @@ pub fn judge(target: &Target, pod: Option<&PodView>) -> Workload {
     let trouble = pod.and_then(trouble);
     let (health, message) = match pod {
         Some(pod) => (health(pod, readiness), trouble.clone().unwrap_or_else(|| describe(pod))),
-        None => finished_jobs(target).unwrap_or_else(|| (Health::Pending, "no pod yet".into())),
+        None => finished_jobs(target)
+            .or_else(|| untriggered_hooks(target))
+            .unwrap_or_else(|| (Health::Pending, "no pod yet".into())),
     };
     let (health, message) = match readiness {
         PodReadiness::Ignore => {
@@ -70,6 +72,14 @@ fn finished_jobs(target: &Target) -> Option<(Health, String)> {
     let done = target.spec.pod_readiness == PodReadiness::Succeeded
         && jobs().all(|job| condition(&job.live, "Complete").is_some());
     done.then(|| (Health::Completed, format!("{} completed earlier", first.id)))
+}
+
+/// If its only workloads are Helm hooks that wait for a trigger, there is no pod to wait for.
+fn untriggered_hooks(target: &Target) -> Option<(Health, String)> {
+    let Deploy::Objects(declared) = &target.spec.deploy else { return None };
+    let idle = declared.iter().any(|object| object.only_when_triggered)
+        && target.applied.objects.iter().all(|object| template_pointer(&object.id).is_none());
+    idle.then(|| (Health::Ready, "a Helm hook that runs only when triggered".into()))
 }
 
 fn describe(pod: &PodView) -> String {

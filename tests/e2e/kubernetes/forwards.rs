@@ -36,7 +36,7 @@ fn a_forward_carries_many_large_and_half_closed_connections_and_makes_none_of_it
     let (project, port) = forwarding(deployment("web", script));
     let up = project.up();
     up.await_output("│ listening");
-    project.ok("wait --for=condition=Ready uiresource/web");
+    project.await_status("web", "runtime", "ready");
 
     let bytes = std::iter::repeat_with(|| fastrand::u8(..)).take(20_000_000).collect_vec();
     // They connect one by one, since `nc` has a short queue, and then all stay open.

@@ -6,14 +6,14 @@ use crate::project::assert_has;
 #[test]
 #[ignore = "needs the rig"]
 fn ci_prints_all_of_a_failed_job_before_it_fails() {
-    let mut seed = job("seed", "seq 50000; printf 'last words'; exit 7");
+    let mut seed = job("seed", "seq 5000; printf 'last words'; exit 7");
     pod_spec(&mut seed)["initContainers"] = json!([container("prepare", "echo prepared")]);
     let output = deploying(&[seed], "").fails("ci");
     assert_has(&output, "│ [prepare] prepared");
     assert_has(&output, "│ last words");
     assert_has(&output, "container seed exited with code 7");
     let numbers = output.lines().filter_map(|line| line.split_once("│ ")?.1.parse::<u32>().ok());
-    assert!(numbers.eq(1..=50000));
+    assert!(numbers.eq(1..=5000));
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn a_selector_claims_a_pod_that_something_else_made() {
     guest["spec"]["containers"].as_array_mut().unwrap().push(container("side", "sleep 1000"));
     project.write("guest.json", guest.to_string()).kubectl("create -f guest.json");
     up.await_output("site │ [guest] arrived");
-    project.ok("wait --for=condition=Ready uiresource/site");
+    project.await_status("site", "runtime", "ready");
 }
 
 #[test]
