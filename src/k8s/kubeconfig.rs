@@ -3,6 +3,7 @@
 use std::{
     env,
     io::Write,
+    net::IpAddr,
     path::{self, Path, PathBuf},
     sync::Arc,
 };
@@ -66,8 +67,8 @@ impl Kubeconfig {
             entry.namespace = Some(namespace.to_owned());
         }
         let (cluster, namespace) = (entry.cluster.clone(), entry.namespace.clone());
-        let authority = (merged.clusters.iter().find(|named| named.name == cluster))
-            .and_then(|named| named.cluster.as_ref()?.certificate_authority.as_deref());
+        let authority =
+            cluster_named(&merged, &cluster).and_then(|it| it.certificate_authority.as_deref());
         let product = product_by_name(&cluster)
             .unwrap_or_else(|| product_by_files(&origins[index], authority.map(Path::new), home));
         let context =
@@ -93,12 +94,26 @@ impl Kubeconfig {
     pub(super) fn client_config(&self) -> Result<kube::Config> {
         let mut config = kube::Config::try_from(File::clone(&self.merged))?;
         config.default_namespace = self.context.default_namespace().to_owned();
+        // Like kubectl, and unlike kube, never take `HTTPS_PROXY` to reach this machine.
+        let cluster = cluster_named(&self.merged, &self.context.cluster);
+        if cluster.is_none_or(|it| it.proxy_url.is_none()) && is_loopback(&config.cluster_url) {
+            config.proxy_url = None;
+        }
         // A credential plugin that asked a question would fight the UI for the terminal.
         if let Some(plugin) = &mut config.auth_info.exec {
             plugin.interactive_mode = Some(ExecInteractiveMode::Never);
         }
         Ok(config)
     }
+}
+
+fn cluster_named<'a>(file: &'a File, name: &str) -> Option<&'a kube::config::Cluster> {
+    file.clusters.iter().find(|named| named.name == name)?.cluster.as_ref()
+}
+
+fn is_loopback(url: &http::Uri) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 fn product_by_name(cluster: &str) -> Option<Product> {

@@ -79,7 +79,9 @@ fn untriggered_hooks(target: &Target) -> Option<(Health, String)> {
     let Deploy::Objects(declared) = &target.spec.deploy else { return None };
     let idle = declared.iter().any(|object| object.only_when_triggered)
         && target.applied.objects.iter().all(|object| template_pointer(&object.id).is_none());
-    idle.then(|| (Health::Ready, "a Helm hook that runs only when triggered".into()))
+    let is_job = target.spec.pod_readiness == PodReadiness::Succeeded;
+    let health = if is_job { Health::Completed } else { Health::Ready };
+    idle.then(|| (health, "a Helm hook that runs only when triggered".into()))
 }
 
 fn describe(pod: &PodView) -> String {
