@@ -62,8 +62,7 @@ impl Follower {
                 targets.send(target(world, job, spec, deployed)).is_ok()
             }
             (Self::Service(old, runs), Kind::Compose(new)) => {
-                (&old.project.name, &old.service) == (&new.project.name, &new.service)
-                    && runs.send(job.run).is_ok()
+                old == new && runs.send(job.run).is_ok()
             }
             _ => false,
         }

@@ -1,1 +1,327 @@
+//! Compose projects, on the real Compose and Docker.
 
+use std::{
+    io,
+    net::{Shutdown, TcpListener},
+    ops::Deref,
+    os::unix::net::UnixStream,
+    thread,
+};
+
+use crate::{project::*, relay::Relay};
+
+/// A project whose containers, volumes and images are deleted with it. Its Compose project is named
+/// by `$STACK`, which is the start of each image's name too.
+pub struct Stack(pub Project);
+
+impl Stack {
+    /// In the Tiltfile, `compose` is `docker_compose` for this project.
+    pub fn new(tiltfile: &str, services: &str) -> Self {
+        let prelude = "STACK = os.getenv('STACK')
+allow_k8s_contexts('rig')
+def compose(files='compose.yaml', **options): docker_compose(files, project_name=STACK, **options)
+";
+        let mut project = Project::on_rig(&format!("{prelude}{tiltfile}\n"));
+        project.set_env("STACK", &project.namespace.clone().unwrap());
+        let stack = Self(project);
+        stack.set_services(services);
+        stack
+    }
+
+    /// `<<: *base` makes a service that idles, and stops at once.
+    pub fn set_services(&self, services: &str) {
+        let base = "{image: localhost:5001/base, command: sleep 999, stop_signal: SIGKILL, network_mode: none}";
+        self.write("compose.yaml", format!("x-base: &base {base}\nservices:{services}\n"));
+    }
+
+    #[track_caller]
+    pub fn docker(&self, args: &str) -> String {
+        self.sh(&format!("docker {args}")).expect_code(0).stdout.trim().to_owned()
+    }
+
+    /// The id of a service's running container, or nothing.
+    pub fn container(&self, service: &str) -> String {
+        self.docker(&format!("ps -q --filter name=$STACK-{service}-1"))
+    }
+
+    /// What a script prints in a service's container.
+    pub fn exec(&self, service: &str, script: &str) -> String {
+        self.sh(&format!("docker exec $STACK-{service}-1 sh -c '{script}'")).stdout
+    }
+
+    /// Waits until the resource has had exactly this many runs, and is ready.
+    #[track_caller]
+    pub fn await_runs(&self, up: &Running, name: &str, runs: usize) {
+        up.until(&format!("run {runs} of {name}"), || {
+            let status = self.status(name);
+            let last = status["runs"]
+                .as_array()
+                .and_then(|all| all.iter().filter_map(|it| it["number"].as_u64()).max());
+            last == Some(runs as u64)
+                && status["update"] == "succeeded"
+                && status["runtime"] == "ready"
+        });
+    }
+}
+
+impl Deref for Stack {
+    type Target = Project;
+
+    fn deref(&self) -> &Project {
+        &self.0
+    }
+}
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        self.sh(
+            "for project in $STACK $STACK-other; do docker compose -p $project down -t0 -v; done
+                 docker rmi $(docker images --format {{.Repository}}:{{.Tag}} | grep $STACK)",
+        );
+    }
+}
+
+#[test]
+fn a_missing_compose_is_named() {
+    let mut project = Project::new("docker_compose('compose.yaml')");
+    project.write("compose.yaml", "services: {}");
+    project.set_env("PATH", "/nowhere");
+    let output = project.fails("ci");
+    assert_has(&output, "Tiltfile:1");
+    assert_has(&output, "install Docker Compose");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn ci_honours_conditions_and_health_checks() {
+    let stack = Stack::new(
+        "compose()",
+        "
+  db:
+    <<: *base
+    command: sh -c 'sleep 1; touch /data/up; sleep 999'
+    volumes: [data:/data]
+    healthcheck: {test: test -e /data/up, interval: 200ms, retries: 300}
+  migrate:
+    <<: *base
+    command: sh -c 'test -e /data/up && sleep 0.5 && touch /data/migrated && printf migrated'
+    volumes: [data:/data]
+    depends_on: {db: {condition: service_healthy}}
+  api:
+    <<: *base
+    command: sh -c 'test -e /data/migrated && sleep 999'
+    volumes: [data:/data]
+    depends_on: {migrate: {condition: service_completed_successfully}}
+  none: {<<: *base, scale: 0}
+volumes: {data: }",
+    );
+    assert_has(&stack.ok("ci"), "migrate │ migrated\n");
+    assert_ne!(stack.container("api"), "");
+    stack.ok("down");
+    assert_eq!(stack.docker("ps -aq --filter name=$STACK"), "");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn ci_fails_with_the_cause_and_every_line() {
+    let stack = Stack::new("compose(wait=os.getenv('WAIT') == '1')", "");
+    let fails = |services: &str, wait: u8| {
+        stack.set_services(services);
+        stack.sh(&format!("WAIT={wait} $KILTER ci")).expect_code(1).all()
+    };
+    for wait in [0, 1] {
+        let output = fails(
+            "\n  job: {<<: *base, command: sh -c 'seq 20000; exit 3', healthcheck: {test: 'false'}}",
+            wait,
+        );
+        assert_has(&output, "exited with code 3");
+        let numbers =
+            output.lines().filter_map(|line| line.split_once("job │ ")?.1.parse::<u32>().ok());
+        assert!(numbers.eq(1..=20000));
+    }
+    let output =
+        fails("\n  db: {<<: *base, healthcheck: {test: echo no disk; false, interval: 100ms}}", 0);
+    assert_has(&output, "healthcheck: no disk");
+    assert_has(&output, "is unhealthy");
+    assert_has(&fails("\n  db: {<<: *base, prots: []}", 0), "prots");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_service_that_cannot_start_fails_alone() {
+    let stack = Stack::new(
+        "compose()",
+        "
+  bad: {<<: *base, command: no-such-program}
+  absent: {<<: *base, image: localhost:5001/no-such-image}
+  good: *base",
+    );
+    let up = stack.up();
+    stack.await_runs(&up, "good", 1);
+    for (name, cause) in [("bad", "no-such-program"), ("absent", "no-such-image")] {
+        stack.await_status(name, "update", "failed");
+        assert_has(&stack.ok(&format!("logs {name}")), cause);
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn only_down_with_the_flag_deletes_a_volume() {
+    let services = |version| {
+        format!(
+            "\n  db: {{<<: *base, volumes: [data:/named, /anonymous], environment: [V={version}]}}\nvolumes: {{data: }}"
+        )
+    };
+    let stack = Stack::new("compose()", &services(1));
+    let up = stack.up();
+    stack.await_runs(&up, "db", 1);
+    stack.exec("db", "echo one >/named/file; echo two >/anonymous/file");
+    let volumes = stack.docker("inspect -f '{{range .Mounts}}{{.Name}} {{end}}' $STACK-db-1");
+    let assert_kept =
+        || assert_eq!(stack.exec("db", "cat /named/file /anonymous/file"), "one\ntwo\n");
+
+    let first = stack.container("db");
+    stack.ok("trigger db");
+    stack.await_runs(&up, "db", 2);
+    assert_ne!(stack.container("db"), first);
+    assert_kept();
+
+    stack.set_services(&services(2));
+    stack.await_runs(&up, "db", 3);
+    assert_eq!(stack.exec("db", "echo $V"), "2\n");
+    assert_kept();
+
+    stack.ok("disable db");
+    up.until("the container to stop", || stack.container("db").is_empty());
+    stack.ok("enable db");
+    stack.await_status("db", "runtime", "ready");
+    assert_kept();
+
+    up.quit().expect_code(0);
+    stack.ok("down --delete-volumes");
+    let left = stack.docker("volume ls -q");
+    assert!(volumes.split(' ').all(|volume| !left.contains(volume)), "{volumes} in {left}");
+
+    stack.ok("ci");
+    let volumes = stack.docker("inspect -f '{{range .Mounts}}{{.Name}} {{end}}' $STACK-db-1");
+    stack.ok("down");
+    stack.docker(&format!("volume rm {volumes}"));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_reload_touches_only_what_changed() {
+    let tiltfile = "
+extra = {'services': {'a': {'labels': {'note': str(read_file('note'))}}}}
+compose(['compose.yaml', encode_yaml(extra)], env_file='vars', profiles=['on'])
+dc_resource('a', new_name='first')
+docker_compose('other/compose.yaml', project_name=STACK + '-other')";
+    let services = "
+  a: *base
+  b: {<<: *base, env_file: '${NAME}.env', profiles: ['on'], depends_on: [a]}
+  off: {<<: *base, profiles: ['off']}";
+    let stack = Stack::new(tiltfile, &format!("{services}\n  c: *base"));
+    let other = "services: {a: {extends: {file: ../compose.yaml, service: a}, scale: 2, command: sh -c 'echo hi; sleep 999'}}";
+    stack.write("other/compose.yaml", other);
+    stack.write("note", "1").write("vars", "NAME=b").write("b.env", "V=1");
+    let up = stack.up();
+    ["first", "b", "c", "a"].iter().for_each(|name| stack.await_runs(&up, name, 1));
+    assert!(stack.status("off").is_null());
+    up.await_output("-other-a-2] hi");
+
+    stack.write("b.env", "V=2");
+    stack.await_runs(&up, "b", 2);
+    assert_eq!(stack.exec("b", "echo $V"), "2\n");
+    stack.write("note", "2");
+    stack.await_runs(&up, "first", 2);
+    stack.await_runs(&up, "c", 1);
+
+    stack.set_services(services);
+    up.until("the container to go", || stack.docker("ps -aq --filter name=$STACK-c-1").is_empty());
+    [("first", 2), ("b", 2), ("a", 1)]
+        .iter()
+        .for_each(|(name, runs)| stack.await_runs(&up, name, *runs));
+}
+
+/// Compose refuses the rig's buildx, which has no version number. So a stand-in does `build`, and
+/// leaves all else to the real Compose.
+#[test]
+#[ignore = "needs the rig"]
+fn an_image_that_compose_builds_follows_its_context() {
+    let port = free_port();
+    let services = format!(
+        "\n  web: {{build: web, stop_signal: SIGKILL, network_mode: bridge, volumes: [./web/mounted:/mounted], ports: ['127.0.0.1:{port}:80']}}"
+    );
+    let mut stack = Stack::new("compose()", &services);
+    let stand_in = "#!/bin/sh
+case \"$*\" in *' build -- web') exec docker build -t $STACK-web web;; *) exec docker compose \"$@\";; esac";
+    stack.write("compose", stand_in).sh("chmod +x compose");
+    let program = stack.path("compose");
+    stack.0.set_env("TILT_DOCKER_COMPOSE_CMD", program.to_str().unwrap());
+    let dockerfile = "FROM localhost:5001/base\nCOPY . /www\nCMD httpd -f -h /www\n";
+    stack
+        .write("web/Dockerfile", dockerfile)
+        .write("web/.dockerignore", "*.log")
+        .write("web/page", "one");
+    stack.write("web/mounted/file", "");
+    let up = stack.up();
+    stack.await_runs(&up, "web", 1);
+    assert_eq!(stack.status("web")["endpoints"][0], format!("http://localhost:{port}/"));
+
+    stack.write("web/mounted/file", "edited").write("web/debug.log", "").write("web/page", "two");
+    stack.await_runs(&up, "web", 2);
+    assert_eq!(http_get(port, "/page").unwrap(), "two");
+    assert!(!up.output().contains("debug.log") && !up.output().contains("mounted/file"));
+
+    stack.write("web/Dockerfile", format!("{dockerfile}RUN echo three >/www/page\n"));
+    stack.await_runs(&up, "web", 3);
+    assert_eq!(http_get(port, "/page").unwrap(), "three");
+}
+
+/// The rig's Docker on a loopback port, until the test ends.
+fn docker_relay() -> Relay {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let relay = Relay::to(listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let docker = UnixStream::connect("/var/run/docker.sock").unwrap();
+            let (to_client, to_docker) = (client.try_clone().unwrap(), docker.try_clone().unwrap());
+            thread::spawn(move || {
+                (io::copy(&mut &client, &mut &to_docker), to_docker.shutdown(Shutdown::Write))
+            });
+            thread::spawn(move || {
+                (io::copy(&mut &docker, &mut &to_client), to_client.shutdown(Shutdown::Both))
+            });
+        }
+    });
+    relay
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn the_log_is_whole_after_docker_was_cut_off_or_silent() {
+    let count = "i=0; until [ -e /end ]; do i=$$((i+1)); echo out $$i; echo err $$i >&2; sleep 0.02; done; echo last $$i";
+    let stack =
+        Stack::new("compose()", &format!("\n  count: {{<<: *base, command: [sh, -c, '{count}']}}"));
+    let relay = docker_relay();
+    let host = format!("tcp://127.0.0.1:{}", relay.port);
+    let up = stack.spawn(stack.command(KILTER).args(["up", "--stream"]).env("DOCKER_HOST", host));
+    up.await_output("out 10\n");
+
+    relay.cut();
+    let warnings = || stack.status("count")["warnings"].to_string();
+    up.until("a warning", || warnings().contains("Docker"));
+    relay.restore();
+    up.until("the warning to go", || warnings() == "[]");
+    up.await_count("│ out", up.count("│ out") + 10);
+
+    relay.silence();
+    stack.exec("count", "sleep 0.2; touch /end");
+    stack.await_status("count", "runtime", "completed");
+    let log = stack.ok("logs count");
+    let numbers = |word: &str| {
+        Vec::from_iter(log.lines().filter_map(|line| line.split_once(word)?.1.parse::<u32>().ok()))
+    };
+    let all = Vec::from_iter(1..=numbers("last ")[0]);
+    assert_eq!((numbers("out "), numbers("err ")), (all.clone(), all));
+}
