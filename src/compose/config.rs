@@ -4,6 +4,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::Arc,
+    time::SystemTime,
 };
 
 use anyhow::{Context, Result};
@@ -22,9 +23,22 @@ pub struct Config {
     pub files: Vec<PathBuf>,
 }
 
+/// The caller learns of the files only after Compose has read them, too late to see an edit made
+/// meanwhile. So such an edit has them read again.
 pub async fn config(project: Arc<ComposeProject>, scope: &Scope) -> Result<Config> {
+    let began = SystemTime::now();
+    let config = read_once(&project, scope).await?;
+    let modified = |file: &PathBuf| file.metadata().ok()?.modified().ok();
+    let meanwhile = began..SystemTime::now();
+    match config.files.iter().filter_map(modified).any(|time| meanwhile.contains(&time)) {
+        true => read_once(&project, scope).await,
+        false => Ok(config),
+    }
+}
+
+async fn read_once(project: &Arc<ComposeProject>, scope: &Scope) -> Result<Config> {
     let (model, mut files) =
-        tokio::join!(resolve(&project, &[], scope), sources::of(&project, scope));
+        tokio::join!(resolve(project, &[], scope), sources::of(project, scope));
     let (model, warnings) = model?;
     warnings.lines().for_each(|warning| scope.log.warn(warning));
 

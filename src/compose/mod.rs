@@ -18,6 +18,7 @@ mod up;
 use std::sync::Arc;
 
 pub use config::{Config, config};
+pub use tool::version;
 
 use crate::live_update::Transport;
 

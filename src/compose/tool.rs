@@ -31,14 +31,13 @@ pub async fn run(
         let cmd = Cmd::new(words.chain(args.iter().map(|word| word.to_string())));
         wire(scope.command(&cmd)).spawn()
     };
-    let named = scope.host.var("TILT_DOCKER_COMPOSE_CMD").filter(|name| !name.is_empty());
-    let exit = match (named, FOUND.get()) {
+    let exit = match (named(scope), FOUND.get()) {
         (Some(name), _) => call(&[&name])?.wait().await,
         (None, Some(found)) => call(found)?.wait().await,
         (None, None) => {
             let first = async { Some(call(PROGRAMS[0]).ok()?.wait().await) }.await;
             let worked = first.as_ref().is_some_and(|exit| exit.status.success());
-            let found = if worked { PROGRAMS[0] } else { find(scope).await? };
+            let found = if worked { PROGRAMS[0] } else { find(scope).await?.0 };
             FOUND.get_or_init(|| found);
             match first {
                 Some(exit) if found == PROGRAMS[0] => exit,
@@ -61,11 +60,28 @@ pub fn capture(launch: Launch) -> Launch {
     launch.stdout(Sink::Capture).stderr(Sink::Capture)
 }
 
-async fn find(scope: &Scope) -> Result<Program> {
+/// What the Compose that would be used says of itself.
+pub async fn version(scope: &Scope) -> Result<String> {
+    match named(scope) {
+        Some(name) => version_of(&[&name], scope).await,
+        None => Ok(find(scope).await?.1),
+    }
+}
+
+fn named(scope: &Scope) -> Option<String> {
+    scope.host.var("TILT_DOCKER_COMPOSE_CMD").filter(|name| !name.is_empty())
+}
+
+async fn version_of(program: &[&str], scope: &Scope) -> Result<String> {
+    let version = Cmd::new(program.iter().copied().chain(["version"]));
+    let exit = capture(scope.command(&version)).run().await?;
+    Ok(String::from_utf8_lossy(&exit.stdout).trim().to_owned())
+}
+
+async fn find(scope: &Scope) -> Result<(Program, String)> {
     for program in PROGRAMS {
-        let version = Cmd::new(program.iter().copied().chain(["version"]));
-        match capture(scope.command(&version)).run().await {
-            Ok(_) => return Ok(program),
+        match version_of(program, scope).await {
+            Ok(version) => return Ok((program, version)),
             Err(error) if error.is::<Canceled>() => return Err(error),
             Err(_) => {}
         }

@@ -27,6 +27,8 @@ const PATHS_PER_COMMAND: usize = 250;
 const IN_MEMORY: usize = 16 << 20;
 /// How often a file is read while it keeps changing. The change that follows sends it again.
 const READS: usize = 3;
+/// How many changes the log lists.
+const LISTED: usize = 10;
 
 pub struct Patch {
     /// The name of its staging folders.
@@ -96,13 +98,15 @@ impl Patch {
         self.changes.is_empty()
     }
 
-    /// A line for each change, for the log.
-    pub fn lines(&self) -> impl ExactSizeIterator<Item = String> {
-        self.changes.iter().map(|(remote, (_, change))| match change {
-            Change::File | Change::Link => format!("copy {remote:?}"),
-            Change::Folder { .. } => format!("create {remote:?}"),
-            Change::Delete | Change::DeleteFile => format!("delete {remote:?}"),
-        })
+    /// The first changes, for the log.
+    pub fn summary(&self) -> String {
+        let lines = self.changes.iter().map(|(remote, (_, change))| match change {
+            Change::File | Change::Link => format!("  copy {remote:?}"),
+            Change::Folder { .. } => format!("  create {remote:?}"),
+            Change::Delete | Change::DeleteFile => format!("  delete {remote:?}"),
+        });
+        let rest = self.changes.len().saturating_sub(LISTED);
+        lines.take(LISTED).chain((rest > 0).then(|| format!("  and {rest} more"))).join("\n")
     }
 
     /// A tool's complaint, as if the files had been written in place.

@@ -1,6 +1,10 @@
 //! One container, and what it lacks.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
@@ -13,9 +17,6 @@ use super::{
     target::Target,
 };
 use crate::{logs::Log, model::*};
-
-/// How many of a patch's paths the log lists.
-const LISTED: usize = 10;
 
 pub struct Replica {
     pub container: Container,
@@ -83,17 +84,19 @@ impl Replica {
         }
     }
 
-    pub async fn catch_up(&self, log: &Log) -> Result<()> {
+    /// With `has_company`, others write to the log at the same time.
+    pub async fn catch_up(&self, log: &Log, has_company: bool) -> Result<()> {
         self.copy(log).await?;
         self.lacks.lock().paths.clear();
 
         let runs = self.lacks.lock().runs.clone();
+        let own_log = if has_company { &log.prefixed(&format!("[{}] ", self.name())) } else { log };
         for (number, index) in (1..).zip(&runs) {
             let step = &self.target.steps.runs[*index];
             if !step.echo_off {
-                log.info(format!("[CMD {number}/{}] {}", runs.len(), step.cmd));
+                own_log.info(format!("[CMD {number}/{}] {}", runs.len(), step.cmd));
             }
-            self.run(step, log).await?;
+            self.run(step, own_log).await?;
             self.lacks.lock().runs.remove(index);
         }
 
@@ -119,17 +122,7 @@ impl Replica {
             return Ok(());
         }
 
-        let lines = patch.lines();
-        let count = lines.len();
-        log.info(format!(
-            "Syncing {count} path{} to {}",
-            if count == 1 { "" } else { "s" },
-            self.name()
-        ));
-        lines.take(LISTED).for_each(|line| log.info(format!("  {line}")));
-        if count > LISTED {
-            log.info(format!("  and {} more", count - LISTED));
-        }
+        log.info(format!("Syncing to {}:\n{}", self.name(), patch.summary()));
         match self.shell.run(request).await {
             Ok(reply) if reply.status == 0 => Ok(()),
             Ok(reply) => Err(self.failure(anyhow!(patch.explain(&reply.output)))),
@@ -167,6 +160,6 @@ impl Replica {
 }
 
 /// A changed folder fires the triggers that are in it.
-fn fires(trigger: &std::path::Path, changed: &std::path::Path) -> bool {
+fn fires(trigger: &Path, changed: &Path) -> bool {
     changed.starts_with(trigger) || trigger.starts_with(changed) && trigger.exists()
 }

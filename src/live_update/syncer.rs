@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, anyhow};
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
@@ -91,13 +91,8 @@ impl Syncer {
         self.note(changed, scope)?;
         let mut behind = self.running();
         behind.retain(|replica| replica.is_behind());
-        let is_alone = behind.len() == 1;
-        let catch_up = async |replica: &Arc<Replica>| {
-            let prefix = if is_alone { String::new() } else { format!("[{}] ", replica.name()) };
-            replica.catch_up(&scope.log.prefixed(&prefix)).await
-        };
-        let all = async { Ok(join_all(behind.iter().map(catch_up)).await) };
-        let results = scope.unless_canceled(all).await?;
+        let all = join_all(behind.iter().map(|it| it.catch_up(&scope.log, behind.len() > 1)));
+        let results = scope.unless_canceled(all.map(Ok)).await?;
 
         // A container that was replaced meanwhile no longer matters: its successor will catch up.
         let is_current = |replica: &Arc<Replica>| {

@@ -29,6 +29,8 @@ use crate::{
 
 struct ThisMachine {
     dir: PathBuf,
+    /// Its `PATH`, if not the test's own.
+    path: Mutex<Option<PathBuf>>,
     /// Every shell that was opened.
     shells: Mutex<Vec<Pid>>,
 }
@@ -36,7 +38,8 @@ struct ThisMachine {
 impl Transport for ThisMachine {
     fn exec<'a>(&'a self, _: &'a Container, argv: &'a [String]) -> BoxFuture<'a, Result<Pipes>> {
         Box::pin(async {
-            let mut command = tokio::process::Command::new(&argv[0]);
+            let mut command = tokio::process::Command::new(Path::new("/bin").join(&argv[0]));
+            command.envs(self.path.lock().iter().map(|path| ("PATH", path)));
             command.current_dir(&self.dir).process_group(0);
             let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
             let mut child = piped.spawn()?;
@@ -84,7 +87,11 @@ impl Bench {
         };
         let mut resource = Resource::new("web", Kind::Kubernetes(Box::default()));
         resource.images.push(Arc::new(image));
-        let machine = Arc::new(ThisMachine { dir: dir.path().into(), shells: Mutex::default() });
+        let machine = Arc::new(ThisMachine {
+            dir: dir.path().into(),
+            path: Mutex::default(),
+            shells: Mutex::default(),
+        });
         Self { dir, machine, resource, store: Store::temporary().unwrap() }
     }
 
@@ -376,6 +383,15 @@ async fn a_target_that_cannot_be_written_asks_for_one_rebuild() {
     // The rebuild kept the container, and another would change nothing.
     let error = bench.deploy("1").0.sync(&[], &bench.scope()).await.unwrap_err();
     assert!(!error.is::<NeedsRebuild>());
+}
+
+#[tokio::test]
+async fn a_missing_tool_is_named() {
+    let bench = Bench::new(|_, _| {});
+    *bench.machine.path.lock() = Some(bench.at("no-tools"));
+    let (syncer, _) = bench.deploy("1");
+    let error = syncer.sync(&[bench.write("src/a", "")], &bench.scope()).await.unwrap_err();
+    assert!(error.is::<NeedsRebuild>() && error.to_string().ends_with("has no head"), "{error}");
 }
 
 #[tokio::test]

@@ -53,7 +53,7 @@ impl LiveUpdate {
 }
 
 /// One lies at or under the other. A changed folder stands for all that is or was in it.
-pub fn overlap(one: &Path, other: &Path) -> bool {
+fn overlap(one: &Path, other: &Path) -> bool {
     one.starts_with(other) || other.starts_with(one)
 }
 

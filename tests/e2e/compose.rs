@@ -243,8 +243,6 @@ docker_compose('other/compose.yaml', project_name=STACK + '-other')";
         .for_each(|(name, runs)| stack.await_runs(&up, name, *runs));
 }
 
-/// Compose refuses the rig's buildx, which has no version number. So a stand-in does `build`, and
-/// leaves all else to the real Compose.
 #[test]
 #[ignore = "needs the rig"]
 fn an_image_that_compose_builds_follows_its_context() {
@@ -253,11 +251,9 @@ fn an_image_that_compose_builds_follows_its_context() {
         "\n  web: {{build: web, stop_signal: SIGKILL, network_mode: bridge, volumes: [./web/mounted:/mounted], ports: ['127.0.0.1:{port}:80']}}"
     );
     let mut stack = Stack::new("compose()", &services);
-    let stand_in = "#!/bin/sh
-case \"$*\" in *' build -- web') exec docker build -t $STACK-web web;; *) exec docker compose \"$@\";; esac";
-    stack.write("compose", stand_in).sh("chmod +x compose");
-    let program = stack.path("compose");
-    stack.0.set_env("TILT_DOCKER_COMPOSE_CMD", program.to_str().unwrap());
+    // Compose refuses the rig's buildx, which has no version number.
+    stack.0.set_env("DOCKER_BUILDKIT", "0");
+    stack.0.set_env("TILT_DOCKER_COMPOSE_CMD", "docker-compose");
     let dockerfile = "FROM localhost:5001/base\nCOPY . /www\nCMD httpd -f -h /www\n";
     stack
         .write("web/Dockerfile", dockerfile)
@@ -273,7 +269,7 @@ case \"$*\" in *' build -- web') exec docker build -t $STACK-web web;; *) exec d
     assert_eq!(http_get(port, "/page").unwrap(), "two");
     assert!(!up.output().contains("debug.log") && !up.output().contains("mounted/file"));
 
-    stack.write("web/Dockerfile", format!("{dockerfile}RUN echo three >/www/page\n"));
+    stack.write("web/Dockerfile", format!("{dockerfile}RUN printf three >/www/page\n"));
     stack.await_runs(&up, "web", 3);
     assert_eq!(http_get(port, "/page").unwrap(), "three");
 }

@@ -33,7 +33,7 @@ spec:
     spec:
       terminationGracePeriodSeconds: 0
       containers:
-      - {{name: app, image: IMAGE, command: [sh, -c, 'until [ -e /tmp/crash ]; do sleep 0.2; done']}}
+      - {{name: app, image: IMAGE, command: [ash, -c, 'until [ -e /tmp/crash ]; do sleep 0.2; done']}}
 "
     )
 }
@@ -51,7 +51,7 @@ fn full_updates(project: &Project) -> usize {
 #[track_caller]
 fn await_in_pods(project: &Project, up: &Running, count: usize, script: &str, expected: &str) {
     let prints = |pod: &String| {
-        project.sh(&format!("kubectl exec {pod} -- sh -c '{script}'")).stdout == expected
+        project.sh(&format!("kubectl exec {pod} -- ash -c '{script}'")).stdout == expected
     };
     up.until(&format!("`{script}` to print {expected:?}"), || {
         let pods = pod_names(project);
@@ -76,7 +76,7 @@ fn every_kind_of_change_reaches_every_replica() {
 lines' "$(printf 'x\201\377')"; do echo odd >"./$name"; done
         head -c 3000000 /dev/urandom >large"#).expect_code(0);
     stack.write("app/src/page", "second");
-    let list = r#"find . ! -name ".dockerignore" ! -name "*.log" -mindepth 1 \( -exec stat -c "%A %n" {} \; -type f -exec md5sum {} \; -o -type l -exec readlink {} \; \) | LC_ALL=C sort"#;
+    let list = r#"find . ! -name ".dockerignore" ! -name "*.log" -mindepth 1 \( -exec stat -c "%A %n" {} \; -size -99 -type f -exec grep -H "" {} \; -o -type l -exec readlink {} \; -o -name large -exec md5sum {} \; \) | LC_ALL=C sort"#;
     await_in_pods(&stack, &up, 2, list, &stack.sh(&format!("cd app; {list}")).stdout);
     await_in_pods(&stack, &up, 2, "ls swapped", "file\n");
     assert_eq!(pod_names(&stack), before);
@@ -135,9 +135,9 @@ fn what_cannot_be_synced_rebuilds_and_says_why() {
     stack.write("Dockerfile", format!("{dockerfile}USER 1000"));
     await_in_pods(&stack, &up, 1, "id -u", "1000\n");
     rebuilds("src/page", "2", "Permission denied");
-    stack.write("Dockerfile", format!("{dockerfile}RUN rm /bin/tar"));
+    stack.write("Dockerfile", format!("{dockerfile}RUN rm /bin/sh"));
     await_in_pods(&stack, &up, 1, "id -u", "0\n");
-    rebuilds("src/page", "3", "the image has no tar");
+    rebuilds("src/page", "3", "executable file not found");
 }
 
 #[test]
@@ -230,14 +230,17 @@ fn the_shop_runs_and_syncs() {
     let serves = |port, path, text: &str| {
         up.until(text, || http_get(port, path).is_some_and(|body| body.contains(text)));
     };
-    ["api", "web", "orders"].iter().for_each(|name| stack.await_runs(&up, name, 1));
+    for name in ["api", "web", "orders"] {
+        stack.await_status(name, "runtime", "ready");
+    }
     serves(orders, "/cgi-bin/order?teapot", "teapot");
 
     stack.write("catalog/products.csv", stack.read("catalog/products.csv") + "Kettle,3900\n");
     stack.write("web/pages/sale.html", "Kettles are in").write("orders/www/health", "well");
     serves(api, "/products.json", r#"{"name": "Kettle", "cents": 3900}"#);
     serves(web, "/sale.html", "<main>\nKettles are in");
-    stack.await_runs(&up, "orders", 2);
+    up.await_output("Restarting");
+    stack.await_status("orders", "update", "succeeded");
     serves(orders, "/health", "well");
     serves(orders, "/cgi-bin/order?kettle", "teapot\nkettle");
     assert_eq!((pod_names(&stack), stack.container("orders")), before);
