@@ -26,7 +26,8 @@ pub struct Image {
 pub enum Build {
     Docker(Box<DockerBuild>),
     Custom(Box<CustomBuild>),
-    /// Never built: it carries the `live_update` of a `k8s_custom_deploy`.
+    /// Never built: it carries the `live_update` of a `k8s_custom_deploy`, or of a `custom_build`
+    /// whose command is `:`.
     SyncOnly(ContainerSelector),
 }
 

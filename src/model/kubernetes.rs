@@ -9,9 +9,40 @@ pub struct Kubernetes {
     pub deploy: Deploy,
     pub port_forwards: Vec<PortForward>,
     pub extra_pod_selectors: Vec<BTreeMap<String, String>>,
+    pub pod_selectors: Vec<PodSelector>,
     /// Claim pods by `extra_pod_selectors` alone, not by their owners.
     pub selectors_only: bool,
     pub pod_readiness: PodReadiness,
+}
+
+/// Selects the pods whose labels meet all its rules. With no rules it selects none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PodSelector(pub Vec<LabelRule>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LabelRule {
+    pub key: String,
+    /// `None` takes any value.
+    pub values: Option<Vec<String>>,
+    pub negated: bool,
+}
+
+impl PodSelector {
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        let holds = |rule: &LabelRule| {
+            let is_listed =
+                |value| rule.values.as_ref().is_none_or(|values| values.contains(value));
+            labels.get(&rule.key).is_some_and(is_listed) != rule.negated
+        };
+        !self.0.is_empty() && self.0.iter().all(holds)
+    }
+}
+
+impl FromIterator<(String, String)> for PodSelector {
+    fn from_iter<T: IntoIterator<Item = (String, String)>>(labels: T) -> Self {
+        let rule = |(key, value)| LabelRule { key, values: Some(vec![value]), negated: false };
+        Self(labels.into_iter().map(rule).collect())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

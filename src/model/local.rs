@@ -61,6 +61,25 @@ pub struct Probe {
     pub failure_threshold: u32,
 }
 
+impl Probe {
+    /// The numbers are in the order of the fields, and in seconds. Zero means the default.
+    pub fn with_defaults(
+        action: ProbeAction,
+        [delay, timeout, period, successes, failures]: [i32; 5],
+    ) -> Self {
+        let number = |given: i32, default| if given > 0 { given as u32 } else { default };
+        let seconds = |given, default| Duration::from_secs(number(given, default).into());
+        Self {
+            action,
+            initial_delay: seconds(delay, 0),
+            timeout: seconds(timeout, 1),
+            period: seconds(period, 10),
+            success_threshold: number(successes, 1),
+            failure_threshold: number(failures, 3),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum ProbeAction {
     Exec(Vec<String>),

@@ -2,7 +2,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileRead, IgnoreRules, Name, Registry, Resource};
+use super::{ApiObject, FileRead, IgnoreRules, Name, Registry, Resource};
 
 /// The outcome of evaluating one Tiltfile.
 #[derive(Clone, Debug)]
@@ -22,8 +22,8 @@ pub struct Plan {
     pub resources: Vec<Arc<Resource>>,
     /// The resources that the args or `config.set_enabled_resources` leave out.
     pub disabled: BTreeSet<Name>,
-    /// The other `v1alpha1.*` objects, each as Tilt's API spells it (`kind`, `metadata`, `spec`).
-    pub objects: Vec<serde_json::Value>,
+    /// What the `v1alpha1.*` calls declared.
+    pub objects: Vec<Arc<ApiObject>>,
     pub options: Options,
 }
 

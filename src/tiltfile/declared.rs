@@ -41,10 +41,8 @@ pub struct Declared {
     pub compose: IndexMap<String, DeclaredProject>,
     pub compose_blobs: usize,
 
-    pub repos: IndexMap<String, Repo>,
-    pub extensions: IndexMap<String, Extension>,
     /// By kind and name.
-    pub api_objects: IndexMap<(String, String), serde_json::Value>,
+    pub api_objects: IndexMap<(String, String), DeclaredObject>,
 
     pub config: Config,
     pub options: Options,
@@ -161,16 +159,9 @@ pub struct ServiceOptions {
     pub infer_links: Option<bool>,
 }
 
-pub struct Repo {
-    pub repo: ExtensionRepo,
-    pub load_host: String,
-}
-
-pub struct Extension {
+pub struct DeclaredObject {
+    pub body: serde_json::Value,
     pub site: Site,
-    pub repo_name: String,
-    pub path: String,
-    pub args: Vec<String>,
-    /// Through `ext://`, so that it does not run as a Tiltfile of its own.
+    /// An extension that `ext://` has loaded, so that it does not run as a Tiltfile of its own.
     pub is_loaded: bool,
 }

@@ -3,8 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use indexmap::IndexMap;
+use serde_json::json;
 
-use super::{Loader, paths, reads::Reads, session::Session};
+use super::{
+    Loader, api, declared::DeclaredObject, language::Site, paths, reads::Reads, session::Session,
+};
 use crate::{model::ExtensionRepo, process::Scope};
 
 const DEFAULT_REPO_NAME: &str = "default";
@@ -13,32 +17,39 @@ const DEFAULT_REPO_URL: &str = "https://github.com/tilt-dev/tilt-extensions";
 impl Session {
     /// The file behind `ext://NAME`.
     pub fn extension(&self, name: &str) -> Result<PathBuf> {
-        let (repo, path) = {
-            let declared = &mut *self.declared();
-            let hosted = || {
-                let (host, path) = name.split_once('/')?;
-                let (repo_name, _) =
-                    declared.repos.iter().find(|(_, repo)| repo.load_host == host)?;
-                Some((repo_name.clone(), path.to_owned()))
-            };
-            let (repo_name, path) =
-                match declared.extensions.get_mut(&name.replace(['/', '%'], "_")) {
-                    Some(extension) => {
-                        extension.is_loaded = true;
-                        (extension.repo_name.clone(), extension.path.clone())
-                    }
-                    None => hosted().unwrap_or((DEFAULT_REPO_NAME.into(), name.into())),
-                };
-            let entry = declared.repos.entry(repo_name).or_insert_with(|| {
-                let repo =
-                    ExtensionRepo { url: DEFAULT_REPO_URL.into(), ..ExtensionRepo::default() };
-                super::declared::Repo { repo, load_host: String::new() }
-            });
-            (entry.repo.clone(), path)
-        };
+        let (repo, path) = repo_and_path(&mut self.declared().api_objects, name);
         let found = locate(&self.loader, &repo, &path, &self.scope, &self.reads);
         found.with_context(|| format!("loading extension {name}"))
     }
+}
+
+/// A repository that has not been declared becomes the official one, and stays so.
+fn repo_and_path(
+    objects: &mut IndexMap<(String, String), DeclaredObject>,
+    name: &str,
+) -> (ExtensionRepo, String) {
+    let registered =
+        objects.get_mut(&("Extension".into(), name.replace(['/', '%'], "_"))).map(|extension| {
+            extension.is_loaded = true;
+            ["repoName", "repoPath"]
+                .map(|key| extension.body["spec"][key].as_str().unwrap_or_default().to_owned())
+        });
+    let hosted = name.split_once('/').and_then(|(host, path)| {
+        let ((_, repo_name), _) =
+            objects.iter().find(|(_, repo)| repo.body["spec"]["loadHost"] == host)?;
+        Some([repo_name.clone(), path.into()])
+    });
+    let [repo_name, path] =
+        registered.or(hosted).unwrap_or([DEFAULT_REPO_NAME.into(), name.into()]);
+    let body = json!({
+        "apiVersion": "tilt.dev/v1alpha1",
+        "kind": "ExtensionRepo",
+        "metadata": {"name": repo_name},
+        "spec": {"url": DEFAULT_REPO_URL},
+    });
+    let official = DeclaredObject { body, site: Site::default(), is_loaded: false };
+    let repo = objects.entry(("ExtensionRepo".into(), repo_name)).or_insert(official);
+    (api::extension_repo(&repo.body["spec"]), path)
 }
 
 pub fn locate(

@@ -3,6 +3,7 @@
 //! A load has two phases. While files run (`language`), the `builtins` only record what they are
 //! told, in `Declared`. Then `assembly` resolves that into a [`Plan`](crate::model::Plan).
 
+mod api;
 mod assembly;
 mod builtins;
 mod declared;
@@ -19,6 +20,7 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
+pub use self::api::compile_object;
 use self::{output::Output, repos::Repos};
 use crate::{
     model::{KubeContext, Load, Tiltfile},

@@ -86,7 +86,10 @@ impl Session {
         self.interpreter.run_main(self)?;
         let plan = assembly::assemble(self)?;
         let would_run = self.is_main() && matches!(&*self.loader.subcommand, "up" | "ci");
-        if would_run && plan.resources.is_empty() && plan.objects.is_empty() {
+        if would_run
+            && plan.resources.is_empty()
+            && plan.objects.iter().all(|object| object.kind.starts_with("Extension"))
+        {
             let name = self.show(&self.interpreter.current_file());
             bail!(
                 "{name}:1: No resources found. Declare one, such as local_resource('hello', 'echo hello')"

@@ -116,9 +116,6 @@ pub fn text(plan: &Plan) -> String {
 }
 
 fn api_objects(plan: &Plan) -> Vec<String> {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    plan.objects
-        .iter()
-        .map(|object| text(&object["kind"]) + "/" + &text(&object["metadata"]["name"]))
-        .collect()
+    let own = plan.objects.iter().filter(|object| !object.kind.starts_with("Extension"));
+    own.map(|object| format!("{}/{}", object.kind, object.name)).collect()
 }

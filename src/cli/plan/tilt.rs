@@ -13,12 +13,13 @@ pub fn result(plan: &Plan, reads: &[FileRead]) -> Value {
         resources().map(|resource| &resource.name).filter(|name| !plan.disabled.contains(*name));
     let mut objects = json!({});
     for object in &plan.objects {
-        let kind = object["kind"].as_str().unwrap_or_default().to_lowercase();
+        let kind = object.kind.to_lowercase();
         let plural = kind
             .strip_suffix('y')
             .map_or(kind.replace("watch", "watche"), |stem| format!("{stem}ie"));
-        let name = object["metadata"]["name"].as_str().unwrap_or_default();
-        objects[format!("tilt.dev/v1alpha1, Resource={plural}s")][name] = object.clone();
+
+        objects[format!("tilt.dev/v1alpha1, Resource={plural}s")][&object.name] =
+            object.body.clone();
     }
     let mut result = json!({
         "Manifests": null,

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::images::Images;
 use crate::{
-    model::{Kind, Name},
+    model::{Build, Kind, Name},
     reference::Reference,
     tiltfile::declared::{Declared, DeclaredProject, DeclaredService, Draft},
 };
@@ -48,7 +48,7 @@ pub fn assemble(declared: &mut Declared, images: &mut Images) -> Result<Vec<Draf
                     "{name}: an image's entrypoint is not supported for Docker Compose resources"
                 )));
             }
-            if built.is_some() {
+            if images.iter().any(|image| !matches!(image.build, Build::SyncOnly(_))) {
                 service.build_watch = None;
             }
             drafts.push(Draft { name, row, images, kind: Kind::Compose(service.into()) });

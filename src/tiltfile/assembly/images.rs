@@ -112,6 +112,17 @@ impl<'a> Images<'a> {
         found
     }
 
+    /// By the name of its `ImageMap` in Tilt's API.
+    pub fn by_map_name(&mut self, name: &str) -> Option<ImageId> {
+        let is_named =
+            |image: &DeclaredImage| image.image.name.replace('/', "_") == name.replace('/', "_");
+        self.declared.iter().position(is_named).inspect(|&id| self.used[id] = true)
+    }
+
+    pub fn is_built(&self, id: ImageId) -> bool {
+        !matches!(self.declared[id].image.build, Build::SyncOnly(_))
+    }
+
     pub fn declared(&self, id: ImageId) -> &DeclaredImage {
         &self.declared[id]
     }

@@ -226,6 +226,9 @@ impl Grouping<'_> {
         group.pod_readiness = call.pod_readiness.or(group.pod_readiness);
         let kubernetes = &mut group.kubernetes;
         kubernetes.port_forwards.extend(call.port_forwards);
+        kubernetes
+            .pod_selectors
+            .extend(call.extra_pod_selectors.iter().cloned().map(PodSelector::from_iter));
         kubernetes.extra_pod_selectors.extend(call.extra_pod_selectors);
         kubernetes.selectors_only = call.selectors_only.unwrap_or(kubernetes.selectors_only);
         for fragment in &call.objects {
@@ -276,8 +279,11 @@ impl Group {
         let images = match self.custom {
             Some(DeclaredDeploy { mut deploy, image_deps, sync_only, .. }) => {
                 let built = images.require(&image_deps)?;
-                deploy.image_deps =
-                    built.iter().map(|&id| images.declared(id).image.name.clone()).collect();
+                deploy.image_deps = built
+                    .iter()
+                    .filter(|&&id| images.is_built(id))
+                    .map(|&id| images.declared(id).image.name.clone())
+                    .collect();
                 sync_only.iter().try_for_each(|image| {
                     check_live_update(image, &image.watch.paths.iter().collect_vec())
                 })?;
@@ -293,7 +299,7 @@ impl Group {
                     .collect();
                 let objects = members
                     .into_iter()
-                    .map(|(manifest, facts)| object(manifest, facts, generated_keys));
+                    .map(|(manifest, facts)| object(manifest, facts, images, generated_keys));
                 kubernetes.deploy = Deploy::Objects(
                     objects.sorted_by_key(|object| apply_rank(&object.id.kind)).collect(),
                 );
@@ -316,13 +322,19 @@ impl Group {
 fn object(
     manifest: Manifest,
     facts: Facts,
+    images: &Images,
     generated_keys: &HashMap<(String, String), Vec<String>>,
 ) -> Arc<Object> {
     let generated = generated_keys.get(&(manifest.id.kind.clone(), manifest.id.name.clone()));
     Arc::new(Object {
         only_when_triggered: manifest.is_occasional_hook(),
         generated_keys: generated.cloned().unwrap_or_default(),
-        image_slots: facts.slots.into_iter().map(|(_, slot)| slot).collect(),
+        image_slots: facts
+            .slots
+            .into_iter()
+            .filter(|(id, _)| images.is_built(*id))
+            .map(|(_, slot)| slot)
+            .collect(),
         id: manifest.id,
         body: manifest.body,
     })

@@ -13,7 +13,8 @@ use itertools::Itertools;
 
 use self::images::Images;
 use super::{
-    declared::{Declared, Draft},
+    api::{compile_object, extension_label},
+    declared::{Declared, DeclaredObject, Draft},
     language::At,
     session::Session,
 };
@@ -28,6 +29,7 @@ pub fn assemble(session: &Session) -> Result<Plan> {
     let (mut drafts, uncategorized) = kubernetes::assemble(session, &mut declared, &mut images)?;
     let workloads = drafts.len();
     drafts.extend(compose::assemble(&mut declared, &mut images)?);
+    let (objects, extensions) = api_objects(session, &mut declared, &mut images)?;
     images.warn_unused(
         &declared.unused_images_allowed,
         match (workloads, drafts.len(), &uncategorized) {
@@ -53,15 +55,11 @@ pub fn assemble(session: &Session) -> Result<Plan> {
         Origin::Main(_) => None,
     };
     let trigger_mode = declared.trigger_mode.unwrap_or_default();
-    let mut resources: Vec<_> =
-        drafts.into_iter().map(|draft| finish(draft, trigger_mode, &label)).collect();
-    resources.extend(extensions(&mut declared)?);
-    let runs_here =
-        |((kind, _), object): ((String, _), _)| (!kind.starts_with("Extension")).then_some(object);
+    let resources = drafts.into_iter().map(|draft| Arc::new(finish(draft, trigger_mode, &label)));
     Ok(Plan {
-        resources: resources.into_iter().map(Arc::new).collect(),
+        resources: resources.chain(extensions).collect(),
         disabled,
-        objects: declared.api_objects.into_iter().filter_map(runs_here).collect(),
+        objects,
         options: declared.options,
     })
 }
@@ -83,29 +81,31 @@ fn finish(
     }
 }
 
-/// The extensions that run as Tiltfiles of their own.
-fn extensions(declared: &mut Declared) -> Result<Vec<Resource>> {
-    let mut rows = Vec::new();
-    for (name, extension) in
-        declared.extensions.drain(..).filter(|(_, extension)| !extension.is_loaded)
-    {
-        declared.names.claim(&name, "extension").at(&extension.site)?;
-        let repo = declared.repos.get(&extension.repo_name).map(|declared| declared.repo.clone());
-        let origin = Origin::Extension {
-            name: name.clone(),
-            repo_name: extension.repo_name,
-            repo,
-            path: extension.path,
-        };
-        let kind = Kind::Tiltfile(Tiltfile { origin, args: extension.args }.into());
-        rows.push(Resource { labels: vec![extension_label(&name)], ..Resource::new(name, kind) });
+/// The objects, and the rows of the extensions that run as Tiltfiles of their own.
+fn api_objects(
+    session: &Session,
+    declared: &mut Declared,
+    images: &mut Images,
+) -> Result<(Vec<Arc<ApiObject>>, Vec<Arc<Resource>>)> {
+    let (mut objects, mut rows, dir) = (Vec::new(), Vec::new(), session.dir());
+    let repos_first =
+        declared.api_objects.drain(..).sorted_by_key(|((kind, _), _)| kind != "ExtensionRepo");
+    for (_, DeclaredObject { body, site, is_loaded }) in repos_first {
+        let named = body["spec"]["imageMaps"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|name| images.by_map_name(name.as_str()?));
+        let named: Vec<_> = named.collect();
+        let mut object =
+            compile_object(body, &dir, &images.closure(&named)?, &objects).at(&site)?;
+        if let Some(row) =
+            object.resource.take_if(|_| object.kind == "Extension").filter(|_| !is_loaded)
+        {
+            declared.names.claim(&row.name, "extension").at(&site)?;
+            rows.push(row);
+        }
+        objects.push(Arc::new(object));
     }
-    Ok(rows)
-}
-
-fn extension_label(name: &str) -> String {
-    format!(
-        "extension.{}",
-        name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_")
-    )
+    Ok((objects, rows))
 }

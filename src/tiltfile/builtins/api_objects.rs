@@ -9,9 +9,9 @@ use serde_json::{Map, Value as Json, json};
 use starlark::values::{Value, dict::AllocDict};
 
 use crate::{
-    model::ExtensionRepo,
     tiltfile::{
-        declared::{Extension, Repo},
+        api,
+        declared::DeclaredObject,
         language::{Arg, Builtin, Call},
     },
     yaml,
@@ -19,18 +19,21 @@ use crate::{
 
 macro_rules! api {
     (objects { $($object:literal $kind:literal $fields:literal)* } parts { $($part:literal $params:literal)* }) => {
-        &[
+        /// Each kind, and the builtin that makes it.
+        pub const API_KINDS: &[(&str, &str)] = &[$(($kind, $object),)*];
+
+        pub static BUILTINS: &[Builtin] = &[
             $(Builtin::action(
                 concat!("v1alpha1.", $object),
                 concat!("name | labels:map annotations:map ", $fields),
                 |call| object(call, $kind),
             ),)*
             $(Builtin::function(concat!("v1alpha1.", $part), concat!("| ", $params), part),)*
-        ]
+        ];
     };
 }
 
-pub static BUILTINS: &[Builtin] = api! {
+api! {
     objects {
         "cmd" "Cmd" "args:strings dir:path env:strings readiness_probe:probe restart_on:restart_on_spec \
             start_on:start_on_spec disable_source:disable_source"
@@ -82,7 +85,32 @@ pub static BUILTINS: &[Builtin] = api! {
             choice:ui_choice_input_spec"
         "ui_text_input_spec" "default_value placeholder"
     }
-};
+}
+
+/// The name and type of each parameter of an object or a part.
+fn params(of: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let builtin =
+        BUILTINS.iter().find(|builtin| builtin.name.strip_prefix("v1alpha1.") == Some(of));
+    let words = builtin.into_iter().flat_map(|builtin| builtin.params.split(' '));
+    words.filter(|word| *word != "|").map(|param| param.split_once(':').unwrap_or((param, "")))
+}
+
+/// The name and type of each field in the JSON of a part, or of an object's spec.
+pub fn api_fields(of: &str) -> Vec<(String, &'static str)> {
+    let in_metadata =
+        if API_KINDS.iter().any(|(_, object)| *object == of) { METADATA.len() } else { 0 };
+    let fields = |(name, of_type)| match name {
+        "handler" => api_fields(of_type),
+        _ => vec![(json_name(name), of_type)],
+    };
+    params(of).skip(in_metadata).flat_map(fields).collect()
+}
+
+const METADATA: [&str; 3] = ["name", "labels", "annotations"];
+
+fn short_name(call: &Call) -> &'static str {
+    call.builtin.name.trim_start_matches("v1alpha1.")
+}
 
 fn given<'v, 'c>(call: &Call<'v, 'c>) -> impl Iterator<Item = (String, Arg<'v, 'c>)> {
     call.builtin
@@ -93,7 +121,7 @@ fn given<'v, 'c>(call: &Call<'v, 'c>) -> impl Iterator<Item = (String, Arg<'v, '
 
 /// A part is a dict of what it was given, with paths made absolute where it is called.
 fn part<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let checked = fields(call.builtin, given(call))?;
+    let checked = fields(short_name(call), given(call))?;
     call.give(AllocDict(given(call).map(|(name, arg)| match checked.get(&json_name(&name)) {
         Some(Json::String(text)) => (name, call.heap.alloc(text.as_str())),
         _ => (name, arg.any()),
@@ -101,14 +129,12 @@ fn part<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 }
 
 fn fields<'v, 'c>(
-    of: &Builtin,
+    of: &str,
     given: impl Iterator<Item = (String, Arg<'v, 'c>)>,
 ) -> Result<Map<String, Json>> {
     let mut fields = Map::new();
     for (key, arg) in given {
-        let mut params =
-            of.params.split(' ').map(|param| param.split_once(':').unwrap_or((param, "")));
-        let (name, of_type) = params
+        let (name, of_type) = params(of)
             .find(|(name, _)| *name == key)
             .with_context(|| format!("Unexpected attribute name: {key}"))?;
         match convert(Arg { name, ..arg }, of_type)? {
@@ -134,12 +160,7 @@ fn convert(arg: Arg, of_type: &str) -> Result<Json> {
         "time" => bail!(arg.invalid("a Tiltfile cannot set a time")),
         _ => match of_type.strip_prefix('[') {
             Some(item) => arg.list(|part| convert(part, item.trim_end_matches(']')))?.into(),
-            None => {
-                let part = BUILTINS
-                    .iter()
-                    .find(|part| part.name.strip_prefix("v1alpha1.") == Some(of_type));
-                fields(part.context("unknown part")?, arg.entries()?.into_iter())?.into()
-            }
+            None => fields(of_type, arg.entries()?.into_iter())?.into(),
         },
     })
 }
@@ -154,116 +175,18 @@ fn json_name(param: &str) -> String {
 }
 
 fn object(call: &Call, kind: &str) -> Result<()> {
-    let name = call.arg("name").required_name()?;
-    let mut spec = fields(call.builtin, given(call))?;
-    let metadata: Map<_, _> = ["name", "labels", "annotations"]
-        .into_iter()
-        .filter_map(|key| spec.shift_remove_entry(key))
-        .collect();
-    let mut spec = Json::from(spec);
-    if kind == "Cmd" && spec["dir"].is_null() {
-        spec["dir"] = serde_json::to_value(call.session.dir())?;
-    }
-    validate(kind, &spec).with_context(|| format!("{kind} {name:?} is invalid"))?;
-    let mut object = json!({"apiVersion": "tilt.dev/v1alpha1", "kind": kind, "metadata": metadata});
+    let mut spec = fields(short_name(call), given(call))?;
+    let metadata: Map<_, _> =
+        METADATA.into_iter().filter_map(|key| spec.shift_remove_entry(key)).collect();
+    let mut body = json!({"apiVersion": "tilt.dev/v1alpha1", "kind": kind, "metadata": metadata});
     match kind {
-        "ConfigMap" => object["data"] = spec.get("data").cloned().unwrap_or(json!({})),
-        _ => object["spec"] = spec.clone(),
+        "ConfigMap" => body["data"] = spec.remove("data").into(),
+        _ => body["spec"] = spec.into(),
     }
-
-    let declared = &mut *call.session.declared();
-    if let Some(earlier) = declared.api_objects.insert((kind.into(), name.clone()), object.clone())
-    {
-        ensure!(
-            earlier == object,
-            "{kind} {name:?} is already registered, as:\n{}",
-            yaml::encode(&earlier)
-        );
-        return Ok(());
-    }
-    let text = |key: &str| spec[key].as_str().unwrap_or_default().to_owned();
-    if kind == "ExtensionRepo" {
-        let repo = ExtensionRepo {
-            url: text("url"),
-            git_ref: text("ref"),
-            git_subpath: text("gitSubpath"),
-        };
-        let earlier = declared
-            .repos
-            .insert(name.clone(), Repo { repo: repo.clone(), load_host: text("loadHost") });
-        ensure!(
-            earlier.is_none_or(|earlier| earlier.repo == repo),
-            "{kind} {name:?} is already registered: declare it before the first ext:// load"
-        );
-    } else if kind == "Extension" {
-        let args = call.arg("args").list(Arg::text)?;
-        let extension = Extension {
-            site: call.site(),
-            repo_name: text("repoName"),
-            path: text("repoPath"),
-            args,
-            is_loaded: false,
-        };
-        declared.extensions.insert(name, extension);
-    }
-    Ok(())
-}
-
-fn validate(kind: &str, spec: &Json) -> Result<()> {
-    let filled = |value: &Json| match value {
-        Json::String(text) => !text.is_empty(),
-        Json::Array(items) => !items.is_empty(),
-        other => !other.is_null(),
-    };
-    let items = |key: &str| spec[key].as_array().into_iter().flatten();
-    match kind {
-        "ExtensionRepo" => {
-            let url = spec["url"].as_str().unwrap_or_default();
-            let known =
-                ["https://", "http://", "file:///"].iter().any(|start| url.starts_with(start));
-            ensure!(known, "its url must start with https://, http:// or file:///");
-        }
-        "FileWatch" => ensure!(filled(&spec["watchedPaths"]), "watched_paths cannot be empty"),
-        "KubernetesApply" => ensure!(
-            filled(&spec["yaml"]) != filled(&spec["applyCmd"]),
-            "give exactly one of yaml and apply_cmd"
-        ),
-        "KubernetesDiscovery" => {
-            ensure!(
-                filled(&spec["watches"]) || filled(&spec["extraSelectors"]),
-                "it needs watches or extra_selectors"
-            );
-            ensure!(
-                items("watches").all(|watch| filled(&watch["namespace"])),
-                "each watch needs a namespace"
-            );
-        }
-        "UIButton" => {
-            ensure!(filled(&spec["text"]), "text cannot be empty");
-            let located =
-                ["componentID", "componentType"].iter().all(|key| filled(&spec["location"][key]));
-            ensure!(located, "its location needs a component_id and a component_type");
-            let svg = spec["iconSVG"].as_str().unwrap_or_default();
-            ensure!(
-                svg.is_empty() || svg.contains("<svg"),
-                "icon_svg must contain an <svg> element"
-            );
-            ensure!(
-                items("inputs").map(|input| &input["name"]).all_unique(),
-                "its inputs need different names"
-            );
-            let kinds = |input: &Json| {
-                ["text", "bool", "hidden", "choice"]
-                    .iter()
-                    .filter(|key| filled(&input[key]))
-                    .count()
-            };
-            ensure!(
-                items("inputs").all(|input| kinds(input) == 1),
-                "each input needs exactly one of text, bool, hidden and choice"
-            );
-        }
-        _ => {}
-    }
+    let (body, name) = (api::checked(body, &call.session.dir())?, call.arg("name").str()?);
+    let declared = DeclaredObject { body: body.clone(), site: call.site(), is_loaded: false };
+    let objects = &mut call.session.declared().api_objects;
+    let first = &objects.entry((kind.into(), name.clone())).or_insert(declared).body;
+    ensure!(*first == body, "{kind} {name:?} is already registered, as:\n{}", yaml::encode(first));
     Ok(())
 }

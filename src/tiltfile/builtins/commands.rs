@@ -78,7 +78,8 @@ impl Session {
     pub fn run(&self, cmd: &Cmd, Run { announcement, shown, stdin }: Run) -> Result<Arc<Vec<u8>>> {
         let output = &self.output;
         let [stdout, stderr] = [Kind::Stdout, Kind::Stderr].map(|kind| output.tap(kind, shown));
-        let mut launch = self.scope.command(cmd).stdout(stdout.sink()).stderr(stderr.sink());
+        let mut launch =
+            self.scope.command(cmd).allow_background().stdout(stdout.sink()).stderr(stderr.sink());
         if let Some(bytes) = stdin {
             launch = launch.stdin(bytes);
         }

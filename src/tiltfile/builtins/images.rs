@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use starlark::values::Value;
 
 use crate::{
-    model::{Build, CustomBuild, DockerBuild, FileSet, IgnoreRules, Image},
+    model::{Build, Cmd, ContainerSelector, CustomBuild, DockerBuild, FileSet, IgnoreRules, Image},
     reference::Reference,
     tiltfile::{
         declared::DeclaredImage,
@@ -121,6 +121,16 @@ fn declare(
 ) -> Result<()> {
     let reference = call.arg("ref").reference()?;
     let name = reference.to_string();
+    let live_update = call.arg("live_update").live_update()?;
+    let build = match build {
+        // Tilt's way to say that an image is only synced into, which `file_sync_only` uses.
+        Build::Custom(custom)
+            if custom.cmd.argv == Cmd::shell(":").argv && live_update.is_some() =>
+        {
+            Build::SyncOnly(ContainerSelector::Image(name.clone()))
+        }
+        build => build,
+    };
     let declared = DeclaredImage {
         image: Image {
             name: name.clone(),
@@ -128,7 +138,7 @@ fn declare(
             bases: Vec::new(),
             deployed: true,
             watch: FileSet { paths, ignores: Vec::new() },
-            live_update: call.arg("live_update").live_update()?,
+            live_update,
             entrypoint: call.arg("entrypoint").argv()?,
             container_args: call.arg("container_args").optional(Arg::strings)?,
         },

@@ -1,7 +1,5 @@
 //! Local resources and their probes.
 
-use std::time::Duration;
-
 use anyhow::{Result, bail, ensure};
 use starlark::values::Value;
 
@@ -97,12 +95,23 @@ fn host(call: &Call) -> Result<String> {
     Ok(call.arg("host").filled_str()?.unwrap_or("localhost".into()))
 }
 
+pub fn probe_url(scheme: &str, host: &str, port: u16, path: &str) -> String {
+    let scheme = if scheme.is_empty() { "http".into() } else { scheme.to_lowercase() };
+    let host = if host.contains(':') && !host.starts_with('[') {
+        format!("[{host}]")
+    } else {
+        host.into()
+    };
+    format!("{scheme}://{host}:{port}/{}", path.strip_prefix('/').unwrap_or(path))
+}
+
 fn http_get_action<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let scheme = call.arg("scheme").filled_str()?.unwrap_or("http".into()).to_lowercase();
-    let (host, port, path) = (host(call)?, call.arg("port").int::<u16>()?, call.arg("path").str()?);
-    let host =
-        if host.contains(':') && !host.starts_with('[') { format!("[{host}]") } else { host };
-    let url = format!("{scheme}://{host}:{port}/{}", path.strip_prefix('/').unwrap_or(&path));
+    let url = probe_url(
+        &call.arg("scheme").str()?,
+        &host(call)?,
+        call.arg("port").int()?,
+        &call.arg("path").str()?,
+    );
     call.give(
         record(call, "HTTPGetAction").carrying(ProbeAction::HttpGet { url, headers: Vec::new() }),
     )
@@ -121,17 +130,13 @@ fn probe<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         actions.extend(call.arg(name).or_none().optional(read)?);
     }
     ensure!(actions.len() == 1, "exactly one of exec, http_get, or tcp_socket must be specified");
-    let number = |name, default| {
-        call.arg(name).int::<i32>().map(|given| if given > 0 { given as u32 } else { default })
-    };
-    let seconds =
-        |name, default| number(name, default).map(|count| Duration::from_secs(count.into()));
-    call.give(record(call, "Probe").carrying(Probe {
-        action: actions.remove(0),
-        initial_delay: seconds("initial_delay_secs", 0)?,
-        timeout: seconds("timeout_secs", 1)?,
-        period: seconds("period_secs", 10)?,
-        success_threshold: number("success_threshold", 1)?,
-        failure_threshold: number("failure_threshold", 3)?,
-    }))
+    let numbers: Vec<_> = call
+        .builtin
+        .param_names()
+        .take(5)
+        .map(|name| call.arg(name).int())
+        .collect::<Result<_>>()?;
+    let probe =
+        Probe::with_defaults(actions.remove(0), std::array::from_fn(|index| numbers[index]));
+    call.give(record(call, "Probe").carrying(probe))
 }

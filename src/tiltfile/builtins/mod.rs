@@ -20,7 +20,13 @@ mod settings;
 
 use std::path::Path;
 
-pub use self::{config::Config, files::git_ignores, rows::check_name};
+pub use self::{
+    api_objects::{API_KINDS, api_fields},
+    config::Config,
+    files::git_ignores,
+    local_resource::probe_url,
+    rows::check_name,
+};
 
 use super::{Loader, language::Predeclared, paths};
 use crate::{model::TriggerMode, process::Scope};

@@ -141,3 +141,14 @@ fn mistakes_are_refused_with_their_cause() {
         assert!(error.starts_with("Tiltfile:") && error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn a_custom_build_that_runs_nothing_is_only_synced_into() {
+    let plan =
+        deploying(&["a:1"], "custom_build('a', ':', ['.'], live_update=[sync('.', '/')])").plan();
+    assert_eq!(
+        plan.resources[0].images[0].build,
+        Build::SyncOnly(ContainerSelector::Image("a".into()))
+    );
+    assert_eq!(kubernetes(&plan.resources[0]).1[0].image_slots, []);
+}

@@ -1,5 +1,6 @@
 //! Whole loads, of Tiltfiles in scratch folders.
 
+mod api;
 mod builtins;
 mod images;
 mod kubernetes;
