@@ -16,6 +16,7 @@ use tokio::{
 
 use super::{
     Found,
+    objects::{Listing, Write},
     wire::{GREETING, Message, Request, send},
 };
 use crate::{
@@ -51,9 +52,36 @@ impl Client {
         self.ask(&Request::Command(command)).await.map(drop)
     }
 
+    pub async fn list(&mut self, kind: &str) -> Result<Listing> {
+        Ok(serde_json::from_value(self.ask(&Request::List(kind.into())).await?)?)
+    }
+
+    pub async fn await_change(&mut self) -> Result<()> {
+        self.ask(&Request::AwaitChange).await.map(drop)
+    }
+
+    /// The object and what happened to it, or `None` if there is no such object to change.
+    pub async fn write(
+        &mut self,
+        kind: &str,
+        name: &str,
+        change: Write,
+    ) -> Result<Option<(Value, String)>> {
+        let (kind, name, dir) = (kind.into(), name.into(), std::env::current_dir()?);
+        Ok(serde_json::from_value(self.ask(&Request::Write { kind, name, change, dir }).await?)?)
+    }
+
+    pub async fn dump_engine(&mut self) -> Result<Value> {
+        self.ask(&Request::DumpEngine).await
+    }
+
     async fn ask(&mut self, request: &Request) -> Result<Value> {
         // If the instance hung up, what it said before that tells why.
-        let _ = send(&mut self.to, request).await;
+        if let Err(error) = send(&mut self.to, request).await
+            && !error.is::<std::io::Error>()
+        {
+            return Err(error);
+        }
         match self.receive().await? {
             Message::Reply(reply) => reply.map_err(|refusal| anyhow!(refusal)),
             _ => bail!("kilter gave an answer to no question"),

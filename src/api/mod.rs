@@ -2,6 +2,7 @@
 
 mod client;
 mod instances;
+pub mod objects;
 mod server;
 mod wire;
 

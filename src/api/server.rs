@@ -5,21 +5,22 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::StreamExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::{
     net::{
         UnixStream,
         unix::{OwnedReadHalf, OwnedWriteHalf},
     },
+    sync::watch,
     task::JoinSet,
     time::{sleep, timeout},
 };
 use tokio_util::codec::{FramedRead, LinesCodec};
 
 use super::{
-    Claim,
+    Claim, objects,
     wire::{Delta, GREETING, MAX_REQUEST, Message, Request, send},
 };
 use crate::{handle::Handle, model::Snapshot};
@@ -50,13 +51,19 @@ pub async fn serve(claim: Claim, handle: Handle) {
 async fn attend(stream: UnixStream, handle: Handle) {
     let (from, to) = stream.into_split();
     let lines = FramedRead::new(from, LinesCodec::new_with_max_length(MAX_REQUEST));
-    let mut session = Session { to, handle, sent: None };
+    let mut awaited = handle.snapshots.clone();
+    awaited.mark_unchanged();
+    let mut session = Session { awaited, to, handle, sent: None };
     if let Err(error) = session.converse(lines).await {
         let _ = send(&mut session.to, &Message::Reply(Err(format!("{error:#}")))).await;
     }
 }
 
+type Requests = FramedRead<OwnedReadHalf, LinesCodec>;
+
 struct Session {
+    /// As of the last `AwaitChange`.
+    awaited: watch::Receiver<Arc<Snapshot>>,
     to: OwnedWriteHalf,
     handle: Handle,
     /// The last snapshot sent, once the client follows.
@@ -64,7 +71,7 @@ struct Session {
 }
 
 impl Session {
-    async fn converse(&mut self, mut lines: FramedRead<OwnedReadHalf, LinesCodec>) -> Result<()> {
+    async fn converse(&mut self, mut lines: Requests) -> Result<()> {
         let Some(greeting) = lines.next().await.transpose()? else { return Ok(()) };
         ensure!(
             greeting == GREETING,
@@ -77,7 +84,7 @@ impl Session {
             tokio::select! {
                 biased;
                 line = lines.next() => match line.transpose().context("the request is malformed")? {
-                    Some(line) => self.answer(&line).await?,
+                    Some(line) => self.answer(&line, &mut lines).await?,
                     None => return Ok(()),
                 },
                 news = async {
@@ -100,9 +107,19 @@ impl Session {
         }
     }
 
-    async fn answer(&mut self, line: &str) -> Result<()> {
+    async fn answer(&mut self, line: &str, lines: &mut Requests) -> Result<()> {
         let reply = match serde_json::from_str(line).context("the request is malformed")? {
             Request::Command(command) => self.handle.send(command).await.map(|()| Value::Null),
+            Request::List(kind) => Ok(json!(objects::list(&self.handle.snapshot(), &kind))),
+            Request::DumpEngine => Ok(objects::dump_engine(&self.handle.snapshot())),
+            Request::Write { kind, name, change, dir } => {
+                let written = objects::write(&self.handle, &kind, &name, change, dir).await;
+                written.map(|written| json!(written)).map_err(|error| format!("{error:#}"))
+            }
+            Request::AwaitChange => tokio::select! {
+                changed = self.awaited.changed() => changed.map(|()| Value::Null).map_err(|_| "kilter has stopped".into()),
+                _ = lines.next() => bail!("the client did not wait for its answer"),
+            },
             Request::Follow => {
                 let logs = self.handle.logs.dir().to_owned();
                 self.sent.get_or_insert_default();

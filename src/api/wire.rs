@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
+use super::objects::Write;
 use crate::model::{Command, Name, Row, Snapshot};
 
 /// The two ends share their types, so they must be the same version.
@@ -20,6 +21,18 @@ pub enum Request {
     Command(Command),
     /// From now on, send each new snapshot and say when the logs grow.
     Follow,
+    /// Tilt's objects of one kind.
+    List(String),
+    /// Answered once something has changed since the last `AwaitChange`, or since connecting.
+    AwaitChange,
+    /// Relative paths start at `dir`.
+    Write {
+        kind: String,
+        name: String,
+        change: Write,
+        dir: PathBuf,
+    },
+    DumpEngine,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -107,7 +107,7 @@ pub struct RunFlags {
     #[arg(long, value_name = "LEVEL")]
     log_level: Option<LevelFlag>,
     /// Print only the lines of these resources.
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, value_name = "RESOURCE", value_delimiter = ',')]
     log_resource: Vec<String>,
     /// Print only the lines of updates, or of what they leave running.
     #[arg(long, value_name = "SOURCE")]

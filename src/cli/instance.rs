@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use futures::{Stream, StreamExt, stream};
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -142,6 +142,7 @@ pub async fn with_workspace<T>(
         result = work(workspace.clone(), cancel.clone()) => result,
         never = interruptions => never,
     };
+    let result = result.map_err(|error| anyhow!(workspace.store.scrub(&format!("{error:#}"))));
     workspace.close();
     let _ = printer.await;
     result

@@ -1,6 +1,7 @@
 //! Arguments and wiring: one file per command, or per group of small ones.
 
 mod ci;
+mod completion;
 mod control;
 mod demo;
 mod detach;
@@ -8,13 +9,14 @@ mod down;
 mod flags;
 mod instance;
 mod logs;
+mod objects;
 mod plan;
 mod status;
 mod up;
 
 use std::{ffi::OsString, io, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 use flags::Global;
 
@@ -50,11 +52,19 @@ enum Command {
     Enable(control::Enable),
     Disable(control::Disable),
     Args(control::Args),
+    #[command(flatten)]
+    Objects(objects::Command),
+    Completion(completion::Completion),
     /// Print the version of Tilt that kilter stands in for, then its own.
     Version,
     /// Tilt's experimental commands.
     #[command(subcommand)]
     Alpha(Alpha),
+    #[command(hide = true, aliases = ["snapshot", "explain", "analytics", "verify-install"])]
+    Lsp {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        _words: Vec<String>,
+    },
 }
 
 #[derive(Subcommand)]
@@ -68,6 +78,7 @@ enum Alpha {
 struct Exit(u8);
 
 pub fn main() -> ExitCode {
+    completion::answer_shell();
     let cli = match parse(std::env::args_os().collect()) {
         Ok(cli) => cli,
         Err(error) => {
@@ -140,6 +151,11 @@ async fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Enable(enable) => enable.run(&global).await,
         Command::Disable(disable) => disable.run(&global).await,
         Command::Args(args) => args.run(&global).await,
+        Command::Objects(command) => command.run(&global).await,
+        Command::Completion(completion) => completion.run(),
+        Command::Lsp { .. } => bail!(
+            "kilter does not have Tilt's lsp, snapshot, explain, analytics and verify-install commands"
+        ),
         // Extensions read what comes before the comma as Tilt's version.
         Command::Version => print(format!(
             "v{}, kilter {}",

@@ -30,6 +30,8 @@ impl State {
             Command::SetTriggerMode(name, _)
             | Command::Type(name, _)
             | Command::ResizeTty { name, .. } => self.find(name).map(drop),
+            Command::Press { button, .. } => self.button(button).map(drop),
+            Command::Unstore { kind, name } => self.check_changeable(kind, name),
             _ => Ok(()),
         }
     }
@@ -37,7 +39,7 @@ impl State {
     fn find(&self, name: &Name) -> Result<&Entry, String> {
         self.entries
             .get(name)
-            .filter(|entry| entry.presence != Presence::Gone)
+            .filter(|entry| entry.presence != Presence::Gone && entry.object.is_none())
             .ok_or_else(|| no_such_resource(name, &self.order))
     }
 
@@ -57,9 +59,13 @@ impl State {
             }
             Command::SetArgs(args) => self.set_args(args),
             Command::Quit => self.quit(),
-            Command::Press { .. } => {}
-            // The runtime carries these out: they change no state.
-            Command::Type(..) | Command::ResizeTty { .. } | Command::Flush => {}
+            Command::Press { button, inputs } => self.press(&button, inputs),
+            Command::Unstore { kind, name } => self.unstore(&kind, &name),
+            // The runtime carries these out.
+            Command::Store { .. }
+            | Command::Type(..)
+            | Command::ResizeTty { .. }
+            | Command::Flush => {}
         }
     }
 
@@ -85,6 +91,7 @@ impl State {
         let disable: Vec<_> = disable.map(|name| (name, Presence::Disabled)).collect();
         self.retire(&disable, "it was disabled");
         enable.iter().for_each(|name| self.enable(name));
+        self.obey_switches();
     }
 
     fn set_args(&mut self, args: Vec<String>) {

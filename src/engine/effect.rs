@@ -1,9 +1,8 @@
 use std::{path::PathBuf, sync::Arc};
 
-use super::Deployed;
 use crate::model::{
-    Name, Object, ObjectId, Options, Resource, ResourceSettings, Run, RunId, Settings, System,
-    WatchKey, WatchSettings, WatchSpec,
+    ApiObject, Deployed, Name, Object, ObjectId, Options, Resource, ResourceSettings, Run, RunId,
+    Settings, System, WatchKey, WatchSettings, WatchSpec,
 };
 
 #[derive(Debug)]
@@ -35,11 +34,21 @@ pub struct Job {
     pub resource: Arc<Resource>,
     pub settings: Arc<Settings>,
     pub options: Arc<Options>,
+    /// What it runs for, if its row is not shown.
+    pub object: Option<Arc<ApiObject>>,
 }
 
 impl Job {
     pub fn row(&self) -> Name {
         self.resource.name.clone()
+    }
+
+    /// The row whose log gets its output.
+    pub fn log(&self) -> Name {
+        match &self.object {
+            Some(object) => object.log().unwrap_or_else(Name::tiltfile),
+            None => self.row(),
+        }
     }
 
     pub fn own_settings(&self) -> &ResourceSettings {
@@ -85,4 +94,5 @@ pub enum Line {
     RunEnded(Run),
     Info(String),
     Warning(String),
+    Error(String),
 }

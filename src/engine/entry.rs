@@ -7,23 +7,25 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{Deployed, Job, Loaded, pending::Pending, queue::Ticket};
+use super::{Job, Loaded, pending::Pending, queue::Ticket};
 use crate::model::{
-    Condition, FileRead, IgnoreRules, Kind, Name, Object, ObjectId, Outcome, Resource, Run, RunId,
-    TriggerMode, WatchKey, WatchSpec, Workload,
+    ApiObject, Condition, Deployed, FileEvent, FileRead, IgnoreRules, Kind, Name, Object, ObjectId,
+    Outcome, Process, Resource, Run, RunId, TriggerMode, WatchKey, WatchSpec, Workload,
 };
 
 pub struct Entry {
     pub resource: Arc<Resource>,
     /// The Tiltfile that declares it.
     pub owner: Option<Name>,
+    /// What it runs for, if it is not shown.
+    pub object: Option<Arc<ApiObject>>,
     pub presence: Presence,
     /// Set by the user, over what the Tiltfile says.
     pub trigger_mode: Option<TriggerMode>,
     /// The ConfigMaps and Secrets that its pods read only when they start.
     pub configs: Vec<Arc<Object>>,
     pub links: Links,
-    pub watches: BTreeMap<WatchKey, WatchSpec>,
+    pub watches: Arc<BTreeMap<WatchKey, WatchSpec>>,
     pub ticket: Option<Ticket>,
     pub active: Option<Active>,
     /// Oldest first.
@@ -69,6 +71,7 @@ pub struct Life {
     pub changing: BTreeSet<WatchKey>,
     pub last_change: Timestamp,
     pub watch_trouble: BTreeMap<WatchKey, String>,
+    pub file_events: Arc<Vec<FileEvent>>,
     pub echo: Echo,
     /// The logical time at which it was enabled, and at which each image last had to be built anew.
     pub born: u64,
@@ -83,6 +86,8 @@ pub struct Life {
     /// Its last run gave way to a change.
     pub superseded: bool,
     pub kept: Option<Kept>,
+    pub command: Option<Process>,
+    pub server: Option<Process>,
     pub workload: Workload,
     pub health_since: Timestamp,
     pub first_started: Option<Timestamp>,
@@ -135,7 +140,7 @@ pub struct Verdict {
 /// What the last successful update left running.
 pub struct Kept {
     pub job: Job,
-    pub deployed: Deployed,
+    pub deployed: Arc<Deployed>,
     /// Exits in a row of its server.
     pub restarts: u32,
     pub restart_at: Option<Timestamp>,
@@ -171,11 +176,12 @@ impl Entry {
         Self {
             resource,
             owner,
+            object: None,
             presence: Presence::Disabled,
             trigger_mode: None,
             configs: Vec::new(),
             links: Links::default(),
-            watches: BTreeMap::new(),
+            watches: Arc::default(),
             ticket: None,
             active: None,
             runs: Arc::default(),

@@ -1,13 +1,16 @@
 use std::{collections::HashMap, sync::Arc};
 
 use crate::model::{
-    Applied, BuiltImage, Command, Load, Name, Notice, Object, RunId, Settings, System, Workload,
+    ApiObject, Command, Deployed, Load, Name, Notice, Object, Process, RunId, Settings, System,
+    Workload,
 };
 
 #[derive(Debug)]
 pub enum Event {
     /// One that [`super::State::check`] has accepted.
     Commanded(Command),
+    /// By a script, once [`super::State::check_object`] has accepted it.
+    ObjectStored(Arc<ApiObject>),
     FilesNoticed(Vec<Notice>),
     /// `image` is the position, among the resource's images, of the one that this step builds.
     StepStarted {
@@ -26,6 +29,12 @@ pub enum Event {
         row: Name,
         run: RunId,
         workload: Workload,
+    },
+    /// A local resource's command or server has started or ended.
+    ProcessChanged {
+        row: Name,
+        run: RunId,
+        process: Process,
     },
     ServerExited {
         row: Name,
@@ -67,12 +76,6 @@ pub struct Loaded {
     pub configs: HashMap<Name, Vec<Arc<Object>>>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Deployed {
-    pub built: Vec<BuiltImage>,
-    pub applied: Arc<Applied>,
-}
-
 #[derive(Clone, Debug)]
 pub enum Failure {
     Error(String),
@@ -83,4 +86,17 @@ pub enum Failure {
     Unreachable(System, String),
     /// A live update gives way to a full one.
     NeedsRebuild(String),
+}
+
+impl Event {
+    /// The text in it that may quote a command, a manifest or a program's output.
+    pub fn message_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::RunEnded { result: Ok(Output::Loaded(loaded)), .. } => loaded.load.plan.as_mut().err(),
+            Self::RunEnded { result: Err(Failure::Error(message)), .. }
+            | Self::WorkloadChanged { workload: Workload { message, .. }, .. }
+            | Self::ServerExited { message, .. } => Some(message),
+            _ => None,
+        }
+    }
 }

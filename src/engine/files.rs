@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     path::PathBuf,
+    sync::Arc,
 };
 
 use super::{
@@ -26,15 +27,15 @@ impl State {
     /// Brings the row's watches in line with what it declares.
     pub(super) fn rewatch(&mut self, name: &Name) {
         let entry = &self.entries[name];
-        for change in diff(&entry.watches, self.wanted_watches(entry)) {
+        for change in diff(&*entry.watches, self.wanted_watches(entry)) {
             let entry = self.entry(name);
             let (key, spec) = match change {
                 Change::Create(key, spec) | Change::Update(key, spec) => {
-                    entry.watches.insert(key.clone(), spec.clone());
+                    Arc::make_mut(&mut entry.watches).insert(key.clone(), spec.clone());
                     (key, Some(spec))
                 }
                 Change::Delete(key) => {
-                    entry.watches.remove(&key);
+                    Arc::make_mut(&mut entry.watches).remove(&key);
                     entry.life.changing.remove(&key);
                     entry.life.watch_trouble.remove(&key);
                     (key, None)
@@ -57,7 +58,9 @@ impl State {
         life.echo.file.take_if(|_| life.pending.files.is_empty());
         entry.declared.reads = reads;
         // Even the same reads must be compared again.
-        entry.watches.values_mut().for_each(|spec| *spec = WatchSpec::default());
+        Arc::make_mut(&mut entry.watches)
+            .values_mut()
+            .for_each(|spec| *spec = WatchSpec::default());
         self.rewatch(name);
     }
 
@@ -82,7 +85,7 @@ impl State {
             Kind::Compose(service) => (service.build_watch.as_ref(), true),
         };
         let images = resource.images.iter().map(|image| {
-            (Some(image.name.clone()), &image.watch, !matches!(image.build, Build::Custom(_)))
+            (Some(image.name.clone()), &image.watch, matches!(image.build, Build::Docker(_)))
         });
         let sets = own.map(|files| (None, files, by_content)).into_iter().chain(images);
         sets.filter(|(_, files, _)| !files.paths.is_empty())
@@ -111,8 +114,13 @@ impl State {
             }
             Notice::Settled(key, files) => {
                 entry.life.changing.remove(&key);
+                // A `FileWatch` object runs nothing itself.
+                let runs = entry.object.as_ref().is_none_or(|object| object.kind != "FileWatch");
                 if !files.is_empty() {
-                    self.files_changed(key, files);
+                    self.record_file_event(&key, &files);
+                    if runs {
+                        self.files_changed(key, files);
+                    }
                 }
                 self.finish_load_if_quiet(&name);
             }

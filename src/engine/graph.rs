@@ -1,18 +1,22 @@
 //! The order of rows and the edges between them, worked out once per load.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use super::{
     State,
     entry::{Entry, Links, Presence},
 };
-use crate::model::{Condition, Kind, Name};
+use crate::model::{Condition, Kind, Name, closure};
 
 impl State {
     pub(super) fn link(&mut self) {
         self.entries.retain(|_, entry| entry.presence != Presence::Gone || entry.is_busy());
         self.order.clear();
-        let mut stack = vec![Name::tiltfile()];
+        let mut stack: Vec<_> = self.object_rows.keys().rev().cloned().collect();
+        stack.push(Name::tiltfile());
         while let Some(name) = stack.pop() {
             stack.extend(self.entries[&name].declared.rows.iter().rev().cloned());
             self.order.push(name);
@@ -89,7 +93,7 @@ impl State {
         let mut owners = HashMap::new();
         for (name, entry) in entries().filter(|(name, _)| &***name != Name::UNCATEGORIZED) {
             let objects = entry.resource.objects();
-            let own = |config: &std::sync::Arc<_>| objects.contains(config);
+            let own = |config: &Arc<_>| objects.contains(config);
             if entry.configs.iter().all(own) {
                 owners.extend(objects.iter().map(|object| (&object.id, name)));
             }
@@ -111,6 +115,6 @@ impl State {
             let deps = self.entries[name].links.deps.iter().map(|(dep, _)| dep.clone());
             deps.filter(|dep| self.entries[dep].presence != Presence::Gone).collect()
         };
-        crate::model::closure(names, deps)
+        closure(names, deps)
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{
-    Deployed, Effect, Removal, State,
+    Effect, Removal, State,
     entry::{Footprint, Presence},
 };
-use crate::model::{ComposeService, Kind, KubeContext, Name, ObjectId, RunId};
+use crate::model::{ComposeService, Deployed, Kind, KubeContext, Name, ObjectId, RunId};
 
 /// The same object can be written under several versions of its API group.
 type Identity<'a> = (&'a str, &'a str, &'a str);

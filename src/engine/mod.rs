@@ -13,6 +13,7 @@ mod event;
 mod files;
 mod graph;
 mod leftovers;
+mod objects;
 mod pending;
 mod queue;
 mod reload;
@@ -23,6 +24,7 @@ mod snapshot;
 mod state;
 #[cfg(test)]
 mod tests;
+mod turnover;
 mod workloads;
 
 pub use effect::*;
@@ -34,6 +36,8 @@ pub fn update(state: &mut State, event: Event, now: Timestamp) -> Vec<Effect> {
     state.now = now;
     match event {
         Event::Commanded(command) => state.obey(command),
+        Event::ObjectStored(object) => state.store(object),
+        Event::ProcessChanged { row, run, process } => state.process_changed(&row, run, process),
         Event::FilesNoticed(notices) => notices.into_iter().for_each(|it| state.notice(it)),
         Event::StepStarted { row, run, name, image } => state.step_started(&row, run, name, image),
         Event::RunEnded { row, run, result } => state.run_ended(&row, run, result),

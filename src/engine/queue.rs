@@ -10,7 +10,7 @@ use crate::model::Name;
 /// What a run competes for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
-    /// A load or a live update: it waits for no other run.
+    /// A load, a live update or an API object: it waits for no other run.
     Immediate,
     /// It takes no slot: a bare server, a Compose service that builds nothing, a cluster build.
     Light,

@@ -5,18 +5,16 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use super::{
     Effect, Line, Loaded, State,
     entry::{Entry, Presence, Verdict},
+    turnover::{Declaration, Turnover},
 };
 use crate::{
     children::{Change, diff},
-    model::{Condition, Kind, Name, Object, Outcome, Plan, Resource, elapsed},
+    model::{Condition, Kind, Name, Outcome, Plan, elapsed},
 };
 
 /// How long a Tiltfile's files must rest before a reload may delete or stop anything. A file that
 /// is half written can look like one from which things were removed.
 const QUIET: Duration = Duration::from_secs(1);
-
-/// All that a plan says about one row.
-type Declaration = (Arc<Resource>, Vec<Arc<Object>>);
 
 impl State {
     pub(super) fn loaded(&mut self, name: &Name, loaded: Box<Loaded>) {
@@ -129,103 +127,41 @@ impl State {
             let configs = configs.remove(&resource.name).unwrap_or_default();
             (resource.name.clone(), (resource.clone(), configs))
         });
-        let (mut ended, mut fresh, mut changed) = (Vec::new(), HashSet::new(), Vec::new());
+        let mut turnover = Turnover::default();
         for change in diff(earlier.iter().zip(&have), want) {
             match change {
-                Change::Delete(name) => self.forget(name, &mut ended),
+                Change::Delete(name) => self.forget(name, &mut turnover),
                 Change::Update(name, new) if self.entries[&name].resource.is_same_kind(&new.0) => {
-                    changed.extend(self.redeclare(&name, new).then_some(name));
+                    self.redeclare(new, &mut turnover);
                 }
-                Change::Create(name, new) | Change::Update(name, new) => {
-                    self.declare(tiltfile, new, &mut ended);
-                    fresh.insert(name);
+                Change::Create(_, new) | Change::Update(_, new) => {
+                    self.declare(Some(tiltfile), new, &mut turnover);
                 }
             }
         }
-        let selected = plan.resources.iter().map(|resource| &resource.name);
-        let selected = selected.filter(|name| reselect || fresh.contains(*name));
-        let (off, on): (Vec<_>, Vec<_>) = selected
-            .cloned()
-            .partition(|name| plan.disabled.contains(name) && !self.entries[name].is_tiltfile());
-        ended.retain(|(name, presence)| *presence != Presence::Gone || !fresh.contains(name));
-        let off = off.into_iter().filter(|name| self.entries[name].is_enabled());
-        ended.extend(off.map(|name| (name, Presence::Disabled)));
-
-        // The rows that end must be there to link, and so be taken down in order.
-        ended.iter().for_each(|(name, _)| self.entry(name).begin_retiring());
-        self.link();
-        self.retire(&ended, "it was removed or disabled");
-        self.with_dependencies(on).iter().for_each(|name| self.enable(name));
-        changed.iter().for_each(|name| self.supersede(name, None));
-        for name in self.order.clone() {
-            self.rewatch(&name);
-            self.requeue(&name);
+        for resource in &plan.resources {
+            let (name, entry) = (&resource.name, &self.entries[&resource.name]);
+            if !reselect && !turnover.fresh.contains(name) {
+                continue;
+            }
+            if entry.is_tiltfile() || !plan.disabled.contains(name) {
+                turnover.enabled.push(name.clone());
+            } else if entry.is_enabled() {
+                turnover.ended.push((name.clone(), Presence::Disabled));
+            }
         }
-        let retiring = self.entries.iter().filter(|(_, entry)| entry.retiring.is_some());
-        let retiring: Vec<_> = retiring.map(|(name, _)| name.clone()).collect();
-        retiring.iter().for_each(|name| self.take_down(name));
-    }
-
-    /// Adds a row, in place of any that had its name.
-    fn declare(&mut self, owner: &Name, new: Declaration, ended: &mut Vec<(Name, Presence)>) {
-        let (resource, configs) = new;
-        let name = resource.name.clone();
-        if self.entries.contains_key(&name) {
-            self.forget_children(&name, ended);
-            ended.push((name.clone(), Presence::Disabled));
-        }
-        let entry = self.entries.entry(name).or_insert_with(|| Entry::new(resource.clone(), None));
-        (entry.resource, entry.configs) = (resource, configs);
-        (entry.owner, entry.trigger_mode) = (Some(owner.clone()), None);
-    }
-
-    /// Gives a row its new declaration, and says whether that calls for a run.
-    fn redeclare(&mut self, name: &Name, (resource, configs): Declaration) -> bool {
-        let tick = self.tick();
-        let entry = self.entry(name);
-        let changed = !entry.resource.runs_like(&resource) || entry.configs != configs;
-        let args = matches!((&entry.resource.kind, &resource.kind),
-            (Kind::Tiltfile(old), Kind::Tiltfile(new)) if old.args != new.args);
-        if entry.resource.trigger_mode != resource.trigger_mode {
-            entry.trigger_mode = None;
-        }
-        let watched =
-            |it: &Resource| it.images.iter().map(|image| image.watch.clone()).collect::<Vec<_>>();
-        let rewatched = watched(&entry.resource) != watched(&resource);
-        if entry.is_enabled() && entry.life.first_started.is_none() {
-            entry.life.pending.first = resource.auto_init;
-        }
-        (entry.resource, entry.configs) = (resource, configs);
-        if rewatched {
-            entry.outdate_images(tick);
-        }
-        if changed && entry.is_enabled() {
-            let pending = &mut entry.life.pending;
-            pending.args |= args;
-            pending.config |= !args && !pending.first;
-            self.note_new_reason(name);
-        }
-        changed
-    }
-
-    fn forget(&mut self, name: Name, ended: &mut Vec<(Name, Presence)>) {
-        self.forget_children(&name, ended);
-        ended.push((name, Presence::Gone));
-    }
-
-    fn forget_children(&mut self, name: &Name, ended: &mut Vec<(Name, Presence)>) {
-        for child in std::mem::take(&mut self.entry(name).declared).rows {
-            self.forget(child, ended);
-        }
+        self.declare_objects(tiltfile, &plan.objects);
+        self.turn_over(turnover);
     }
 
     /// A name in `kilter.yaml` can belong to an extension, so with any it is checked only now.
     fn warn_of_unknown_settings(&mut self) {
         let loaded = |name: &Name| self.entries[name].has_met(Condition::Ready);
-        if self.tiltfiles.len() > 1 && self.tiltfiles.iter().all(loaded) {
-            if let Err(error) = self.settings.check_resources(&self.order) {
-                self.log(&Name::tiltfile(), Line::Warning(error));
-            }
+        if self.tiltfiles.len() > 1
+            && self.tiltfiles.iter().all(loaded)
+            && let Err(error) = self.settings.check_resources(&self.order)
+        {
+            self.log(&Name::tiltfile(), Line::Warning(error));
         }
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::{
-    Deployed, Effect, Failure, Line, Output, Recipe, State, Work,
+    Effect, Failure, Line, Output, Recipe, State, Work,
     entry::{Active, Mode, Verdict},
     queue::Lane,
     state::Reach,
 };
-use crate::model::{End, Image, Name, Outcome, Row, Run, RunId, Step, backoff, brief};
+use crate::model::{Deployed, End, Image, Name, Outcome, Row, Run, RunId, Step, backoff, brief};
 
 impl State {
     pub(super) fn start(&mut self, name: &Name, mode: Mode, lane: Lane) {

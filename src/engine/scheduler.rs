@@ -80,6 +80,7 @@ impl State {
             || !images.is_empty() && images.iter().all(|it| settings.shipwright(it).is_some());
         match &resource.kind {
             _ if mode == Mode::Live => Lane::Immediate,
+            _ if self.object_rows.contains_key(&resource.name) => Lane::Immediate,
             Kind::Tiltfile(_) => Lane::Immediate,
             Kind::Local(local) if local.cmd.is_none() => Lane::Light,
             Kind::Local(local) if !local.allow_parallel => Lane::Exclusive,

@@ -6,7 +6,9 @@ use super::{
     State,
     entry::{Entry, Presence},
 };
-use crate::model::{Hold, Kind, Name, PodReadiness, Row, RowKind, Snapshot, Update};
+use crate::model::{
+    Detail, Details, Hold, Kind, Name, PodReadiness, Row, RowKind, Snapshot, Update,
+};
 
 impl State {
     pub fn snapshot(&self) -> Snapshot {
@@ -14,13 +16,35 @@ impl State {
             Kind::Tiltfile(main) => main.args.clone(),
             _ => Vec::new(),
         };
+        let details: Vec<_> =
+            self.order.iter().map(|name| self.detail(&self.entries[name])).collect();
+        let shown = details.iter().filter(|detail| detail.object.is_none());
         Snapshot {
             instance: self.launch.instance.clone(),
-            rows: self.order.iter().map(|name| Arc::new(self.row(&self.entries[name]))).collect(),
-            buttons: Vec::new(),
+            rows: shown.map(|detail| detail.row.clone()).collect(),
+            buttons: self.objects.values().filter_map(|it| it.object.button.clone()).collect(),
             args,
             ci: self.options.ci,
             stopping: self.stopping.is_some(),
+            details: Arc::new(Details {
+                rows: details,
+                objects: self.objects.values().cloned().collect(),
+            }),
+        }
+    }
+
+    fn detail(&self, entry: &Entry) -> Detail {
+        Detail {
+            row: Arc::new(self.row(entry)),
+            resource: entry.resource.clone(),
+            owner: entry.owner.clone(),
+            object: entry.object.clone(),
+            deployed: entry.life.kept.as_ref().map(|kept| kept.deployed.clone()),
+            watches: entry.watches.clone(),
+            file_events: entry.life.file_events.clone(),
+            pending_since: entry.life.pending.since.map(|(_, at)| at),
+            command: entry.life.command,
+            server: entry.life.server,
         }
     }
 

@@ -10,11 +10,12 @@ use jiff::Timestamp;
 use super::{
     Effect, Job, Line,
     entry::Entry,
+    objects::ObjectKey,
     queue::{Lane, Queue},
 };
 use crate::model::{
-    Instance, Kind, Name, Options, Origin, Resource, ResourceSettings, RunId, Settings, System,
-    Tiltfile,
+    ApiObject, Instance, Kind, Name, Options, Origin, Outcome, Resource, ResourceSettings, Run,
+    RunId, Settings, Stored, System, Tiltfile,
 };
 
 /// How an instance was started.
@@ -31,9 +32,12 @@ pub struct State {
     pub(super) launch: Launch,
     /// Every row, and what is left of removed ones until they have been taken down.
     pub(super) entries: HashMap<Name, Entry>,
-    /// The rows as they are shown.
+    /// The rows that are declared, in the order in which they are shown.
     pub(super) order: Vec<Name>,
     pub(super) tiltfiles: Vec<Name>,
+    pub(super) objects: IndexMap<ObjectKey, Stored>,
+    /// The rows that objects run as.
+    pub(super) object_rows: IndexMap<Name, Arc<ApiObject>>,
     pub(super) settings: Arc<Settings>,
     pub(super) options: Arc<Options>,
     pub(super) queue: Queue,
@@ -70,6 +74,8 @@ impl State {
             entries: HashMap::from([(Name::tiltfile(), Entry::new(main, None))]),
             order: Vec::new(),
             tiltfiles: Vec::new(),
+            objects: IndexMap::new(),
+            object_rows: IndexMap::new(),
             settings: Arc::default(),
             options: Arc::default(),
             queue: Queue::default(),
@@ -112,11 +118,29 @@ impl State {
     }
 
     pub(super) fn job(&self, run: RunId, resource: Arc<Resource>) -> Job {
-        Job { run, resource, settings: self.settings.clone(), options: self.options.clone() }
+        let object = self.entries[&resource.name].object.clone();
+        let mut options = self.options.clone();
+        if let Some(object) = &object {
+            let options = Arc::make_mut(&mut options);
+            options.upsert_timeout = object.timeout.unwrap_or(options.upsert_timeout);
+            options.server_side_apply |= object.server_side_apply;
+        }
+        Job { run, resource, settings: self.settings.clone(), options, object }
     }
 
+    /// An object writes into another row's log, where its runs are no boundaries.
     pub(super) fn log(&mut self, name: &Name, line: Line) {
-        self.effects.push(Effect::Log(name.clone(), line));
+        let Some(object) = &self.entries[name].object else {
+            return self.effects.push(Effect::Log(name.clone(), line));
+        };
+        let line = match line {
+            Line::RunEnded(Run { end: Some(end), .. }) if end.outcome == Outcome::Failed => {
+                Line::Error(format!("{name}: {}", end.message))
+            }
+            Line::RunStarted(_) | Line::RunEnded(_) => return,
+            line => line,
+        };
+        self.effects.push(Effect::Log(object.log().unwrap_or_else(Name::tiltfile), line));
     }
 
     /// Looks at the row again `wait` after `from`, and says when that is.

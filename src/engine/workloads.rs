@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Deployed, Effect, Job, Line, State, entry::Kept};
-use crate::model::{Health, Kind, Name, Restart, RunId, Workload, backoff, brief, elapsed};
+use super::{Effect, Job, Line, State, entry::Kept};
+use crate::model::{
+    Deployed, Health, Kind, Name, Process, Restart, RunId, Workload, backoff, brief, elapsed,
+};
 
 /// A server that stayed up this long starts its count of restarts anew.
 const STABLE: Duration = Duration::from_mins(1);
@@ -17,8 +19,12 @@ impl State {
         life.syncable = resource.images.iter().any(|image| image.live_update.is_some());
         life.pending.new_container = false;
         let stays = !matches!(resource.kind, Kind::Local(_)) || resource.server().is_some();
-        let kept =
-            Kept { job: job.clone(), deployed: deployed.clone(), restarts: 0, restart_at: None };
+        let kept = Kept {
+            job: job.clone(),
+            deployed: deployed.clone().into(),
+            restarts: 0,
+            restart_at: None,
+        };
         if std::mem::replace(&mut life.kept, stays.then_some(kept)).is_some() || stays {
             self.effects.push(Effect::Keep(job, deployed));
         }
@@ -59,6 +65,15 @@ impl State {
     pub(super) fn workload_changed(&mut self, name: &Name, run: RunId, workload: Workload) {
         if self.is_kept(name, run) {
             self.set_workload(name, workload);
+        }
+    }
+
+    pub(super) fn process_changed(&mut self, name: &Name, run: RunId, process: Process) {
+        let Some(entry) = self.entries.get_mut(name) else { return };
+        if entry.keeps(run) {
+            entry.life.server = Some(process);
+        } else if entry.active.as_ref().is_some_and(|active| active.job.run == run) {
+            entry.life.command = Some(process);
         }
     }
 

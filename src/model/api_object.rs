@@ -53,3 +53,8 @@ impl ApiObject {
         self.body["metadata"]["annotations"]["tilt.dev/resource"].as_str().map(Name::from)
     }
 }
+
+/// As Go reads a boolean.
+pub fn is_true(text: &str) -> bool {
+    matches!(text, "1" | "t" | "T" | "true" | "True" | "TRUE")
+}

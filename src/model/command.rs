@@ -21,6 +21,15 @@ pub enum Command {
         button: String,
         inputs: Vec<Input>,
     },
+    /// Create or replace a `v1alpha1` object. Its relative paths start at `dir`.
+    Store {
+        object: serde_json::Value,
+        dir: std::path::PathBuf,
+    },
+    Unstore {
+        kind: String,
+        name: String,
+    },
     /// Send keys to a process that has a pseudo-terminal.
     Type(Name, Vec<u8>),
     ResizeTty {

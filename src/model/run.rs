@@ -144,6 +144,11 @@ pub enum Hold {
 }
 
 impl Hold {
+    /// It may go on for a long time, so nothing else should wait for the resource that has it.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self, Self::Dependency(_) | Self::Backoff { .. } | Self::Unreachable { .. })
+    }
+
     /// The resource that it waits for, if it waits for one.
     pub fn blocker(&self) -> Option<Name> {
         match self {

@@ -24,9 +24,14 @@ pub struct Settings {
 impl Settings {
     pub fn of(&self, resource: &Resource) -> &ResourceSettings {
         static BUILT_IN: LazyLock<ResourceSettings> = LazyLock::new(ResourceSettings::default);
-        // `'*'` speaks of resources: its timeout or retries would surprise on a Tiltfile.
-        let defaults =
-            if let Kind::Tiltfile(_) = resource.kind { &BUILT_IN } else { &self.defaults };
+        // `'*'` speaks of resources: its timeout or retries would surprise on a Tiltfile, or
+        // on the row of an API object.
+        let defaults = if matches!(resource.kind, Kind::Tiltfile(_)) || resource.name.contains('/')
+        {
+            &BUILT_IN
+        } else {
+            &self.defaults
+        };
         self.resources.get(&resource.name).unwrap_or(defaults)
     }
 

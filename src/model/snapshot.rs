@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Button, CiOptions, Health, Hold, KubeContext, Link, Name, Outcome, Reason, Run, TriggerMode,
-    Workload, no_such_resource,
+    Button, CiOptions, Details, Health, Hold, KubeContext, Link, Name, Outcome, Reason, Run,
+    TriggerMode, Workload, no_such_resource,
 };
 
 /// What an instance is doing, for front ends to show.
@@ -20,6 +20,8 @@ pub struct Snapshot {
     pub ci: CiOptions,
     /// It has been told to quit, and is stopping its processes.
     pub stopping: bool,
+    #[serde(skip)]
+    pub details: Arc<Details>,
 }
 
 impl Snapshot {

@@ -6,15 +6,18 @@ use anyhow::{Context, Result};
 
 use super::{images, world::World};
 use crate::{
-    engine::{Deployed, Failure, Job, Recipe},
+    engine::{Failure, Job, Recipe},
     image::shipwright,
     k8s::Deployment,
     live_update::NeedsRebuild,
-    model::Kind,
+    model::{Deployed, Kind},
     process::{Canceled, Scope},
 };
 
 pub async fn update(world: &World, job: &Job, recipe: &Recipe, scope: &Scope) -> Result<Deployed> {
+    if let Some(applied) = job.object.as_ref().and_then(|object| object.discovers.clone()) {
+        return Ok(Deployed { applied, ..Deployed::default() });
+    }
     let built = images::build_all(world, job, recipe, scope).await?;
     world.step(job, "deploy".into(), None);
     let mut applied = Arc::default();

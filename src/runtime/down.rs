@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Workspace, remove::run_delete_cmd, systems::Systems};
 use crate::{
-    k8s::Deletion,
+    k8s::{self, Deletion},
     logs::Source,
     model::{Kind, Name, Options, Resource},
     process::Scope,
@@ -35,7 +35,16 @@ pub async fn down(
 
     // Deletion goes through the list backwards.
     let objects = resources.iter().rev().flat_map(|resource| resource.objects());
-    let objects: Vec<_> = objects.map(|object| object.id.clone()).collect();
+    // The cluster may not have been given the annotation yet.
+    let (kept, objects): (Vec<_>, Vec<_>) =
+        objects.partition(|object| k8s::asks_to_be_kept(&object.body));
+    for object in kept {
+        main.log.info(format!(
+            "Keeping {}: it has the annotation tilt.dev/down-policy: keep",
+            object.id
+        ));
+    }
+    let objects: Vec<_> = objects.iter().map(|object| object.id.clone()).collect();
     if !objects.is_empty() {
         let deletion = Deletion::Down { namespaces: options.namespaces };
         let timeout = plan_options.upsert_timeout;

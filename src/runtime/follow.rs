@@ -8,10 +8,10 @@ use tokio::sync::watch;
 
 use super::world::World;
 use crate::{
-    engine::{Deployed, Event, Job},
-    k8s::{Cluster, Target},
+    engine::{Event, Job},
+    k8s::{Cluster, ContainerFilter, Target},
     live_update::{Pipes, Syncer, Transport},
-    model::{ComposeService, Container, Kind, Kubernetes, RunId, Workload},
+    model::{ComposeService, Container, Deployed, Kind, Kubernetes, RunId, Workload},
     process::Scope,
 };
 
@@ -72,8 +72,12 @@ impl Follower {
 fn target(world: &World, job: &Job, spec: &Kubernetes, deployed: &Deployed) -> Target {
     let mut spec = spec.clone();
     spec.port_forwards.retain(|_| !world.options.no_port_forwards);
+    let logs = job.object.as_ref().map(|it| ContainerFilter {
+        only: it.only_containers.clone(),
+        ignore: it.ignore_containers.clone(),
+    });
     let (applied, host) = (deployed.applied.clone(), world.options.host.clone());
-    Target { run: job.run, spec: Arc::new(spec), applied, host, ..Target::default() }
+    Target { run: job.run, spec: Arc::new(spec), applied, host, logs: logs.unwrap_or_default() }
 }
 
 fn reporter(world: Arc<World>, job: &Job) -> impl Fn(RunId, Workload) + Send + Sync + use<> {

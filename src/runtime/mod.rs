@@ -7,15 +7,17 @@ mod deploy;
 mod down;
 mod follow;
 mod images;
+mod keyboards;
 mod load;
 mod local;
+mod receipt;
 mod remove;
 mod systems;
 mod tasks;
 mod workspace;
 mod world;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, path::Path, sync::Arc, time::Duration};
 
 pub use down::{DownOptions, down};
 use jiff::Timestamp;
@@ -31,7 +33,8 @@ use crate::{
     engine::{self, Event, Launch, State},
     handle::{Handle, Request},
     logs::Source,
-    model::{Command, Instance, Snapshot, Update, elapsed},
+    model::{ApiObject, Command, Details, Instance, Snapshot, Update, elapsed},
+    tiltfile,
 };
 
 /// How to run a workspace.
@@ -126,6 +129,12 @@ impl Core {
             Command::ResizeTty { name, columns, rows } => {
                 self.tasks.world.keyboards.resize(name, columns, rows)
             }
+            Command::Store { object, dir } => {
+                let object = compile(object, &dir, &self.state.snapshot())
+                    .map_err(|error| format!("{error:#}"))?;
+                self.state.check_object(&object)?;
+                self.update(Event::ObjectStored(Arc::new(object)));
+            }
             command => self.update(Event::Commanded(command)),
         }
         Ok(())
@@ -165,4 +174,16 @@ impl Core {
             self.next_publish = began + (began.elapsed() * 10).min(Duration::from_millis(100));
         }
     }
+}
+
+/// A script's object may name any declared image or extension repository.
+fn compile(
+    object: serde_json::Value,
+    dir: &Path,
+    snapshot: &Snapshot,
+) -> anyhow::Result<ApiObject> {
+    let Details { rows, objects } = &*snapshot.details;
+    let images: Vec<_> = rows.iter().flat_map(|it| &it.resource.images).cloned().collect();
+    let repos = objects.iter().map(|stored| &stored.object).filter(|it| it.kind == "ExtensionRepo");
+    tiltfile::compile_object(object, dir, &images, &repos.cloned().collect::<Vec<_>>())
 }

@@ -13,9 +13,9 @@ use super::{
     world::World,
 };
 use crate::{
-    engine::{Deployed, Effect, Event, Failure, Job, Line, Output, Removal, Work},
+    engine::{Effect, Event, Failure, Job, Line, Output, Removal, Work},
     logs::Source,
-    model::{Kind, Name},
+    model::{Deployed, Kind, Name},
     process::Scope,
 };
 
@@ -79,6 +79,7 @@ impl Tasks {
                     Line::RunEnded(run) => log.run_ended(&run),
                     Line::Info(text) => log.info(text),
                     Line::Warning(text) => log.warn(text),
+                    Line::Error(text) => log.error(text),
                 }
             }
             Effect::Abandon => self.quitting.cancel(),

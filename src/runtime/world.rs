@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::{Options, Workspace, images::Builds, local::Keyboards, systems::Systems};
+use super::{Options, Workspace, images::Builds, keyboards::Keyboards, systems::Systems};
 use crate::{
     engine::{Event, Job},
     live_update::Syncer,
@@ -49,7 +49,11 @@ impl World {
         }
     }
 
-    pub fn report(&self, event: Event) {
+    /// Messages go into snapshots and reports, so they are scrubbed as the log is.
+    pub fn report(&self, mut event: Event) {
+        if let Some(message) = event.message_mut() {
+            *message = self.workspace.store.scrub(message);
+        }
         // It fails only once the engine is over, when nothing matters any more.
         let _ = self.reports.send(event);
     }
@@ -59,10 +63,7 @@ impl World {
     }
 
     pub fn scope(&self, job: &Job, source: Source) -> Scope {
-        Scope {
-            stop: job.own_settings().stop.clone(),
-            ..self.workspace.scope(&job.resource.name, source)
-        }
+        Scope { stop: job.own_settings().stop.clone(), ..self.workspace.scope(&job.log(), source) }
     }
 
     /// Returns once every write made so far has been reported.

@@ -2,12 +2,16 @@
 //! `.ci/run` starts the rig and runs them.
 
 mod compose;
+mod control;
+mod headless;
 mod images;
 mod kubernetes;
 mod live_update;
+mod objects;
 mod processes;
 mod project;
 mod relay;
+mod reloads;
 mod shipwright;
 mod terminal;
 mod tiltfile;

@@ -1,0 +1,85 @@
+//! `Session` and `UISession`.
+
+use serde_json::{Value, json};
+
+use super::{View, lean, micros, resources::wait_reason, seconds};
+use crate::{
+    model::{Health, Row, RowKind, Update},
+    tiltfile::TILT_VERSION,
+};
+
+pub fn session(view: &View) -> Value {
+    let instance = &view.snapshot.instance;
+    let mut targets: Vec<_> = view.rows().flat_map(|detail| targets(&detail.row)).collect();
+    targets.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
+    json!({
+        "metadata": {"name": "Tiltfile"},
+        "spec": {"tiltfilePath": instance.tiltfile, "exitCondition": if instance.ci { "ci" } else { "manual" }},
+        "status": {
+            "pid": instance.pid,
+            "startTime": micros(instance.started),
+            "done": view.snapshot.stopping,
+            "targets": targets,
+        },
+    })
+}
+
+fn targets(row: &Row) -> impl Iterator<Item = Value> {
+    let name = if row.name.is_tiltfile() { "tiltfile" } else { &row.name };
+    let target = |part, kind, state| json!({"name": format!("{name}:{part}"), "type": kind, "resources": [row.name], "state": state});
+    let update = match row.kind {
+        RowKind::Local { cmd: false, .. } => None,
+        _ => Some(target("update", "job", update_state(row))),
+    };
+    let runtime = match row.kind {
+        RowKind::Tiltfile | RowKind::Local { server: false, .. } => None,
+        RowKind::Local { .. } => Some(("serve", "server")),
+        RowKind::Kubernetes { job: true } => Some(("runtime", "job")),
+        RowKind::Kubernetes { .. } | RowKind::Compose => Some(("runtime", "server")),
+    };
+    update.into_iter().chain(runtime.map(|(part, kind)| target(part, kind, runtime_state(row))))
+}
+
+fn update_state(row: &Row) -> Value {
+    match (&row.update, row.runs.last()) {
+        (Update::Disabled, _) => json!({"disabled": {}}),
+        (Update::Held(hold), _) => json!({"waiting": {"waitReason": wait_reason(hold)}}),
+        (Update::Idle, _) | (_, None) => json!({}),
+        (_, Some(run)) => match &run.end {
+            None => json!({"active": {"startTime": micros(run.started), "ready": false}}),
+            Some(end) => {
+                let times = json!({"startTime": micros(run.started), "finishTime": micros(end.at), "error": end.message});
+                json!({"terminated": lean(times)})
+            }
+        },
+    }
+}
+
+fn runtime_state(row: &Row) -> Value {
+    let since = micros(row.health_since);
+    let started = row.runs.iter().rev().find_map(|run| run.end.as_ref()).map(|end| micros(end.at));
+    let ended = |error: &str| json!({"terminated": lean(json!({"startTime": started, "finishTime": since, "error": error}))});
+    match (row.workload.health, &row.update) {
+        (Health::None, Update::Disabled | Update::Idle) => update_state(row),
+        (Health::None | Health::Pending, _) => json!({"waiting": {"waitReason": "pending"}}),
+        (Health::Starting, _) => json!({"active": {"startTime": started, "ready": false}}),
+        (Health::Ready, _) => {
+            json!({"active": {"startTime": started, "ready": true, "lastReadyTime": since}})
+        }
+        (Health::Completed, _) => ended(""),
+        (Health::Crashed, _) => ended(&row.workload.message),
+    }
+}
+
+pub fn ui_session(view: &View) -> Value {
+    let instance = &view.snapshot.instance;
+    json!({
+        "metadata": {"name": "Tiltfile"},
+        "spec": {},
+        "status": {
+            "runningTiltBuild": {"version": TILT_VERSION},
+            "tiltStartTime": seconds(instance.started),
+            "tiltfileKey": instance.tiltfile,
+        },
+    })
+}

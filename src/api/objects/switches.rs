@@ -1,0 +1,82 @@
+//! `ConfigMap` and `UIButton`, with those that Tilt gives every resource.
+
+use serde_json::{Value, json};
+
+use super::{View, lean, micros};
+use crate::model::{Detail, Field, Input, RowKind, Stored, Update};
+
+/// The `disableSource` that follows a resource.
+pub fn source(resource: &str) -> Value {
+    json!({"configMap": {"name": format!("{resource}-disable"), "key": "isDisabled"}})
+}
+
+pub fn disable_status(detail: &Detail) -> Value {
+    let disabled = detail.row.update == Update::Disabled;
+    json!({"disabled": disabled, "state": if disabled { "Disabled" } else { "Enabled" }})
+}
+
+pub fn config_maps(view: &View) -> Vec<Value> {
+    let switch = |detail: &Detail| {
+        let mut map =
+            view.part(detail, format!("{}-disable", detail.row.name), Value::Null, Value::Null);
+        map["data"] = json!({"isDisabled": (detail.row.update == Update::Disabled).to_string()});
+        lean(map)
+    };
+    view.rows().filter(|detail| detail.row.kind != RowKind::Tiltfile).map(switch).collect()
+}
+
+pub fn buttons(view: &View) -> Vec<Value> {
+    let mut buttons = Vec::new();
+    for detail in view.rows() {
+        let resource = &detail.row.name;
+        let mut add = |name, kind: &str, text: &str| {
+            let spec = json!({"text": text, "location": {"componentType": "Resource", "componentID": resource}});
+            let mut button = view.part(detail, name, spec, json!({"lastClickedAt": null}));
+            button["metadata"]["annotations"]["tilt.dev/uibutton-type"] = kind.into();
+            buttons.push(button);
+        };
+        add(format!("{resource}-stopbuild"), "StopBuild", "Stop Build");
+        if detail.row.kind != RowKind::Tiltfile {
+            let text = if detail.row.update == Update::Disabled {
+                "Enable Resource"
+            } else {
+                "Disable Resource"
+            };
+            add(format!("toggle-{resource}-disable"), "DisableToggle", text);
+        }
+    }
+    buttons
+}
+
+pub fn button_status(stored: &Stored) -> Value {
+    let Some((at, inputs)) = &stored.click else { return json!({"lastClickedAt": null}) };
+    let input = |Input { name, field, .. }: &Input| match field {
+        Field::Text { value, .. } => json!({"name": name, "text": {"value": value}}),
+        Field::Hidden(value) => json!({"name": name, "hidden": {"value": value}}),
+        Field::Bool(value) => json!({"name": name, "bool": {"value": value}}),
+        Field::Choice { choices, chosen } => {
+            json!({"name": name, "choice": {"value": choices.get(*chosen)}})
+        }
+    };
+    lean(
+        json!({"lastClickedAt": micros(*at), "inputs": inputs.iter().map(input).collect::<Vec<_>>()}),
+    )
+}
+
+/// A button's inputs, with the values that a script put in its status.
+pub fn clicked_inputs(mut inputs: Vec<Input>, status: &Value) -> Vec<Input> {
+    for Input { name, field, .. } in &mut inputs {
+        let mut given = status["inputs"].as_array().into_iter().flatten();
+        let Some(given) = given.find(|given| given["name"] == **name) else { continue };
+        let text = |kind: &str| given[kind]["value"].as_str().unwrap_or_default().to_owned();
+        match field {
+            Field::Text { value, .. } => *value = text("text"),
+            Field::Hidden(value) => *value = text("hidden"),
+            Field::Bool(value) => *value = given["bool"]["value"] == true,
+            Field::Choice { choices, chosen } => {
+                *chosen = choices.iter().position(|it| *it == text("choice")).unwrap_or(0)
+            }
+        }
+    }
+    inputs
+}

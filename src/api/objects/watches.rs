@@ -1,0 +1,45 @@
+//! `FileWatch`.
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::{View, lean, micros, switches};
+use crate::model::Detail;
+
+pub fn file_watches(view: &View) -> Vec<Value> {
+    let watches = view.rows().flat_map(|detail| {
+        detail
+            .watches
+            .iter()
+            .map(move |(key, spec)| (key.object_name(&detail.resource), detail, &spec.files))
+    });
+    // Resources that share an image each have a watch of it.
+    let watches = watches.unique_by(|(name, ..)| name.clone());
+    watches
+        .map(|(name, detail, files)| {
+            let ignores = files.ignores.iter().map(|it| {
+                lean(json!({"basePath": it.base.to_string_lossy(), "patterns": it.patterns}))
+            });
+            let paths = files.paths.iter().map(|path| path.to_string_lossy());
+            let spec =
+                json!({"watchedPaths": paths.collect_vec(), "ignores": ignores.collect_vec()});
+            view.part(detail, &name, spec, status(view, detail, &name))
+        })
+        .collect()
+}
+
+pub fn status(view: &View, detail: &Detail, name: &str) -> Value {
+    let events = detail.file_events.iter().filter(|event| event.watch == name);
+    let seen = events.clone().map(|event| {
+        let files = event.files.iter().map(|file| file.to_string_lossy());
+        json!({"time": micros(event.at), "seenFiles": files.collect_vec()})
+    });
+    let mut status = lean(json!({
+        "monitorStartTime": micros(view.snapshot.instance.started),
+        "fileEvents": seen.collect_vec(),
+        "error": detail.object.as_ref().and(detail.row.warnings.first()),
+        "disableStatus": switches::disable_status(detail),
+    }));
+    status["lastEventTime"] = json!(events.last().map(|event| micros(event.at)));
+    status
+}

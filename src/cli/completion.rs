@@ -1,0 +1,68 @@
+//! Shell completion. The shell calls kilter back for each word, so it can offer resource names.
+
+use anyhow::{Context, Result};
+use clap::{Arg, Args, CommandFactory};
+use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate, env::Shells};
+
+use super::{Cli, flags::Global};
+use crate::api::objects::KINDS;
+
+const VARIABLE: &str = "KILTER_COMPLETE";
+
+/// Print a completion script: `source <(kilter completion bash)`.
+#[derive(Args)]
+pub struct Completion {
+    #[arg(value_parser = ["bash", "zsh", "fish"])]
+    shell: String,
+}
+
+impl Completion {
+    pub fn run(self) -> Result<()> {
+        let shells = Shells::builtins();
+        let shell = shells.completer(&self.shell).context("unknown shell")?;
+        Ok(shell.write_registration(
+            VARIABLE,
+            "kilter",
+            "kilter",
+            "kilter",
+            &mut std::io::stdout(),
+        )?)
+    }
+}
+
+/// If the shell is calling back, answers it and exits.
+pub fn answer_shell() {
+    CompleteEnv::with_factory(|| Cli::command().mut_subcommands(|it| it.mut_args(with_candidates)))
+        .var(VARIABLE)
+        .complete();
+}
+
+fn with_candidates(arg: Arg) -> Arg {
+    let types = || {
+        KINDS
+            .iter()
+            .map(|it| CompletionCandidate::new(it.plural))
+            .chain(resources("uiresource/"))
+            .collect()
+    };
+    match arg.get_value_names().and_then(|names| names.first()).map(|name| name.as_str()) {
+        Some("RESOURCE" | "RESOURCES|ARGS") => arg.add(ArgValueCandidates::new(|| resources(""))),
+        Some("TYPE|NAME") => arg.add(ArgValueCandidates::new(types)),
+        _ => arg,
+    }
+}
+
+/// Those of the running instance, if there is one. A key press must not run the Tiltfile's commands.
+fn resources(prefix: &str) -> Vec<CompletionCandidate> {
+    let port = std::env::var("TILT_PORT").ok().and_then(|port| port.parse().ok());
+    let global = Global { port, host: None, verbose: false };
+    let handle = tokio::runtime::Runtime::new()
+        .ok()
+        .and_then(|runtime| runtime.block_on(global.handle()).ok());
+    let snapshot = handle.map(|handle| handle.snapshot()).unwrap_or_default();
+    snapshot
+        .rows
+        .iter()
+        .map(|row| CompletionCandidate::new(format!("{prefix}{}", row.name)))
+        .collect()
+}

@@ -1,0 +1,76 @@
+use anyhow::Result;
+use clap::Args;
+use indexmap::IndexMap;
+
+use super::{
+    full_name,
+    output::{Format, HELP},
+    target::{Target, fetch},
+};
+use crate::{
+    children::{Change, diff},
+    cli::{flags::Global, say},
+};
+
+/// Print API objects, as `tilt get` does: `get uiresources -o json`.
+#[derive(Args)]
+pub struct Get {
+    #[command(flatten)]
+    target: Target,
+    #[arg(short, long, help = HELP, value_name = "FORMAT")]
+    output: Option<Format>,
+    /// Go on printing each object that changes.
+    #[arg(short, long)]
+    watch: bool,
+    /// As --watch, without printing the objects first.
+    #[arg(long)]
+    watch_only: bool,
+    /// Leave out a table's first line.
+    #[arg(long)]
+    no_headers: bool,
+    /// A name that matches nothing is no error.
+    #[arg(long)]
+    ignore_not_found: bool,
+}
+
+impl Get {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let (wanted, format) = (self.target.wanted()?, self.output.clone().unwrap_or_default());
+        let mut client = global.client().await?;
+        let picked = fetch(&mut client, &wanted).await?;
+        let watching = self.watch || self.watch_only;
+        let is_single = matches!(&wanted[..], [one] if one.names.len() == 1);
+        let silent =
+            picked.found.is_empty() && (self.ignore_not_found || !picked.missing.is_empty());
+        if !self.watch_only && !silent {
+            format.print(picked.found.clone(), !is_single && !watching, !self.no_headers)?;
+            if picked.found.is_empty() && self.output.is_none() && !watching {
+                say("No resources found");
+            }
+        }
+        if !self.ignore_not_found {
+            picked.check()?;
+        }
+        let by_name =
+            |objects: Vec<_>| objects.into_iter().map(|object| (full_name(&object), object));
+        let mut known: IndexMap<_, _> = by_name(picked.found).collect();
+        // The watch ends when the instance does.
+        while watching && client.await_change().await.is_ok() {
+            let Ok(picked) = fetch(&mut client, &wanted).await else { break };
+            for change in diff(&known, by_name(picked.found)) {
+                let object = match change {
+                    Change::Delete(name) => known.swap_remove(&name).unwrap_or_default(),
+                    Change::Create(name, object) | Change::Update(name, object) => {
+                        known.insert(name, object.clone());
+                        object
+                    }
+                };
+                if let Format::Yaml = format {
+                    crate::cli::print("---")?;
+                }
+                format.print(vec![object], false, false)?;
+            }
+        }
+        Ok(())
+    }
+}

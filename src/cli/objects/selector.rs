@@ -1,0 +1,110 @@
+//! `-l`: Kubernetes label selectors.
+
+use std::{str::FromStr, sync::LazyLock};
+
+use regex::Regex;
+use serde_json::Value;
+
+#[derive(Clone, Debug, Default)]
+pub struct Selector(Vec<Requirement>);
+
+#[derive(Clone, Debug)]
+struct Requirement {
+    key: String,
+    /// `None` asks only whether the key is there.
+    values: Option<Vec<String>>,
+    negated: bool,
+}
+
+static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
+    let (word, blank) = ("[A-Za-z0-9_./-]", "[ \t]");
+    let comparison = format!("{blank}*(?<op>==|!=|=){blank}*(?<value>{word}*)");
+    let set = format!(r"{blank}+(?<set>in|notin){blank}*\((?<values>[^()]*)\)");
+    let pattern = format!(
+        "^{blank}*(?:!{blank}*(?<absent>{word}+)|(?<key>{word}+)(?:{comparison}|{set})?){blank}*(?:,|$)"
+    );
+    Regex::new(&pattern).expect("the pattern is valid")
+});
+
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(mut rest: &str) -> Result<Self, String> {
+        let mut requirements = Vec::new();
+        while !rest.trim().is_empty() {
+            let found = REQUIREMENT
+                .captures(rest)
+                .ok_or_else(|| format!("{rest:?} is not like a=b, a!=b, a, !a or a in (b,c)"))?;
+            let part = |name| found.name(name).map(|it| it.as_str());
+            let values = part("value").or(part("values"));
+            requirements.push(Requirement {
+                key: part("key").or(part("absent")).unwrap_or_default().into(),
+                values: values
+                    .map(|list| list.split(',').map(|value| value.trim().into()).collect()),
+                negated: part("absent").is_some()
+                    || part("op") == Some("!=")
+                    || part("set") == Some("notin"),
+            });
+            rest = &rest[found[0].len()..];
+        }
+        Ok(Self(requirements))
+    }
+}
+
+impl Selector {
+    pub fn matches(&self, object: &Value) -> bool {
+        self.0.iter().all(|Requirement { key, values, negated }| {
+            let label = object["metadata"]["labels"][key].as_str();
+            let met = label.is_some_and(|label| {
+                values.as_ref().is_none_or(|values| values.iter().any(|it| it == label))
+            });
+            met != *negated
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_form_of_requirement() {
+        let object = json!({"metadata": {"labels": {"tier": "web", "tilt.dev/by": "me"}}});
+        let matches = |text: &str| text.parse::<Selector>().unwrap().matches(&object);
+        for text in [
+            "",
+            "tier",
+            "tier=web",
+            "tier == web, tilt.dev/by",
+            "!x",
+            "x!=y",
+            "tier in (db, web),x notin (a)",
+        ] {
+            assert!(matches(text), "{text}");
+        }
+        for text in
+            ["x", "!tier", "tier!=web", "tier=web,x=y", "tier notin (web)", "x in (a)", "tier="]
+        {
+            assert!(!matches(text), "{text}");
+        }
+        assert!("a b".parse::<Selector>().is_err());
+    }
+
+    #[test]
+    fn a_selector_and_its_negation_never_agree() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let mut word = || rng.choice(["a", "b", "in", "a.b/c"]).unwrap();
+            let object = json!({"metadata": {"labels": {word(): word()}}});
+            let (key, value) = (word(), word());
+            let matches = |text: String| text.parse::<Selector>().unwrap().matches(&object);
+            assert_ne!(
+                matches(format!("{key}={value}")),
+                matches(format!("{key} notin ({value})"))
+            );
+            assert_ne!(matches(key.into()), matches(format!("!{key}")));
+        }
+    }
+}

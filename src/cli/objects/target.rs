@@ -1,0 +1,174 @@
+//! Which objects a command line names.
+
+use std::{io::Read, path::PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::{name, selector::Selector};
+use crate::{
+    api::{Client, objects::Type},
+    yaml,
+};
+
+#[derive(Args)]
+pub struct Target {
+    /// `TYPE[,TYPE...] [NAME...]` or `TYPE/NAME...`. `api-resources` lists the types.
+    #[arg(value_name = "TYPE|NAME")]
+    words: Vec<String>,
+    /// Only objects with these labels: a=b, a!=b, a, !a, a in (b,c).
+    #[arg(short = 'l', long)]
+    selector: Option<Selector>,
+    #[command(flatten)]
+    files: Files,
+}
+
+#[derive(Args)]
+pub struct Files {
+    /// The objects in this YAML or JSON file or folder; - for stdin.
+    #[arg(short, long = "filename", value_name = "PATH")]
+    filenames: Vec<PathBuf>,
+}
+
+impl Files {
+    pub fn read(&self) -> Result<Vec<(&'static Type, Value)>> {
+        let mut objects = Vec::new();
+        for given in &self.filenames {
+            let mut paths = vec![given.clone()];
+            if given.is_dir() {
+                let wanted = |path: &PathBuf| {
+                    path.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
+                };
+                paths = given
+                    .read_dir()?
+                    .flatten()
+                    .map(|entry| entry.path())
+                    .filter(wanted)
+                    .sorted()
+                    .collect();
+            }
+            for path in paths {
+                let mut text = String::new();
+                let read = match path.to_str() {
+                    Some("-") => std::io::stdin().read_to_string(&mut text),
+                    _ => std::fs::File::open(&path)
+                        .and_then(|mut file| file.read_to_string(&mut text)),
+                };
+                objects.extend(
+                    read.map_err(Into::into)
+                        .and_then(|_| parse(&text))
+                        .with_context(|| path.display().to_string())?,
+                );
+            }
+        }
+        Ok(objects)
+    }
+}
+
+pub fn parse(text: &str) -> Result<Vec<(&'static Type, Value)>> {
+    let mut objects = Vec::new();
+    for document in yaml::documents(text)? {
+        let line = document.line;
+        let items = match &document.value["items"] {
+            Value::Array(items) => items.clone(),
+            _ => vec![document.value],
+        };
+        for object in items {
+            let kind = object["kind"]
+                .as_str()
+                .with_context(|| format!("line {line}: the object has no kind"))?;
+            ensure!(!name(&object).is_empty(), "line {line}: the {kind} has no metadata.name");
+            objects.push((Type::named(kind).with_context(|| format!("line {line}"))?, object));
+        }
+    }
+    Ok(objects)
+}
+
+/// The objects of one type that are asked for: these, or with no names, all that match.
+pub struct Wanted {
+    pub of: &'static Type,
+    pub names: Vec<String>,
+    selector: Selector,
+}
+
+impl Target {
+    pub fn wanted(&self) -> Result<Vec<Wanted>> {
+        let selector = self.selector.clone().unwrap_or_default();
+        let wanted =
+            |of, names: &[String]| Wanted { of, names: names.to_vec(), selector: selector.clone() };
+        let mut all = self
+            .files
+            .read()?
+            .iter()
+            .map(|(of, object)| wanted(*of, &[name(object).into()]))
+            .collect_vec();
+        match &self.words[..] {
+            [] if self.files.filenames.is_empty() => bail!(
+                "name a type of object, such as uiresources. `kilter api-resources` lists them."
+            ),
+            [types, names @ ..] if !types.contains('/') => {
+                for kind in types.split(',') {
+                    all.push(wanted(Type::named(kind)?, names));
+                }
+            }
+            pairs => {
+                for pair in pairs {
+                    let (kind, name) = pair
+                        .split_once('/')
+                        .with_context(|| format!("{pair:?} is not TYPE/NAME"))?;
+                    all.push(wanted(Type::named(kind)?, &[name.into()]));
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    /// For a command that must not act on everything by accident.
+    pub fn wanted_explicitly(&self, all: bool) -> Result<Vec<Wanted>> {
+        let wanted = self.wanted()?;
+        let explicit =
+            all || self.selector.is_some() || wanted.iter().all(|it| !it.names.is_empty());
+        ensure!(explicit, "name the objects, or select them with -l or --all");
+        Ok(wanted)
+    }
+}
+
+#[derive(Default)]
+pub struct Picked {
+    pub found: Vec<Value>,
+    /// An error for each name that matches nothing.
+    pub missing: Vec<String>,
+}
+
+impl Wanted {
+    pub fn pick(&self, items: &[Value], into: &mut Picked) {
+        if self.names.is_empty() {
+            into.found.extend(items.iter().filter(|item| self.selector.matches(item)).cloned());
+        }
+        for wanted in &self.names {
+            match items.iter().find(|item| name(item) == wanted) {
+                Some(item) => into.found.push(item.clone()),
+                None => into.missing.push(self.of.not_found(wanted)),
+            }
+        }
+    }
+}
+
+pub async fn fetch(client: &mut Client, wanted: &[Wanted]) -> Result<Picked> {
+    let mut picked = Picked::default();
+    for wanted in wanted {
+        wanted.pick(&client.list(wanted.of.kind).await?.items, &mut picked);
+    }
+    Ok(picked)
+}
+
+impl Picked {
+    /// Fails, in kubectl's words, if a name matched nothing.
+    pub fn check(&self) -> Result<()> {
+        self.missing.iter().for_each(crate::cli::say);
+        ensure!(self.missing.is_empty(), crate::cli::Exit(1));
+        Ok(())
+    }
+}
