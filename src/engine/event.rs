@@ -92,7 +92,9 @@ impl Event {
     /// The text in it that may quote a command, a manifest or a program's output.
     pub fn message_mut(&mut self) -> Option<&mut String> {
         match self {
-            Self::RunEnded { result: Ok(Output::Loaded(loaded)), .. } => loaded.load.plan.as_mut().err(),
+            Self::RunEnded { result: Ok(Output::Loaded(loaded)), .. } => {
+                loaded.load.plan.as_mut().err()
+            }
             Self::RunEnded { result: Err(Failure::Error(message)), .. }
             | Self::WorkloadChanged { workload: Workload { message, .. }, .. }
             | Self::ServerExited { message, .. } => Some(message),

@@ -74,7 +74,7 @@ impl State {
                 Change::Delete(key) => drop(self.objects.shift_remove(&key)),
                 Change::Create(_, object) | Change::Update(_, object) => {
                     let stored = self.put(object.clone());
- stored.declared = Some((tiltfile.clone(), object));
+                    stored.declared = Some((tiltfile.clone(), object));
                 }
             }
         }

@@ -16,7 +16,8 @@ local_resource('web', 'true')
 ";
 
 fn socket(project: &Project) -> PathBuf {
-    let files = project.scratch("run/kilter").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let files =
+        project.scratch("run/kilter").read_dir().unwrap().map(|entry| entry.unwrap().path());
     files.into_iter().find(|path| path.extension().is_some_and(|it| it == "sock")).unwrap()
 }
 
@@ -66,7 +67,10 @@ local_resource('api', 'true', resource_deps=['db'], deps=['src'])",
     );
     let _up = project.up();
     project.await_status("api", "update", "waiting");
-    assert_has(&project.ok("why api"), "api waits for db\n  db waits for seed\n    seed waits for a trigger");
+    assert_has(
+        &project.ok("why api"),
+        "api waits for db\n  db waits for seed\n    seed waits for a trigger",
+    );
     project.ok("trigger seed");
     project.await_status("api", "update", "succeeded");
     project.write("src/main.go", "x").ok("wait --for=condition=Ready uiresource/api");
@@ -76,7 +80,8 @@ local_resource('api', 'true', resource_deps=['db'], deps=['src'])",
 
 #[test]
 fn logs_can_be_filtered_followed_and_cut_short() {
-    let project = Project::new("local_resource('a', 'seq 200000')\nlocal_resource('b', 'echo from b')");
+    let project =
+        Project::new("local_resource('a', 'seq 200000')\nlocal_resource('b', 'echo from b')");
     let up = project.up();
     project.await_status("b", "update", "succeeded");
     assert_eq!(project.ok("logs a --tail 2"), "199999\n200000\n");
@@ -94,7 +99,9 @@ fn logs_can_be_filtered_followed_and_cut_short() {
 fn each_project_finds_its_own_instance_even_deep_down() {
     let project = Project::new("local_resource('outer', 'true')");
     let deep = ["a-very-long-folder-name"; 12].join("/");
-    project.write(format!("{deep}/Tiltfile"), "local_resource('inner', 'true')").write("sub/file", "");
+    project
+        .write(format!("{deep}/Tiltfile"), "local_resource('inner', 'true')")
+        .write("sub/file", "");
     let _outer = project.up();
     let inner = project.start(&format!("up -f {deep}/Tiltfile --port 7"));
     inner.await_output("inner │ Running");
@@ -138,14 +145,20 @@ fn no_client_can_hurt_the_instance() {
     say(&[greeting.as_bytes(), &vec![b'x'; 17 << 20]].concat());
 
     let mut deaf = UnixStream::connect(&socket).unwrap();
-    deaf.write_all((greeting.to_owned() + "\"Follow\"\n" + &"{\"List\":\"UIResource\"}\n".repeat(2000)).as_bytes()).unwrap();
+    deaf.write_all(
+        (greeting.to_owned() + "\"Follow\"\n" + &"{\"List\":\"UIResource\"}\n".repeat(2000))
+            .as_bytes(),
+    )
+    .unwrap();
     project.ok("trigger loud --wait");
     project.ok("stop");
 }
 
 #[test]
 fn detach_wait_gives_the_verdict_and_stop_leaves_nothing() {
-    let project = Project::new("local_resource('slow', serve_cmd='trap \"sleep 0.2; exit\" TERM; sleep 600 & wait')");
+    let project = Project::new(
+        "local_resource('slow', serve_cmd='trap \"sleep 0.2; exit\" TERM; sleep 600 & wait')",
+    );
     let _guard = Detached(&project);
     assert_has(&project.ok("up --detach --wait"), "SUCCESS");
     let server = project.status("slow")["pid"].as_u64().unwrap() as u32;

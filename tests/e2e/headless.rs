@@ -21,7 +21,8 @@ local_resource('never', 'echo never >> order', auto_init=False)",
     let output = project.ok("--ci");
     assert_eq!(project.read("order"), "first\nsecond\n");
     assert!(!is_alive(project.read("pid").trim().parse().unwrap()));
-    let summary: Vec<Vec<_>> = output.lines().map(|line| line.split_whitespace().take(2).collect()).collect();
+    let summary: Vec<Vec<_>> =
+        output.lines().map(|line| line.split_whitespace().take(2).collect()).collect();
     for row in [["second", "ok"], ["server", "ok"], ["never", "skipped"]] {
         assert!(summary.contains(&row.to_vec()), "{output}");
     }
@@ -29,7 +30,9 @@ local_resource('never', 'echo never >> order', auto_init=False)",
 
 #[test]
 fn a_failure_is_explained_with_its_last_lines() {
-    let project = Project::new("local_resource('bad', 'seq 100; exit 3')\nlocal_resource('after', 'true', resource_deps=['bad'])");
+    let project = Project::new(
+        "local_resource('bad', 'seq 100; exit 3')\nlocal_resource('after', 'true', resource_deps=['bad'])",
+    );
     let output = project.run("ci").expect_code(1);
     assert_eq!(output.stderr, "Error: Command \"seq 100; exit 3\" failed: exit status 3\n");
     let (_, last) = output.stdout.split_once("Last lines of bad:").unwrap();
@@ -39,14 +42,19 @@ fn a_failure_is_explained_with_its_last_lines() {
 
 #[test]
 fn a_server_that_dies_at_once_fails() {
-    assert_has(&Project::new("local_resource('s', serve_cmd='true')").fails("ci"), "s: Server ended: exit status 0");
+    assert_has(
+        &Project::new("local_resource('s', serve_cmd='true')").fails("ci"),
+        "s: Server ended: exit status 0",
+    );
 }
 
 #[test]
 fn bad_input_names_its_file_and_line() {
     let project = Project::new("x = 1\ny = (\n");
     assert_has(&project.fails("ci"), "Error: Tiltfile:");
-    project.write("Tiltfile", "\nk8s_yaml('app.yaml')").write("app.yaml", "kind: Pod\nmetadata: [\n");
+    project
+        .write("Tiltfile", "\nk8s_yaml('app.yaml')")
+        .write("app.yaml", "kind: Pod\nmetadata: [\n");
     assert_has(&project.fails("ci"), "app.yaml:");
     project.write("Tiltfile", "\n\ndocker_build('web', '.')");
     let missing = project.fails("ci");
@@ -58,7 +66,9 @@ fn bad_input_names_its_file_and_line() {
 
 #[test]
 fn a_dead_end_or_a_timeout_says_what_holds_it() {
-    let project = Project::new("local_resource('a', 'true', auto_init=False)\nlocal_resource('b', 'true', resource_deps=['a'])");
+    let project = Project::new(
+        "local_resource('a', 'true', auto_init=False)\nlocal_resource('b', 'true', resource_deps=['a'])",
+    );
     assert_has(&project.fails("ci"), "can never finish: b waits for a, which has auto_init=False");
     project.write("Tiltfile", "local_resource('slow', 'sleep 600')");
     assert_has(&project.fails("ci --timeout 50ms"), "Timeout after 50ms: ");
@@ -66,7 +76,8 @@ fn a_dead_end_or_a_timeout_says_what_holds_it() {
 
 #[test]
 fn a_missing_cluster_fails_with_advice() {
-    let project = Project::new("k8s_yaml(blob('{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}'))");
+    let project =
+        Project::new("k8s_yaml(blob('{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}'))");
     assert_has(&project.fails("ci"), "cannot reach the cluster: no Kubernetes context is set");
 }
 
@@ -104,6 +115,9 @@ fail('oops: hunter2hunter2')",
     );
     for command in ["ci --junit report.xml", "plan", "down"] {
         let output = project.fails(command) + &project.read("report.xml");
-        assert!(output.contains("oops: [redacted") && !output.contains("hunter2"), "{command}: {output}");
+        assert!(
+            output.contains("oops: [redacted") && !output.contains("hunter2"),
+            "{command}: {output}"
+        );
     }
 }

@@ -9,8 +9,11 @@ fn field(project: &Project, object: &str, path: &str) -> String {
 }
 
 fn click(project: &Project, button: &str, inputs: &str) {
-    let status = format!(r#"{{"lastClickedAt": "{}", "inputs": {inputs}}}"#, jiff::Timestamp::now());
-    project.ok(&format!(r#"patch uibutton {button} --subresource status -p '{{"status": {status}}}'"#));
+    let status =
+        format!(r#"{{"lastClickedAt": "{}", "inputs": {inputs}}}"#, jiff::Timestamp::now());
+    project.ok(&format!(
+        r#"patch uibutton {button} --subresource status -p '{{"status": {status}}}'"#
+    ));
 }
 
 #[test]
@@ -22,8 +25,12 @@ local_resource('server', serve_cmd='exec sleep 600')
 local_resource('held', 'true', resource_deps=['bad'], trigger_mode=TRIGGER_MODE_MANUAL)",
     );
     let _up = project.up();
-    assert_eq!(project.ok("wait --for=condition=Ready uiresource/server"), "uiresource.tilt.dev/server condition met\n");
-    let each = |part| format!(r#"get uiresources -o 'jsonpath={{range .items[*]}}{{{part}}} {{end}}'"#);
+    assert_eq!(
+        project.ok("wait --for=condition=Ready uiresource/server"),
+        "uiresource.tilt.dev/server condition met\n"
+    );
+    let each =
+        |part| format!(r#"get uiresources -o 'jsonpath={{range .items[*]}}{{{part}}} {{end}}'"#);
     assert_eq!(project.ok(&each(".status.updateStatus")), "ok ok error not_applicable pending ");
     assert_eq!(project.ok("get uiresource -l a -o name"), "uiresource.tilt.dev/ok\n");
     let held: Value = serde_json::from_str(&project.ok("get uiresource/held -o json")).unwrap();
@@ -31,8 +38,14 @@ local_resource('held', 'true', resource_deps=['bad'], trigger_mode=TRIGGER_MODE_
     assert_eq!(held["status"]["triggerMode"], 1);
     assert_has(&project.ok("get uiresource ok -oyaml"), "  endpointLinks:\n  - url: http://x\n");
     assert_eq!(field(&project, "cmd bad:update", ".status.terminated.exitCode"), "1");
-    assert_eq!(field(&project, "cmd server-serve-1", ".status.running.pid"), project.status("server")["pid"].to_string());
-    assert_has(&field(&project, "session Tiltfile", ".status.targets[*].name"), "server:serve tiltfile:update");
+    assert_eq!(
+        field(&project, "cmd server-serve-1", ".status.running.pid"),
+        project.status("server")["pid"].to_string()
+    );
+    assert_has(
+        &field(&project, "session Tiltfile", ".status.targets[*].name"),
+        "server:serve tiltfile:update",
+    );
     assert_has(&project.ok("describe uiresource bad"), "Update Status:");
     let engine: Value = serde_json::from_str(&project.ok("dump engine")).unwrap();
     assert_eq!(engine["ManifestTargets"]["held"]["Manifest"]["ResourceDependencies"][0], "bad");
@@ -50,12 +63,17 @@ local_resource('api', 'grep -v bad generated > built', serve_cmd='exec sleep 600
     project.write("source", "0\n");
     let _up = project.up();
     for version in 0..4 {
-        project.write("source", format!("{version}\n")).ok("wait --for=condition=Ready uiresource/api");
+        project
+            .write("source", format!("{version}\n"))
+            .ok("wait --for=condition=Ready uiresource/api");
         assert_eq!(project.read("built"), format!("{version}\n"));
     }
     project.write("source", "bad\n").fails("wait --for=condition=Ready uiresource/api --timeout 0");
     assert_eq!(project.await_status("api", "update", "failed")["runtime"], "ready");
-    assert_has(&project.fails("wait --for=condition=Ready uiresource/api --timeout 10ms"), "UpdateError: Command");
+    assert_has(
+        &project.fails("wait --for=condition=Ready uiresource/api --timeout 10ms"),
+        "UpdateError: Command",
+    );
     project.ok("wait '--for=jsonpath={.status.updateStatus}=error' uiresource/api");
 }
 
@@ -75,7 +93,11 @@ v1alpha1.cmd('greet', annotations={'tilt.dev/resource': 'api'}, args=['sh', '-c'
     assert_has(&field(&project, "cmd greet", ".status.waiting.reason"), "not been started");
     click(&project, "greet", "[]");
     up.await_output("api │ hi world no");
-    click(&project, "greet", r#"[{"name": "WHO", "text": {"value": "$(you)"}}, {"name": "LOUD", "bool": {"value": true}}]"#);
+    click(
+        &project,
+        "greet",
+        r#"[{"name": "WHO", "text": {"value": "$(you)"}}, {"name": "LOUD", "bool": {"value": true}}]"#,
+    );
     up.await_output("api │ hi $(you) yes");
     project.ok("wait '--for=jsonpath={.status.terminated.exitCode}=0' cmd/greet");
 }
@@ -86,10 +108,14 @@ fn scripts_create_change_and_delete_commands_and_watches() {
     project.write("src/keep", "");
     let _up = project.up();
     let watcher = project.start("get cmd --watch -o name");
-    assert_eq!(project.ok("create fw sources src --ignore src/tmp"), "filewatch.tilt.dev/sources created\n");
+    assert_eq!(
+        project.ok("create fw sources src --ignore src/tmp"),
+        "filewatch.tilt.dev/sources created\n"
+    );
     project.ok("create cmd --filewatch sources server 'echo $$ >> pids; exec sleep 600'");
     watcher.await_output("cmd.tilt.dev/server\n");
-    let pids = || project.read("pids").lines().map(|pid| pid.parse().unwrap()).collect::<Vec<u32>>();
+    let pids =
+        || project.read("pids").lines().map(|pid| pid.parse().unwrap()).collect::<Vec<u32>>();
     until("the command", || pids().len() == 1);
     project.write("src/tmp", "").write("src/code", "x");
     until("its restart", || pids().len() >= 2);
@@ -98,7 +124,10 @@ fn scripts_create_change_and_delete_commands_and_watches() {
     assert!(seen.contains("src/code") && !seen.contains("src/tmp"), "{seen}");
 
     assert_has(&project.fails("create cmd server true"), "already exists");
-    assert_has(&project.sh("$KILTER get cmd server -o yaml | $KILTER apply -f -").stdout, "unchanged");
+    assert_has(
+        &project.sh("$KILTER get cmd server -o yaml | $KILTER apply -f -").stdout,
+        "unchanged",
+    );
     project.sh("EDITOR='sed -i.old s/pids/edited/' $KILTER edit cmd server").expect_code(0);
     until("the edited command", || !project.read("edited").is_empty());
     assert_has(&project.fails(r#"patch cmd server -p '{"spec": {"args": 7}}'"#), "args");

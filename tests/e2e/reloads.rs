@@ -34,7 +34,10 @@ fn a_failed_load_keeps_the_last_good_plan_running() {
     project.write("Tiltfile", server("api") + "nonsense()\n");
     project.await_status("(Tiltfile)", "update", "failed");
     up.await_output("ERROR: Tiltfile:2");
-    assert_has(&project.fails("wait --for=condition=Ready uiresource/api --timeout 0"), "(Tiltfile) failed");
+    assert_has(
+        &project.fails("wait --for=condition=Ready uiresource/api --timeout 0"),
+        "(Tiltfile) failed",
+    );
     project.write("Tiltfile", server("api"));
     project.ok("wait --for=condition=Ready uiresource/api");
     assert_eq!(pid(&project, "api"), api);
@@ -44,7 +47,8 @@ fn a_failed_load_keeps_the_last_good_plan_running() {
 fn a_load_can_be_canceled_and_quitting_cancels_it() {
     let project = Project::new("local('echo $$ >> pids; exec sleep 600')");
     let up = project.up();
-    let loads = || project.read("pids").lines().map(|pid| pid.parse().unwrap()).collect::<Vec<u32>>();
+    let loads =
+        || project.read("pids").lines().map(|pid| pid.parse().unwrap()).collect::<Vec<u32>>();
     until("the load", || loads().len() == 1);
     project.ok("cancel '(Tiltfile)'");
     project.await_status("(Tiltfile)", "update", "canceled");
@@ -101,7 +105,9 @@ local_resource('server', serve_cmd='test -e server || { touch server; exit 1; };
 
 #[test]
 fn on_change_cancel_ends_the_superseded_command() {
-    let project = Project::new("local_resource('test', 'cat input; test -e done || sleep 600', deps=['input'])");
+    let project = Project::new(
+        "local_resource('test', 'cat input; test -e done || sleep 600', deps=['input'])",
+    );
     project.write("input", "old\n").write("kilter.yaml", "resources: {test: {on_change: cancel}}");
     let up = project.up();
     up.await_output("│ old");
@@ -113,7 +119,9 @@ fn on_change_cancel_ends_the_superseded_command() {
 
 #[test]
 fn rerun_with_deps_runs_after_each_run_of_a_dependency() {
-    let project = Project::new("local_resource('a', 'true')\nlocal_resource('b', 'true', resource_deps=['a'])");
+    let project = Project::new(
+        "local_resource('a', 'true')\nlocal_resource('b', 'true', resource_deps=['a'])",
+    );
     project.write("kilter.yaml", "resources: {b: {rerun_with_deps: true}}");
     let _up = project.up();
     project.await_status("b", "update", "succeeded");
@@ -124,7 +132,11 @@ fn rerun_with_deps_runs_after_each_run_of_a_dependency() {
 
 #[test]
 fn cache_skips_a_first_run_only_for_the_same_inputs() {
-    let tiltfile = |mode: &str| format!("local_resource('gen', 'echo >> runs; test -s input', deps=['input'], env={{'MODE': '{mode}'}})");
+    let tiltfile = |mode: &str| {
+        format!(
+            "local_resource('gen', 'echo >> runs; test -s input', deps=['input'], env={{'MODE': '{mode}'}})"
+        )
+    };
     let project = Project::new(&tiltfile("a"));
     project.write("kilter.yaml", "resources: {gen: {cache: true}}");
     let runs_after = |input: &str| {
