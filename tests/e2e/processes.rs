@@ -192,7 +192,7 @@ serve('http', http_get=http_get_action({port}, path='/moved'))"
     let up = project.up();
     up.await_count("Readiness probe failed", 3);
     let names = ["exec", "tcp", "http"];
-    names.iter().for_each(|name| drop(project.await_status(name, "runtimeStatus", "pending")));
+    names.iter().for_each(|name| drop(project.await_status(name, "runtime", "starting")));
 
     project.write("ready", "");
     let healthy = Arc::new(AtomicBool::new(true));
@@ -208,10 +208,10 @@ serve('http', http_get=http_get_action({port}, path='/moved'))"
             let _ = client.write_all(format!("HTTP/1.0 {status}\r\n\r\n").as_bytes());
         }
     });
-    names.iter().for_each(|name| drop(project.await_status(name, "runtimeStatus", "ok")));
+    names.iter().for_each(|name| drop(project.await_status(name, "runtime", "ready")));
 
     healthy.store(false, Ordering::Relaxed);
-    project.await_status("http", "runtimeStatus", "pending");
+    project.await_status("http", "runtime", "starting");
     up.await_output("503 Service Unavailable");
     assert_eq!(up.count("Readiness probe failed"), 4, "{}", up.output());
 }
