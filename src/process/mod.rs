@@ -15,7 +15,6 @@ mod terminal;
 
 pub use child::{Child, Exit};
 pub use host::Host;
-pub use keeper::run_if_helper;
 pub use launch::Launch;
 pub use output::Sink;
 pub use probe::probe;

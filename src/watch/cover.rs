@@ -12,7 +12,7 @@ use super::{
     dep::{Dep, Way},
     file::{self, Stamp, Version},
     index::Found,
-    routes::{Interest, RouteId},
+    routes::{Interest, RouteId, Routes},
     scan::{cannot_watch, is_trouble},
     service::Service,
     source::Detail,
@@ -87,7 +87,7 @@ impl Service {
         self.routes.set_live(id, false);
         let root = self.routes[id].way.end.clone();
         // What a live route wants and the index lacks is new, and its event is on the way.
-        let is_awaited = |routes: &super::routes::Routes, path: &Path, of| {
+        let is_awaited = |routes: &Routes, path: &Path, of| {
             routes.wanting(path, of).any(|(route, _)| route.live)
         };
         if !self.index.covers(&root) && !is_awaited(&self.routes, &root, Interest::File) {

@@ -4,6 +4,7 @@ use std::{
     collections::HashSet,
     fs::{self, DirEntry},
     io::{self, ErrorKind},
+    os::unix::fs::DirEntryExt,
     path::Path,
 };
 
@@ -101,7 +102,7 @@ impl Service {
     pub(super) fn entry(&self, listed: &DirEntry) -> Entry {
         match self.next_poll.and_then(|_| listed.metadata().ok()) {
             Some(metadata) => Entry::Seen(File::unhashed(&metadata).into()),
-            None => Entry::Listed { inode: std::os::unix::fs::DirEntryExt::ino(listed) },
+            None => Entry::Listed { inode: listed.ino() },
         }
     }
 }

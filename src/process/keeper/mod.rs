@@ -16,6 +16,6 @@ mod serve;
 mod tree;
 mod wire;
 
-pub use nursery::{raise_descriptor_limit, run_if_helper};
+pub use nursery::raise_descriptor_limit;
 pub use remote::Keeper;
 pub use wire::{Ending, Job, Leftovers};

@@ -40,7 +40,10 @@ pub fn raise_descriptor_limit() {
 /// The socket of a keeper that has no job yet.
 pub fn new_keeper() -> io::Result<UnixStream> {
     let (ours, theirs) = UnixStream::pair()?;
-    let ask = |nursery: &UnixStream| wire::send(nursery, &(), &[theirs.as_fd()]);
+    // macOS can lose a socket that its sender closes before it has arrived, so wait for a receipt.
+    let ask = |nursery: &UnixStream| {
+        wire::send(nursery, &(), &[theirs.as_fd()]).and_then(|()| wire::receive::<()>(nursery))
+    };
     let mut nursery = NURSERY.lock();
     if let Some((process, socket)) = &mut *nursery {
         if ask(socket).is_ok() {
@@ -68,10 +71,10 @@ fn start() -> io::Result<(Child, UnixStream)> {
 #[used]
 #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
 #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
-static BEFORE_MAIN: extern "C" fn() = run_if_helper;
+static BEFORE_MAIN: extern "C" fn() = run_if_nursery;
 
 /// If this process was started as the nursery, it does that job and never returns.
-pub extern "C" fn run_if_helper() {
+extern "C" fn run_if_nursery() {
     if let Some(limit) = env::var(MARKER).ok().and_then(|limit| limit.parse().ok()) {
         let Err(_kilter_has_gone) = fork_keepers(limit);
         // SAFETY: it ends the process, which has nothing to flush.
@@ -91,6 +94,7 @@ fn fork_keepers(descriptor_limit: u64) -> io::Result<Infallible> {
     };
     loop {
         let ((), sockets) = wire::receive(&kilter)?;
+        wire::send(&kilter, &(), &[])?;
         for socket in sockets {
             // SAFETY: this process has one thread. If the fork fails, kilter sees the socket close.
             if unsafe { libc::fork() } == 0 {

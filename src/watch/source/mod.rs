@@ -40,6 +40,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only inotify says this much"))]
 pub enum What {
     /// A new file, most likely still open.
     Created,
