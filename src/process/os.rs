@@ -26,7 +26,9 @@ mod system {
     }
 
     pub fn all_processes() -> Vec<Pid> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        // The `/proc` of another pid namespace would give numbers that mean other processes here.
+        let is_ours = fs::read_link("/proc/self").is_ok_and(|pid| pid == getpid().to_string());
+        let entries = fs::read_dir("/proc").into_iter().filter(|_| is_ours).flatten().flatten();
         let pid = |entry: fs::DirEntry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
         entries.filter_map(pid).collect()
     }

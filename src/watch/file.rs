@@ -109,7 +109,7 @@ pub fn hash(path: &Path, metadata: &Metadata) -> io::Result<Hash> {
         hasher.update(fs::read_link(path)?.as_os_str().as_encoded_bytes());
     } else if metadata.is_file() {
         // One byte more shows that it has grown, without chasing a writer for ever.
-        io::copy(&mut open(path)?.take(metadata.len() + 1), &mut hasher)?;
+        hasher.update_reader(open(path)?.take(metadata.len() + 1))?;
     }
     Ok(hasher.finalize())
 }

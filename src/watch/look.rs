@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    activity::Activity,
+    backlog::Activity,
     burst::Change,
     file::{File, Version},
     gitignore,

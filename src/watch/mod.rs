@@ -7,8 +7,11 @@
 //! An event only says where to look. What changed is the difference between the disk and the
 //! `index`, so lost events, polling and a replaced folder are all the same job: look again.
 //! `routes` knows which watches care about a path.
+//!
+//! `service` holds the thread's state and loop. Its work is split by cause: `look` follows up
+//! events, `scan` does without them, `cover` starts and ends watches, and `baseline` hashes ahead.
 
-mod activity;
+mod backlog;
 mod baseline;
 mod burst;
 mod cover;

@@ -10,7 +10,7 @@ use std::{
 use tokio::sync::oneshot;
 
 use super::{
-    activity::Backlog,
+    backlog::Backlog,
     baseline::Baseline,
     index::Index,
     routes::{Interest, Routes},

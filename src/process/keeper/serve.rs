@@ -3,11 +3,13 @@
 use std::{
     convert::Infallible,
     io::{self, Read},
+    mem,
     os::{
         fd::{IntoRawFd, OwnedFd},
         unix::{net::UnixStream, process::CommandExt},
     },
     process::Command,
+    ptr,
     sync::atomic::{AtomicI32, Ordering},
     time::{Duration, Instant},
 };
@@ -175,5 +177,7 @@ fn catch_signals() -> io::Result<UnixStream> {
         // SAFETY: see `ring`.
         unsafe { libc::signal(signal, ring as extern "C" fn(i32) as libc::sighandler_t) };
     }
+    // SAFETY: all zeros is the empty set. Whoever started kilter may have blocked signals.
+    unsafe { libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut()) };
     Ok(alarm)
 }

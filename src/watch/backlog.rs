@@ -107,12 +107,12 @@ impl Backlog {
     /// Makes an open file ready, unless it really has a writer that is worth waiting for.
     pub fn release(&mut self, path: &Path, patient: bool) -> bool {
         let Some(activity) = self.open.get(path).copied() else { return true };
-        let written = || os::has_writer(path).unwrap_or(activity.writer == Writer::Heard);
-        if !self.always_open.contains(path) && written() {
-            if patient {
-                return false;
-            }
+        if !os::has_writer(path).unwrap_or(activity.writer == Writer::Heard) {
+            self.always_open.remove(path);
+        } else if !patient {
             self.always_open.insert(path.into());
+        } else if !self.always_open.contains(path) {
+            return false;
         }
         self.open.remove(path);
         self.put(path.into(), Activity { writer: Writer::None, ..activity });
