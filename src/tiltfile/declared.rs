@@ -22,7 +22,8 @@ pub struct Declared {
     pub locals: Vec<Draft>,
 
     /// By the reference in its short form.
-    pub images: IndexMap<String, DeclaredImage>,
+    pub image_sites: HashMap<String, Site>,
+    pub images: Vec<DeclaredImage>,
     pub unused_steps: IndexMap<SiteKey, (String, Site)>,
     pub unused_images_allowed: Vec<String>,
 

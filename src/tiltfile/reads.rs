@@ -63,7 +63,7 @@ impl Reads {
 
     /// A file or a whole folder that something else is about to read.
     pub fn watch(&self, path: &Path) {
-        if !path.is_file() || self.find(path).is_err() {
+        if path.is_dir() || self.find(path).is_err() {
             self.note(path, Seen::Since(jiff::Timestamp::now()));
         }
     }

@@ -1,9 +1,9 @@
 //! Text into JSON values.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap, ops::Range};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use granit_parser::{Event, Parser, ScalarStyle, Tag};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 use serde_json::{Map, Value};
 
 use super::scalar;
@@ -12,6 +12,8 @@ use super::scalar;
 const MAX_DEPTH: usize = 200;
 /// How many values anchors and aliases may copy, on top of one for each byte of input.
 const MAX_COPIED: usize = 1_000_000;
+/// Each such mend parses its document again.
+const MAX_MENDED: usize = 100;
 /// This many bytes of text count as one more value.
 const BYTES_PER_VALUE: usize = 64;
 
@@ -45,8 +47,7 @@ pub fn documents(text: &str) -> Result<Vec<Document<'_>>, Error> {
         let text = part.trim_start_matches('\u{feff}');
         let values = match json_stream(text) {
             Some(values) => values,
-            None => Builder::new(&mut budget)
-                .read(text)
+            None => read_leniently(text, &mut budget)
                 .map_err(|error| Error { line: lines_before + error.line, ..error })?,
         };
         let values = values.into_iter().filter(|(_, value)| !value.is_null());
@@ -58,6 +59,23 @@ pub fn documents(text: &str) -> Result<Vec<Document<'_>>, Error> {
         lines_before += count_lines(part);
     }
     Ok(found)
+}
+
+/// Kubernetes accepts `[-f, -]` and `"a"#note`, which the parser, being of version 1.2, does not.
+fn read_leniently(text: &str, budget: &mut usize) -> Result<Vec<(usize, Value)>, Error> {
+    let (mut text, mut mended) = (Cow::from(text), 0);
+    loop {
+        let mut builder = Builder::new(budget);
+        match (builder.read(&text), builder.mend) {
+            (Err(_), Some((range, fix)))
+                if mended < MAX_MENDED && text.get(range.clone()).is_some() =>
+            {
+                text.to_mut().replace_range(range, fix)
+            }
+            (result, _) => return result,
+        }
+        mended += 1;
+    }
 }
 
 fn count_lines(text: &str) -> usize {
@@ -93,10 +111,26 @@ fn json_stream(text: &str) -> Option<Vec<(usize, Value)>> {
         let start = text.len() - text[stream.byte_offset()..].trim_start().len();
         line += count_lines(&text[std::mem::replace(&mut counted, start)..start]);
         match stream.next() {
-            Some(value) => values.push((line, value.ok()?)),
+            Some(value) => values.push((line, with_whole_numbers(value.ok()?))),
             None => return Some(values),
         }
     }
+}
+
+/// `1.0` is 1 in JSON too, when it is read as YAML.
+fn with_whole_numbers(mut value: Value) -> Value {
+    let mut pending = vec![&mut value];
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::Number(number) => {
+                *value = scalar::resolve(&number.to_string()).unwrap_or_else(|| value.take())
+            }
+            Value::Array(items) => pending.extend(items),
+            Value::Object(map) => pending.extend(map.values_mut()),
+            _ => {}
+        }
+    }
+    value
 }
 
 #[derive(Clone)]
@@ -123,17 +157,19 @@ struct Builder<'a> {
     open: Vec<Open>,
     anchors: HashMap<usize, Node>,
     budget: &'a mut usize,
+    mend: Option<(Range<usize>, &'static str)>,
 }
 
 impl<'a> Builder<'a> {
     fn new(budget: &'a mut usize) -> Self {
-        Self { open: Vec::new(), anchors: HashMap::new(), budget }
+        Self { open: Vec::new(), anchors: HashMap::new(), budget, mend: None }
     }
 
-    fn read(mut self, text: &str) -> Result<Vec<(usize, Value)>, Error> {
+    fn read(&mut self, text: &str) -> Result<Vec<(usize, Value)>, Error> {
         let options = granit_parser::options! { emit_comments: false };
         let (mut values, mut first_line) = (Vec::new(), 1);
         for event in Parser::new_from_str_with_options(text, options) {
+            let event = event.inspect_err(|error| self.mend = mend(error));
             let (event, span) = event.map_err(|error| Error {
                 line: error.marker().line(),
                 column: error.marker().col() + 1,
@@ -201,6 +237,15 @@ impl<'a> Builder<'a> {
             true => Err(format!("nested deeper than the limit of {MAX_DEPTH} levels")),
             false => Ok(()),
         }
+    }
+}
+
+fn mend(error: &ScanError) -> Option<(Range<usize>, &'static str)> {
+    let at = error.marker().byte_offset()?;
+    match error.kind() {
+        ErrorKind::PlainScalarStartsWithDashFlowIndicator { .. } => Some((at..at + 1, "'-'")),
+        ErrorKind::CommentNotSeparated { .. } => Some((at..at, " ")),
+        _ => None,
     }
 }
 

@@ -43,6 +43,11 @@ fn scalars_follow_version_1_1() {
 }
 
 #[test]
+fn takes_what_only_version_1_1_allows() {
+    assert_eq!(one("é: [-, -f, -]\nb: 'x'#note"), json!({"é": ["-", "-f", "-"], "b": "x"}));
+}
+
+#[test]
 fn numbers_survive_a_round_trip() {
     let text = "- 9007199254740993\n- 123456789012345678901234567890\n- -5\n- 0.1\n- 1000000\n";
     assert_eq!(encode(&one(text)), text);
@@ -66,7 +71,7 @@ fn streams_skip_empty_documents_and_keep_line_numbers() {
 #[test]
 fn json_objects_need_no_separator() {
     assert_eq!(
-        decode_stream("{\"a\":\t1}\n{\"b\": 2}").unwrap(),
+        decode_stream("{\"a\":\t1}\n{\"b\": 2.0}").unwrap(),
         [json!({"a": 1}), json!({"b": 2})]
     );
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use itertools::Itertools;
 
 use crate::{
@@ -45,8 +45,7 @@ pub enum Deployed {
 }
 
 impl<'a> Images<'a> {
-    pub fn new(session: &'a Session, declared: IndexMap<String, DeclaredImage>) -> Result<Self> {
-        let declared: Vec<_> = declared.into_values().collect();
+    pub fn new(session: &'a Session, declared: Vec<DeclaredImage>) -> Result<Self> {
         let mut images = Self {
             session,
             by_name: declared

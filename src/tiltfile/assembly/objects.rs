@@ -123,6 +123,7 @@ impl<'a> Objects<'a> {
             names
                 .iter()
                 .find(|name| counts[*name] == 1)
+                .filter(|name| !name.is_empty())
                 .cloned()
                 .unwrap_or_else(|| format!("{}:{position}", names[3]))
         };

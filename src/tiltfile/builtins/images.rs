@@ -150,8 +150,16 @@ fn declare(
         image_deps,
         match_in_env_vars: call.arg("match_in_env_vars").bool()?,
     };
-    match call.session.declared().images.insert(name.clone(), declared) {
-        Some(first) => bail!("Image for ref {name:?} has already been defined at {}", first.site),
-        None => Ok(()),
+    call.claim_image(&name)?;
+    call.session.declared().images.push(declared);
+    Ok(())
+}
+
+impl Call<'_, '_> {
+    pub fn claim_image(&self, name: &str) -> Result<()> {
+        match self.session.declared().image_sites.insert(name.into(), self.site()) {
+            Some(first) => bail!("Image for ref {name:?} has already been defined at {first}"),
+            None => Ok(()),
+        }
     }
 }

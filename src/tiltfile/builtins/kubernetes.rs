@@ -159,6 +159,7 @@ fn k8s_custom_deploy(call: &Call) -> Result<()> {
                 (format!("k8s_custom_deploy:{name}"), ContainerSelector::Name(container))
             }
         };
+        call.claim_image(&image_name)?;
         sync_only = Some(Image {
             name: image_name,
             build: Build::SyncOnly(selector),

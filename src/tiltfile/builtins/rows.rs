@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use starlark::values::Value;
+use url::ParseError;
 
 use crate::{
     model::{Link, TriggerMode},
@@ -72,7 +73,12 @@ impl Arg<'_, '_> {
             _ if url.is_empty() || url.contains(char::is_control) => {
                 Err(self.invalid(format_args!("{url:?} is not a URL")))
             }
-            Some((scheme, _)) if is_scheme(scheme) => Ok(url),
+            Some((scheme, _)) if is_scheme(scheme) => match url::Url::parse(&url) {
+                Err(error @ (ParseError::InvalidPort | ParseError::InvalidIpv6Address)) => {
+                    Err(self.invalid(format_args!("{url:?}: {error}")))
+                }
+                _ => Ok(url),
+            },
             Some(_) => Err(self.invalid(format_args!("{url:?} needs a scheme, such as http://"))),
             None => Ok(format!("http://{}", url.trim_start_matches("//"))),
         }

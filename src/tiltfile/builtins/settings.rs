@@ -38,7 +38,7 @@ pub static BUILTINS: &[Builtin] = &[
         prune_settings,
     ),
     Builtin::action("version_settings", "| check_updates constraint", version_settings),
-    Builtin::action("secret_settings", "| disable_scrub", |c| {
+    Builtin::action("secret_settings", "disable_scrub", |c| {
         c.arg("disable_scrub").bool().map(|disabled| c.session.output.disable_scrub(disabled))
     }),
     // The rest serve only Tilt's web UI, cloud and analytics. They are checked, and do nothing.
@@ -80,7 +80,7 @@ fn default_registry(call: &Call) -> Result<()> {
         single_name: call.arg("single_name").filled_str()?,
     };
     for host in [&registry.host].into_iter().chain(&registry.host_from_cluster) {
-        let sample = format!("{host}/a/b");
+        let sample = format!("{host}/a");
         let names_registry = Reference::parse(&sample)
             .is_ok_and(|image| format!("{}/{}", image.domain, image.path) == sample);
         ensure!(

@@ -14,7 +14,7 @@ use starlark::{
 };
 
 use super::{Arg, Exit, Site, failure::Failure, format::plain};
-use crate::tiltfile::session::Session;
+use crate::{model::suggestion, tiltfile::session::Session};
 
 #[derive(Debug)]
 pub struct Builtin {
@@ -167,10 +167,7 @@ impl<'v, 'c> Call<'v, 'c> {
             } else if builtin.takes("**") {
                 self.named_rest.push((name, value));
             } else {
-                let near =
-                    builtin.param_names().find(|param| strsim::osa_distance(param, name) <= 2);
-                let hint =
-                    near.map(|near| format!(" (did you mean {near:?}?)")).unwrap_or_default();
+                let hint = suggestion(name, builtin.param_names());
                 bail!("unexpected keyword argument {name:?}{hint}");
             }
         }

@@ -1,43 +1,118 @@
 //! Values as text, as Tilt writes them.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use starlark::values::{Heap, Value, dict::DictRef, tuple::TupleRef};
+use std::fmt::Write;
 
-use super::Blob;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use itertools::Itertools;
+use starlark::values::{
+    Heap, Value, ValueLike, dict::DictRef, float::StarlarkFloat, list::ListRef, tuple::TupleRef,
+};
+
+use super::Record;
+
+/// Past this, a nested value prints as `...`.
+const MAX_DEPTH: usize = 200;
 
 pub fn to_str(value: Value) -> String {
     value.unpack_str().map_or_else(|| repr(value), Into::into)
 }
 
-/// The crate escapes all that is not ASCII, and Tilt only what cannot be printed.
+/// The crate's own escapes all that is not ASCII, and rounds large floats.
 pub fn repr(value: Value) -> String {
-    let escaped = value.to_repr();
-    if Blob::from_value(value).is_some() {
-        return escaped;
+    nested(value, &[])
+}
+
+fn nested<'v>(value: Value<'v>, outer: &[Value<'v>]) -> String {
+    if outer.len() > MAX_DEPTH || outer.iter().any(|outer| outer.ptr_eq(value)) {
+        return "...".into();
     }
-    let (mut out, mut rest) = (String::with_capacity(escaped.len()), escaped.as_str());
-    while let Some((before, escape)) = rest.split_once('\\') {
-        out.push_str(before);
-        let length = match escape.bytes().next() {
-            Some(b'x') => 3,
-            Some(b'u') => 5,
-            Some(b'U') => 9,
-            _ => 0,
+    let path = [outer, &[value]].concat();
+    let inner = |value| nested(value, &path);
+    if let Some(text) = value.unpack_str() {
+        quoted(text)
+    } else if let Some(&StarlarkFloat(number)) = value.downcast_ref() {
+        float(number).unwrap_or_else(|| value.to_repr())
+    } else if let Some(list) = ListRef::from_value(value) {
+        format!("[{}]", list.iter().map(inner).join(", "))
+    } else if let Some(tuple) = TupleRef::from_value(value) {
+        format!(
+            "({}{})",
+            tuple.iter().map(inner).join(", "),
+            if tuple.len() == 1 { "," } else { "" }
+        )
+    } else if let Some(dict) = DictRef::from_value(value) {
+        format!(
+            "{{{}}}",
+            dict.iter().map(|(key, item)| inner(key) + ": " + &inner(item)).join(", ")
+        )
+    } else if let Some(record) = Record::from_value(value) {
+        record.describe(inner)
+    } else {
+        value.to_repr()
+    }
+}
+
+fn quoted(text: &str) -> String {
+    let mut out = String::from('"');
+    for c in text.chars() {
+        _ = match "\x07\x08\x0c\n\r\t\x0b\"\\".find(c) {
+            Some(at) => write!(out, "\\{}", &"abfnrtv\"\\"[at..=at]),
+            None if c.is_ascii_control() => write!(out, "\\x{:02x}", c as u32),
+            None if c.is_control() || c.is_whitespace() && c != ' ' => {
+                write!(out, "\\u{:04x}", c as u32)
+            }
+            None => out.write_char(c),
         };
-        let code = escape.get(1..length).and_then(|hex| u32::from_str_radix(hex, 16).ok());
-        match code.and_then(char::from_u32).filter(|c| !c.is_control() && !c.is_whitespace()) {
-            Some(c) => {
-                out.push(c);
-                rest = &escape[length..];
-            }
-            None => {
-                let pair;
-                (pair, rest) = escape.split_at(usize::from(escape.starts_with('\\')));
-                out.extend(["\\", pair]);
-            }
-        }
     }
-    out + rest
+    out + "\""
+}
+
+/// `None` if it is not finite.
+fn float(number: f64) -> Option<String> {
+    let scientific = format!("{number:e}");
+    let (digits, exponent) = scientific.split_once('e')?;
+    Some(match exponent.parse::<i32>().ok()? {
+        -4..6 => format!("{number:?}"),
+        exponent => format!("{digits}e{exponent:+03}"),
+    })
+}
+
+/// `template.format(...)`.
+pub fn format<'v>(
+    template: &str,
+    args: &[Value<'v>],
+    named: &[(&str, Value<'v>)],
+) -> Result<String> {
+    let (mut out, mut rest, mut automatic) = (String::new(), template, args.iter());
+    while let Some(at) = rest.find(['{', '}']) {
+        out.push_str(&rest[..at]);
+        let (brace, after) = rest[at..].split_at(1);
+        if let Some(after) = after.strip_prefix(brace) {
+            out.push_str(brace);
+            rest = after;
+            continue;
+        }
+        let field;
+        (field, rest) = after
+            .split_once('}')
+            .filter(|_| brace == "{")
+            .with_context(|| format!("unmatched '{brace}'"))?;
+        let (field, spec) = field.split_once(':').unwrap_or((field, ""));
+        ensure!(spec.is_empty(), "format specs such as {spec:?} are not supported");
+        let (name, conversion) = field.split_once('!').unwrap_or((field, "s"));
+        let value = match name.parse::<usize>() {
+            _ if name.is_empty() => automatic.next(),
+            Ok(index) => args.get(index),
+            Err(_) => named.iter().find(|(key, _)| *key == name).map(|(_, value)| value),
+        };
+        let value = *value.with_context(|| format!("no argument for {{{name}}}"))?;
+        out += &match conversion {
+            "s" => to_str(value),
+            "r" => repr(value),
+            _ => bail!("unknown conversion !{conversion}"),
+        };
+    }
+    Ok(out + rest)
 }
 
 /// `left % right`, which in Tilt also knows `%(name)s`, `%i` and `%c`.

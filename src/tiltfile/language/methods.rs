@@ -8,22 +8,28 @@ use std::fmt;
 use allocative::Allocative;
 use anyhow::{Context, Result};
 use starlark::{
-    starlark_simple_value,
+    starlark_complex_value,
     values::{
-        Heap, NoSerialize, ProvidesStaticType, StarlarkValue, Value, list::AllocList,
-        starlark_value,
+        Coerce, Freeze, Heap, NoSerialize, ProvidesStaticType, StarlarkValue, Trace, Value,
+        ValueLifetimeless, ValueLike, list::AllocList, starlark_value,
     },
 };
 
-use super::{Builtin, Call, format::plain, to_str};
+use super::{
+    Arg, Builtin, Call,
+    format::{format, plain},
+};
 
 static LIST_POP: Builtin = Builtin::function("pop", "| index", pop);
 
-static TEXT_METHODS: [Builtin; 11] = [
+static TEXT_METHODS: &[Builtin] = &[
     Builtin::function("codepoints", "", |c| c.give(AllocList(text(c).chars()))),
     Builtin::function("codepoint_ords", "", |c| c.give(AllocList(text(c).chars().map(u32::from)))),
     Builtin::function("elem_ords", "", |c| c.give(AllocList(text(c).bytes().map(u32::from)))),
-    Builtin::function("format", "* **", format),
+    Builtin::function("format", "* **", |c| c.give(format(text(c), &c.rest, &c.named_rest)?)),
+    Builtin::function("replace", "old new | count", replace),
+    Builtin::function("lstrip", "| chars", strip),
+    Builtin::function("rstrip", "| chars", strip),
     Builtin::function("splitlines", "| keepends", splitlines),
     Builtin::function("strip", "| chars", strip),
     Builtin::function("count", SEARCH, |c| {
@@ -35,6 +41,10 @@ static TEXT_METHODS: [Builtin; 11] = [
     Builtin::function("rindex", SEARCH, find),
 ];
 const SEARCH: &str = "sub | start end";
+
+pub fn is_adapted(name: &str) -> bool {
+    TEXT_METHODS.iter().chain([&LIST_POP]).any(|method| method.name == name)
+}
 
 /// `value.name`.
 pub fn method<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
@@ -50,37 +60,25 @@ pub fn method<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     }
 }
 
-/// Calls the crate's own method of the same name.
-fn original<'v>(
-    call: &Call<'v, '_>,
-    args: &[Value<'v>],
-    named: &[(&str, Value<'v>)],
-) -> Result<Value<'v>> {
-    let method = plain(call.this.get_attr_error(call.builtin.name, call.heap))?;
-    plain(call.eval.invoke(method, args, named))
-}
-
 fn pop<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let index = call.arg("index").optional(|index| index.int())?.unwrap_or(-1);
     let index = if index < 0 { index + plain(call.this.length())? } else { index };
-    original(call, &[call.heap.alloc(index)], &[])
+    let original = plain(call.this.get_attr_error("pop", call.heap))?;
+    plain(call.eval.invoke(original, &[call.heap.alloc(index)], &[]))
 }
 
 fn text<'v>(call: &Call<'v, '_>) -> &'v str {
     call.this.unpack_str().unwrap_or_default()
 }
 
-fn format<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let spelled = |value: Value<'v>| match value.get_type() {
-        "list" | "tuple" | "dict" | "set" | "struct" if !text(call).contains("!r") => {
-            call.heap.alloc(to_str(value))
-        }
-        _ => value,
-    };
-    let args: Vec<_> = call.rest.iter().copied().map(spelled).collect();
-    let named: Vec<_> =
-        call.named_rest.iter().map(|&(name, value)| (name, spelled(value))).collect();
-    original(call, &args, &named)
+fn replace<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let count =
+        call.arg("count").optional(Arg::int::<i64>)?.and_then(|count| count.try_into().ok());
+    call.give(text(call).replacen(
+        &call.arg("old").str()?,
+        &call.arg("new").str()?,
+        count.unwrap_or(usize::MAX),
+    ))
 }
 
 fn splitlines<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
@@ -91,9 +89,12 @@ fn splitlines<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 }
 
 fn strip<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    call.give(match call.arg("chars").filled_str()? {
-        Some(chars) => text(call).trim_matches(|c| chars.contains(c)),
-        None => text(call).trim(),
+    let chars = call.arg("chars").filled_str()?;
+    let goes = |c: char| chars.as_ref().map_or(c.is_whitespace(), |chars| chars.contains(c));
+    call.give(match call.builtin.name {
+        "lstrip" => text(call).trim_start_matches(goes),
+        "rstrip" => text(call).trim_end_matches(goes),
+        _ => text(call).trim_matches(goes),
     })
 }
 
@@ -125,30 +126,37 @@ fn find<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 /// What to index or slice in place of the value.
 pub fn indexed<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let value = call.arg("value").any();
-    match value.unpack_str() {
-        Some(text) if !text.is_ascii() => call.give(ByteIndexed(text.into())),
-        _ => Ok(value),
+    if value.unpack_str().is_some() { call.give(ByteIndexedGen(value)) } else { Ok(value) }
+}
+
+#[derive(Debug, Trace, Freeze, Coerce, ProvidesStaticType, NoSerialize, Allocative)]
+#[repr(C)]
+struct ByteIndexedGen<V: ValueLifetimeless>(V);
+starlark_complex_value!(ByteIndexed);
+
+impl<'v, V: ValueLike<'v>> ByteIndexedGen<V> {
+    fn text(&self) -> &'v str {
+        self.0.to_value().unpack_str().unwrap_or_default()
     }
 }
 
-#[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
-struct ByteIndexed(String);
-starlark_simple_value!(ByteIndexed);
-
-impl fmt::Display for ByteIndexed {
+impl<'v, V: ValueLike<'v>> fmt::Display for ByteIndexedGen<V> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
+        f.write_str(self.text())
     }
 }
 
 #[starlark_value(type = "string")]
-impl<'v> StarlarkValue<'v> for ByteIndexed {
+impl<'v, V: ValueLike<'v>> StarlarkValue<'v> for ByteIndexedGen<V>
+where
+    Self: ProvidesStaticType<'v>,
+{
     fn at(&self, index: Value<'v>, heap: Heap<'v>) -> starlark::Result<Value<'v>> {
-        let length = self.0.len() as i32;
+        let length = self.text().len() as i32;
         let position = index.unpack_i32().filter(|index| (-length..length).contains(index));
         let position =
-            position.with_context(|| format!("invalid index {index}"))?.rem_euclid(length);
-        Ok(heap.alloc(between(&self.0, Some(position), Some(position + 1)).1))
+            position.with_context(|| format!("index {index} is out of range"))?.rem_euclid(length);
+        Ok(heap.alloc(between(self.text(), Some(position), Some(position + 1)).1))
     }
 
     fn slice(
@@ -158,14 +166,16 @@ impl<'v> StarlarkValue<'v> for ByteIndexed {
         step: Option<Value<'v>>,
         heap: Heap<'v>,
     ) -> starlark::Result<Value<'v>> {
+        let [start, end, step] =
+            [start, end, step].map(|bound| bound.filter(|bound| !bound.is_none()));
         if step.is_some() {
-            return heap.alloc(self.0.as_str()).slice(start, end, step, heap);
+            return self.0.to_value().slice(start, end, step, heap);
         }
         let bound = |bound: Option<Value>| {
             let int =
                 |bound: Value| bound.unpack_i32().with_context(|| format!("invalid index {bound}"));
-            bound.filter(|bound| !bound.is_none()).map(int).transpose()
+            bound.map(int).transpose()
         };
-        Ok(heap.alloc(between(&self.0, bound(start)?, bound(end)?).1))
+        Ok(heap.alloc(between(self.text(), bound(start)?, bound(end)?).1))
     }
 }

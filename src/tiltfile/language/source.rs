@@ -3,31 +3,21 @@
 
 use std::ops::Range;
 
+use super::methods;
+
 /// Gives what `while` loops over.
 pub const FOREVER: &str = "__forever";
 /// The variable of such a loop.
 pub const TURN: &str = "__turn";
 /// Wraps what is indexed or sliced, since Tilt counts text in bytes.
 pub const INDEXED: &str = "__indexed";
-/// Looks up one of [`ADAPTED_METHODS`].
+/// Turns `os.environ` into a dict where one is needed, since the crate knows no other mapping.
+pub const AS_DICT: &str = "__as_dict";
+/// Looks up a method that differs in Tilt.
 pub const METHOD: &str = "__method";
 /// The crate reserves `assert`, which in Tilt is a name like any other.
 const ASSERT: &str = "assert__";
 
-const ADAPTED_METHODS: [&str; 12] = [
-    "codepoint_ords",
-    "codepoints",
-    "count",
-    "elem_ords",
-    "find",
-    "format",
-    "index",
-    "pop",
-    "rfind",
-    "rindex",
-    "splitlines",
-    "strip",
-];
 const KEYWORDS: [&str; 16] = [
     "and", "break", "continue", "def", "elif", "else", "for", "if", "in", "lambda", "load", "not",
     "or", "pass", "return", "while",
@@ -212,7 +202,14 @@ impl<'a> Scanner<'a> {
         // A keyword can follow the dot of a float.
         if let Some((operand, dot)) = dot.filter(|_| self.level.operand.is_some()) {
             self.level.operand = Some(operand);
-            if ADAPTED_METHODS.contains(&word) {
+            let before = self.text[..operand].trim_end();
+            if word == "environ"
+                && ["**", "dict(", "update("].iter().any(|needs_dict| before.ends_with(needs_dict))
+                && self.rest().trim_start().starts_with([')', ','])
+            {
+                self.insert(operand, format!("{AS_DICT}("));
+                self.insert(self.at, ")");
+            } else if methods::is_adapted(word) {
                 self.insert(operand, format!("{METHOD}("));
                 self.edits.push((dot..dot + 1, ",".into()));
                 self.replace_since(start, format!("\"{word}\")"));
@@ -236,9 +233,8 @@ impl<'a> Scanner<'a> {
     fn string(&mut self, start: usize, prefix: &str) -> Result<(), String> {
         self.level.operand = Some(start);
         // In Tilt a raw string keeps the backslash before a quote, so it becomes an ordinary one.
-        let raw = prefix.starts_with('r');
-        if raw {
-            self.replace_since(start, &prefix[1..]);
+        if let Some(rest) = prefix.strip_prefix('r') {
+            self.replace_since(start, rest);
         }
         let triple = self.rest().starts_with("\"\"\"") || self.rest().starts_with("'''");
         let quote = &self.rest()[..if triple { 3 } else { 1 }];
@@ -256,7 +252,7 @@ impl<'a> Scanner<'a> {
                     self.at += quote.len();
                     return Ok(());
                 }
-                (Some('\\'), Some(escaped)) => self.escape(escaped, raw)?,
+                (Some('\\'), Some(escaped)) => self.escape(escaped, prefix)?,
                 (Some(c), _) if triple || c != '\n' => self.at += 1,
                 _ => {
                     self.at = start;
@@ -266,9 +262,14 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn escape(&mut self, escaped: char, raw: bool) -> Result<(), String> {
+    fn escape(&mut self, escaped: char, prefix: &str) -> Result<(), String> {
+        let (raw, is_bytes) = (prefix.starts_with('r'), prefix.ends_with('b'));
         if !raw && !"abfnrtv\\'\"\n01234567xuU".contains(escaped) {
             return Err(format!("invalid escape sequence \\{escaped}: write \\\\{escaped}"));
+        }
+        let high_byte = self.rest().as_bytes().get(2).is_some_and(|digit| *digit > b'7');
+        if !raw && escaped == 'x' && high_byte && !is_bytes {
+            return Err("a \\x escape must be ASCII: write \\u00 and the same digits".into());
         }
         let start = self.at;
         self.at += 1 + escaped.len_utf8();

@@ -9,7 +9,7 @@ use starlark::{
     starlark_simple_value,
     values::{
         AllocFrozenValue, FrozenValue, Heap, NoSerialize, ProvidesStaticType, StarlarkValue, Value,
-        starlark_value,
+        dict::AllocDict, starlark_value,
     },
 };
 
@@ -23,7 +23,8 @@ use super::{
 /// Stands in for the `%` operator.
 pub const PERCENT: &str = "__percent";
 
-static BUILTINS: [Builtin; 9] = [
+static BUILTINS: &[Builtin] = &[
+    Builtin::function(source::AS_DICT, "value", as_dict),
     Builtin::function(source::INDEXED, "value", methods::indexed),
     Builtin::function(source::METHOD, "value name", methods::method),
     Builtin::function(PERCENT, "a b", |c| percent(c.arg("a").any(), c.arg("b").any(), c.heap)),
@@ -50,7 +51,7 @@ impl Predeclared {
         let globals = GlobalsBuilder::extended_by(&[LibraryExtension::SetType]);
         let mut this = Self { globals, values: Vec::new() };
         this.value(source::FOREVER, Forever);
-        this.builtins(&BUILTINS);
+        this.builtins(BUILTINS);
         if let Some((name, original)) = STANDARD.iter().find(|(name, _)| *name == SORTED.name) {
             this.value(name, SORTED.bound(original));
         }
@@ -109,6 +110,15 @@ fn module<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let [name] = call.rest[..] else { anyhow::bail!("got {} arguments, want 1", call.rest.len()) };
     let text = module_text(&call.wrap("name", Some(name)).str()?);
     call.give(Record::new("module", call.named_rest.clone()).shown_as(text))
+}
+
+fn as_dict<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    match call.arg("value") {
+        value if value.type_name() == "environ" => {
+            call.give(AllocDict(call.session.scope.host.vars()))
+        }
+        value => Ok(value.any()),
+    }
 }
 
 fn len<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {

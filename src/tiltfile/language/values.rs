@@ -115,13 +115,18 @@ impl Freeze for Record<'_> {
     }
 }
 
+impl<'v, V: ValueLike<'v>> RecordGen<V> {
+    pub(super) fn describe(&self, repr: impl Fn(Value<'v>) -> String) -> String {
+        let field = |(name, value): (_, &V)| format!("{name} = {}", repr(value.to_value()));
+        let by_fields =
+            || format!("{}({})", self.head.type_name, self.fields().map(field).join(", "));
+        self.head.text.clone().unwrap_or_else(by_fields)
+    }
+}
+
 impl<'v, V: ValueLike<'v>> fmt::Display for RecordGen<V> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let field = |(name, value): (_, &V)| format!("{name} = {}", value.to_value().to_repr());
-        match &self.head.text {
-            Some(text) => f.write_str(text),
-            None => write!(f, "{}({})", self.head.type_name, self.fields().map(field).join(", ")),
-        }
+        f.write_str(&self.describe(Value::to_repr))
     }
 }
 

@@ -12,11 +12,24 @@ enum Type {
     Base64,
     Integer,
     Boolean,
+    Quantity,
 }
 use Type::*;
 
 /// In a path, `*` is each value of a mapping and `[]` each item of a list.
 type Fields = &'static [(&'static str, Type)];
+
+/// Less their `.k8s.io`.
+const BUILT_IN_GROUPS: [&str; 8] = [
+    "",
+    "admissionregistration",
+    "autoscaling",
+    "networking",
+    "policy",
+    "rbac.authorization",
+    "scheduling",
+    "storage",
+];
 
 const METADATA: Fields = &[
     ("metadata.name", Text),
@@ -39,6 +52,8 @@ const CONTAINER: Fields = &[
     ("[].env.[].name", Text),
     ("[].env.[].value", Text),
     ("[].ports.[].containerPort", Integer),
+    ("[].resources.limits.*", Quantity),
+    ("[].resources.requests.*", Quantity),
     ("[].volumeMounts.[].readOnly", Boolean),
 ];
 
@@ -52,7 +67,7 @@ pub fn check(manifest: &Manifest) -> Result<()> {
             ("spec.ports.[].nodePort", Integer),
         ],
         _ if manifest.pod_template().is_some() => CONTROLLER,
-        ("", _) => &[],
+        (group, _) if BUILT_IN_GROUPS.contains(&group.trim_end_matches(".k8s.io")) => &[],
         _ => return Ok(()),
     };
     let mut parts = vec![(String::new(), METADATA), (String::new(), own)];
@@ -74,6 +89,15 @@ pub fn check(manifest: &Manifest) -> Result<()> {
     Ok(())
 }
 
+fn is_quantity(text: &str) -> bool {
+    let suffixes =
+        ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "n", "u", "m", "k", "M", "G", "T", "P", "E", ""];
+    suffixes
+        .iter()
+        .filter_map(|suffix| text.trim().strip_suffix(suffix))
+        .any(|number| number.parse::<f64>().is_ok())
+}
+
 /// An error is the rest of the path, then what is wrong there.
 fn walk(value: &Value, path: &str, wanted: Type) -> Result<(), String> {
     let (step, rest) = path.split_once('.').unwrap_or((path, ""));
@@ -85,6 +109,9 @@ fn walk(value: &Value, path: &str, wanted: Type) -> Result<(), String> {
         }
         ("", Value::Number(number), Integer) if number.is_i64() => return Ok(()),
         ("", Value::String(text), Base64) if decode_base64(text).is_some() => return Ok(()),
+        ("", Value::Number(_), Quantity) => return Ok(()),
+        ("", Value::String(text), Quantity) if is_quantity(text) => return Ok(()),
+        ("", _, Quantity) => "a quantity, such as 500m or 128Mi",
         ("", Value::Bool(_) | Value::Number(_), Text) => "text: put it in quotes",
         ("", _, Text) => "text",
         ("", _, Base64) => "base64",

@@ -35,6 +35,16 @@ fn expressions_give_what_they_do_in_tilt() {
         ("'%s %r %c %i' % (['é'], 'é', 65, 3)", r#""[\"é\"] \"é\" A 3""#),
         ("'{}'.format(['é'])", r#""[\"é\"]""#),
         ("7 % 4", "3"),
+        (
+            "[123456789.0, 1e5, 1e-5, 0.1 + 0.2]",
+            "[1.23456789e+08, 100000.0, 1e-05, 0.30000000000000004]",
+        ),
+        ("('abc'[1:None], 'aa'.replace('a', 'b', -1), ' a '.lstrip(''))", r#"("bc", "bb", "a ")"#),
+        ("'{{{1}{:}{k!r}}}'.format(1, 2, k='\\a')", r#""{21\"\\a\"}""#),
+        (
+            "[dict(os.environ)['PATH'], '{PATH}'.format(**os.environ)] == [os.getenv('PATH')] * 2",
+            "True",
+        ),
         ("(struct(a=[[1, 2]]).  # split\n  a[0]. pop(-2))", "1"),
         ("[1, 2, 3].pop(-2)", "2"),
         ("{'a': 1}.pop('a')", "1"),
@@ -77,7 +87,7 @@ fn errors_point_at_the_users_own_column() {
         (&format!("x = {}1", "-".repeat(9999)), "longer than the limit"),
         (
             "local_resource('a', 'b', dep=[])",
-            r#"unexpected keyword argument "dep" (did you mean "deps"?)"#,
+            r#"unexpected keyword argument "dep". Did you mean "deps"?"#,
         ),
         ("local_resource('a', 'b', cmd='c')", "multiple values"),
         (
