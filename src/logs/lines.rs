@@ -3,7 +3,7 @@
 
 use std::{borrow::Cow, mem::take, sync::Arc};
 
-use super::{Kind, Pen};
+use super::{Kind, Pen, line::Line};
 
 /// A longer line is stored in pieces, and a longer escape sequence is given up on.
 const PIECE: usize = 32 << 10;
@@ -58,10 +58,10 @@ impl Lines {
             self.take_lines(&slice[..first]);
             self.take_lines(&slice[first..last]);
             self.take_part(&slice[last..]);
-            if self.ended.len() > PIECE || self.line.text.len() > PIECE {
+            if self.ended.len() > PIECE || self.line.len() > PIECE {
                 self.flush(emit);
             }
-            if self.line.text.len() > PIECE {
+            if self.line.len() > PIECE {
                 self.end_line();
                 self.continued = true;
                 emit(Kind::Piece, &take(&mut self.ended));
@@ -79,7 +79,7 @@ impl Lines {
     /// Ends the last line, if there is one, and flushes.
     pub fn finish(&mut self, emit: &mut impl FnMut(Kind, &str)) {
         self.take_part(b"\n");
-        if self.continued || !self.line.text.is_empty() {
+        if self.continued || self.line.len() > 0 {
             self.end_line();
         }
         self.flush(emit);
@@ -87,12 +87,13 @@ impl Lines {
 
     /// The line that has not ended yet.
     pub fn draft(&self) -> Option<String> {
-        let text = &self.line.text;
+        let mut text = String::new();
+        self.line.write_to(&mut text);
         let mut shown = &text[..text.floor_char_boundary(DRAFT)];
         if let Some(escape) = shown.rfind('\x1b').filter(|&at| !shown[at..].contains('m')) {
             shown = &shown[..escape];
         }
-        let reset = if shown.contains('\x1b') { "\x1b[0m" } else { "" };
+        let reset = if shown.len() < text.len() && shown.contains('\x1b') { "\x1b[0m" } else { "" };
         let prefix = if self.continued { "" } else { &self.prefix };
         (!shown.is_empty()).then(|| format!("{prefix}{shown}{reset}\n"))
     }
@@ -126,7 +127,8 @@ impl Lines {
             return;
         }
         // vte can skip a character when it completes a split one from a longer slice.
-        let (completion, rest) = part.split_at(part.len().min(3));
+        let continuing = part.iter().take_while(|&byte| byte & 0xc0 == 0x80).count();
+        let (completion, rest) = part.split_at(continuing);
         for slice in completion.chunks(1).chain([rest]) {
             self.parser.advance(&mut self.line, slice);
         }
@@ -141,8 +143,8 @@ impl Lines {
         if !take(&mut self.continued) {
             self.ended.push_str(&self.prefix);
         }
-        self.ended.push_str(&self.line.text);
-        self.ended.push_str(if self.line.written == Pen::default() { "\n" } else { "\x1b[0m\n" });
+        self.line.write_to(&mut self.ended);
+        self.ended.push('\n');
         self.line.clear();
     }
 }
@@ -153,85 +155,4 @@ fn as_plain(bytes: &[u8]) -> Option<&str> {
     // No early exit, so that it is vectorised.
     let any_odd = bytes.iter().fold(false, |any, &byte| any | odd(byte));
     if any_odd { None } else { str::from_utf8(bytes).ok() }
-}
-
-/// The line under the child's cursor.
-#[derive(Default)]
-struct Line {
-    text: String,
-    /// What the child has asked for, which outlasts the line.
-    pen: Pen,
-    /// What is in force at the end of `text`.
-    written: Pen,
-    /// The cursor is back at the start: the next character replaces the line.
-    returned: bool,
-    touched: bool,
-}
-
-impl Line {
-    fn push(&mut self, text: &str) {
-        if text.is_empty() {
-            return;
-        }
-        if self.returned {
-            self.clear();
-        }
-        if self.pen != self.written {
-            self.pen.write(self.written, &mut self.text);
-            self.written = self.pen;
-        }
-        self.text.push_str(text);
-        self.touched = true;
-    }
-
-    fn clear(&mut self) {
-        self.text.clear();
-        (self.written, self.returned) = (Pen::default(), false);
-    }
-
-    fn backspace(&mut self) {
-        // The longest sequence that `Pen` writes has 51 bytes.
-        let near = self.text.floor_char_boundary(self.text.len().saturating_sub(64));
-        let tail = self.text[near..].rsplit_once('\x1b');
-        if tail.is_none_or(|(_, tail)| tail.find('m') != Some(tail.len() - 1)) {
-            self.text.pop();
-        }
-    }
-}
-
-impl vte::Perform for Line {
-    fn print(&mut self, character: char) {
-        if !character.is_control() {
-            self.push(character.encode_utf8(&mut [0; 4]));
-        }
-    }
-
-    fn execute(&mut self, byte: u8) {
-        match byte {
-            b'\t' => self.push("\t"),
-            b'\r' => self.returned = true,
-            0x08 => self.backspace(),
-            _ => {}
-        }
-    }
-
-    fn csi_dispatch(&mut self, params: &vte::Params, private: &[u8], _: bool, action: char) {
-        let first = params.iter().next().map_or(0, |param| param[0]);
-        match action {
-            _ if !private.is_empty() => {}
-            'm' => self.pen.apply(params.iter().flat_map(|param| {
-                // With colons, a colour may name its colour space, and an underline its shape.
-                let (head, tail): (&[u16], &[u16]) = match param {
-                    [_, 2, _, _, _, _] => (&param[..2], &param[3..]),
-                    [4, 0] => (&[24], &[]),
-                    [4, _] => (&[4], &[]),
-                    _ => (param, &[]),
-                };
-                head.iter().chain(tail).copied()
-            })),
-            'G' if first <= 1 => self.returned = true,
-            'K' if first > 0 => self.returned = true,
-            _ => {}
-        }
-    }
 }

@@ -6,6 +6,7 @@
 
 mod entry;
 mod journal;
+mod line;
 mod lines;
 mod pen;
 mod print;

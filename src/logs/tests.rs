@@ -84,6 +84,7 @@ fn only_colour_is_left_of_escapes() {
         cleaned(b"10%\r\x1b[K100%\r\ntypo\x08 \x08e\nbad \xff"),
         "100%\ntype\nbad \u{fffd}\n"
     );
+    assert_eq!(cleaned(b"ecoh\x08\x08\x1b[1@h\x1b[C\x1b[P x\x1b[3D"), "echo x\n");
     assert_eq!(plain("a\x1b[31m\x1b]0;x\x07b\nc"), "ab c");
 }
 
@@ -205,7 +206,7 @@ fn any_range_reads_the_same_in_both_directions() {
 }
 
 fn output() -> impl Strategy<Value = Vec<u8>> {
-    let words = "\n \r \x08 \t \x1b \x1b[ \x1b] \x1bP 31m 0m 2J \x07 é 界 \u{9b} a abc abcab cabca";
+    let words = "\n \r \x08 \t \x1b \x1b[ \x1b] \x1bP 31m 0m 2J 3D C @ P K \x07 é 界 \u{9b} a abc abcab cabca";
     let word = prop::sample::select(words.split(' ').map(Vec::from).collect_vec());
     let word = prop_oneof![9 => word, 1 => any::<u8>().prop_map(|byte| vec![byte])];
     prop::collection::vec(word, 0..40).prop_map(|words| words.concat())

@@ -15,6 +15,8 @@ mod overlay;
 mod programs;
 mod status;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod views;
 
 use std::time::Duration;

@@ -6,7 +6,7 @@ mod resources;
 
 use super::{
     app::{App, Effect, Focus, Target},
-    config::Action,
+    config::{Action, Group},
     list::Item,
     log::Origin,
     overlay::{Overlay, Prompt, Purpose},
@@ -23,7 +23,7 @@ use crate::{
 impl App {
     pub fn perform(&mut self, action: Action) {
         use Action::*;
-        if action.spec().group == super::config::Group::Log {
+        if action.spec().group == Group::Log {
             self.view = View::Log;
         }
         match action {

@@ -9,6 +9,7 @@ use crate::{
         list::Item,
         overlay::{Choice, Overlay, Picker},
         status::{Status, label},
+        views::View,
     },
 };
 
@@ -92,7 +93,7 @@ impl App {
             return self
                 .tell(format!("{name} has no terminal: give it `tty: true` in kilter.yaml"));
         }
-        self.view = crate::tui::views::View::Log;
+        self.view = View::Log;
         self.log.clear_filters();
         self.log.follow();
         self.typing = Some(Typing { name: row.name.clone(), size: None });

@@ -33,7 +33,7 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
     };
     let lines = draw_summary(canvas, app, summary).min(summary.height.into());
     body = below(body, lines);
-    if lines > 0 && body.height > 12 {
+    if lines > 0 && body.height > 10 {
         let rule = canvas.pick("╌", " ");
         canvas
             .strip(summary.union(Rect { height: summary.height + 1, ..summary }), lines)
@@ -63,10 +63,8 @@ fn draw_title(canvas: &mut Canvas, app: &App, area: Rect, focused: bool) {
         log::draw_state(strip, &app.log);
     }
     let tabs: usize = View::ALL.iter().map(|(_, name, _)| name.len() + 2).sum();
-    let all_fit = strip.room() > tabs + 1;
-    if all_fit {
-        strip.put_clean(title.rule, title.role);
-    }
+    let all_fit = strip.room() > tabs;
+
     for (view, name, action) in View::ALL {
         if view == app.view && strip.room() > name.len() + 2 {
             strip.put(&format!("[{name}]"), Role::Key);
@@ -166,7 +164,7 @@ fn draw_states(strip: &mut Strip, row: &Row) {
             strip.put(&format!(": {}", row.workload.message), Role::Muted);
         }
     }
-    if !row.pending.is_empty() && row.update != Update::Disabled {
+    if run.is_some() && !row.pending.is_empty() && row.update != Update::Disabled {
         let Note { words, path } = Note::of_reasons(&row.pending, false);
         strip.skip(2).put(&format!("next: {words}{path}"), Role::Muted);
     }

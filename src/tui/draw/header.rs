@@ -4,10 +4,13 @@ use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;
 
 use super::Canvas;
-use crate::tui::{
-    app::{App, Target},
-    config::{Action, Role},
-    status::{Status, readiness},
+use crate::{
+    model::RowKind,
+    tui::{
+        app::{App, Target},
+        config::{Action, Role},
+        status::{Status, readiness},
+    },
 };
 
 pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) {
@@ -42,9 +45,8 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) {
 
     strip.split_right(1);
     strip.put(&project, Role::Header).skip(2);
-    let uses_cluster = || {
-        snapshot.rows.iter().any(|row| matches!(row.kind, crate::model::RowKind::Kubernetes { .. }))
-    };
+    let uses_cluster =
+        || snapshot.rows.iter().any(|row| matches!(row.kind, RowKind::Kubernetes { .. }));
     if let Some(context) = snapshot.instance.context.as_ref().filter(|_| uses_cluster()) {
         let namespace = if context.namespace.is_empty() { "default" } else { &context.namespace };
         strip.put(&format!("{}/{namespace}", context.name), Role::Muted);

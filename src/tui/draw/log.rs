@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, Strip};
 use crate::{
-    logs::{Ink, Level, Pen},
+    logs::{Ink, Kind, Level, Pen},
     model::{Command, Snapshot},
     tui::{
         app::{App, Target},
@@ -72,12 +72,13 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
                 draw_name(&mut strip, line, &app.list.snapshot, names, first);
             }
             draw_text(&mut strip, &dressed, range, &found);
-            end = if line.entry.kind == crate::logs::Kind::Draft {
+            end = if line.entry.kind == Kind::Draft {
                 strip.area
             } else {
                 canvas.strip(area, y + 1).skip(1 + gutter).area
             };
             if marked {
+                canvas.buffer.set_style(whole, canvas.theme[Role::Header]);
                 canvas.select(whole, if pane.selected_from.is_some() { 1 } else { whole.width });
             }
             y += 1;

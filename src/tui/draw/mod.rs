@@ -79,7 +79,9 @@ fn screen(canvas: &mut Canvas, app: &mut App, area: Rect) {
         }
         detail::draw(canvas, app, right);
     } else {
-        let height = app.list.items.len().min((body.height / 2).into()) as u16;
+        let height =
+            app.list.items.len().min((area.height / 2).min(body.height.saturating_sub(4)).into())
+                as u16;
         let [top, bottom] = Layout::vertical([Length(height), Fill(1)]).areas(body);
         list::draw(canvas, app, top, false);
         detail::draw(canvas, app, bottom);

@@ -2,6 +2,7 @@
 
 use ratatui::{
     layout::{Margin, Rect},
+    style::Style,
     symbols::border,
     widgets::{Block, Widget},
 };
@@ -23,6 +24,15 @@ const MOST_CHOICES: usize = 14;
 pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
     if app.overlay.is_some() {
         canvas.targets.push((canvas.buffer.area, Target::Key(Key::Esc)));
+    }
+    // What is behind a box fades, unless it is there to preview a theme.
+    let fades = match &app.overlay {
+        Some(Overlay::Picker(picker)) => picker.theme_before.is_none(),
+        other => matches!(other, Some(Overlay::Help { .. } | Overlay::Form(_))),
+    };
+    if fades {
+        let faded = canvas.theme[Role::Text].patch(canvas.theme[Role::Muted]);
+        canvas.buffer.set_style(area, Style::reset().patch(faded));
     }
     match &mut app.overlay {
         Some(Overlay::Help { .. }) => help::draw(canvas, app, area),

@@ -65,15 +65,25 @@ pub(super) enum Only {
     Errors,
 }
 
-/// What compilers, test runners and runtimes write when something is wrong.
+/// What only a compiler, a test runner or a dying program writes.
+static SURE_ERROR: LazyLock<Regex> = LazyLock::new(|| {
+    let starts = r"\s*\S+\.\w+:\d+:\d+: |(?i:error|fatal|panic)(\[\w+\])?: |(--- )?FAIL\b";
+    Regex::new(&format!("(?-u)^({starts})")).expect("it is tested")
+});
+/// What may tell of an error, in a run that is known to have failed.
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
     let words = r"(?i:\berror\b|\bfatal\b|\bpanic(ked)?\b|\bexception\b|^traceback\b)";
-    let shapes = r"\bFAIL(ED)?\b|\w(Error|Exception)\b|^\s*\S+\.\w+:\d+(:\d+)?: ";
-    Regex::new(&format!("(?-u){words}|{shapes}")).expect("it is tested")
+    let shapes = r"\bFAIL(ED)?\b|\w(Error|Exception)\b|^\s*\S+\.\w+:\d+: ";
+    Regex::new(&format!("(?-u){words}|{shapes}|{}", SURE_ERROR.as_str())).expect("it is tested")
 });
 static NO_ERROR: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?-u)^Running cmd: |: (warning|note): |\b0 error").expect("it is tested")
 });
+
+pub fn is_surely_error(line: &str) -> bool {
+    let start = &line.as_bytes()[..line.len().min(256)];
+    SURE_ERROR.is_match(start) && !NO_ERROR.is_match(start)
+}
 
 impl Filter {
     /// Lines of the same resources, whatever the user has filtered out.

@@ -103,7 +103,7 @@ impl Layout {
                 out.add(&format!("{glyph} "), status.role());
                 self.dress_text(&mut out, &line.text, Some(status.role()));
             }
-            _ => self.dress_text(&mut out, &line.text, None),
+            _ => self.dress_text(&mut out, &line.text, line.is_error.then_some(Role::Error)),
         }
         out
     }

@@ -135,7 +135,7 @@ impl Transcript {
                 }
                 if matches!(entry.kind, Kind::RunStarted | Kind::RunEnded) {
                     let text = String::from_utf8_lossy(text).into();
-                    let line = Line { at, entry, name: Default::default(), text };
+                    let line = Line { at, entry, name: Default::default(), text, is_error: false };
                     out.write_all(self.layout.dress(&line).text.as_bytes())?;
                 } else {
                     out.write_all(&unstyled(text))?;

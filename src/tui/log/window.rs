@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::Filter;
+use super::{Filter, filter::is_surely_error};
 use crate::{
     logs::{Direction, Entry, Kind, Position, Reader},
     model::Name,
@@ -22,6 +22,8 @@ pub struct Line {
     pub name: Name,
     /// With its colours.
     pub text: String,
+    /// A child wrote it, but it reads as an error.
+    pub is_error: bool,
 }
 
 #[derive(Default)]
@@ -53,7 +55,8 @@ impl Window {
             let (name, mut lines) = (Name::from(chunk.name()), filter.lines(&chunk));
             while let Some((at, text)) = direction.next(&mut lines) {
                 let text = String::from_utf8_lossy(text).into_owned();
-                let line = Line { at, entry: chunk.entry, name: name.clone(), text };
+                let is_error = is_surely_error(&text);
+                let line = Line { at, entry: chunk.entry, name: name.clone(), text, is_error };
                 match direction {
                     Direction::Forward => read.lines.push_back(line),
                     Direction::Backward => read.lines.push_front(line),

@@ -1,0 +1,44 @@
+use crate::project::{Project, assert_has, until};
+
+const FLOOD: &str = "
+local_resource('a', 'seq 300000', allow_parallel=True)
+local_resource('b', 'seq 300000', allow_parallel=True)
+";
+
+#[track_caller]
+fn assert_complete(output: &str) {
+    for name in ["a", "b"] {
+        let prefix = format!("{name:>13} │ ");
+        let numbers =
+            output.lines().filter_map(|line| line.strip_prefix(&prefix)?.parse::<u32>().ok());
+        // On a slow machine the start of a line can show, as a prompt would, before all of it.
+        let last = numbers.fold(0, |last, number| if number == last + 1 { number } else { last });
+        assert_eq!(last, 300_000, "{name} lost a line");
+    }
+}
+
+#[test]
+fn ci_prints_every_line_in_order() {
+    assert_complete(&Project::new(FLOOD).ok("ci"));
+}
+
+#[test]
+fn ci_loses_nothing_when_its_files_cannot_grow() {
+    let output = Project::new(FLOOD).sh("(trap '' XFSZ; ulimit -f 200; $KILTER ci) | cat").stdout;
+    assert_has(&output, "WARNING: Cannot write logs to");
+    assert_has(&output, "SUCCESS");
+    assert_complete(&output);
+}
+
+#[test]
+fn a_start_clears_away_the_logs_of_ended_instances() {
+    let project = Project::new("local_resource('a', 'true')");
+    let stores = || {
+        project.scratch("sta/kilter/logs").read_dir().unwrap().flatten().map(|store| store.path())
+    };
+    project.ok("ci");
+    let old = stores().next().unwrap();
+    let _running = project.up();
+    until("the old logs to go", || !old.exists());
+    assert_eq!(stores().count(), 1);
+}
