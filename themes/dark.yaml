@@ -5,12 +5,15 @@ palette:
   faint: "#8790a2"
   rule: "#3c4454"
   band: "#2b3447"
+  # Named after ANSI colours, so the output of commands uses them too.
   blue: "#74aef7"
   green: "#8fcf82"
-  amber: "#e8bd68"
+  yellow: "#e8bd68"
   red: "#f47b83"
-  violet: "#c59cf0"
-  teal: "#62cbc9"
+  magenta: "#c59cf0"
+  cyan: "#62cbc9"
+  white: "#d5dae3"
+  black: "#8790a2"
 styles:
   text: { fg: ink, bg: paper }
   muted: { fg: faint }
@@ -21,11 +24,11 @@ styles:
   key: { fg: blue, mods: [bold] }
   ok: { fg: green }
   running: { fg: blue }
-  held: { fg: violet }
-  warning: { fg: amber }
+  held: { fg: magenta }
+  warning: { fg: yellow }
   error: { fg: red, mods: [bold] }
   disabled: { fg: faint }
-  match: { fg: paper, bg: amber }
+  match: { fg: paper, bg: yellow }
   boundary: { fg: blue }
-  link: { fg: teal, mods: [underline] }
-prefixes: [teal, amber, violet, green, blue]
+  link: { fg: cyan, mods: [underline] }
+prefixes: [cyan, yellow, magenta, green, blue]

@@ -5,12 +5,15 @@ palette:
   faint: "#676f7c"
   rule: "#c6c9cf"
   band: "#dce7f8"
+  # Named after ANSI colours, so the output of commands uses them too.
   blue: "#1b5fc4"
   green: "#22772f"
-  amber: "#946000"
+  yellow: "#946000"
   red: "#c3222e"
-  violet: "#7a42bd"
-  teal: "#08737d"
+  magenta: "#7a42bd"
+  cyan: "#08737d"
+  white: "#676f7c"
+  black: "#262b33"
 styles:
   text: { fg: ink, bg: paper }
   muted: { fg: faint }
@@ -21,11 +24,11 @@ styles:
   key: { fg: blue, mods: [bold] }
   ok: { fg: green }
   running: { fg: blue }
-  held: { fg: violet }
-  warning: { fg: amber }
+  held: { fg: magenta }
+  warning: { fg: yellow }
   error: { fg: red, mods: [bold] }
   disabled: { fg: faint }
-  match: { fg: paper, bg: amber }
+  match: { fg: paper, bg: yellow }
   boundary: { fg: blue }
-  link: { fg: teal, mods: [underline] }
-prefixes: [teal, amber, violet, green, blue]
+  link: { fg: cyan, mods: [underline] }
+prefixes: [cyan, yellow, magenta, green, blue]

@@ -161,8 +161,7 @@ impl<W: Write> Printer<'_, W> {
 
     /// Prints `text` as lines of `chunk`. It is a draft if it ends in no newline.
     fn lines(&mut self, chunk: &Chunk, text: &[u8]) -> io::Result<()> {
-        let strip = chunk.entry.styled && !self.query.color || self.query.json;
-        let text = if strip { unstyled(text) } else { text.into() };
+        let text = if self.query.color && !self.query.json { text.into() } else { unstyled(text) };
         if self.query.json {
             return text.split_inclusive(|&byte| byte == b'\n').try_for_each(|line| {
                 serde_json::to_writer(&mut self.out, &json(chunk, line))?;

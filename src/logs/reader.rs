@@ -1,6 +1,7 @@
 //! The reading side: any range of the log, in either direction, at a cost that depends on the range.
 
 use std::{
+    borrow::Cow,
     collections::VecDeque,
     ops::Range,
     path::{Path, PathBuf},
@@ -73,11 +74,15 @@ impl Chunk {
 
     /// Each line without its newline.
     pub fn lines(&self) -> impl DoubleEndedIterator<Item = (Position, &[u8])> {
-        self.text.split_inclusive(|&byte| byte == b'\n').map(|line| {
-            let offset = line.as_ptr().addr() - self.text.as_ptr().addr();
-            let at = Position { byte: self.at.byte + offset as u32, ..self.at };
-            (at, &line[..line.len() - 1])
+        memchr::memchr_iter(b'\n', &self.text).map(|end| {
+            let start = memchr::memrchr(b'\n', &self.text[..end]).map_or(0, |before| before + 1);
+            (Position { byte: self.at.byte + start as u32, ..self.at }, &self.text[start..end])
         })
+    }
+
+    /// A part of its text without colours, at no cost if it has none.
+    pub fn unstyled<'a>(&self, part: &'a [u8]) -> Cow<'a, [u8]> {
+        if self.entry.styled { super::unstyled(part) } else { part.into() }
     }
 }
 

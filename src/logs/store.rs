@@ -47,18 +47,17 @@ struct Shared {
 impl Store {
     /// A new store for this project in the user's state folder. Clears away old ones.
     pub fn create(project: &Path) -> anyhow::Result<Self> {
+        survive_file_size_limits();
         let name = format!("{VERSION}{}-{:08x}", dirs::key(project), fastrand::u32(..));
-        let shelf = match dirs::state("logs") {
-            Ok(root) => {
-                let dir = root.join(name);
-                let claim = dirs::private(dir.clone()).and_then(|dir| Ok(sweep::claim(&dir)?));
-                std::thread::Builder::new().spawn(move || sweep::sweep(&root))?;
-                // Without a folder, as on a full disk, the journal says so and turns to memory.
-                Shelf::new(dir, claim.ok())
-            }
-            Err(_) => return Self::temporary(),
+        // Without a folder, as on a full disk, the journal says so and turns to memory.
+        let Ok(root) = dirs::state("logs") else {
+            let in_memory = || Self::on(Shelf::new(std::env::temp_dir().join(name), ()), Cap::DISK);
+            return Ok(Self::temporary().unwrap_or_else(|_| in_memory()));
         };
-        Ok(Self::on(shelf, Cap::DISK))
+        let dir = root.join(name);
+        let claim = dirs::private(dir.clone()).and_then(|dir| Ok(sweep::claim(&dir)?));
+        std::thread::Builder::new().spawn(move || sweep::sweep(&root))?;
+        Ok(Self::on(Shelf::new(dir, claim.ok()), Cap::DISK))
     }
 
     /// A store that is deleted when it and its readers have been dropped.
@@ -261,6 +260,14 @@ impl Drop for Stream {
     fn drop(&mut self) {
         self.take(&[], false);
     }
+}
+
+/// Makes a write past `ulimit -f` fail as one to a full disk does, instead of ending kilter. Unlike
+/// an ignored signal, a handler is not passed on to children.
+fn survive_file_size_limits() {
+    extern "C" fn nothing(_: libc::c_int) {}
+    // SAFETY: the handler does nothing.
+    unsafe { libc::signal(libc::SIGXFSZ, nothing as *const () as libc::sighandler_t) };
 }
 
 /// How Tilt opens a run, which scripts look for.

@@ -131,7 +131,7 @@ impl App {
     pub fn refresh(&mut self) {
         let snapshot = self.handle.snapshot();
         if !Arc::ptr_eq(&snapshot, &self.list.snapshot) {
-            self.typing.take_if(|typing| snapshot.row(&typing.name).is_none_or(|row| !row.tty));
+            self.typing.take_if(|typing| snapshot.row(&typing.name).is_none());
             self.list.update(snapshot);
         }
         self.settle();
@@ -169,6 +169,7 @@ impl App {
     fn take_event(&mut self, bytes: &[u8]) -> Option<usize> {
         if let Some(typing) = self.typing.as_ref().filter(|_| !bytes.is_empty()) {
             let typed = memchr::memchr(STOP_TYPING, bytes).unwrap_or(bytes.len());
+            self.notice = None;
             match typed {
                 0 => self.typing = None,
                 _ => self.send(Command::Type(typing.name.clone(), bytes[..typed].to_vec())),

@@ -15,6 +15,8 @@ use serde_saphyr::Spanned;
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/themes");
 /// How many themes may extend one another in a chain.
 const DEEPEST: usize = 16;
+const ANSI_NAMES: [&str; 8] =
+    ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -42,6 +44,8 @@ pub struct Theme {
     pub name: String,
     styles: [Style; Role::Link as usize + 1],
     prefixes: Vec<Color>,
+    /// What stands in for the sixteen ANSI colours.
+    ansi: [Option<Color>; 16],
 }
 
 #[derive(Default, Deserialize)]
@@ -102,9 +106,12 @@ impl Theme {
         let mut theme = match (file.extends.as_deref(), dir) {
             // The user's own copy of a theme can extend the built-in one that it overrides.
             (Some(base), _) => Self::extend(dir.filter(|_| base != name), base, depth + 1)?,
-            (None, None) if name == Self::DEFAULT => {
-                Self { name: String::new(), styles: Default::default(), prefixes: Vec::new() }
-            }
+            (None, None) if name == Self::DEFAULT => Self {
+                name: String::new(),
+                styles: Default::default(),
+                prefixes: Vec::new(),
+                ansi: [None; 16],
+            },
             (None, _) => Self::default(),
         };
         let color = |name: &Spanned<String>| {
@@ -120,10 +127,22 @@ impl Theme {
                 ..Style::new()
             };
         }
+        for (index, name) in ANSI_NAMES.into_iter().enumerate() {
+            let normal = file.palette.get(name);
+            let bright = file.palette.get(&format!("bright-{name}")).or(normal);
+            for (slot, value) in [(index, normal), (index + 8, bright)] {
+                theme.ansi[slot] = value.map(color).transpose()?.or(theme.ansi[slot]);
+            }
+        }
         if !file.prefixes.is_empty() {
             theme.prefixes = file.prefixes.iter().map(color).collect::<Result<_>>()?;
         }
         Ok(Self { name: name.into(), ..theme })
+    }
+
+    /// A command's colour. The terminal's own may not show on this theme's background.
+    pub fn indexed(&self, index: u8) -> Color {
+        self.ansi.get(usize::from(index)).copied().flatten().unwrap_or(Color::Indexed(index))
     }
 
     /// The style of the `index`th resource's name in All.
@@ -159,13 +178,12 @@ impl Mod {
 }
 
 fn parse_color(text: &str) -> Option<Color> {
-    const NAMES: [&str; 8] =
-        ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"];
     if let Some(hex) = text.strip_prefix('#').filter(|hex| hex.len() == 6) {
         return u32::from_str_radix(hex, 16).ok().map(Color::from_u32);
     }
     let (name, offset) = text.strip_prefix("bright-").map_or((text, 0), |name| (name, 8));
-    let named = NAMES.iter().position(|known| *known == name).map(|index| index as u8 + offset);
+    let named =
+        ANSI_NAMES.iter().position(|known| *known == name).map(|index| index as u8 + offset);
     let indexed = named.or_else(|| text.parse().ok()).map(Color::Indexed);
     indexed.or((text == "default").then_some(Color::Reset))
 }

@@ -103,7 +103,11 @@ fn draw_row(strip: &mut Strip, row: &Row, names: usize, name_role: Role, trigger
     let least = note.words.width() + file_name.width() + usize::from(file_name != note.path);
     let run = row.runs.last().filter(|_| !matches!(update, Status::Held | Status::Disabled));
     if strip.room() > DURATION + least {
-        let duration = run.map(|run| strip.canvas.duration(run)).unwrap_or_default();
+        let mut duration = run.map(|run| strip.canvas.duration(run)).unwrap_or_default();
+        if duration.len() > DURATION {
+            // `12m30s` becomes `12m`.
+            duration.truncate(duration.len() - 3);
+        }
         let role = if update == Status::Running { Role::Running } else { Role::Muted };
         strip.put(&format!("{duration:>DURATION$} "), role);
     }

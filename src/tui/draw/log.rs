@@ -142,7 +142,11 @@ fn style(tint: Tint, theme: &Theme) -> Style {
     match tint {
         Tint::Role(role) => theme[role],
         Tint::Pen(pen) => Style {
-            fg: pen.fg.map(color),
+            // On a background of its own, the command has chosen both colours to go together.
+            fg: pen.fg.map(|ink| match ink {
+                Ink::Indexed(index) if pen.bg.is_none() => theme.indexed(index),
+                ink => color(ink),
+            }),
             bg: pen.bg.map(color),
             add_modifier: MODIFIERS
                 .iter()

@@ -6,7 +6,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::json;
 use crate::{
-    logs::{Chunk, Direction, Kind, Level, Position, Reader, Select, Source, unstyled},
+    logs::{Chunk, Direction, Kind, Level, Position, Reader, Select, Source},
     model::Name,
     tui::jobs::Reporter,
 };
@@ -128,7 +128,7 @@ impl Filter {
         let chunks = reader.chunks(&select, range, direction).take_while(|_| job.is_wanted());
         chunks.filter(|chunk| {
             let mut wanted = self.patterns.iter().filter(|pattern| !pattern.negated);
-            wanted.all(|pattern| pattern.regex.is_match(&unstyled(&chunk.text)))
+            wanted.all(|pattern| pattern.regex.is_match(&chunk.unstyled(&chunk.text)))
         })
     }
 
@@ -159,7 +159,7 @@ impl Filter {
     }
 
     fn keeps(&self, chunk: &Chunk, line: &[u8]) -> bool {
-        let line = &*if chunk.entry.styled { unstyled(line) } else { line.into() };
+        let line = &*chunk.unstyled(line);
         let stated = || json::level(line);
         let level = || chunk.entry.level.max(stated().unwrap_or_default());
         let from_container = |name: &str| {

@@ -137,7 +137,9 @@ impl Pane {
             self.unseen = Some(Tally::new(self.filter.clone(), self.reader.end()));
         }
         let (reader, jobs) = (self.reader.clone(), self.jobs.clone());
-        for place in TALLIES {
+        // Finding comes before counting.
+        let counts = self.seeking.is_none();
+        for place in TALLIES.into_iter().filter(|_| counts) {
             place(self).into_iter().for_each(|tally| tally.advance(&reader, &jobs, place));
         }
         if self.loading.is_none()

@@ -32,13 +32,15 @@ impl Pane {
         let Some(search) = &self.search else { return };
         let (filter, typed) = (self.filter.and(&search.pattern), search.pattern.typed.clone());
         let onward = search.current.as_ref().map(|(at, _)| beyond(*at, direction));
-        let ranges = onward.into_iter().chain([ALL]).collect();
+        let (ranges, end) = (onward.into_iter().chain([ALL]).collect(), self.reader.end());
         self.seek(filter.clone(), ranges, direction, move |app, found| {
-            let Some(at) = found else { return app.tell(format!("No match for {typed}")) };
-            if let Some(search) = &mut app.log.search {
-                search.current = Some((at, Tally::new(filter, at)));
-                app.log.reveal(Mark { at, is_error: false }, app.log.context());
-            }
+            let Some(search) = &mut app.log.search else { return };
+            let Some(at) = found else {
+                search.total = Tally::new(filter, end);
+                return app.tell(format!("No match for {typed}"));
+            };
+            search.current = Some((at, Tally::new(filter, at)));
+            app.log.reveal(Mark { at, is_error: false }, app.log.context());
         });
     }
 
@@ -99,7 +101,10 @@ impl Pane {
         self.seeking = Some(self.jobs.spawn(move |job| {
             let found =
                 ranges.into_iter().find_map(|range| filter.find(&reader, range, direction, job));
-            job.send(move |app| arrive(app, found));
+            job.send(move |app| {
+                app.log.seeking = None;
+                arrive(app, found);
+            });
         }));
     }
 

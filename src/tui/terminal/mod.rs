@@ -5,6 +5,8 @@ mod colors;
 mod input;
 mod lend;
 mod panics;
+#[cfg(test)]
+mod tests;
 
 use std::{
     fs::File,

@@ -24,7 +24,7 @@ fn ci_prints_every_line_in_order() {
 
 #[test]
 fn ci_loses_nothing_when_its_files_cannot_grow() {
-    let output = Project::new(FLOOD).sh("(trap '' XFSZ; ulimit -f 200; $KILTER ci) | cat").stdout;
+    let output = Project::new(FLOOD).sh("( ulimit -f 200; $KILTER ci) | cat").stdout;
     assert_has(&output, "WARNING: Cannot write logs to");
     assert_has(&output, "SUCCESS");
     assert_complete(&output);

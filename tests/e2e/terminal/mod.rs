@@ -82,8 +82,9 @@ fn a_childs_escapes_never_reach_the_terminal() {
     let project = Project::new("local_resource('noisy', 'cat noise')");
     let noise = b"\x1b]0;pwned\x07\x1b]52;c;eA==\x07\x1b[?1049l\x1b[6n\x1bc\xff\x1b[35mpurple\x1b[0m\n1%\r99%\n";
     let mut terminal = Terminal::start(project.write("noise", noise), "up");
-    terminal.see("\u{fffd}purple").see("│ 99%");
+    terminal.see("purple").see("│ 99%");
     let written = String::from_utf8(terminal.bytes.clone()).unwrap();
+    assert!(written.contains('\u{fffd}'));
     for escape in ["\x1b]", "\x1b[?1049l", "\x1b[6n", "\x1bc", "\x07", "pwned"] {
         assert!(!written.contains(escape), "{escape:?} got through");
     }
