@@ -81,8 +81,8 @@ impl<'a> Dockerfile<'a> {
         file.closed = instructions.is_ok();
         for instruction in instructions.into_iter().flatten() {
             match instruction {
-                Ok(Instruction::Arg(arg)) if file.stages.is_empty() => {
-                    args.declare(&arg.arguments.value, build_args)
+                Ok(Instruction::Arg(arg)) => {
+                    args.declare(&arg.arguments.value, build_args, !file.stages.is_empty())
                 }
                 Ok(Instruction::From(from)) => {
                     file.mention(&from.image, &args);
@@ -168,6 +168,7 @@ impl<'a> Dockerfile<'a> {
 
     fn resolve(&mut self, word: &str, args: &Args) -> Option<Reference> {
         let name = args.expand(word);
+        self.closed &= !(word.contains('$') && args.staged.iter().any(|arg| word.contains(arg)));
         let is_stage = |name: &String| {
             let named = self.stages.iter().any(|stage| stage.name.eq_ignore_ascii_case(name));
             named || name == "scratch" || name.parse::<usize>().is_ok()
@@ -205,18 +206,28 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
     line.split(is_gap).filter(|word| !word.is_empty())
 }
 
-/// The `ARG`s before the first `FROM`. `None` is a value that only the builder can work out.
 #[derive(Default)]
-struct Args(HashMap<String, Option<String>>);
+struct Args {
+    /// `None` is a value that only the builder can work out.
+    values: HashMap<String, Option<String>>,
+    /// Those first declared inside a stage. Docker does not expand them in a later `FROM`, but Tilt
+    /// does when it looks for a base to rewrite, and Tiltfiles rely on that.
+    staged: Vec<String>,
+}
 
 impl Args {
-    fn declare(&mut self, line: &str, build_args: &[(String, String)]) {
+    fn declare(&mut self, line: &str, build_args: &[(String, String)], in_stage: bool) {
         for word in words(line) {
             let (name, default) = word.split_once('=').map_or((word, None), |(n, d)| (n, Some(d)));
             let given = build_args.iter().find(|(key, value)| key == name && !value.is_empty());
             let given = given.map(|(_, value)| Some(value.clone()));
             if let Some(value) = given.or_else(|| default.map(|default| self.expand(default))) {
-                self.0.insert(name.to_owned(), value);
+                match self.values.contains_key(name) {
+                    true if in_stage => continue,
+                    false if in_stage => self.staged.push(name.to_owned()),
+                    _ => {}
+                }
+                self.values.insert(name.to_owned(), value);
             }
         }
     }
@@ -247,7 +258,7 @@ impl Args {
     fn substitute(&self, rest: &mut Chars, depth: usize) -> Option<String> {
         let braced = rest.peeking_take_while(|c| *c == '{').count() > 0;
         let name: String = rest.peeking_take_while(|c| c.is_alphanumeric() || *c == '_').collect();
-        let value = match self.0.get(&name) {
+        let value = match self.values.get(&name) {
             Some(value) => Some(value.clone()?),
             None if name.starts_with("TARGET") || name.starts_with("BUILD") => return None,
             None => None,
@@ -290,6 +301,8 @@ mod tests {
         let text = "ARG A=\"x\" B=${A}y\nARG C\nFROM $B:${C:-1}${A:+z}";
         assert_eq!(names(text, &[]), "xy:1z");
         assert_eq!(names(text, &[("A", "q"), ("C", "2")]), "qy:2z");
+        let staged = "ARG A=a\nFROM x\nARG A=no B\nFROM $A/$B";
+        assert_eq!(names(staged, &[("B", "b")]), "x a/b");
     }
 
     #[test]

@@ -5,6 +5,8 @@ mod completion;
 mod control;
 mod demo;
 mod detach;
+mod docker;
+mod doctor;
 mod down;
 mod flags;
 mod instance;
@@ -55,6 +57,9 @@ enum Command {
     #[command(flatten)]
     Objects(objects::Command),
     Completion(completion::Completion),
+    Doctor(doctor::Doctor),
+    Docker(docker::Docker),
+    DockerPrune(docker::DockerPrune),
     /// Print the version of Tilt that kilter stands in for, then its own.
     Version,
     /// Tilt's experimental commands.
@@ -156,14 +161,17 @@ async fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Lsp { .. } => bail!(
             "kilter does not have Tilt's lsp, snapshot, explain, analytics and verify-install commands"
         ),
-        // Extensions read what comes before the comma as Tilt's version.
-        Command::Version => print(format!(
-            "v{}, kilter {}",
-            crate::tiltfile::TILT_VERSION,
-            env!("CARGO_PKG_VERSION")
-        )),
+        Command::Doctor(doctor) => doctor.run().await,
+        Command::Docker(docker) => docker.run().await,
+        Command::DockerPrune(prune) => prune.run().await,
+        Command::Version => print(version()),
         Command::Alpha(Alpha::TiltfileResult(result)) => result.run().await,
     }
+}
+
+/// Extensions read what comes before the comma as Tilt's version.
+fn version() -> String {
+    format!("v{}, kilter {}", crate::tiltfile::TILT_VERSION, env!("CARGO_PKG_VERSION"))
 }
 
 /// A line on stdout. Unlike `println!`, it does not panic when the reader has gone.

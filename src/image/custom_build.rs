@@ -84,7 +84,7 @@ fn environment(
     docker: Option<&Docker>,
     request: Request<'_>,
 ) -> Result<Vec<(String, String)>> {
-    let mut env = docker.map(|docker| docker.endpoint.minikube_env.clone()).unwrap_or_default();
+    let mut env = docker.map(Docker::env).unwrap_or_default();
     let mut set = |key: &str, value: &str| env.push((key.to_owned(), value.to_owned()));
     if let Output::Expected(expected) = output {
         let parsed = Reference::parse(&expected.local)?;

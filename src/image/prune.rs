@@ -12,7 +12,11 @@ use bollard::{
 };
 use itertools::Itertools;
 
-use super::{Docker, naming::content_tag, store};
+use super::{
+    Docker,
+    naming::{Names, content_tag},
+    store,
+};
 use crate::{model::*, process::Scope};
 
 /// On every image that `docker_build` makes.
@@ -26,9 +30,25 @@ impl Docker {
         options: PruneOptions,
         scope: &Scope,
     ) -> Result<()> {
-        if !options.enabled {
-            return Ok(());
+        let removed = self.remove_old(images, options).await?;
+        if removed > 0 {
+            scope.log.info(format!("Old images pruned: {removed}"));
         }
+        Ok(())
+    }
+
+    /// The same for images that have not been built yet. Returns how many were removed.
+    pub async fn prune_by_name(
+        &self,
+        images: impl Iterator<Item = &str>,
+        registry: Option<&Registry>,
+        options: PruneOptions,
+    ) -> Result<usize> {
+        let unbuilt = |name| Names::new(name, registry)?.tagged(&content_tag(""));
+        self.remove_old(&images.map(unbuilt).collect::<Result<Vec<_>>>()?, options).await
+    }
+
+    async fn remove_old(&self, images: &[BuiltImage], options: PruneOptions) -> Result<usize> {
         let filters = Some(HashMap::from([("label".into(), vec![LABEL.into()])]));
         let listed =
             self.api().list_images(Some(ListImagesOptions { filters, ..Default::default() }));
@@ -39,10 +59,8 @@ impl Docker {
             let removal = self.api().remove_image(tag, None::<RemoveImageOptions>, None);
             removed += usize::from(removal.await.is_ok());
         }
-        if removed > 0 {
-            scope.log.info(format!("Old images pruned: {removed}"));
-        }
-        store::expire()
+        store::expire();
+        Ok(removed)
     }
 }
 

@@ -38,11 +38,11 @@ pub fn save(name: &str, record: &impl Message) {
 }
 
 /// Deletes the records of images that have not been built for a month.
-pub fn expire() -> Result<()> {
-    for entry in fs::read_dir(dir()?)?.flatten() {
-        if entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > UNUSED_FOR) {
-            fs::remove_file(entry.path())?;
+pub fn expire() {
+    let age = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+    for entry in dir().iter().flat_map(fs::read_dir).flatten().flatten() {
+        if age(&entry) > Some(UNUSED_FOR) {
+            let _ = fs::remove_file(entry.path());
         }
     }
-    Ok(())
 }

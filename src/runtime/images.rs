@@ -108,8 +108,7 @@ async fn build(
             cluster.context("Shipwright builds only for Kubernetes, not for Compose")?.client();
         let (limit, project) =
             (limit.unwrap_or(CLUSTER_BUILD_LIMIT), &world.workspace.project.tiltfile);
-        let _ = (client, settings, limit, project);
-        anyhow::bail!("Shipwright builds are not wired in yet");
+        return image::shipwright::build(client, request, settings, limit, project, scope).await;
     }
     let scope = &Scope { cancel: scope.cancel.child_token(), ..scope.clone() };
     let building = async {

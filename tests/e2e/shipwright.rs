@@ -120,3 +120,46 @@ fn a_build_and_doctor_both_say_what_is_missing() {
     both_say("cannot list resource \"buildruns\"");
     assert_has(&cluster.run("doctor").all(), "delete buildruns, get pods/log");
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn bases_and_live_update_work_as_for_any_image() {
+    let mut cluster = Controller::new("", "FROM APP_IMAGE-base\nCOPY src /src\nCMD sleep 600", "");
+    cluster.put("base/Dockerfile", BASE).put("src/page", "one").declare(
+        "docker_build('APP_IMAGE-base', 'base')
+docker_build('APP_IMAGE', '.', live_update=[sync('src', '/src')])",
+    );
+    cluster.app.project.set_env("DOCKER_HOST", &std::env::var("DOCKER_HOST").unwrap_or_default());
+    assert_has(&cluster.fails("ci"), "Give it `builder: shipwright` too");
+
+    cluster.shell("sed -i 's/replicas: 0/replicas: 1/' app.yaml && sed -i /pod_readiness/d Tiltfile");
+    cluster
+        .put("kilter.yaml", "images: {'*': {builder: shipwright, strategy_kind: BuildStrategy}}");
+    let up = cluster.up();
+    let base = cluster.succeed(&cluster.next_run(&up));
+    cluster.succeed(&cluster.next_run(&up));
+    assert_has(&cluster.read("../source/.kilter.Dockerfile"), &base);
+    let page = || cluster.sh("kubectl exec deploy/app -- cat /src/page").stdout;
+    cluster.await_status("app", "runtime", "ready");
+    cluster.put("src/page", "two");
+    up.until("the sync", || page() == "two");
+    assert_eq!(cluster.runs().len(), 2);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn builds_are_not_limited_by_this_machine() {
+    let cluster = Controller::new("", BASE, "");
+    cluster
+        .put("kilter.yaml", "images: {'*': {builder: shipwright, strategy_kind: BuildStrategy}}");
+    cluster.put(
+        "Tiltfile",
+        "allow_k8s_contexts('rig')
+update_settings(max_parallel_updates=1)
+for name in ['one', 'two', 'three']:
+    docker_build('APP_IMAGE-' + name, '.')
+    yaml = str(read_file('app.yaml')).replace('APP_IMAGE', 'APP_IMAGE-' + name)
+    k8s_yaml(blob(yaml.replace('{name: app}', '{name: %s}' % name)))",
+    );
+    cluster.start("ci").until("three BuildRuns at once", || cluster.runs().len() == 3);
+}

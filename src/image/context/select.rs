@@ -90,3 +90,44 @@ fn expand(root: &Path, ignores: &Ignores, source: &str) -> Option<Vec<PathBuf>> 
     }
     Some(paths)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+    use super::*;
+    use crate::model::IgnoreRules;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn all_that_a_source_matches_is_listed_in_order(
+            files in vec("([ab]/){0,2}[ab][.-][ab]", 1..12),
+            patterns in vec(r"!?[ab*](/[ab*])?(\.a)?", 1..3),
+            sources in vec(r"([ab*?]|\[ab\])(/[ab*?])?([.*][ab]?)?", 1..3),
+        ) {
+            let dir = tempfile::tempdir().unwrap();
+            let root = dir.path();
+            for file in files {
+                fs::create_dir_all(root.join(&file).parent().unwrap()).unwrap();
+                fs::write(root.join(file), "").unwrap();
+            }
+            let ignores = Ignores::new(&[IgnoreRules { base: root.into(), patterns }]).unwrap();
+            let list = |sources| -> Vec<PathBuf> {
+                entries(root, &ignores, sources).unwrap().into_iter().map(|(path, _)| path.into()).collect()
+            };
+            let (all, some) = (list(&[]), list(&sources));
+            prop_assert!(some.is_sorted_by(|a, b| a < b));
+            for path in &some {
+                let parent = path.parent().unwrap();
+                prop_assert!(all.contains(path) && (parent == "" || some.contains(&parent.into())));
+            }
+            // An ignore pattern matches what the same `COPY` source does.
+            let wanted = Ignores::new(&[IgnoreRules { base: root.into(), patterns: sources.clone() }]).unwrap();
+            for path in all.iter().filter(|path| wanted.ignores(&root.join(path))) {
+                prop_assert!(some.contains(path), "{path:?} is missing");
+            }
+        }
+    }
+}

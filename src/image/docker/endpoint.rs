@@ -16,7 +16,7 @@ use crate::{
 
 const DEFAULT_SOCKET: &str = "/var/run/docker.sock";
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Default)]
 pub struct Endpoint {
     /// `unix://`, `tcp://` or `ssh://`.
     pub address: String,
@@ -24,6 +24,8 @@ pub struct Endpoint {
     pub certificates: Option<PathBuf>,
     /// If it is minikube's own engine, the variables that lead other programs to it.
     pub minikube_env: Vec<(String, String)>,
+    /// It is at a socket that the `docker` command does not try.
+    pub is_guess: bool,
 }
 
 impl Endpoint {
@@ -56,8 +58,12 @@ impl Endpoint {
         let mut sockets =
             [Some(DEFAULT_SOCKET.to_owned()), rootless, desktop].into_iter().flatten();
         let socket = sockets.find(|socket| Path::new(socket).exists());
-        let address = format!("unix://{}", socket.as_deref().unwrap_or(DEFAULT_SOCKET));
-        Ok(Self { address, ..Self::default() })
+        let socket = socket.as_deref().unwrap_or(DEFAULT_SOCKET);
+        Ok(Self {
+            address: format!("unix://{socket}"),
+            is_guess: socket != DEFAULT_SOCKET,
+            ..Self::default()
+        })
     }
 
     fn from_vars(var: impl Fn(&str) -> Option<String>, config: &Path) -> Option<Self> {
@@ -108,4 +114,36 @@ async fn minikube_env(host: &Host, profile: &str) -> Result<Vec<(String, String)
         Some((key.to_owned(), value.trim_matches('"').to_owned()))
     };
     Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(export).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+    use crate::model::KubeContext;
+
+    #[tokio::test]
+    async fn minikube_builds_in_its_own_engine_unless_another_is_named() {
+        let dir = tempfile::tempdir().unwrap();
+        let script = "#!/bin/sh\necho \"export DOCKER_HOST=\\\"tcp://$2:2376\\\"\"\n\
+                      echo 'export DOCKER_TLS_VERIFY=\"1\"'\necho 'export DOCKER_CERT_PATH=\"/certs\"'";
+        fs::write(dir.path().join("minikube"), script).unwrap();
+        fs::set_permissions(dir.path().join("minikube"), fs::Permissions::from_mode(0o755))
+            .unwrap();
+        let host = Host::from_env();
+        host.set_var("PATH", dir.path().to_str());
+        host.set_var("DOCKER_HOST", None);
+        let context =
+            KubeContext { name: "mini".into(), product: Product::Minikube, ..Default::default() };
+        let cluster = ClusterInfo { context, docker_runtime: true, ..Default::default() };
+
+        let own = Endpoint::find(&host, Some(&cluster)).await.unwrap();
+        assert_eq!((&*own.address, own.certificates), ("tcp://mini:2376", Some("/certs".into())));
+        assert_eq!(own.minikube_env.len(), 3);
+
+        host.set_var("DOCKER_HOST", Some("unix:///other"));
+        let other = Endpoint::find(&host, Some(&cluster)).await.unwrap();
+        assert_eq!((&*other.address, other.minikube_env), ("unix:///other", Vec::new()));
+    }
 }

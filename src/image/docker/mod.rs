@@ -84,9 +84,19 @@ impl Docker {
         &self.api
     }
 
-    /// Where it listens, as `DOCKER_HOST` would say it.
-    pub fn address(&self) -> &str {
-        &self.endpoint.address
+    /// Its version, address and builder.
+    pub async fn describe(&self) -> Result<String> {
+        let version = answer(&self.endpoint, self.api.version()).await?.version.unwrap_or_default();
+        let builder = if self.has_buildkit { "BuildKit" } else { "the classic builder" };
+        let (address, api) = (&self.endpoint.address, self.api.client_version());
+        Ok(format!("{version} at {address}, API {api}, with {builder}"))
+    }
+
+    /// What leads a child process to this engine, if it would not find it by itself.
+    pub fn env(&self) -> Vec<(String, String)> {
+        let Endpoint { address, minikube_env, is_guess, .. } = &*self.endpoint;
+        let guess = is_guess.then(|| ("DOCKER_HOST".to_owned(), address.clone()));
+        minikube_env.iter().cloned().chain(guess).collect()
     }
 
     /// Whether it answers now.
@@ -160,5 +170,5 @@ async fn answer<T>(
         true => "Add yourself to the `docker` group, or use rootless Docker",
         false => "Start Docker, or check DOCKER_HOST and `docker context ls`",
     };
-    bail!("cannot reach Docker at {}: {cause}. {advice}.", endpoint.address)
+    bail!("nothing answers at {}: {cause}. {advice}.", endpoint.address)
 }

@@ -151,8 +151,9 @@ impl Job<'_> {
         let inputs = &blake3::hash(inputs.as_bytes()).to_hex()[..32];
 
         let mut adopted = None;
-        for run in earlier.iter().filter(|run| !request.force && runs.has_inputs(run, inputs)) {
+        for run in &earlier {
             let is_usable = match run.verdict() {
+                _ if request.force || !runs.has_inputs(run, inputs) => false,
                 None => !run.is_canceled(),
                 Some(Verdict::Built(digest)) => {
                     key.is_some() && self.repository.digest_of(&digest).await?.is_some()

@@ -87,12 +87,12 @@ impl Runs {
 
     /// Deleting a run ends its pod. What cannot be deleted now is found again by the next build.
     pub async fn clear(&self, earlier: &[BuildRun], keep: Option<&BuildRun>) {
-        let is_leftover = |run: &&BuildRun| {
-            keep.is_none_or(|keep| keep.name() != run.name())
-                && (run.label(IMAGE) == Some(&self.image) || run.age() > FORGOTTEN_AFTER)
-        };
-        for run in earlier.iter().filter(is_leftover) {
-            let _ = self.cluster.buildruns().delete(&run.name(), &DeleteParams::background()).await;
+        for run in earlier {
+            let name = run.name();
+            let is_leftover = run.label(IMAGE) == Some(&self.image) || run.age() > FORGOTTEN_AFTER;
+            if is_leftover && keep.is_none_or(|keep| keep.name() != name) {
+                let _ = self.cluster.buildruns().delete(&name, &DeleteParams::background()).await;
+            }
         }
     }
 

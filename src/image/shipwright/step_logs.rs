@@ -3,7 +3,7 @@
 use std::{collections::HashMap, convert::Infallible, pin::pin};
 
 use futures::{AsyncBufReadExt, StreamExt};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Container, Pod};
 use kube::{
     Api, ResourceExt,
     api::{ListParams, LogParams},
@@ -73,11 +73,7 @@ impl StepLogs {
     }
 
     async fn read(&mut self, pod: &Pod, follow: bool) -> kube::Result<()> {
-        let statuses = pod.status.iter().flat_map(|status| &status.container_statuses).flatten();
-        for container in pod.spec.iter().flat_map(|spec| &spec.containers) {
-            let name = &container.name;
-            let state = statuses.clone().find(|s| s.name == *name).and_then(|s| s.state.as_ref());
-            let Some(state) = state.filter(|state| state.waiting.is_none()) else { break };
+        for (name, has_ended) in started_steps(pod) {
             let step = self.steps.entry((pod.name_any(), name.clone())).or_insert_with(|| {
                 let log = self.log.prefixed(&format!("[{}] ", name.trim_start_matches("step-")));
                 Step { bytes_read: 0, out: Some(log.stream()) }
@@ -93,10 +89,21 @@ impl StepLogs {
                 step.bytes_read = step.bytes_read.max(position);
                 text.consume_unpin(length);
             }
-            if state.terminated.is_some() {
+            if has_ended {
                 step.out = None;
             }
         }
         Ok(())
     }
+}
+
+/// The names of its containers, in order, each with whether it has ended.
+fn started_steps(pod: &Pod) -> Vec<(&String, bool)> {
+    let statuses = pod.status.iter().flat_map(|status| &status.container_statuses).flatten();
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let started = containers.map_while(|Container { name, .. }| {
+        let state = statuses.clone().find(|status| status.name == *name)?.state.as_ref()?;
+        state.waiting.is_none().then_some((name, state.terminated.is_some()))
+    });
+    started.collect()
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::controller::{Controller, name};
 use crate::{
     images::BASE,
-    project::{assert_has, free_port},
+    project::{assert_has, free_port, until},
 };
 
 fn await_end(cluster: &Controller, result: &str) -> String {
@@ -73,6 +73,13 @@ fn a_cancel_a_change_and_quitting_each_cancel_the_run() {
     assert!(cluster.is_canceled(&run));
 }
 
+fn outlive_the_deadline(cluster: &Controller, run: &Value) {
+    cluster.configure("timeout: 4s");
+    let created: jiff::Timestamp =
+        run["metadata"]["creationTimestamp"].as_str().unwrap().parse().unwrap();
+    until("the deadline", || jiff::Timestamp::now().duration_since(created).as_secs() > 4);
+}
+
 /// Starts kilter, and kills it once it has made a run.
 fn crash(cluster: &Controller) -> Value {
     cluster.next_run(&cluster.start("ci"))
@@ -88,12 +95,7 @@ fn after_a_crash_a_result_counts_before_the_deadline_does() {
     drop(ci);
 
     let digest = cluster.succeed(&run);
-    cluster.configure("timeout: 4s");
-    let created: jiff::Timestamp =
-        run["metadata"]["creationTimestamp"].as_str().unwrap().parse().unwrap();
-    crate::project::until("the deadline", || {
-        jiff::Timestamp::now().duration_since(created).as_secs() > 4
-    });
+    outlive_the_deadline(&cluster, &run);
     cluster.ok("ci");
     assert!(cluster.deployed().ends_with(&digest));
     assert_eq!(cluster.runs().len(), 1);
@@ -145,4 +147,25 @@ fn a_failed_write_is_retried() {
     cluster.kubectl(&format!("delete validatingwebhookconfiguration {namespace}"));
     cluster.succeed(&cluster.next_run(&ci));
     ci.wait().expect_code(0);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn an_adopted_runs_deadline_counts_from_its_creation() {
+    let cluster = Controller::new("", BASE, "");
+    let run = crash(&cluster);
+    cluster.answer(&run, "Unknown", "Running", json!({}));
+    outlive_the_deadline(&cluster, &run);
+    let output = cluster.fails("ci");
+    assert_has(&output, &format!("BuildRun {} did not end within 4s", name(&run)));
+    assert!(cluster.is_canceled(&run));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn ci_fails_when_someone_else_cancels_the_run() {
+    let cluster = Controller::new("", BASE, "");
+    let ci = cluster.start("ci");
+    cluster.answer(&cluster.next_run(&ci), "False", "BuildRunCanceled", json!({}));
+    assert_has(&ci.wait().expect_code(1).all(), "BuildRunCanceled: from the controller");
 }
