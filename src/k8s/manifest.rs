@@ -2,18 +2,11 @@
 
 use serde_json::Value;
 
-use crate::model::{KubeContext, ObjectId};
+use crate::model::ObjectId;
 
 /// Tilt's own labels, so that either tool recognises what the other applied.
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "tilt");
 pub const TEMPLATE_HASH: &str = "tilt.dev/pod-template-hash";
-
-/// Equal for two ids that name the same object in the cluster, whatever their API versions, and
-/// whether or not they spell out the context's namespace.
-pub fn identity(id: &ObjectId, context: &KubeContext) -> [String; 4] {
-    let namespace = id.namespace.as_deref().unwrap_or(context.default_namespace());
-    [group(id), &id.kind, namespace, &id.name].map(str::to_owned)
-}
 
 pub fn id_of(object: &Value) -> ObjectId {
     let namespace = text(object, "/metadata/namespace");
@@ -26,7 +19,7 @@ pub fn id_of(object: &Value) -> ObjectId {
 }
 
 /// Empty for the core group.
-pub fn group(id: &ObjectId) -> &str {
+fn group(id: &ObjectId) -> &str {
     id.api_version.split_once('/').map_or("", |(group, _)| group)
 }
 

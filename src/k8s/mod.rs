@@ -25,4 +25,3 @@ pub use delete::{Deletion, asks_to_be_kept};
 pub use deploy::{Deployment, configs_read_at_start};
 pub use follow::{ContainerFilter, Target};
 pub use kubeconfig::Kubeconfig;
-pub use manifest::identity;

@@ -29,6 +29,8 @@ const SERVER_METADATA: [&str; 6] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
 /// How the server words a refusal to change a field.
 const IMMUTABLE: [&str; 4] = ["immutable", "Forbidden:", "may not change", "cannot change"];
+/// How it words the refusal of a dry run that the old object is in the way of, or that it cannot do.
+const INCONCLUSIVE: [&str; 3] = ["already allocated", "exceeded quota", "dry run"];
 /// How often to start over because the object came or went meanwhile, or its kind is too new.
 const ATTEMPTS: u32 = 5;
 
@@ -142,9 +144,10 @@ impl<'a> Apply<'a> {
                 None => live.clone(),
             },
         };
-        let version =
-            |object: &Value| manifest::text(object, "/metadata/resourceVersion").to_owned();
-        self.report(if version(live) == version(&updated) { "unchanged" } else { "updated" });
+        // A patch can come to nothing: the server stores `0.5` as `500m`, and drops unknown fields.
+        let same =
+            *live == updated || tidy(live.clone(), &place.id) == tidy(updated.clone(), &place.id);
+        self.report(if same { "unchanged" } else { "updated" });
         Ok(updated)
     }
 
@@ -152,9 +155,8 @@ impl<'a> Apply<'a> {
     async fn replace(&self, place: &Place, live: &Value, wanted: Value) -> api::Result<Value> {
         let rehearsal = format!("{}?dryRun=All", place.collection);
         if let Err(error) = self.api.write(Method::POST, &rehearsal, "json", &wanted).await
-            && (error.is(400) || error.is(422))
-            // A Service's own old ports and addresses are in its way.
-            && !error.message.contains("already allocated")
+            && !error.is(409)
+            && !INCONCLUSIVE.iter().any(|words| error.message.contains(words))
         {
             return Err(error);
         }

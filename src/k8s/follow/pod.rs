@@ -170,11 +170,6 @@ impl ContainerView {
     pub fn has_succeeded(&self) -> bool {
         self.terminated && self.exit.as_ref().is_some_and(|exit| exit.code == 0)
     }
-
-    /// How many times it has run to an end.
-    pub fn ended_runs(&self) -> u32 {
-        self.summary.restarts + u32::from(self.summary.state == ContainerState::Ended)
-    }
 }
 
 impl std::fmt::Display for Exit {

@@ -97,9 +97,10 @@ impl Tails {
 
     /// Whether all that its ended containers wrote is in the log.
     pub fn has_last_words(&self, pod: &PodView) -> bool {
-        pod.containers.iter().all(|container| {
+        let ended = |container: &&ContainerView| container.summary.state == ContainerState::Ended;
+        pod.containers.iter().filter(ended).all(|container| {
             let tail = self.tails.get(&(pod.summary.uid.clone(), container.summary.name.clone()));
-            tail.is_none_or(|tail| *tail.read.borrow() >= container.ended_runs())
+            tail.is_none_or(|tail| *tail.read.borrow() > container.summary.restarts)
         })
     }
 }
