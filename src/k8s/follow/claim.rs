@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     k8s::manifest::{self, MANAGED_BY, TEMPLATE_HASH, text},
-    model::{AppliedObject, Deploy},
+    model::{AppliedObject, Deploy, PodSelector},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +28,7 @@ pub struct Claim {
     /// By the uid of each applied object.
     objects: HashMap<String, Mark>,
     by_owner: bool,
-    selectors: Vec<BTreeMap<String, String>>,
+    selectors: Vec<PodSelector>,
 }
 
 /// How an applied object's current pods are told from its earlier ones.
@@ -57,7 +57,7 @@ impl Claim {
                 .map(|object| (object.uid.clone(), Mark::of(object, prepared)))
                 .collect(),
             by_owner: !target.spec.selectors_only,
-            selectors: target.spec.extra_pod_selectors.clone(),
+            selectors: target.spec.pod_selectors.clone(),
         }
     }
 
@@ -67,9 +67,7 @@ impl Claim {
 
     pub fn standing(&self, pod: &PodView) -> Standing {
         let owner = pod.lineage.uids.iter().find_map(|uid| self.objects.get(uid));
-        let selected = self.selectors.iter().any(|selector| {
-            !selector.is_empty() && selector.iter().all(|(key, it)| pod.labels.get(key) == Some(it))
-        });
+        let selected = self.selectors.iter().any(|selector| selector.matches(&pod.labels));
         match owner {
             _ if !(selected || self.by_owner && owner.is_some()) => Standing::Foreign,
             Some(mark) if !mark.is_on(pod) => Standing::Outdated,
@@ -106,15 +104,21 @@ impl Mark {
                         || (it.number == applied.number && *observed)
                 })
             }
-            // A webhook may have moved the image to a mirror, or pinned its digest.
             Self::Images(images) => images.iter().all(|(name, image)| {
-                let last_part = image.rsplit('/').next().unwrap_or(image);
                 let mut containers = pod.containers.iter().map(|container| &container.summary);
-                containers.any(|it| it.name == *name && it.image.contains(last_part))
+                containers.any(|it| it.name == *name && is_same_image(image, &it.image))
             }),
             Self::None => true,
         }
     }
+}
+
+/// A webhook may have moved the image to a mirror, spelled out `latest`, or pinned its digest.
+fn is_same_image(wanted: &str, running: &str) -> bool {
+    let [wanted, running] =
+        [wanted, running].map(|image| image.rsplit('/').next().unwrap_or(image));
+    let rest = running.strip_prefix(wanted);
+    rest.is_some_and(|rest| matches!(rest.split('@').next(), Some("" | ":latest")))
 }
 
 fn label<'a>(object: &'a AppliedObject, key: &str) -> Option<&'a str> {
@@ -122,7 +126,7 @@ fn label<'a>(object: &'a AppliedObject, key: &str) -> Option<&'a str> {
 }
 
 fn topics(target: &Target, default_namespace: &str) -> BTreeSet<Topic> {
-    let by_selector = !target.spec.extra_pod_selectors.is_empty();
+    let by_selector = !target.spec.pod_selectors.is_empty();
     let mut pods = BTreeMap::new();
     let mut topics = BTreeSet::new();
     for object in &target.applied.objects {
@@ -152,4 +156,100 @@ fn topics(target: &Target, default_namespace: &str) -> BTreeSet<Topic> {
         Some(Topic { subject: subject?, namespace: namespace.to_owned() })
     }));
     topics
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        k8s::follow::owners::Lineage,
+        model::{Applied, Kubernetes},
+    };
+
+    fn claim(spec: Kubernetes, objects: &[Value]) -> Claim {
+        let applied = |live: &Value| AppliedObject {
+            id: manifest::id_of(live),
+            uid: "owner".into(),
+            live: Arc::new(live.clone()),
+        };
+        let applied = Arc::new(Applied { objects: objects.iter().map(applied).collect() });
+        Claim::new(&Target { spec: Arc::new(spec), applied, ..Target::default() }, "home")
+    }
+
+    fn workload(kind: &str, labels: Value, image: &str) -> Value {
+        let template = json!({"metadata": {"labels": labels}, "spec": spec(image)});
+        let notes = json!({"deployment.kubernetes.io/revision": "2"});
+        let metadata = json!({"namespace": "shop", "generation": 3, "annotations": notes});
+        json!({"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": {"template": template}})
+    }
+
+    fn spec(image: &str) -> Value {
+        json!({"containers": [{"name": "app", "image": image}]})
+    }
+
+    fn pod(owner: &str, labels: Value, image: &str, revision: Option<Revision>) -> PodView {
+        let pod = json!({"metadata": {"labels": labels}, "spec": spec(image)});
+        let lineage = Lineage { uids: vec!["pod".into(), owner.into()], revision };
+        PodView::of(serde_json::from_value(pod).unwrap(), lineage)
+    }
+
+    fn by_command() -> Kubernetes {
+        Kubernetes { deploy: Deploy::Custom(Box::default()), ..Kubernetes::default() }
+    }
+
+    #[test]
+    fn a_prepared_templates_pods_are_known_by_its_hash() {
+        let hashed = |hash| json!({TEMPLATE_HASH: hash});
+        let claim = claim(Kubernetes::default(), &[workload("Deployment", hashed("new"), "web")]);
+        let standing = |owner, hash| claim.standing(&pod(owner, hashed(hash), "web", None));
+        assert_eq!(standing("owner", "new"), Standing::Current);
+        assert_eq!(standing("owner", "old"), Standing::Outdated);
+        assert_eq!(standing("the deleted Deployment of that name", "new"), Standing::Foreign);
+    }
+
+    #[test]
+    fn what_a_command_applied_is_not_judged_by_its_earlier_pods() {
+        let deployment = claim(by_command(), &[workload("Deployment", json!({}), "web:2")]);
+        let standing = |image, number| {
+            let revision =
+                Revision { number, ..Revision::of(&workload("ReplicaSet", json!({}), image)) };
+            deployment.standing(&pod("owner", json!({}), image, Some(revision)))
+        };
+        assert_eq!(standing("web:1", 2), Standing::Outdated);
+        assert_eq!(standing("web:2", 1), Standing::Current, "a rollback reuses a ReplicaSet");
+        assert_eq!(standing("web:patched", 4), Standing::Current);
+
+        let set = claim(by_command(), &[workload("StatefulSet", json!({}), "hub/db:2")]);
+        let standing = |image| set.standing(&pod("owner", json!({}), image, None));
+        assert_eq!(standing("hub/db:1"), Standing::Outdated);
+        assert_eq!(standing("hub/db:20"), Standing::Outdated);
+        assert_eq!(standing("mirror/db:2@sha256:0"), Standing::Current);
+    }
+
+    #[test]
+    fn no_more_pods_are_watched_than_could_be_ours() {
+        let watched = |spec, objects: &[Value]| {
+            let topics = claim(spec, objects).topics.into_iter();
+            let pods = topics.filter(|topic| topic.subject != Subject::Events);
+            pods.map(|topic| (topic.subject, topic.namespace)).collect::<Vec<_>>()
+        };
+        let ours = workload("Deployment", json!({MANAGED_BY.0: MANAGED_BY.1}), "web");
+        let config =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": "shop"}});
+        let custom =
+            json!({"apiVersion": "a.io/v1", "kind": "Db", "metadata": {"namespace": "shop"}});
+        let plain = Kubernetes::default;
+        assert_eq!(watched(plain(), &[config]), []);
+        assert_eq!(watched(plain(), &[ours.clone(), custom]), [(Subject::AllPods, "shop".into())]);
+        assert_eq!(watched(plain(), &[ours]), [(Subject::LabelledPods, "shop".into())]);
+        let pod_selectors = vec![[("app".into(), "web".into())].into_iter().collect()];
+        assert_eq!(
+            watched(Kubernetes { pod_selectors, ..plain() }, &[]),
+            [(Subject::AllPods, "home".into())]
+        );
+    }
 }

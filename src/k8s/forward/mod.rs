@@ -5,7 +5,7 @@ mod spdy;
 
 use std::{io, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::BytesMut;
 use parking_lot::Mutex;
 use tokio::{
@@ -202,12 +202,15 @@ impl Carrier {
         let Ok(Some(message)) = tokio::select!(end = download => end, end = upload => end) else {
             return Ok(());
         };
-        if message.to_lowercase().contains("connection refused") {
-            anyhow::bail!("nothing listens there");
+        let says = |words| message.to_lowercase().contains(words);
+        if says("connection reset") || says("broken pipe") {
+            // The pod hung up, which the client now sees for itself.
+            return Ok(());
         }
+        ensure!(!says("connection refused"), "nothing listens there");
         // The pod's network may have been made anew, which this session would never see.
         *self.session.lock().await = None;
-        anyhow::bail!(message)
+        bail!(message)
     }
 
     fn complain(&self, problem: String) {
