@@ -166,5 +166,8 @@ fn convert<'v>(conversion: char, item: Value<'v>, heap: Heap<'v>) -> Result<Stri
 
 /// The crate's error as one of ours.
 pub fn plain<T>(result: starlark::Result<T>) -> Result<T> {
-    result.map_err(|error| anyhow!("{}", error.without_diagnostic()))
+    result.map_err(|error| match error.into_kind() {
+        starlark::ErrorKind::Other(error) => error,
+        kind => anyhow!("{kind}"),
+    })
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
 use allocative::Allocative;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use starlark::{
     environment::{Globals, GlobalsBuilder, LibraryExtension},
     starlark_simple_value,
@@ -31,14 +31,26 @@ static BUILTINS: &[Builtin] = &[
     Builtin::function("len", "x", len),
     Builtin::function("repr", "x", |c| c.give(repr(c.arg("x").any()))),
     Builtin::function("str", "x", str),
+    Builtin::function("sorted", "iterable | key reverse", sorted),
     Builtin::function("type", "x", |c| c.give(type_name(c.arg("x").any()))),
     Builtin::function("struct", "**", |c| c.give(Record::new("struct", c.named_rest.clone()))),
     Builtin::function("module", "* **", module),
 ];
 
-static STANDARD: LazyLock<Globals> = LazyLock::new(Globals::standard);
-/// A method of the crate's own `sorted`.
-static SORTED: Builtin = Builtin::function("sorted", "iterable | key reverse", sorted);
+/// Building these takes longer than a whole small load, so it waits until one is called.
+static STANDARD: LazyLock<Globals> =
+    LazyLock::new(|| Globals::extended_by(&[LibraryExtension::SetType]));
+
+macro_rules! forwarded {
+    ($($name:ident)*) => {
+        &[$(Builtin::function(stringify!($name), "* **", |c| standard(c, &c.rest, &c.named_rest))),*]
+    };
+}
+
+static FORWARDED: &[Builtin] = forwarded! {
+    abs all any bool bytes chr dict dir enumerate float getattr hasattr hash int list max min ord
+    range reversed set tuple zip
+};
 
 /// Collects values by dotted name.
 pub struct Predeclared {
@@ -48,13 +60,13 @@ pub struct Predeclared {
 
 impl Predeclared {
     pub fn new() -> Self {
-        let globals = GlobalsBuilder::extended_by(&[LibraryExtension::SetType]);
-        let mut this = Self { globals, values: Vec::new() };
+        let mut this = Self { globals: GlobalsBuilder::new(), values: Vec::new() };
+        this.value("None", FrozenValue::new_none());
+        this.value("True", true);
+        this.value("False", false);
         this.value(source::FOREVER, Forever);
         this.builtins(BUILTINS);
-        if let Some((name, original)) = STANDARD.iter().find(|(name, _)| *name == SORTED.name) {
-            this.value(name, SORTED.bound(original));
-        }
+        this.builtins(FORWARDED);
         this
     }
 
@@ -142,7 +154,18 @@ fn str<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 fn sorted<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let given = |name| Some((name, call.arg(name).value?));
     let named: Vec<_> = ["key", "reverse"].into_iter().filter_map(given).collect();
-    plain(call.eval.invoke(call.this, &[call.arg("iterable").any()], &named))
+    standard(call, &[call.arg("iterable").any()], &named)
+}
+
+/// Calls the crate's function of the same name.
+fn standard<'v>(
+    call: &Call<'v, '_>,
+    args: &[Value<'v>],
+    named: &[(&str, Value<'v>)],
+) -> Result<Value<'v>> {
+    let (_, function) =
+        STANDARD.iter().find(|(name, _)| *name == call.builtin.name).context("no such function")?;
+    plain(call.eval.invoke(function.to_value(), args, named))
 }
 
 #[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
