@@ -159,7 +159,7 @@ impl State {
         other.active.is_some()
             || other.is_nearly_due()
                 && other.life.last_began < since
- && self.mode(other) != Mode::Live
+                && self.mode(other) != Mode::Live
                 && self.lasting_hold(other, Mode::Full).is_none()
     }
 

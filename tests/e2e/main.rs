@@ -13,6 +13,7 @@ mod project;
 mod relay;
 mod reloads;
 mod shipwright;
+mod soak;
 mod terminal;
 mod tiltfile;
 mod watching;
