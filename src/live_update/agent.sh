@@ -1,7 +1,7 @@
 # The far end of a `Shell`, in POSIX sh. It arrives on stdin, after a line that sets `k_mark`.
 # Every name starts with `k_`, so that no variable of the container's is changed.
 
-k_home=$PWD
+k_home=$PWD k_jobs=
 k_nl='
 '
 
@@ -14,6 +14,13 @@ fi
 
 # Runs a command, unless an earlier one has failed.
 k_then() { [ "$k_failed" ] || "$@" || k_failed=1; }
+
+# The same in the background, until `k_join`.
+k_fork() { [ "$k_failed" ] || { "$@" & k_jobs="$k_jobs $!"; }; }
+k_join() {
+  for k_job in $k_jobs; do wait "$k_job" || k_failed=1; done
+  k_jobs=
+}
 
 k_unpack() { k_take "$1" | tar -xmpf - -C /; }
 

@@ -23,6 +23,8 @@ use super::{
 
 /// Keeps a command line of long paths within the kernel's limit.
 const PATHS_PER_COMMAND: usize = 250;
+/// Replacing a file waits for the disk, so many are replaced side by side.
+const COMMANDS_AT_ONCE: usize = 16;
 /// A larger archive goes to a temporary file.
 const IN_MEMORY: usize = 16 << 20;
 /// How often a file is read while it keeps changing. The change that follows sends it again.
@@ -172,12 +174,16 @@ impl Patch {
         if let Some(size) = archive_size {
             code.raw(&format!("; k_then k_unpack {size}"));
         }
-        for (stage, names) in &staged {
-            for names in names.chunks(PATHS_PER_COMMAND) {
-                code.raw("; k_then k_put")
+        let puts = staged.iter().flat_map(|(stage, names)| {
+            names.chunks(PATHS_PER_COMMAND).map(move |names| (stage, names))
+        });
+        for together in &puts.chunks(COMMANDS_AT_ONCE) {
+            for (stage, names) in together {
+                code.raw("; k_fork k_put")
                     .words([bytes(stage)])
                     .words(names.iter().map(|it| it.as_bytes()));
             }
+            code.raw("; k_join");
         }
         for stages in &staged.keys().chunks(PATHS_PER_COMMAND) {
             code.raw("; rm -rf").words(stages.map(|it| bytes(it)));

@@ -64,7 +64,7 @@ fn await_in_pods(project: &Project, up: &Running, count: usize, script: &str, ex
 fn every_kind_of_change_reaches_every_replica() {
     let stack = pods("sync('app', '/app')", 2, "");
     stack.sh("cd app; mkdir -p gone/deep swapped to-file; touch gone/deep/a swapped/old to-file/a to-folder moved mode
-              echo '*.log' >.dockerignore");
+              echo '**/*.log' >.dockerignore");
     let up = stack.up();
     await_in_pods(&stack, &up, 2, "cat src/page", "first");
     let before = pod_names(&stack);
