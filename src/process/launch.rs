@@ -73,7 +73,7 @@ impl Launch {
 
     /// What it leaves running in the background goes on until kilter ends, not only until it does.
     pub fn allow_background(self) -> Self {
-        Self { leftovers: Leftovers::KillGroupLater, ..self }
+        Self { leftovers: Leftovers::KeepForNow, ..self }
     }
 
     /// Call it within a Tokio runtime.

@@ -36,7 +36,7 @@ pub(super) struct Output {
 }
 
 enum Target {
-    Log(Log, Stream),
+    Log(Log, Box<Stream>),
     Capture(Vec<u8>),
     With(Callback),
 }
@@ -88,7 +88,7 @@ impl Output {
 
 impl Target {
     fn log(log: &Log) -> Self {
-        Self::Log(log.clone(), log.stream())
+        Self::Log(log.clone(), log.stream().into())
     }
 
     /// Zero at the end of the stream. The only error is that it would block.

@@ -57,7 +57,7 @@ pub enum Leftovers {
     /// `foo &` is killed, but a daemon that left the command's group is not touched.
     KillGroup,
     /// The same, once kilter ends.
-    KillGroupLater,
+    KeepForNow,
 }
 
 /// A keeper's last word on a job.
