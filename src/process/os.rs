@@ -4,7 +4,12 @@ pub use system::*;
 
 #[cfg(target_os = "linux")]
 mod system {
-    use std::{ffi::CStr, fs, io, path::PathBuf};
+    use std::{
+        ffi::CStr,
+        fs::{self, File},
+        io::{self, Read},
+        path::PathBuf,
+    };
 
     use rustix::process::{Pid, getpid, set_child_subreaper};
 
@@ -36,7 +41,9 @@ mod system {
     /// `None` if it has gone.
     pub fn parent_of(pid: Pid) -> Option<Pid> {
         // `pid (name) state parent ...`, where the name can hold anything.
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let mut start = [0; 256];
+        let size = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut start).ok()?;
+        let stat = &start[..size];
         let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
         Pid::from_raw(fields.split_whitespace().nth(1)?.parse().ok()?)
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use rustix::process::{Pid, WaitOptions, getpgid, getpid, test_kill_process_group, wait};
 
 use crate::process::os;
@@ -71,31 +72,34 @@ impl Tree {
         group.filter(|pid| send(pid.as_raw_pid(), libc::SIGKILL)).count()
     }
 
-    /// The keeper's descendants. It reads the whole process table.
+    /// The keeper's descendants. A session is inherited or newly made, never joined, so one member's
+    /// ancestry settles it for all, and most of the process table need not be read.
     pub fn members(&mut self) -> Vec<Pid> {
         let keeper = getpid();
-        let mut children: HashMap<Pid, Vec<(Pid, i32)>> = HashMap::new();
-        let mut found = Vec::new();
-        for pid in os::all_processes() {
-            // SAFETY: it takes and returns a number: 0 for a kernel thread, -1 for what has gone.
-            let session = unsafe { libc::getsid(pid.as_raw_pid()) };
-            let Some(parent) = (session > 0).then(|| os::parent_of(pid)).flatten() else {
-                continue;
-            };
-            let adrift = !os::ADOPTS_ORPHANS && self.sessions.contains(&session);
-            match pid == keeper || adrift {
-                true => found.push((pid, session)),
-                false => children.entry(parent).or_default().push((pid, session)),
-            }
-        }
-        let mut next = 0;
-        while let Some((pid, _)) = found.get(next) {
-            found.extend(children.remove(pid).unwrap_or_default());
-            next += 1;
-        }
-        self.sessions = found.iter().map(|(_, session)| *session).collect();
-        found.into_iter().map(|(pid, _)| pid).filter(|pid| *pid != keeper).collect()
+        // SAFETY: it takes and returns a number: 0 for a kernel thread, -1 for what has gone.
+        let session_of = |pid: &Pid| unsafe { libc::getsid(pid.as_raw_pid()) };
+        let mut sessions = os::all_processes().into_iter().into_group_map_by(session_of);
+        let mut verdicts = HashMap::from([(keeper, true)]);
+        sessions.retain(|session, members| {
+            let leader = members.iter().find(|pid| pid.as_raw_pid() == *session);
+            let remembered = !os::ADOPTS_ORPHANS && self.sessions.contains(session);
+            *session > 0 && (remembered || descends(*leader.unwrap_or(&members[0]), &mut verdicts))
+        });
+        self.sessions = sessions.keys().copied().collect();
+        sessions.into_values().flatten().filter(|pid| *pid != keeper).collect()
     }
+}
+
+/// The verdict on the nearest ancestor that has one. It is remembered for those in between.
+fn descends(pid: Pid, verdicts: &mut HashMap<Pid, bool>) -> bool {
+    if let Some(verdict) = verdicts.get(&pid) {
+        return *verdict;
+    }
+    // Reused numbers could make a process seem to be its own ancestor.
+    verdicts.insert(pid, false);
+    let verdict = os::parent_of(pid).is_some_and(|parent| descends(parent, verdicts));
+    verdicts.insert(pid, verdict);
+    verdict
 }
 
 /// To a process, or to a group if `target` is negative. Says whether it was allowed.

@@ -112,7 +112,8 @@ fn gitignore_applies_only_when_asked_for() {
 
 #[test]
 fn the_same_bytes_start_nothing_but_a_touch_does() {
-    for mut bench in benches("echo 1 > lock; touch -t 200001010000 lock") {
+    // With such an access time, no read just before a write can make a poll take it for a touch.
+    for mut bench in benches("echo 1 > lock; touch -a -t 210001010000 lock") {
         let spec =
             WatchSpec { debounce: Some(Duration::from_millis(200)), ..bench.spec(&["."], &[]) };
         bench.set("row", spec.clone());
