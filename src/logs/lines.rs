@@ -109,9 +109,10 @@ impl Lines {
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', lines) {
             let line = &lines[start..end];
-            match as_plain(line.strip_suffix(b"\r").unwrap_or(line)) {
-                Some(text) if !self.open => self.line.push(text),
-                _ => self.take_part(&lines[start..=end]),
+            let line = line.strip_suffix(b"\r").unwrap_or(line);
+            let taken = if self.open { 0 } else { self.take_simple(line) };
+            if self.open || taken < line.len() {
+                self.take_part(&lines[start + taken..=end]);
             }
             self.end_line();
             // An escape sequence that never ends takes only the rest of its line with it.
@@ -120,6 +121,28 @@ impl Lines {
             }
             start = end + 1;
         }
+    }
+
+    /// Takes plain text and colours several times faster than the parser. Returns how far it got.
+    fn take_simple(&mut self, line: &[u8]) -> usize {
+        let mut rest = line;
+        loop {
+            let (text, escape) = rest.split_at(memchr::memchr(0x1b, rest).unwrap_or(rest.len()));
+            let Some(text) = as_plain(text) else { break };
+            self.line.push(text);
+            rest = escape;
+            let Some(codes) = escape.strip_prefix(b"\x1b[") else { break };
+            let is_code = |byte: &&u8| byte.is_ascii_digit() || **byte == b';';
+            let length = codes.iter().take(30).take_while(is_code).count();
+            let (codes, [b'm', after @ ..]) = codes.split_at(length) else { break };
+            let digit =
+                |sum: u16, byte: &u8| sum.saturating_mul(10).saturating_add((byte - b'0').into());
+            self.line
+                .pen
+                .apply(codes.split(|&byte| byte == b';').map(|code| code.iter().fold(0, digit)));
+            rest = after;
+        }
+        line.len() - rest.len()
     }
 
     fn take_part(&mut self, part: &[u8]) {

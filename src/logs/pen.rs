@@ -55,6 +55,9 @@ impl Pen {
 
     /// Writes the one sequence that changes `from` into this.
     pub(super) fn write(&self, from: Self, out: &mut String) {
+        if *self == Self::default() {
+            return out.push_str("\x1b[0m");
+        }
         out.push_str(if from == Self::default() { "\x1b[" } else { "\x1b[0;" });
         for attribute in (1..=9).filter(|&attribute| self.has(attribute)) {
             let _ = write!(out, "{attribute};");

@@ -149,7 +149,8 @@ impl Log {
         };
         match level {
             Level::Info => {}
-            Level::Warn => log.info("Build canceled"),
+            Level::Warn if ["", "canceled"].contains(&&*end.message) => log.info("Canceled"),
+            Level::Warn => log.info(format!("Canceled: {}", end.message)),
             Level::Error if self.name.is_tiltfile() => log.error(&end.message),
             Level::Error => log.error(format!("Build Failed: {}", end.message)),
         }

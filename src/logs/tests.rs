@@ -206,7 +206,7 @@ fn any_range_reads_the_same_in_both_directions() {
 }
 
 fn output() -> impl Strategy<Value = Vec<u8>> {
-    let words = "\n \r \x08 \t \x1b \x1b[ \x1b] \x1bP 31m 0m 2J 3D C @ P K \x07 é 界 \u{9b} a abc abcab cabca";
+    let words = "\n \r \x08 \t \x1b \x1b[ \x1b] \x1bP 31m 0m \x1b[1;32m \x1b[m 2J 3D C @ P K \x07 é 界 \u{9b} a abc abcab cabca";
     let word = prop::sample::select(words.split(' ').map(Vec::from).collect_vec());
     let word = prop_oneof![9 => word, 1 => any::<u8>().prop_map(|byte| vec![byte])];
     prop::collection::vec(word, 0..40).prop_map(|words| words.concat())

@@ -22,7 +22,7 @@ pub use colors::Colors;
 pub use input::{Event, Key, Mouse, decode};
 use ratatui::{
     backend::{Backend, CrosstermBackend},
-    buffer::Buffer,
+    buffer::{Buffer, Cell},
     layout::Rect,
 };
 use rustix::{
@@ -144,6 +144,7 @@ impl Terminal {
             bytes.extend(b"\x1b[2J");
             shown.buffer = Buffer::empty(frame.buffer.area);
         }
+        erase_unsure_rows(&mut shown.buffer, &frame.buffer, &mut bytes);
         let changes = shown.buffer.diff(&frame.buffer);
         if !changes.is_empty() {
             CrosstermBackend::new(&mut bytes).draw(changes.into_iter()).expect("memory takes it");
@@ -198,6 +199,23 @@ impl Terminal {
 impl Drop for Terminal {
     fn drop(&mut self) {
         self.leave();
+    }
+}
+
+/// Terminals disagree on the width of emoji and of rare characters, which shifts the rest of a row.
+/// Such a row is written anew when it changes, or leftovers of it would stay.
+fn erase_unsure_rows(shown: &mut Buffer, next: &Buffer, out: &mut Vec<u8>) {
+    let is_sure =
+        |character| matches!(character, ..'\u{300}' | '…' | '←'..='◿' | '✓' | '✗' | '⠀'..='⣿');
+    let is_unsure = |row: &[Cell]| !row.iter().flat_map(|cell| cell.symbol().chars()).all(is_sure);
+    let width = usize::from(next.area.width);
+    for (y, (old, new)) in
+        shown.content.chunks_mut(width).zip(next.content.chunks(width)).enumerate()
+    {
+        if old != new && (is_unsure(old) || is_unsure(new)) {
+            out.extend(format!("\x1b[{};1H\x1b[2K", y + 1).bytes());
+            old.iter_mut().for_each(Cell::reset);
+        }
     }
 }
 
