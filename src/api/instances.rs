@@ -44,12 +44,7 @@ impl Claim {
         let socket = dirs::runtime()?.join(format!("{}-{port}.sock", dirs::key(&tiltfile)));
         let mut record = File::options().create(true).append(true).open(record_of(&socket))?;
         if let Err(TryLockError::WouldBlock) = record.try_lock() {
-            let flag = if port == DEFAULT_PORT { String::new() } else { format!(" --port {port}") };
-            bail!(
-                "kilter is already running {}.\nSee it with `kilter attach{flag}`, or end it with \
-                 `kilter stop{flag}`.",
-                tiltfile.display()
-            );
+            bail!("kilter is already running {}.\n{}", tiltfile.display(), how_to_reach(port));
         }
         let here = std::env::current_dir().ok().filter(|dir| dir.to_str().is_some());
         let found = Found { tiltfile, started_in: here.unwrap_or_default(), port, socket };
@@ -64,6 +59,11 @@ impl Claim {
         std::mem::forget(record);
         Ok(Self { socket, listener })
     }
+}
+
+pub fn how_to_reach(port: u16) -> String {
+    let flag = if port == DEFAULT_PORT { String::new() } else { format!(" --port {port}") };
+    format!("See it with `kilter attach{flag}`, or end it with `kilter stop{flag}`.")
 }
 
 fn record_of(socket: &Path) -> PathBuf {
@@ -99,7 +99,7 @@ impl Found {
     }
 }
 
-pub fn running() -> Result<Vec<Found>> {
+fn running() -> Result<Vec<Found>> {
     let paths = fs::read_dir(dirs::runtime()?)?.flatten().map(|entry| entry.path());
     let sockets =
         paths.filter(|path| path.extension().is_some_and(|extension| extension == "sock"));

@@ -7,5 +7,5 @@ mod server;
 mod wire;
 
 pub use client::Client;
-pub use instances::{Claim, DEFAULT_PORT, Found, SOCKET_VARIABLE, find, running};
+pub use instances::{Claim, DEFAULT_PORT, Found, SOCKET_VARIABLE, find, how_to_reach};
 pub use server::serve;

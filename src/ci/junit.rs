@@ -15,15 +15,15 @@ const BYTES: usize = 1 << 20;
 
 pub fn junit(verdict: &Verdict, logs: &Reader) -> Result<String> {
     let mut suite = TestSuite::new("kilter");
-    let mut standings = verdict.standings();
-    let blamed = standings.any(|(_, standing)| matches!(standing, Standing::Failed(_)));
     for (row, standing) in verdict.standings() {
         let failure = || TestCaseStatus::non_success(NonSuccessKind::Failure);
         let (mut status, message) = match (standing, &verdict.result) {
             (Standing::Done, _) => (TestCaseStatus::success(), None),
             (Standing::Failed(message), _) => (failure(), Some(message)),
-            // After a timeout or a dead end, no row has failed, yet the report must not be green.
-            (Standing::Working { .. }, Err(why)) if !blamed => (failure(), Some(why.clone())),
+            // No row may have failed, yet the report must not be green.
+            (Standing::Working { .. }, Err(why)) if verdict.cut_short => {
+                (failure(), Some(why.clone()))
+            }
             _ => (TestCaseStatus::skipped(), Some(row.activity())),
         };
         if let Some(message) = message {

@@ -8,6 +8,8 @@ mod tests;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use indexmap::IndexMap;
+use itertools::Itertools;
 use jiff::Timestamp;
 pub use junit::junit;
 pub use report::{save_logs, summary};
@@ -15,7 +17,7 @@ pub use standing::{Standing, standing};
 
 use crate::{
     handle::Handle,
-    model::{Hold, Row, RowKind, Snapshot, Update, brief, elapsed},
+    model::{Hold, Name, Row, RowKind, Snapshot, Update, brief, elapsed},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -26,86 +28,98 @@ pub struct Options {
     pub keep_going: bool,
 }
 
+/// Each row's first failure. One that recovers while others keep going has still failed.
+type Failures = IndexMap<Name, String>;
+
 /// How it ended, and how things stood at that moment.
 pub struct Verdict {
     pub result: Result<(), String>,
     pub snapshot: Arc<Snapshot>,
     pub at: Timestamp,
+    failures: Failures,
+    /// It was not a row's own failure that ended it, but time, a dead end or a signal.
+    cut_short: bool,
 }
 
 pub async fn judge(handle: &Handle, options: Options) -> Verdict {
-    let mut snapshots = handle.snapshots.clone();
-    let mut latest = snapshots.borrow_and_update().clone();
-    loop {
-        let at = Timestamp::now();
-        let wait = match assess(&latest, options, at) {
-            Assessment::Over(result) => return Verdict { result, snapshot: latest, at },
+    let (mut snapshots, mut failures) = (handle.snapshots.clone(), Failures::new());
+    let mut snapshot = snapshots.borrow_and_update().clone();
+    let (result, cut_short) = loop {
+        let wait = match assess(&snapshot, options, Timestamp::now(), &mut failures) {
+            Assessment::Over(result) => break (result, false),
+            Assessment::CutShort(why) => break (Err(why), true),
             Assessment::Open(wait) => wait,
         };
         let changed = tokio::time::timeout(wait, snapshots.changed()).await;
         let next = snapshots.borrow_and_update().clone();
         if next.stopping || matches!(changed, Ok(Err(_))) {
-            let result = Err("kilter was stopped before it had finished".into());
-            return Verdict { result, snapshot: latest, at: Timestamp::now() };
+            break (Err("kilter was stopped before it had finished".into()), true);
         }
-        latest = next;
-    }
+        snapshot = next;
+    };
+    let first = failures.values().next().filter(|_| cut_short);
+    let result = result.map_err(|why| first.into_iter().chain([&why]).join("\n"));
+    Verdict { result, snapshot, at: Timestamp::now(), failures, cut_short }
 }
 
 #[derive(Debug, PartialEq)]
 enum Assessment {
     Over(Result<(), String>),
+    CutShort(String),
     /// If nothing changes, look again after this long.
     Open(Duration),
 }
 
-fn assess(snapshot: &Snapshot, options: Options, now: Timestamp) -> Assessment {
-    let (mut failure, mut open, mut wait) = (None, Vec::new(), Duration::MAX);
+fn assess(
+    snapshot: &Snapshot,
+    options: Options,
+    now: Timestamp,
+    failures: &mut Failures,
+) -> Assessment {
+    let (mut open, mut wait) = (Vec::new(), Duration::MAX);
     for row in &snapshot.rows {
         match standing(row, snapshot.ci, now) {
-            Standing::Failed(message) => failure = failure.or(Some(message)),
-            Standing::Working { patience } => {
+            Standing::Failed(message) => _ = failures.entry(row.name.clone()).or_insert(message),
+            Standing::Working { patience } if !failures.contains_key(&row.name) => {
                 wait = wait.min(patience.unwrap_or(Duration::MAX));
                 open.push(&**row);
             }
-            Standing::Skipped | Standing::Done => {}
+            _ => {}
         }
     }
-    let blocked = |row: &&Row| matches!(row.update, Update::Held(Hold::Dependency(_)));
-    if let Some(failure) =
-        failure.clone().filter(|_| !options.keep_going || open.iter().all(blocked))
+    if let Some((_, failure)) = failures.first()
+        && (!options.keep_going || open.iter().all(|row| is_blocked(row)))
     {
-        return Assessment::Over(Err(failure));
+        return Assessment::Over(Err(failure.clone()));
     }
     if open.is_empty() {
         return Assessment::Over(Ok(()));
     }
     if let Some(why) = dead_end(snapshot, &open, options) {
-        return Assessment::Over(Err(failure.unwrap_or(why)));
+        return Assessment::CutShort(why);
     }
     let timeout = snapshot.ci.timeout.unwrap_or(options.timeout);
     match timeout.checked_sub(elapsed(snapshot.instance.started, now)) {
         _ if timeout.is_zero() => Assessment::Open(wait),
         Some(left) if !left.is_zero() => Assessment::Open(wait.min(left)),
         _ => {
-            let rows: Vec<_> =
-                open.iter().map(|row| format!("{} {}", row.name, row.activity())).collect();
-            Assessment::Over(Err(format!("Timeout after {}: {}", brief(timeout), rows.join("; "))))
+            let rows = open.iter().map(|row| format!("{} {}", row.name, row.activity())).join("; ");
+            Assessment::CutShort(format!("Timeout after {}: {rows}", brief(timeout)))
         }
     }
+}
+
+fn is_blocked(row: &Row) -> bool {
+    matches!(row.update, Update::Held(Hold::Dependency(_)))
 }
 
 /// A row waits for one that will not run by itself. While a command or a load is still to finish,
 /// that could yet trigger or enable it.
 fn dead_end(snapshot: &Snapshot, open: &[&Row], options: Options) -> Option<String> {
-    let awaited = |row: &Row| match &row.update {
-        Update::Held(Hold::Dependency(name)) => Some(name.clone()),
-        _ => None,
-    };
     let could_help = |row: &&Row| {
         let commands = matches!(row.kind, RowKind::Tiltfile | RowKind::Local { cmd: true, .. });
         let unfinished = commands && !matches!(row.update, Update::Finished(_));
-        awaited(row).is_none() && (unfinished || options.keep_going)
+        !is_blocked(row) && (unfinished || options.keep_going)
     };
     if open.iter().any(could_help) {
         return None;
@@ -116,7 +130,7 @@ fn dead_end(snapshot: &Snapshot, open: &[&Row], options: Options) -> Option<Stri
         _ => None,
     });
     let dormant: HashMap<_, _> = dormant.collect();
-    open.iter().filter(|row| awaited(row).is_some()).find_map(|row| {
+    open.iter().filter(|row| is_blocked(row)).find_map(|row| {
         let (dep, why) = row.resource_deps.iter().find_map(|dep| dormant.get_key_value(dep))?;
         Some(format!("ci can never finish: {} waits for {dep}, which {why}", row.name))
     })

@@ -21,7 +21,10 @@ const LAST_LINES: usize = 15;
 
 impl Verdict {
     pub(super) fn standings(&self) -> impl Iterator<Item = (&Row, Standing)> {
-        self.snapshot.rows.iter().map(|row| (&**row, standing(row, self.snapshot.ci, self.at)))
+        self.snapshot.rows.iter().map(|row| match self.failures.get(&row.name) {
+            Some(failure) => (&**row, Standing::Failed(failure.clone())),
+            None => (&**row, standing(row, self.snapshot.ci, self.at)),
+        })
     }
 
     /// From its first start until it was ready, or until it stopped trying.

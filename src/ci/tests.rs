@@ -31,7 +31,12 @@ fn waiting(name: &str, on: &str) -> Row {
 fn after(seconds: u64, rows: &[Row], ci: CiOptions, options: Options) -> Assessment {
     let snapshot =
         Snapshot { rows: rows.iter().cloned().map(Arc::new).collect(), ci, ..Snapshot::default() };
-    assess(&snapshot, options, Timestamp::default() + Duration::from_secs(seconds))
+    assess(
+        &snapshot,
+        options,
+        Timestamp::default() + Duration::from_secs(seconds),
+        &mut Failures::new(),
+    )
 }
 
 fn now(rows: &[Row]) -> Assessment {
@@ -78,7 +83,7 @@ fn timeouts_say_what_was_left() {
     let ci = CiOptions { timeout: Some(Duration::from_secs(2)), ..ci };
     assert_eq!(
         after(2, &slow, ci, OPTIONS),
-        failure("Timeout after 2.0s: a is updating; b waits for a")
+        Assessment::CutShort("Timeout after 2.0s: a is updating; b waits for a".into())
     );
     let never = CiOptions { timeout: Some(Duration::ZERO), ..ci };
     assert_eq!(after(9999, &slow, never, OPTIONS), Assessment::Open(Duration::MAX));
@@ -94,7 +99,7 @@ fn it_fails_at_once_when_it_can_never_finish() {
     rows.push(deployed("api", POD, Health::Starting));
     let never =
         "ci can never finish: a waits for seed, which has auto_init=False and is never triggered";
-    assert_eq!(now(&rows), failure(never));
+    assert_eq!(now(&rows), Assessment::CutShort(never.into()));
     rows.push(row("script", TASK, Update::Running, Health::None));
     assert_eq!(now(&rows), open(300), "the script could still trigger it");
     let down = Hold::Unreachable { system: System::Docker, error: Some("refused".into()) };
@@ -113,4 +118,20 @@ fn keep_going_ends_when_only_blocked_rows_are_left() {
     rows.push(row("c", TASK, Update::Running, Health::None));
     assert_eq!(after(0, &rows, CiOptions::default(), options), open(1800));
     assert_eq!(now(&rows), failure("a broke"));
+}
+
+#[test]
+fn a_row_that_recovers_while_others_keep_going_has_still_failed() {
+    let (options, mut failures) = (Options { keep_going: true, ..OPTIONS }, Failures::new());
+    let mut look = |api, other| {
+        let rows = [deployed("api", POD, api), deployed("other", POD, other)].map(Arc::new).into();
+        assess(
+            &Snapshot { rows, ..Snapshot::default() },
+            options,
+            Timestamp::default(),
+            &mut failures,
+        )
+    };
+    assert_eq!(look(Health::Crashed, Health::Pending), open(1800));
+    assert_eq!(look(Health::Ready, Health::Ready), failure("api: in words"));
 }

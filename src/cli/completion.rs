@@ -55,7 +55,7 @@ fn with_candidates(arg: Arg) -> Arg {
 /// Those of the running instance, if there is one. A key press must not run the Tiltfile's commands.
 fn resources(prefix: &str) -> Vec<CompletionCandidate> {
     let port = std::env::var("TILT_PORT").ok().and_then(|port| port.parse().ok());
-    let global = Global { port, host: None, verbose: false };
+    let global = Global { port, ..Global::default() };
     let handle = tokio::runtime::Runtime::new()
         .ok()
         .and_then(|runtime| runtime.block_on(global.handle()).ok());

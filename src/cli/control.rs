@@ -1,16 +1,20 @@
 //! The commands that steer a running instance.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
+use jiff::Timestamp;
 
 use super::{
     flags::{Global, query},
     print,
 };
 use crate::{
+    ci::{self, Standing},
     handle::Handle,
     logs::{self, Query},
-    model::{Command, Name, Outcome, Row, RowKind, Snapshot, Update},
+    model::{Command, Hold, Name, Outcome, Row, RowKind, Snapshot, Update},
 };
 
 /// Update a resource now.
@@ -36,7 +40,7 @@ impl Trigger {
 
 async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
     handle.send(Command::Flush).await.map_err(|why| anyhow!(why))?;
-    let asked = jiff::Timestamp::now();
+    let asked = Timestamp::now();
     handle.send(Command::Trigger(name.clone())).await.map_err(|why| anyhow!(why))?;
 
     // The printer gets a signal of its own, which ends with the run.
@@ -58,7 +62,7 @@ async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
         std::future::pending().await
     };
     let mut result = Err(anyhow!("kilter has stopped"));
-    let is_over = |snapshot: &std::sync::Arc<Snapshot>| {
+    let is_over = |snapshot: &Arc<Snapshot>| {
         let Some(ended) = result_of(snapshot, &name, asked) else { return false };
         result = ended;
         true
@@ -71,23 +75,26 @@ async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
     result
 }
 
-/// `None` until a run that began after the trigger has ended, and no retry or repeat follows it.
-fn result_of(snapshot: &Snapshot, name: &Name, asked: jiff::Timestamp) -> Option<Result<()>> {
+/// `None` until the run that the trigger asked for is over, with any retries, and a local server that
+/// it started is ready.
+fn result_of(snapshot: &Snapshot, name: &Name, asked: Timestamp) -> Option<Result<()>> {
     let Some(row) = snapshot.row(name).filter(|row| row.update != Update::Disabled) else {
         return Some(Err(anyhow!("{name} was disabled or removed")));
     };
-    let mut ends = row
-        .runs
-        .iter()
-        .filter(|run| run.started >= asked && !run.ahead)
-        .filter_map(|run| run.end.as_ref());
-    if ends.clone().any(|end| end.outcome == Outcome::Succeeded) {
-        return Some(Ok(()));
+    if let Update::Held(Hold::Dependency(dep)) = &row.update {
+        let dep = snapshot
+            .row(dep)
+            .filter(|dep| matches!(dep.update, Update::Disabled | Update::Idle))?;
+        return Some(Err(anyhow!("{name} waits for {}, which {}", dep.name, dep.activity())));
     }
-    let failed =
-        row.runs.last().filter(|run| run.started >= asked).and_then(|run| run.end.as_ref());
-    let end = failed.or(ends.next_back()).filter(|_| matches!(row.update, Update::Finished(_)))?;
-    Some(Err(anyhow!("{}", end.message)))
+    let mut runs = row.runs.iter().filter(|run| run.started >= asked && !run.ahead);
+    let succeeded = runs.any(|run| run.outcome() == Some(Outcome::Succeeded));
+    match ci::standing(row, snapshot.ci, Timestamp::now()) {
+        _ if succeeded && !matches!(row.kind, RowKind::Local { server: true, .. }) => Some(Ok(())),
+        Standing::Done => Some(Ok(())),
+        Standing::Failed(why) => Some(Err(anyhow!(why))),
+        Standing::Working { .. } | Standing::Skipped => None,
+    }
 }
 
 /// Stop a resource's current update, or a Tiltfile's load.

@@ -14,7 +14,7 @@ use super::{
     print,
 };
 use crate::{
-    api::{Client, DEFAULT_PORT, Found},
+    api::{Client, DEFAULT_PORT, Found, how_to_reach},
     ci, tui,
 };
 
@@ -42,16 +42,13 @@ pub async fn launch(global: &Global, flags: &RunFlags, wait: Option<ci::Options>
     // It closes stderr once it listens, or says there why it cannot.
     let mut complaint = String::new();
     child.stderr.take().context("no pipe")?.read_to_string(&mut complaint)?;
-    if !complaint.is_empty() {
+    if let Some((_, error)) = complaint.split_once("Error: ") {
         child.wait()?;
-        bail!("{}", complaint.trim().trim_start_matches("Error: "));
+        bail!("{}", error.trim());
     }
     let found =
         Found::of(&flags.project.project()?.tiltfile, port)?.context("kilter ended at once")?;
-    let flag = if port == DEFAULT_PORT { String::new() } else { format!(" --port {port}") };
-    let _ = print(format!(
-        "kilter runs in the background. See it with `kilter attach{flag}`, end it with `kilter stop{flag}`."
-    ));
+    let _ = print(format!("kilter runs in the background. {}", how_to_reach(port)));
     let Some(options) = wait else { return Ok(()) };
     let handle = Client::connect(&found).await?.follow().await?;
     super::ci::announce(ci::judge(&handle, options).await, &handle.logs)
@@ -76,5 +73,6 @@ pub async fn attach(global: &Global) -> Result<()> {
 pub async fn stop(global: &Global) -> Result<()> {
     let instance = global.instance()?;
     kill_process(Client::connect(&instance).await?.pid()?, Signal::TERM)?;
-    instance.await_end()
+    instance.await_end()?;
+    print(format!("Stopped {}", instance.tiltfile.display()))
 }

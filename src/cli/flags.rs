@@ -13,7 +13,7 @@ use crate::{
     runtime::Project,
 };
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// A number that names the instance, to run one Tiltfile twice. No port is opened. With 0 it
@@ -33,6 +33,8 @@ pub struct Global {
         overrides_with = "verbose"
     )]
     pub verbose: bool,
+    #[arg(long, hide = true, global = true)]
+    pub klog: Option<String>,
 }
 
 impl Global {
@@ -118,8 +120,6 @@ pub struct RunFlags {
     web_mode: Option<String>,
     #[arg(long, hide = true)]
     webdev_port: Option<String>,
-    #[arg(long, hide = true)]
-    klog: Option<String>,
 }
 
 impl RunFlags {
@@ -133,13 +133,12 @@ impl RunFlags {
 
     pub fn notices(&self) -> impl Iterator<Item = String> {
         let flags = [
-            ("output-snapshot-on-exit", &self.output_snapshot_on_exit, "has no web UI"),
-            ("web-mode", &self.web_mode, "has no web UI"),
-            ("webdev-port", &self.webdev_port, "has no web UI"),
-            ("klog", &self.klog, "does not use klog"),
+            ("output-snapshot-on-exit", &self.output_snapshot_on_exit),
+            ("web-mode", &self.web_mode),
+            ("webdev-port", &self.webdev_port),
         ];
-        let given = flags.into_iter().filter(|(_, value, _)| value.is_some());
-        given.map(|(flag, _, why)| format!("--{flag} has no effect: kilter {why}"))
+        let given = flags.into_iter().filter(|(_, value)| value.is_some());
+        given.map(|(flag, _)| format!("--{flag} has no effect: kilter has no web UI"))
     }
 }
 

@@ -19,7 +19,10 @@ mod up;
 use std::{ffi::OsString, io, process::ExitCode};
 
 use anyhow::{Result, bail};
-use clap::{Parser, Subcommand};
+use clap::{
+    Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand,
+    builder::BoolishValueParser, error::ErrorKind,
+};
 use flags::Global;
 
 /// Runs your Tiltfile, unmodified, from the terminal.
@@ -119,27 +122,50 @@ fn say(message: impl AsRef<str>) {
     let _ = io::Write::write_all(&mut io::stderr(), lines.collect::<String>().as_bytes());
 }
 
-/// Flags with no command belong to `up`, or with `--ci` among them, to `ci`.
+/// Takes what Tilt takes: flags before the command, and `--flag=false`. Flags with no command belong
+/// to `up`, or with `--ci` among them, to `ci`.
 fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
-    let as_given = Cli::try_parse_from(&words);
-    let own = || words.iter().take_while(|word| *word != "--");
-    let bare = words.get(1).is_none_or(|first| first.as_encoded_bytes().starts_with(b"-"));
-    let is_command = |word: &OsString| word.to_str().is_some_and(Command::has_subcommand);
-    match as_given {
-        Err(error)
-            if bare
-                && !own().skip(1).any(is_command)
-                && (error.use_stderr() || words.len() == 1) =>
-        {
-            let ci = own().position(|word| word == "--ci").map(|at| words.remove(at));
-            words.insert(words.len().min(1), if ci.is_some() { "ci" } else { "up" }.into());
-            Cli::try_parse_from(words)
+    let parse = |words: &[OsString]| {
+        let strict = Cli::command().try_get_matches_from(words);
+        let matches = match strict {
+            Err(error) if error.kind() == ErrorKind::TooManyValues => {
+                with_valued_switches(Cli::command()).try_get_matches_from(words)
+            }
+            matches => matches,
+        };
+        Cli::from_arg_matches(&matches?)
+    };
+    let starts_with_flag =
+        words.get(1).is_none_or(|first| first.as_encoded_bytes().starts_with(b"-"));
+    match parse(&words) {
+        Err(error) if starts_with_flag && error.use_stderr() => {
+            let names = |word: &OsString| {
+                word == "--ci" || word.to_str().is_some_and(Command::has_subcommand)
+            };
+            let at = words.iter().skip(1).take_while(|word| *word != "--").position(names);
+            let command = at.map_or("up".into(), |at| words.remove(at + 1));
+            words.insert(words.len().min(1), if command == "--ci" { "ci".into() } else { command });
+            parse(&words)
         }
         parsed => parsed,
     }
 }
 
+/// Only for a second try, so that the help shows switches as switches.
+fn with_valued_switches(command: clap::Command) -> clap::Command {
+    let valued = |arg: Arg| match arg.get_action() {
+        ArgAction::SetTrue => {
+            arg.num_args(0..=1).require_equals(true).value_parser(BoolishValueParser::new())
+        }
+        _ => arg,
+    };
+    command.mut_args(valued).mut_subcommands(with_valued_switches)
+}
+
 async fn run(Cli { global, command }: Cli) -> Result<()> {
+    if global.klog.is_some() {
+        say("--klog has no effect: kilter does not use klog");
+    }
     match command {
         Command::Up(up) => up.run(&global).await,
         Command::Ci(ci) => ci.run(&global).await,

@@ -46,7 +46,7 @@ impl Status {
             };
             let links = row.links.iter().map(|link| &link.url).join(" ");
             let cells = [&row.name, update(row), runtime(row).unwrap_or("-"), &time, &note, &links];
-            writeln!(table, "{}", cells.map(plain).join("\t").trim_end())?;
+            writeln!(table, "{}", cells.map(plain).join("\t"))?;
         }
         Ok(table.flush()?)
     }

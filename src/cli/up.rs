@@ -21,7 +21,7 @@ pub struct Up {
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     stream: Option<bool>,
     /// Run in the background. `attach` shows it and `stop` ends it.
-    #[arg(long, conflicts_with = "stream")]
+    #[arg(long, conflicts_with_all = ["stream", "log_level", "log_resource", "log_source"])]
     detach: bool,
     /// With --detach: return once `ci` would, with its exit code, and leave kilter running.
     #[arg(long, requires = "detach")]

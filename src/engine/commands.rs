@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{
     State,
     entry::{Entry, Presence, Verdict},
+    pending::Pending,
 };
 use crate::model::{Command, Kind, Name, Outcome, no_such_resource};
 
@@ -17,7 +18,7 @@ impl State {
             Command::Trigger(name) if !self.find(name)?.is_enabled() => {
                 Err(format!("resource {:?} is currently disabled", &**name))
             }
-            Command::Cancel(name) if self.find(name)?.active.is_none() => {
+            Command::Cancel(name) if !self.find(name)?.is_trying() => {
                 Err(format!("resource {:?} is not updating", &**name))
             }
             Command::SetEnabled { enable, disable } => {
@@ -49,9 +50,7 @@ impl State {
         }
         match command {
             Command::Trigger(name) => self.trigger(&name),
-            Command::Cancel(name) => {
-                self.interrupt(&name, Verdict::new(Outcome::Canceled, "canceled"))
-            }
+            Command::Cancel(name) => self.cancel(&name),
             Command::SetEnabled { enable, disable } => self.set_enabled(enable, disable),
             Command::SetTriggerMode(name, mode) => {
                 self.entry(&name).trigger_mode = Some(mode);
@@ -81,6 +80,20 @@ impl State {
             entry.outdate_images(tick);
         }
         self.note_new_reason(name);
+        self.reconsider(name);
+    }
+
+    fn cancel(&mut self, name: &Name) {
+        let entry = self.entry(name);
+        // A manual row may have gathered changes beside its retry, which must be kept.
+        let keep = !entry.is_automatic();
+        let pending = &mut entry.life.pending;
+        if pending.retry > 0 && keep {
+            (pending.retry, pending.first, pending.trigger, pending.force) = Default::default();
+        } else if pending.retry > 0 {
+            *pending = Pending::default();
+        }
+        self.interrupt(name, Verdict::new(Outcome::Canceled, "canceled"));
         self.reconsider(name);
     }
 

@@ -21,9 +21,9 @@ pub enum Effect {
     /// Try until it is reached, and report each attempt.
     Connect(System),
     Log(Name, Line),
-    /// kilter is quitting: give up on removals that wait for the cluster or Docker.
+    /// kilter is quitting: give up on whatever waits for the cluster or Docker to come back.
     Abandon,
-    /// Skip every grace period.
+    /// Skip every grace period, and cancel every removal.
     Hurry,
 }
 

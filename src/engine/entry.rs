@@ -50,6 +50,14 @@ pub enum Presence {
     Stopped,
 }
 
+/// Where two rows can be in each other's way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ground {
+    LocalPorts,
+    Cluster,
+    Docker,
+}
+
 /// Its place among the other rows.
 #[derive(Default)]
 pub struct Links {
@@ -236,8 +244,22 @@ impl Entry {
         Pending { since: pending.since.take(), new_container: true, ..Pending::default() }
     }
 
+    pub fn ground(&self) -> Option<Ground> {
+        match self.resource.kind {
+            _ if self.object.is_some() => None,
+            Kind::Kubernetes(_) => Some(Ground::Cluster),
+            Kind::Compose(_) => Some(Ground::Docker),
+            _ => self.resource.server().map(|_| Ground::LocalPorts),
+        }
+    }
+
     pub fn begin_retiring(&mut self) {
         self.retiring.get_or_insert_default();
+    }
+
+    /// It runs, or waits to retry.
+    pub fn is_trying(&self) -> bool {
+        self.active.is_some() || self.life.pending.retry > 0
     }
 
     pub fn is_busy(&self) -> bool {

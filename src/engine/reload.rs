@@ -1,6 +1,10 @@
 //! What a finished load does to the rows.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use super::{
     Effect, Line, Loaded, State,
@@ -9,7 +13,7 @@ use super::{
 };
 use crate::{
     children::{Change, diff},
-    model::{Condition, Kind, Name, Outcome, Plan, elapsed},
+    model::{Condition, Kind, Name, Outcome, Plan, Settings, elapsed},
 };
 
 /// How long a Tiltfile's files must rest before a reload may delete or stop anything. A file that
@@ -23,7 +27,7 @@ impl State {
             || entry.active.as_ref().is_some_and(|active| !active.taken.files.is_empty());
         self.watch_reads(name, loaded.load.reads.clone());
         let entry = &self.entries[name];
-        if !(edited && loaded.load.plan.as_ref().is_ok_and(|plan| self.would_remove(entry, plan))) {
+        if !(edited && self.would_remove(name, &loaded)) {
             return self.finish_load(name, *loaded);
         }
         self.wake_after(name, entry.life.last_change, QUIET);
@@ -51,20 +55,39 @@ impl State {
         }
     }
 
-    fn would_remove(&self, tiltfile: &Entry, plan: &Plan) -> bool {
-        let new = || plan.resources.iter();
-        let rows: HashSet<_> =
-            new().map(|it| (&it.name, std::mem::discriminant(&it.kind))).collect();
-        let servers: HashSet<_> =
-            new().filter(|it| it.server().is_some()).map(|it| &it.name).collect();
-        let objects: HashSet<_> = new().flat_map(|it| it.objects()).map(|it| &it.id).collect();
-        let old = tiltfile.declared.rows.iter().map(|name| &self.entries[name]);
-        old.filter(|entry| entry.life.first_started.is_some()).any(|entry| {
-            let old = &entry.resource;
-            !rows.contains(&(&old.name, std::mem::discriminant(&old.kind)))
-                || old.server().is_some() && !servers.contains(&old.name)
-                || old.objects().iter().any(|object| !objects.contains(&object.id))
-        })
+    fn would_remove(&self, tiltfile: &Name, loaded: &Loaded) -> bool {
+        let Ok(plan) = &loaded.load.plan else { return false };
+        let of_objects = plan.objects.iter().filter_map(|object| object.resource.as_ref());
+        let reselects =
+            loaded.settings.as_ref().is_some_and(|settings| self.changes_profile(settings));
+        let new =
+            plan.resources.iter().filter(|it| !(reselects && plan.disabled.contains(&it.name)));
+        let new: HashMap<_, _> = new.chain(of_objects).map(|it| (&it.name, it)).collect();
+        let objects: HashSet<_> =
+            new.values().flat_map(|it| it.objects()).map(|it| &it.id).collect();
+
+        let declared = self.objects.values().filter_map(|stored| stored.declared.as_ref());
+        let own = declared.filter(|(owner, _)| owner == tiltfile);
+        let rows = own.filter_map(|(_, object)| object.resource.as_ref().map(|it| &it.name));
+        let old = self.entries[tiltfile]
+            .declared
+            .rows
+            .iter()
+            .chain(rows)
+            .filter_map(|it| self.entries.get(it));
+        old.filter(|entry| entry.life.first_started.is_some()).map(|entry| &entry.resource).any(
+            |old| {
+                let stays = new.get(&old.name).is_some_and(|new| {
+                    new.is_same_kind(old) && (new.server().is_some() || old.server().is_none())
+                });
+                !stays || old.objects().iter().any(|object| !objects.contains(&object.id))
+            },
+        )
+    }
+
+    fn changes_profile(&self, settings: &Settings) -> bool {
+        let profile = self.launch.profile.as_deref().unwrap_or_default();
+        settings.profiles.get(profile) != self.settings.profiles.get(profile)
     }
 
     fn finish_load(&mut self, name: &Name, loaded: Loaded) {
@@ -112,8 +135,7 @@ impl State {
         let names = plan.resources.iter().map(|resource| resource.name.clone()).collect();
         let earlier = std::mem::replace(&mut entry.declared.rows, names);
         if let Some(settings) = settings {
-            let profile = self.launch.profile.as_deref().unwrap_or_default();
-            reselect |= settings.profiles.get(profile) != self.settings.profiles.get(profile);
+            reselect |= self.changes_profile(&settings);
             if settings.watch != self.settings.watch {
                 self.effects.push(Effect::ConfigureWatcher(settings.watch));
             }

@@ -32,8 +32,11 @@ impl State {
             let stop = mem::take(&mut entry.life).kept.is_some();
             let retiring = entry.retiring.get_or_insert_default();
             retiring.stop |= stop;
-            retiring.footprint = entry.footprint.take().or(retiring.footprint.take());
-            retiring.footprint.take_if(|_| quitting);
+            // Quitting deletes nothing, but what an earlier disable began is seen through.
+            let footprint = entry.footprint.take().filter(|_| !quitting);
+            retiring.footprint = footprint.or(retiring.footprint.take());
+            let ground = entry.ground().filter(|_| !quitting);
+            self.leaving.extend(ground.map(|ground| (name.clone(), ground)));
             self.rewatch(name);
         }
         for (name, _) in rows {
@@ -86,6 +89,11 @@ impl State {
             }
             work.extend(entry.links.deps.iter().map(|(dep, _)| dep.clone()));
             self.entry(&name).retiring = None;
+            if let Some(ground) = self.leaving.remove(&name)
+                && self.leaving.values().all(|other| *other != ground)
+            {
+                self.reconsider_all();
+            }
             if let Some(left) = &mut self.stopping {
                 left.remove(&name);
             }

@@ -46,6 +46,8 @@ impl State {
             (!has_running_container(entry)).then_some(Hold::Container)
         } else if mode == Mode::BuildAhead {
             None
+        } else if let Some(name) = self.predecessor(entry) {
+            Some(Hold::Removal(name.clone()))
         } else if self.waits_for_uncategorized(entry) {
             Some(Hold::Uncategorized)
         } else {
@@ -131,6 +133,11 @@ impl State {
             dep.presence != Presence::Gone && !dep.has_met(*condition)
         });
         unmet.map(|(name, _)| name.clone())
+    }
+
+    fn predecessor(&self, entry: &Entry) -> Option<&Name> {
+        let own = entry.ground().filter(|_| !entry.life.admitted)?;
+        self.leaving.iter().find(|(_, ground)| **ground == own).map(|(name, _)| name)
     }
 
     fn waits_for_uncategorized(&self, entry: &Entry) -> bool {

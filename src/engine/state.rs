@@ -1,5 +1,5 @@
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::{
     Effect, Job, Line,
-    entry::Entry,
+    entry::{Entry, Ground},
     objects::ObjectKey,
     queue::{Lane, Queue},
 };
@@ -43,6 +43,8 @@ pub struct State {
     pub(super) queue: Queue,
     /// The runs that others may have to wait for.
     pub(super) running: IndexMap<Name, Lane>,
+    /// The rows that are being taken down, and that a first run may collide with.
+    pub(super) leaving: BTreeMap<Name, Ground>,
     /// Absent until something needs it.
     pub(super) systems: HashMap<System, Reach>,
     timers: BTreeSet<(Timestamp, Name)>,
@@ -80,6 +82,7 @@ impl State {
             options: Arc::default(),
             queue: Queue::default(),
             running: IndexMap::new(),
+            leaving: BTreeMap::new(),
             systems: HashMap::new(),
             timers: BTreeSet::new(),
             stopping: None,

@@ -121,6 +121,8 @@ pub enum Hold {
     Tiltfile(Name),
     /// Its own earlier run or removal has not ended.
     EarlierRun,
+    /// That row is being taken down, and may hold the same port or objects: it may be this one's old name.
+    Removal(Name),
     /// Its files are still being written.
     FilesChanging,
     /// A `resource_deps` entry has never been ready.
@@ -167,7 +169,8 @@ impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Tiltfile(name) => write!(f, "waits for {name} to load"),
-            Self::EarlierRun => f.write_str("waits for its earlier run to end"),
+            Self::EarlierRun => f.write_str("waits for its earlier run or removal to end"),
+            Self::Removal(name) => write!(f, "waits for {name} to be taken down"),
             Self::FilesChanging => f.write_str("waits for its files to settle"),
             Self::Dependency(name) => write!(f, "waits for {name}"),
             Self::DependencyUpdating(name) => write!(f, "waits for {name} to update"),

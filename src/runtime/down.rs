@@ -89,6 +89,7 @@ async fn enabled_resources(
             .plan
             .map_err(|error| anyhow!(error))?;
         options.get_or_insert_with(|| plan.options.clone());
+        resources.extend(plan.objects.iter().filter_map(|object| object.resource.clone()));
         for resource in plan.resources.iter().filter(|resource| seen.insert(resource.name.clone()))
         {
             match &resource.kind {

@@ -1,6 +1,7 @@
 //! Deletes what a disabled or removed resource had deployed.
 
 use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 
 use super::systems::Systems;
 use crate::{
@@ -10,8 +11,15 @@ use crate::{
     process::{Canceled, Scope},
 };
 
-/// An outage is waited out. Any other failure is logged, and is the end of it.
-pub async fn undeploy(systems: &Systems, removal: &Removal, scope: &Scope) {
+const ABANDONED: &str = "kilter quit before all that was removed here had been deleted";
+
+/// An outage is waited out, until kilter quits. Any other failure is logged, and is the end of it.
+pub async fn undeploy(
+    systems: &Systems,
+    removal: &Removal,
+    scope: &Scope,
+    quitting: &CancellationToken,
+) {
     let system = match removal.job.resource.kind {
         _ if !removal.undeploy && removal.objects.is_empty() => return,
         Kind::Compose(_) => System::Docker,
@@ -20,13 +28,15 @@ pub async fn undeploy(systems: &Systems, removal: &Removal, scope: &Scope) {
     let reach = || scope.cancel.run_until_cancelled(systems.reach(system));
     while let Err(error) = attempt(systems, removal, scope).await {
         if error.is::<Canceled>() {
-            return scope.log.warn("kilter quit before all that was removed here had been deleted");
+            return scope.log.warn(ABANDONED);
         }
         if reach().await.is_none_or(|reached| reached.is_ok()) {
             return scope.log.error(format!("Cannot delete what it deployed: {error:#}"));
         }
         scope.log.warn(format!("What it deployed will be deleted when {system} is back"));
-        scope.cancel.run_until_cancelled(systems.await_reach(system, drop)).await;
+        if quitting.run_until_cancelled(systems.await_reach(system, drop)).await.is_none() {
+            return scope.log.warn(ABANDONED);
+        }
     }
 }
 

@@ -24,8 +24,9 @@ pub struct Tasks {
     /// The latest run of each row.
     runs: HashMap<Name, CancellationToken>,
     kept: HashMap<Name, Kept>,
-    /// Ends the work that nothing waits for: connecting, pruning, deleting.
+    /// Ends the work that nothing waits for: connecting, pruning, sitting out an outage.
     quitting: CancellationToken,
+    hurried: CancellationToken,
     chores: TaskTracker,
 }
 
@@ -45,8 +46,8 @@ impl Kept {
 
 impl Tasks {
     pub fn new(world: Arc<World>) -> Self {
-        let (runs, kept, quitting, chores) = Default::default();
-        Self { world, runs, kept, quitting, chores }
+        let (runs, kept, quitting, hurried, chores) = Default::default();
+        Self { world, runs, kept, quitting, hurried, chores }
     }
 
     pub fn perform(&mut self, effect: Effect) {
@@ -83,7 +84,10 @@ impl Tasks {
                 }
             }
             Effect::Abandon => self.quitting.cancel(),
-            Effect::Hurry => world.workspace.host.hurry(),
+            Effect::Hurry => {
+                self.hurried.cancel();
+                world.workspace.host.hurry();
+            }
         }
     }
 
@@ -113,14 +117,14 @@ impl Tasks {
     fn remove(&mut self, removal: Removal) {
         let (world, row) = (self.world.clone(), removal.job.row());
         let kept = removal.stop.then(|| self.kept.remove(&row)).flatten();
-        let cancel = self.quitting.child_token();
+        let (cancel, quitting) = (self.hurried.child_token(), self.quitting.clone());
         tokio::spawn(async move {
             if let Some(kept) = kept {
                 world.syncers.lock().remove(&row);
                 kept.stop().await;
             }
             let scope = Scope { cancel, ..world.scope(&removal.job, Source::Build) };
-            let _ = AssertUnwindSafe(remove::undeploy(&world.systems, &removal, &scope))
+            let _ = AssertUnwindSafe(remove::undeploy(&world.systems, &removal, &scope, &quitting))
                 .catch_unwind()
                 .await;
             world.report(Event::Removed { row });

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     model::{
-        Build, Image, ImageSettings, OnChange, ResourceSettings, Restart, Settings, Shipwright,
-        Stop, WatchSettings, suggestion,
+        Build, Image, ImageSettings, Kind, OnChange, Plan, ResourceSettings, Restart, Settings,
+        Shipwright, Stop, WatchSettings, suggestion,
     },
     reference::Reference,
 };
@@ -93,7 +93,11 @@ pub fn parse(text: &str) -> Result<File, String> {
             Error::SerdeUnknownVariant { variant, expected, .. } => {
                 unknown("value", variant, expected)
             }
-            other => other.to_string(),
+            other => {
+                let text = other.to_string();
+                let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+                cause.replace("invalid u32", "expected a whole number, without quotes")
+            }
         };
         format!("{FILE}{line}: {cause}")
     })
@@ -149,6 +153,37 @@ impl File {
             settings.images.insert(image_name(&name.value), merged);
         }
         Ok(settings)
+    }
+
+    /// A key that could do nothing for the resource that it is given to is a mistake.
+    pub fn check_keys(&self, plan: &Plan) -> Result<(), String> {
+        let resources: BTreeMap<_, _> = plan.resources.iter().map(|it| (&*it.name, it)).collect();
+        for (name, entry) in &self.resources.0 {
+            let Some(resource) = resources.get(&*name.value) else { continue };
+            let keys = [
+                (
+                    "restart",
+                    entry.restart.is_some_and(|it| it != Restart::Never),
+                    resource.server().is_some(),
+                    "a serve_cmd",
+                ),
+                ("cache", entry.cache == Some(true), resource.cmd().is_some(), "a local cmd"),
+                (
+                    "tty",
+                    entry.tty == Some(true),
+                    matches!(resource.kind, Kind::Local(_)),
+                    "a local command",
+                ),
+            ];
+            if let Some((key, .., what)) = keys.iter().find(|(_, set, fits, _)| *set && !fits) {
+                return Err(format!(
+                    "{}: `{key}` is for {what}, and {} has none",
+                    place(name),
+                    name.value
+                ));
+            }
+        }
+        Ok(())
     }
 
     pub fn check_images(&self, images: &[&Image]) -> Result<(), String> {

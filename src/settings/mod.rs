@@ -38,6 +38,7 @@ pub fn read(project: &Path, plan: Option<&Plan>) -> (Result<Settings, String>, F
 fn parse(text: &str, plan: Option<&Plan>) -> Result<Settings, String> {
     let file = file::parse(text)?;
     let settings = file.resolve()?;
+    plan.map(|plan| file.check_keys(plan)).transpose()?;
     // An extension's resources and images are not known until it has loaded.
     let is_extension =
         |resource: &std::sync::Arc<Resource>| matches!(resource.kind, Kind::Tiltfile(_));

@@ -3,12 +3,13 @@ use std::{sync::Arc, time::Duration};
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::{OnChange, Restart, parse_duration};
+use crate::model::{Cmd, Local, OnChange, Restart, parse_duration};
 
 fn plan() -> Plan {
     let resource = |name: &str, deps: &[&str]| {
         let resource_deps = deps.iter().map(|dep| (*dep).into()).collect();
-        Arc::new(Resource { resource_deps, ..Resource::new(name, Kind::Local(Box::default())) })
+        let local = Local { serve_cmd: Some(Cmd::shell(name)), ..Local::default() };
+        Arc::new(Resource { resource_deps, ..Resource::new(name, Kind::Local(Box::new(local))) })
     };
     Plan {
         resources: vec![resource("db", &[]), resource("api", &["db"]), resource("web", &[])],
@@ -61,6 +62,10 @@ fn mistakes_name_their_line_and_the_nearest_word() {
     assert_eq!(
         error("resources:\n  api: {restart: onfailure}\n"),
         r#"kilter.yaml:2: unknown value "onfailure". Did you mean "on-failure"?"#
+    );
+    assert_eq!(
+        error("resources:\n  api: {cache: true}\n"),
+        "kilter.yaml:2: `cache` is for a local cmd, and api has none"
     );
     let duration = error("resources:\n  api:\n    tty: true\n    timeout: 5\n");
     assert!(duration.starts_with(r#"kilter.yaml:4: "5" is not a duration"#), "{duration}");

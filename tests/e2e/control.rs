@@ -200,3 +200,27 @@ fn the_shell_completes_resource_names() {
     assert_has(&project.ok("completion fish"), "KILTER_COMPLETE");
     assert_eq!(project.sh("KILTER_COMPLETE=fish $KILTER -- kilter trigger a").stdout, "api\n");
 }
+
+#[test]
+fn flags_may_be_written_as_tilt_allows() {
+    let project = Project::new("");
+    project.write("other/Tiltfile", "local_resource('a', 'true')");
+    assert_has(&project.ok("-f other/Tiltfile --debug=false ci --keep-going=true"), "SUCCESS");
+    project.ok("down --file=other/Tiltfile --delete-volumes=false");
+}
+
+#[test]
+fn trigger_wait_fails_for_a_dying_server_and_a_dead_end() {
+    let project = Project::new(
+        "local_resource('dies', serve_cmd='exit 3', auto_init=False)
+local_resource('never', 'true', auto_init=False)
+local_resource('held', 'true', resource_deps=['never'])",
+    );
+    let _up = project.up();
+    project.await_status("held", "update", "waiting");
+    assert_has(&project.fails("trigger dies --wait"), "Error: dies: Server ended: exit status 3");
+    assert_has(
+        &project.fails("trigger held --wait"),
+        "held waits for never, which waits for a trigger",
+    );
+}

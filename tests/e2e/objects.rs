@@ -33,6 +33,7 @@ local_resource('held', 'true', resource_deps=['bad'], trigger_mode=TRIGGER_MODE_
         |part| format!(r#"get uiresources -o 'jsonpath={{range .items[*]}}{{{part}}} {{end}}'"#);
     assert_eq!(project.ok(&each(".status.updateStatus")), "ok ok error not_applicable pending ");
     assert_eq!(project.ok("get uiresource -l a -o name"), "uiresource.tilt.dev/ok\n");
+    assert_eq!(project.ok("get uiresource --field-selector metadata.name!=ok --sort-by .metadata.name --no-headers -o custom-columns=N:metadata.name"), "(Tiltfile)\nbad\nheld\nserver\n");
     let held: Value = serde_json::from_str(&project.ok("get uiresource/held -o json")).unwrap();
     assert_eq!(held["status"]["waiting"]["reason"], "waiting-for-dep");
     assert_eq!(held["status"]["triggerMode"], 1);

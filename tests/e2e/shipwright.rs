@@ -132,7 +132,8 @@ docker_build('APP_IMAGE', '.', live_update=[sync('src', '/src')])",
     cluster.app.project.set_env("DOCKER_HOST", &std::env::var("DOCKER_HOST").unwrap_or_default());
     assert_has(&cluster.fails("ci"), "Give it `builder: shipwright` too");
 
-    cluster.shell("sed -i 's/replicas: 0/replicas: 1/' app.yaml && sed -i /pod_readiness/d Tiltfile");
+    cluster
+        .shell("sed -i 's/replicas: 0/replicas: 1/' app.yaml && sed -i /pod_readiness/d Tiltfile");
     cluster
         .put("kilter.yaml", "images: {'*': {builder: shipwright, strategy_kind: BuildStrategy}}");
     let up = cluster.up();

@@ -85,7 +85,7 @@ pub fn wait_reason(hold: &Hold) -> &'static str {
         Hold::Uncategorized => "waiting-for-uncategorized",
         Hold::Unreachable { .. } => "waiting-for-cluster",
         Hold::Container => "waiting-for-deploy",
-        Hold::EarlierRun => "building-component",
+        Hold::EarlierRun | Hold::Removal(_) => "building-component",
         Hold::FilesChanging => "waiting-for-files",
         Hold::Slots(_) => "waiting-for-slot",
         Hold::Backoff { .. } => "waiting-for-backoff",
@@ -204,7 +204,13 @@ pub fn behind(snapshot: &Snapshot) -> BTreeMap<Name, String> {
     let updating = |row: &Row| {
         let busy = match &row.update {
             Update::Held(hold) => !hold.is_lasting(),
-            update => *update == Update::Running,
+            Update::Running => true,
+            // The edit that it failed on never reached what depends on it.
+            Update::Finished(outcome) if *outcome != Outcome::Succeeded => {
+                let mut reasons = row.runs.last().into_iter().flat_map(|run| &run.reasons);
+                reasons.any(|reason| matches!(reason, Reason::Files(_)))
+            }
+            _ => false,
         };
         busy && matches!(row.kind, RowKind::Local { cmd: true, .. })
     };

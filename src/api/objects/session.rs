@@ -1,20 +1,27 @@
 //! `Session` and `UISession`.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::{View, lean, micros, resources::wait_reason, seconds};
 use crate::{
-    model::{Health, Row, RowKind, Update},
+    model::{CiOptions, Health, Row, RowKind, Update},
     tiltfile::TILT_VERSION,
 };
 
 pub fn session(view: &View) -> Value {
     let instance = &view.snapshot.instance;
+    let go = |duration: Option<Duration>| duration.map(|it| format!("{}s", it.as_secs_f64()));
+    let CiOptions { k8s_grace_period, timeout, readiness_timeout } = view.snapshot.ci;
+    let ci = lean(
+        json!({"k8sGracePeriod": go(k8s_grace_period), "timeout": go(timeout), "readinessTimeout": go(readiness_timeout)}),
+    );
     let mut targets: Vec<_> = view.rows().flat_map(|detail| targets(&detail.row)).collect();
     targets.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
     json!({
         "metadata": {"name": "Tiltfile"},
-        "spec": {"tiltfilePath": instance.tiltfile, "exitCondition": if instance.ci { "ci" } else { "manual" }},
+        "spec": {"tiltfilePath": instance.tiltfile, "exitCondition": if instance.ci { "ci" } else { "manual" }, "ci": ci},
         "status": {
             "pid": instance.pid,
             "startTime": micros(instance.started),

@@ -4,12 +4,13 @@ use indexmap::IndexMap;
 
 use super::{
     full_name,
-    output::{Format, HELP},
+    output::{Format, HELP, relaxed},
     target::{Target, fetch},
 };
 use crate::{
     children::{Change, diff},
     cli::{flags::Global, say},
+    jsonpath::Template,
 };
 
 /// Print API objects, as `tilt get` does: `get uiresources -o json`.
@@ -19,6 +20,9 @@ pub struct Get {
     target: Target,
     #[arg(short, long, help = HELP, value_name = "FORMAT")]
     output: Option<Format>,
+    /// Order them by this JSON path.
+    #[arg(long, value_parser = relaxed, value_name = "PATH")]
+    sort_by: Option<Template>,
     /// Go on printing each object that changes.
     #[arg(short, long)]
     watch: bool,
@@ -37,7 +41,12 @@ impl Get {
     pub async fn run(self, global: &Global) -> Result<()> {
         let (wanted, format) = (self.target.wanted()?, self.output.clone().unwrap_or_default());
         let mut client = global.client().await?;
-        let picked = fetch(&mut client, &wanted).await?;
+        let mut picked = fetch(&mut client, &wanted).await?;
+        if let Some(path) = &self.sort_by {
+            picked
+                .found
+                .sort_by_cached_key(|it| (path.render(it).parse::<i64>().ok(), path.render(it)));
+        }
         let watching = self.watch || self.watch_only;
         let is_single = matches!(&wanted[..], [one] if one.names.len() == 1);
         let silent =

@@ -1,9 +1,13 @@
-//! `-l`: Kubernetes label selectors.
+//! Kubernetes label and field selectors.
 
 use std::{str::FromStr, sync::LazyLock};
 
+use anyhow::Context;
 use regex::Regex;
 use serde_json::Value;
+
+use super::output::relaxed;
+use crate::jsonpath::Template;
 
 #[derive(Clone, Debug, Default)]
 pub struct Selector(Vec<Requirement>);
@@ -60,6 +64,33 @@ impl Selector {
             });
             met != *negated
         })
+    }
+}
+
+#[derive(Clone)]
+pub struct FieldSelector {
+    path: Template,
+    value: String,
+    negated: bool,
+}
+
+impl FromStr for FieldSelector {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let (field, value) = text.split_once('=').context("it is not like metadata.name=a")?;
+        let path = relaxed(field.trim_end_matches('!'))?;
+        Ok(Self {
+            path,
+            value: value.trim_start_matches('=').into(),
+            negated: field.ends_with('!'),
+        })
+    }
+}
+
+impl FieldSelector {
+    pub fn matches(&self, object: &Value) -> bool {
+        (self.path.render(object) == self.value) != self.negated
     }
 }
 

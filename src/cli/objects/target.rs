@@ -7,7 +7,10 @@ use clap::Args;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{name, selector::Selector};
+use super::{
+    name,
+    selector::{FieldSelector, Selector},
+};
 use crate::{
     api::{Client, objects::Type},
     yaml,
@@ -21,6 +24,9 @@ pub struct Target {
     /// Only objects with these labels: a=b, a!=b, a, !a, a in (b,c).
     #[arg(short = 'l', long)]
     selector: Option<Selector>,
+    /// Only objects with these fields: metadata.name=a, metadata.name!=a.
+    #[arg(long, value_delimiter = ',', value_name = "FIELD=VALUE")]
+    field_selector: Vec<FieldSelector>,
     #[command(flatten)]
     files: Files,
 }
@@ -91,13 +97,18 @@ pub struct Wanted {
     pub of: &'static Type,
     pub names: Vec<String>,
     selector: Selector,
+    fields: Vec<FieldSelector>,
 }
 
 impl Target {
     pub fn wanted(&self) -> Result<Vec<Wanted>> {
         let selector = self.selector.clone().unwrap_or_default();
-        let wanted =
-            |of, names: &[String]| Wanted { of, names: names.to_vec(), selector: selector.clone() };
+        let wanted = |of, names: &[String]| Wanted {
+            of,
+            names: names.to_vec(),
+            selector: selector.clone(),
+            fields: self.field_selector.clone(),
+        };
         let mut all = self
             .files
             .read()?
@@ -128,8 +139,10 @@ impl Target {
     /// For a command that must not act on everything by accident.
     pub fn wanted_explicitly(&self, all: bool) -> Result<Vec<Wanted>> {
         let wanted = self.wanted()?;
-        let explicit =
-            all || self.selector.is_some() || wanted.iter().all(|it| !it.names.is_empty());
+        let explicit = all
+            || self.selector.is_some()
+            || !self.field_selector.is_empty()
+            || wanted.iter().all(|it| !it.names.is_empty());
         ensure!(explicit, "name the objects, or select them with -l or --all");
         Ok(wanted)
     }
@@ -145,7 +158,10 @@ pub struct Picked {
 impl Wanted {
     pub fn pick(&self, items: &[Value], into: &mut Picked) {
         if self.names.is_empty() {
-            into.found.extend(items.iter().filter(|item| self.selector.matches(item)).cloned());
+            let matches = |item: &&Value| {
+                self.selector.matches(item) && self.fields.iter().all(|it| it.matches(item))
+            };
+            into.found.extend(items.iter().filter(matches).cloned());
         }
         for wanted in &self.names {
             match items.iter().find(|item| name(item) == wanted) {

@@ -6,12 +6,12 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    full_name, name,
-    output::relaxed,
+    name,
+    output::{Format, HELP, relaxed, report},
     target::{Picked, Target},
 };
 use crate::{
-    cli::{flags::Global, print},
+    cli::flags::Global,
     jsonpath::Template,
     model::{Command, parse_duration},
 };
@@ -27,6 +27,8 @@ pub struct Wait {
     /// condition=NAME[=VALUE], jsonpath={PATH}[=VALUE], create or delete.
     #[arg(long = "for", value_name = "CONDITION")]
     goal: Goal,
+    #[arg(short, long, help = HELP, value_name = "FORMAT")]
+    output: Option<Format>,
     /// Every object of the type.
     #[arg(long)]
     all: bool,
@@ -150,7 +152,7 @@ impl Wait {
                 return picked
                     .found
                     .iter()
-                    .try_for_each(|it| print(format!("{} condition met", full_name(it))));
+                    .try_for_each(|it| report(self.output.as_ref(), it.clone(), "condition met"));
             }
             let timed_out =
                 |unmet: &String| format!("timed out waiting for the condition on {unmet}");

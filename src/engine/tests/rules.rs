@@ -317,6 +317,7 @@ fn what_left_the_plan_is_deleted_unless_it_only_moved() {
     ])
     .settled();
     bench.reload([manifests("a", &["stays"]), manifests("c", &["moves", "renamed"])]);
+    assert_eq!(bench.hold("c"), Hold::Removal("b".into()));
     assert_eq!(deleted(bench.removed("b")), ["gone"]);
     bench.finish("a");
     assert_eq!(deleted(bench.removed("a")), ["goes"]);
@@ -337,4 +338,51 @@ fn an_extension_takes_all_that_it_owns_with_it() {
     assert!(bench.removed("theirs").stop);
     assert_eq!(bench.active(), ["theirs"]);
     assert_eq!(bench.state.snapshot().rows.len(), 2);
+}
+
+#[test]
+fn a_renamed_server_waits_for_its_old_self() {
+    let mut bench = Bench::with([server("old", &[])]).settled();
+    bench.reload([server("new", &[]), command("task", &[])]);
+    assert_eq!((bench.active(), bench.hold("new")), (vec!["task"], Hold::Removal("old".into())));
+    bench.removed("old");
+    assert_eq!(bench.active(), ["new", "task"]);
+}
+
+#[test]
+fn quitting_sees_an_earlier_disable_through() {
+    let mut bench = Bench::with([manifests("a", &["a"])]);
+    bench.set_enabled("a", false);
+    bench.obey(Command::Quit);
+    bench.finish("a");
+    assert_eq!(deleted(bench.removed("a")), ["a"]);
+    assert!(bench.state.is_over());
+}
+
+#[test]
+fn a_retry_can_be_canceled() {
+    let settings = ResourceSettings { retries: 5, ..ResourceSettings::default() };
+    let mut bench = Bench::with_settings([command("a", &[]), manual(command("b", &[]))], settings);
+    for name in ["a", "b"] {
+        bench.fail(name);
+        bench.obey(Command::Cancel(name.into()));
+        bench.pass(SECOND * 9);
+        assert_eq!(bench.row(name).update, Update::Finished(Outcome::Failed));
+    }
+}
+
+#[test]
+fn an_object_too_outlives_a_half_written_tiltfile() {
+    let resource = Some(server("Cmd/c", &[]).into());
+    let object =
+        ApiObject { kind: "Cmd".into(), name: "c".into(), resource, ..ApiObject::default() };
+    let mut bench = Bench::new();
+    bench.plans.insert(MAIN.into(), Ok(Plan { objects: vec![object.into()], ..Plan::default() }));
+    bench.settle();
+    bench.plans.clear();
+    bench.edit(MAIN, "x");
+    bench.finish(MAIN);
+    assert!(bench.removing.is_empty());
+    bench.pass(SECOND);
+    assert!(bench.removed("Cmd/c").stop);
 }
