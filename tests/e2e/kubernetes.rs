@@ -4,7 +4,7 @@ mod access;
 mod applying;
 mod data;
 mod forwards;
-mod outages;
+pub mod outages;
 mod pods;
 
 use itertools::Itertools;
@@ -13,14 +13,14 @@ use serde_json::{Value, json};
 use crate::project::Project;
 
 /// A project that deploys these objects, and then goes on with `more` of a Tiltfile.
-fn deploying(objects: &[Value], more: &str) -> Project {
+pub fn deploying(objects: &[Value], more: &str) -> Project {
     let project =
         Project::on_rig(&format!("allow_k8s_contexts('rig')\nk8s_yaml('k8s.yaml')\n{more}\n"));
     declare(&project, objects);
     project
 }
 
-fn declare(project: &Project, objects: &[Value]) {
+pub fn declare(project: &Project, objects: &[Value]) {
     project.write("k8s.yaml", objects.iter().join("\n---\n"));
 }
 
@@ -31,7 +31,7 @@ fn object(api_version: &str, kind: &str, name: &str, mut fields: Value) -> Value
     fields
 }
 
-fn config_map(name: &str, data: Value) -> Value {
+pub fn config_map(name: &str, data: Value) -> Value {
     object("v1", "ConfigMap", name, json!({"data": data}))
 }
 
@@ -44,13 +44,13 @@ fn template(name: &str, script: &str) -> Value {
     json!({"metadata": {"labels": {"app": name}}, "spec": spec})
 }
 
-fn deployment(name: &str, script: &str) -> Value {
+pub fn deployment(name: &str, script: &str) -> Value {
     let spec =
         json!({"selector": {"matchLabels": {"app": name}}, "template": template(name, script)});
     object("apps/v1", "Deployment", name, json!({"spec": spec}))
 }
 
-fn job(name: &str, script: &str) -> Value {
+pub fn job(name: &str, script: &str) -> Value {
     let spec = json!({"backoffLimit": 0, "template": template(name, script)});
     let mut job = object("batch/v1", "Job", name, json!({"spec": spec}));
     pod_spec(&mut job)["restartPolicy"] = "Never".into();
@@ -62,21 +62,21 @@ fn pod_spec(workload: &mut Value) -> &mut Value {
 }
 
 /// A script that serves this text on port 8000.
-fn serving(text: &str) -> String {
+pub fn serving(text: &str) -> String {
     format!("mkdir -p /www; printf {text} >/www/index.html; exec httpd -f -p 8000 -h /www")
 }
 
 /// A field of a live object, such as `job/seed`. Empty if either is missing.
-fn live(project: &Project, object: &str, path: &str) -> String {
+pub fn live(project: &Project, object: &str, path: &str) -> String {
     project.kubectl(&format!("get {object} --ignore-not-found -o 'jsonpath={{{path}}}'"))
 }
 
-fn uid(project: &Project, object: &str) -> String {
+pub fn uid(project: &Project, object: &str) -> String {
     live(project, object, ".metadata.uid")
 }
 
 /// Whether it is there, and not on its way out.
-fn stands(project: &Project, object: &str) -> bool {
+pub fn stands(project: &Project, object: &str) -> bool {
     !uid(project, object).is_empty()
         && live(project, object, ".metadata.deletionTimestamp").is_empty()
 }

@@ -3,6 +3,7 @@
 use std::{
     io::{Read, Write},
     net::{Shutdown, SocketAddr, TcpListener, TcpStream},
+    os::{fd::OwnedFd, unix::net::UnixStream},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -31,6 +32,16 @@ struct Link {
 
 impl Relay {
     pub fn to(server: SocketAddr) -> Self {
+        Self::dialing(move || TcpStream::connect(server).unwrap())
+    }
+
+    /// Reach it with `DOCKER_HOST=tcp://127.0.0.1:<port>`.
+    pub fn to_docker() -> Self {
+        // Reads, writes and shutdowns are the same calls for either kind of socket.
+        Self::dialing(|| OwnedFd::from(UnixStream::connect("/var/run/docker.sock").unwrap()).into())
+    }
+
+    fn dialing(dial: impl Fn() -> TcpStream + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let relay = Self { port: listener.local_addr().unwrap().port(), state: Arc::default() };
         let state = relay.state.clone();
@@ -39,7 +50,7 @@ impl Relay {
             {
                 let mut links = state.links.lock();
                 if !state.down.load(SeqCst) {
-                    let ends = [client, TcpStream::connect(server).unwrap()];
+                    let ends = [client, dial()];
                     links.push_mut(Arc::new(Link { ends, silent: false.into() })).start();
                 }
             }
@@ -83,7 +94,7 @@ impl Link {
     }
 
     fn copy(&self, mut from: &TcpStream, mut to: &TcpStream) -> std::io::Result<()> {
-        to.set_nodelay(true)?;
+        let _if_it_is_tcp = to.set_nodelay(true);
         let mut buffer = [0; 32 * 1024];
         loop {
             let length = from.read(&mut buffer).unwrap_or(0);

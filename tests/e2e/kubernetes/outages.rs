@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// Points kilter's kubeconfig at a relay. `direct` in the scratch folder still goes around it.
-fn relayed(project: &Project) -> Relay {
+pub fn relayed(project: &Project) -> Relay {
     std::fs::copy(project.scratch("kubeconfig"), project.scratch("direct")).unwrap();
     let server =
         project.kubectl("config view --minify -o 'jsonpath={.clusters[0].cluster.server}'");
