@@ -117,13 +117,14 @@ fn json_stream(text: &str) -> Option<Vec<(usize, Value)>> {
     }
 }
 
-/// `1.0` is 1 in JSON too, when it is read as YAML.
+/// Numbers in JSON follow YAML's rules too, so that `1.0` is 1.
 fn with_whole_numbers(mut value: Value) -> Value {
     let mut pending = vec![&mut value];
     while let Some(value) = pending.pop() {
         match value {
             Value::Number(number) => {
-                *value = scalar::resolve(&number.to_string()).unwrap_or_else(|| value.take())
+                let text = number.to_string();
+                *value = scalar::resolve(&text).unwrap_or(text.into());
             }
             Value::Array(items) => pending.extend(items),
             Value::Object(map) => pending.extend(map.values_mut()),

@@ -77,6 +77,11 @@ fn json_objects_need_no_separator() {
 }
 
 #[test]
+fn a_number_too_large_for_a_float_is_text() {
+    assert_eq!(one("{\"a\": 1e+999}"), one("a: '1e+999'"));
+}
+
+#[test]
 fn bombs_are_refused() {
     let level = |n: usize| format!("k{n}: &k{n} [{}]\n", format!("*k{}, ", n - 1).repeat(9));
     let bomb = format!("k0: &k0 x\n{}", (1..30).map(level).collect::<String>());
