@@ -8,9 +8,9 @@ use super::{Cmd, FileSet};
 pub struct Kubernetes {
     pub deploy: Deploy,
     pub port_forwards: Vec<PortForward>,
-    pub extra_pod_selectors: Vec<BTreeMap<String, String>>,
+
     pub pod_selectors: Vec<PodSelector>,
-    /// Claim pods by `extra_pod_selectors` alone, not by their owners.
+    /// Claim pods by `pod_selectors` alone, not by their owners.
     pub selectors_only: bool,
     pub pod_readiness: PodReadiness,
 }

@@ -1,10 +1,6 @@
 //! What the builtins have been told so far, not yet resolved against each other.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
@@ -126,7 +122,7 @@ pub struct K8sResource {
     pub new_name: Option<String>,
     pub row: RowOptions,
     pub port_forwards: Vec<PortForward>,
-    pub extra_pod_selectors: Vec<BTreeMap<String, String>>,
+    pub pod_selectors: Vec<PodSelector>,
     pub objects: Vec<String>,
     pub pod_readiness: Option<PodReadiness>,
     pub selectors_only: Option<bool>,

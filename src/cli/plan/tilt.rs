@@ -113,8 +113,11 @@ fn kubernetes(kubernetes: &Kubernetes) -> Value {
             "path": forward.link_path,
         })
     };
+    let label = |rule: &LabelRule| Some((rule.key.clone(), json!(rule.values.as_ref()?.first()?)));
+    let labels =
+        |selector: &PodSelector| selector.0.iter().filter_map(label).collect::<Map<_, _>>();
     let selectors =
-        kubernetes.extra_pod_selectors.iter().map(|labels| json!({"matchLabels": labels}));
+        kubernetes.pod_selectors.iter().map(|selector| json!({"matchLabels": labels(selector)}));
     target["portForwardTemplateSpec"] =
         json!({"forwards": kubernetes.port_forwards.iter().map(forward).collect_vec()});
     target["kubernetesDiscoveryTemplateSpec"] = json!({"extraSelectors": selectors.collect_vec()});

@@ -226,10 +226,7 @@ impl Grouping<'_> {
         group.pod_readiness = call.pod_readiness.or(group.pod_readiness);
         let kubernetes = &mut group.kubernetes;
         kubernetes.port_forwards.extend(call.port_forwards);
-        kubernetes
-            .pod_selectors
-            .extend(call.extra_pod_selectors.iter().cloned().map(PodSelector::from_iter));
-        kubernetes.extra_pod_selectors.extend(call.extra_pod_selectors);
+        kubernetes.pod_selectors.extend(call.pod_selectors);
         kubernetes.selectors_only = call.selectors_only.unwrap_or(kubernetes.selectors_only);
         for fragment in &call.objects {
             group.members.push(self.objects.claim_fragment(fragment)?);
@@ -269,7 +266,7 @@ impl Group {
         let by_kind = [PodReadiness::Wait, PodReadiness::Ignore, PodReadiness::Succeeded]
             .into_iter()
             .find(is_asked);
-        let podless = self.objects_only && kubernetes.extra_pod_selectors.is_empty();
+        let podless = self.objects_only && kubernetes.pod_selectors.is_empty();
         kubernetes.pod_readiness = self
             .pod_readiness
             .or(by_kind)

@@ -119,7 +119,11 @@ fn k8s_resource(call: &Call) -> Result<()> {
         new_name: call.arg("new_name").resource_name()?,
         row: call.row_options()?,
         port_forwards: call.arg("port_forwards").many(Arg::port_forward)?,
-        extra_pod_selectors: selectors.into_iter().filter(|labels| !labels.is_empty()).collect(),
+        pod_selectors: selectors
+            .into_iter()
+            .filter(|labels| !labels.is_empty())
+            .map(PodSelector::from_iter)
+            .collect(),
         objects: call.arg("objects").strings()?,
         pod_readiness: call.arg("pod_readiness").pod_readiness()?,
         selectors_only: call

@@ -229,7 +229,11 @@ where
         });
         let name = self.builtin.name;
         Ok(result.map_err(|error| {
-            match error.is::<Failure>() || error.is::<Exit>() || name.starts_with("__") {
+            match error.is::<Failure>()
+                || error.is::<Exit>()
+                || name.starts_with("__")
+                || error.to_string() == name
+            {
                 true => error,
                 false => error.context(name),
             }

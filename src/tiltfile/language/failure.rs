@@ -40,7 +40,12 @@ impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let before = self.halves().0;
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        write!(f, "{}:{}:{column}", self.source.name, before.matches('\n').count() + 1)
+        write!(
+            f,
+            "{}:{}:{column}",
+            self.source.name,
+            memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1
+        )
     }
 }
 

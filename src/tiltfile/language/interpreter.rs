@@ -30,7 +30,7 @@ use crate::tiltfile::session::Session;
 
 const MAX_CALL_DEPTH: usize = 3_000;
 const MAX_LOAD_DEPTH: usize = 100;
-const MAX_HEAP_BYTES: usize = 2 << 30;
+pub const MAX_HEAP_BYTES: usize = 1 << 30;
 
 const DIALECT: Dialect = Dialect {
     enable_top_level_stmt: true,
@@ -92,14 +92,21 @@ impl Interpreter {
 
     /// `target` is a path or an `ext://` name.
     pub fn load(&self, session: &Session, target: &str, from: Site) -> Result<Rc<File>> {
-        match target.strip_prefix("ext://") {
-            Some(name) => self.run(session, &session.extension(name).at(&from)?, false, from),
+        let (path, is_users) = match target.strip_prefix("ext://") {
+            Some(name) => (session.extension(name).at(&from)?, false),
             None => {
-                let is_users = from.0.last().is_none_or(|place| place.source.is_users);
-                let path = session.absolute(target);
-                self.run(session, &path, is_users, from)
+                (session.absolute(target), from.0.last().is_none_or(|place| place.source.is_users))
             }
+        };
+        if let Some(file) = self.finished.borrow().get(&path) {
+            return Ok(file.clone());
         }
+        let file = Rc::new(
+            self.run(session, &path, is_users, from)?
+                .context("files cannot be loaded once the Tiltfile has ended")?,
+        );
+        self.finished.borrow_mut().insert(path, file.clone());
+        Ok(file)
     }
 
     pub fn run_main(&self, session: &Session) -> Result<()> {
@@ -109,17 +116,18 @@ impl Interpreter {
         }
     }
 
-    fn run(&self, session: &Session, path: &Path, is_users: bool, from: Site) -> Result<Rc<File>> {
-        if let Some(file) = self.finished.borrow().get(path) {
-            return Ok(file.clone());
-        }
+    fn run(
+        &self,
+        session: &Session,
+        path: &Path,
+        is_users: bool,
+        from: Site,
+    ) -> Result<Option<File>> {
         let source = self.read(session, path, is_users).at(&from)?;
         self.running.borrow_mut().push((path.into(), from));
         let result = self.parse(&source).and_then(|ast| self.execute(session, ast, path));
         self.running.borrow_mut().pop();
-        let file = Rc::new(result?);
-        self.finished.borrow_mut().insert(path.into(), file.clone());
-        Ok(file)
+        result
     }
 
     fn read(&self, session: &Session, path: &Path, is_users: bool) -> Result<Arc<Source>> {
@@ -146,7 +154,8 @@ impl Interpreter {
         Ok(ast)
     }
 
-    fn execute(&self, session: &Session, ast: AstModule, path: &Path) -> Result<File> {
+    /// `None` for the main file, unless it keeps a function.
+    fn execute(&self, session: &Session, ast: AstModule, path: &Path) -> Result<Option<File>> {
         let mut bound = IndexMap::new();
         top_level_names(ast.statement(), &mut bound);
         let loads =
@@ -168,13 +177,18 @@ impl Interpreter {
                 eval.set_loader(&loads);
                 eval.eval_module(ast, &self.globals).map(drop).map_err(|error| self.blame(error))
             };
+            // Freezing visits every value, which is wasted on a file that nothing will read.
+            let is_read = self.keeper.get() == Some(depth) || result.is_ok() && depth > 1;
+            if !is_read {
+                return result.map(|()| None);
+            }
             let module = module.freeze().map_err(anyhow::Error::from)?;
             if self.keeper.get() == Some(depth) {
                 self.keeper.set(None);
                 self.kept.replace(module.owned_extra_value());
             }
             let assigned = bound.into_iter().filter_map(|(name, loaded)| (!loaded).then_some(name));
-            result.map(|()| File { module, assigned: assigned.collect() })
+            result.map(|()| Some(File { module, assigned: assigned.collect() }))
         })
     }
 
@@ -241,6 +255,8 @@ fn evaluator<'v, 'a>(
 ) -> Result<Evaluator<'v, 'a, 'static>> {
     let mut eval = Evaluator::new(module);
     eval.extra = Some(session);
+    // It would only run between top-level statements, and it recurses as deep as values nest.
+    eval.disable_gc();
     eval.set_max_callstack_size(MAX_CALL_DEPTH)?;
     eval.set_max_heap_size(MAX_HEAP_BYTES)?;
     eval.set_check_cancelled(Box::new(|| session.scope.cancel.is_cancelled()));

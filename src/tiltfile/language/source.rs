@@ -9,6 +9,8 @@ use super::methods;
 pub const FOREVER: &str = "__forever";
 /// The variable of such a loop.
 pub const TURN: &str = "__turn";
+/// Wraps its condition.
+pub const ENDS: &str = "__ends";
 /// Wraps what is indexed or sliced, since Tilt counts text in bytes.
 pub const INDEXED: &str = "__indexed";
 /// Turns `os.environ` into a dict where one is needed, since the crate knows no other mapping.
@@ -218,7 +220,7 @@ impl<'a> Scanner<'a> {
         match word {
             "while" if self.level.chain == 1 => {
                 let pad = " ".repeat(self.indent + 1);
-                self.replace_since(start, format!("for {TURN} in {FOREVER}:\n{pad}if not ("));
+                self.replace_since(start, format!("for {TURN} in {FOREVER}:\n{pad}if {ENDS}("));
             }
             "assert" => self.replace_since(start, ASSERT),
             "elif" => self.branches += 1,

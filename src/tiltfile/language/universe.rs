@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
 use allocative::Allocative;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use starlark::{
     environment::{Globals, GlobalsBuilder, LibraryExtension},
     starlark_simple_value,
@@ -16,6 +16,7 @@ use starlark::{
 use super::{
     Builtin, Call,
     format::{percent, plain, repr, to_str},
+    interpreter::MAX_HEAP_BYTES,
     methods, source,
     values::{FrozenRecord, Record, type_name},
 };
@@ -24,6 +25,7 @@ use super::{
 pub const PERCENT: &str = "__percent";
 
 static BUILTINS: &[Builtin] = &[
+    Builtin::function(source::ENDS, "condition", loop_ends),
     Builtin::function(source::AS_DICT, "value", as_dict),
     Builtin::function(source::INDEXED, "value", methods::indexed),
     Builtin::function(source::METHOD, "value name", methods::method),
@@ -122,6 +124,13 @@ fn module<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let [name] = call.rest[..] else { anyhow::bail!("got {} arguments, want 1", call.rest.len()) };
     let text = module_text(&call.wrap("name", Some(name)).str()?);
     call.give(Record::new("module", call.named_rest.clone()).shown_as(text))
+}
+
+/// The crate looks at memory too seldom to stop a loop that doubles a value.
+fn loop_ends<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let fits = call.heap.allocated_bytes() < MAX_HEAP_BYTES;
+    ensure!(fits, "this file's values take more than the limit of 1 GiB: is this loop endless?");
+    call.give(!call.arg("condition").any().to_bool())
 }
 
 fn as_dict<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
