@@ -1,4 +1,3 @@
-
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;

@@ -32,6 +32,10 @@ use crate::process::Host;
 /// Finds out that a remote engine's connection has died, as it does when a laptop sleeps.
 const KEEPALIVE: Duration = Duration::from_secs(15);
 
+/// A kept connection can die unnoticed behind a proxy or a VM's port-forward. So only those that are
+/// slow to make, and check their own health, are kept.
+const IDLE_SSH: usize = 4;
+
 type Reply = BoxFuture<'static, Result<Response<Incoming>, ApiError>>;
 
 #[derive(Clone)]
@@ -44,7 +48,7 @@ impl Transport {
     pub fn new(endpoint: &Endpoint, host: &Host) -> Result<Self> {
         let address = &endpoint.address;
         if let Some(socket) = address.strip_prefix("unix://").map(str::to_owned) {
-            return Ok(Self::piped(move || UnixStream::connect(socket.clone())));
+            return Ok(Self::piped(0, move || UnixStream::connect(socket.clone())));
         }
         let url = Url::parse(address).with_context(|| format!("bad Docker host {address:?}"))?;
         let name = url.host_str().unwrap_or("localhost");
@@ -56,10 +60,10 @@ impl Transport {
         Ok(match (url.scheme(), &endpoint.certificates) {
             ("ssh", _) => {
                 let host = host.clone();
-                Self::piped(move || dial_ssh(url.clone(), host.clone()))
+                Self::piped(IDLE_SSH, move || dial_ssh(url.clone(), host.clone()))
             }
             ("tcp", None) => {
-                Self::over(format!("http://{name}:{}", url.port().unwrap_or(2375)), tcp)
+                Self::over(format!("http://{name}:{}", url.port().unwrap_or(2375)), 0, tcp)
             }
             ("tcp", Some(dir)) => {
                 let config = tls_config(dir).with_context(|| {
@@ -67,7 +71,7 @@ impl Transport {
                 })?;
                 let tls = HttpsConnectorBuilder::new().with_tls_config(config).https_only();
                 let origin = format!("https://{name}:{}", url.port().unwrap_or(2376));
-                Self::over(origin, tls.enable_http1().wrap_connector(tcp))
+                Self::over(origin, 0, tls.enable_http1().wrap_connector(tcp))
             }
             _ => bail!("bad Docker host {address:?}: it must start with unix://, tcp:// or ssh://"),
         })
@@ -82,13 +86,18 @@ impl Transport {
         (self.send)(request)
     }
 
-    fn over(origin: String, connector: impl Connect + Clone + Send + Sync + 'static) -> Self {
-        let client = Client::builder(TokioExecutor::new()).build(connector);
+    fn over(
+        origin: String,
+        idle: usize,
+        connector: impl Connect + Clone + Send + Sync + 'static,
+    ) -> Self {
+        let client =
+            Client::builder(TokioExecutor::new()).pool_max_idle_per_host(idle).build(connector);
         let send = move |request| client.request(request).map(|reply| Ok(reply?)).boxed();
         Self { origin, send: Arc::new(send) }
     }
 
-    fn piped<P, F>(dial: impl Fn() -> F + Clone + Send + Sync + 'static) -> Self
+    fn piped<P, F>(idle: usize, dial: impl Fn() -> F + Clone + Send + Sync + 'static) -> Self
     where
         P: Pipe + 'static,
         F: Future<Output = io::Result<P>> + Send + 'static,
@@ -98,7 +107,7 @@ impl Transport {
                 .map(|pipe| io::Result::Ok(TokioIo::new(Box::new(pipe?) as Box<dyn Pipe>)))
                 .boxed()
         };
-        Self::over("http://docker".into(), tower::service_fn(connect))
+        Self::over("http://docker".into(), idle, tower::service_fn(connect))
     }
 }
 

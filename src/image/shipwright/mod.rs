@@ -89,7 +89,7 @@ pub async fn build(
                 true => deadline,
                 false => Instant::now() + timeout.saturating_sub(run.age()),
             };
-            let digest = job.runs.finish(run, deadline, timeout).await?;
+            let digest = job.runs.finish(*run, deadline, timeout).await?;
             if let Some(key) = key {
                 job.context.remember(key, digest.clone()).await;
             }
@@ -126,7 +126,7 @@ struct Job<'a> {
 
 enum Start {
     UpToDate(String),
-    Running(BuildRun),
+    Running(Box<BuildRun>),
 }
 
 impl Job<'_> {
@@ -173,7 +173,7 @@ impl Job<'_> {
                 runs.create(spec, inputs, &parameters.secrets).await?
             }
         };
-        Ok((key, Start::Running(run)))
+        Ok((key, Start::Running(run.into())))
     }
 
     async fn key(&self) -> Result<Option<String>> {
