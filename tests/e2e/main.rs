@@ -7,6 +7,7 @@ mod faults;
 mod headless;
 mod images;
 mod kubernetes;
+mod limits;
 mod live_update;
 mod objects;
 mod processes;

@@ -12,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::{source::portable::Portable, *};
@@ -32,6 +33,8 @@ struct Bench {
     watcher: Watcher,
     notices: mpsc::Receiver<Vec<Notice>>,
     changing: HashSet<WatchKey>,
+    /// Holding it stops the watcher at its next notice.
+    gate: Arc<Mutex<()>>,
     _dir: TempDir,
 }
 
@@ -47,9 +50,15 @@ impl Bench {
             Mode::Portable => |wake| Box::new(Portable::new(wake)),
             _ => os::native_source,
         };
-        let watcher = Watcher::with_source(open, move |notices| drop(sender.send(notices)));
+        let gate = Arc::new(Mutex::new(()));
+        let pass = gate.clone();
+        let watcher = Watcher::with_source(open, move |notices| {
+            drop(pass.lock());
+            let _ = sender.send(notices);
+        });
         let root = dir.path().canonicalize().unwrap();
-        let bench = Self { mode, root, watcher, notices, changing: HashSet::new(), _dir: dir };
+        let bench =
+            Self { mode, root, watcher, notices, changing: HashSet::new(), gate, _dir: dir };
         bench.configure(WatchSettings::default());
         bench.sh(setup);
         bench
@@ -82,6 +91,8 @@ impl Bench {
     }
 
     fn sh(&self, script: &str) {
+        // On Linux, notify starts to watch a new folder only after reporting it, unlike FSEvents.
+        let _no_race = (self.mode == Mode::Portable).then(|| self.gate.lock());
         let status = Command::new("sh").args(["-ec", script]).current_dir(&self.root).status();
         assert!(status.unwrap().success(), "{script}");
     }

@@ -1,0 +1,155 @@
+//! A machine that lets kilter down: each fault ends in recovery or in an error that says why.
+
+use std::io::Read;
+
+use crate::project::{KILTER, Project, assert_has, is_alive, until};
+
+const COUNTING: &str = "local_resource('count', 'seq 50000', deps=['Tiltfile'])";
+/// It notes its pid once it is up, and that it was stopped gracefully.
+const SERVER: &str = r#"local_resource('server',
+    serve_cmd='trap "echo > stopped; exit" TERM; echo $$ > pid; while :; do echo tick; sleep 0.05; done')"#;
+
+fn counting() -> Project {
+    let project = Project::new(COUNTING);
+    project.write("kilter.yaml", "resources: {count: {cache: true}}");
+    project
+}
+
+#[track_caller]
+fn assert_counted(output: &str) {
+    let numbers = output.lines().filter_map(|line| line.split_once("│ ")?.1.parse::<u32>().ok());
+    assert!(numbers.eq(1..=50000), "{}", &output[..output.floor_char_boundary(2000)]);
+}
+
+fn server_pid(project: &Project) -> u32 {
+    until("the server", || project.read("pid").ends_with('\n'));
+    project.read("pid").trim().parse().unwrap()
+}
+
+/// A script as root of a user namespace, whose mounts and limits are its own.
+#[cfg(target_os = "linux")]
+fn in_namespace(project: &Project, script: &str) -> crate::project::Running {
+    let args = ["--user", "--map-root-user", "--mount", "sh", "-ec", script];
+    project.spawn(project.command("unshare").args(args).env("KILTER", KILTER))
+}
+
+#[cfg(target_os = "linux")]
+const BAD_DISKS: [&str; 3] = [
+    "mount -t tmpfs -o size=64k none $dir",
+    "mount -t tmpfs -o size=16k none $dir; ! cat /dev/zero > $dir/all 2> /dev/null",
+    "mount -t tmpfs -o ro none $dir",
+];
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_full_or_read_only_state_or_cache_folder_loses_no_line() {
+    for (dir, fault) in itertools::iproduct!(["STATE", "CACHE"], BAD_DISKS) {
+        let script = format!("dir=$XDG_{dir}_HOME; {fault}; $KILTER ci");
+        assert_counted(&in_namespace(&counting(), &script).wait().expect_code(0).stdout);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_full_or_read_only_runtime_folder_is_named() {
+    for fault in &BAD_DISKS[1..] {
+        let project = counting();
+        let script = format!("dir=$XDG_RUNTIME_DIR; {fault}; $KILTER ci");
+        let error = in_namespace(&project, &script).wait().expect_code(1).stderr;
+        assert_has(&error, project.scratch("run").to_str().unwrap());
+    }
+}
+
+#[test]
+fn damaged_records_count_as_missing() {
+    let project = counting();
+    project.ok("ci");
+    assert_has(&project.ok("ci"), "Skipped");
+    let all = "find $XDG_STATE_HOME $XDG_CACHE_HOME $XDG_RUNTIME_DIR -type f";
+    let damage = format!(r"for file in $({all}); do printf '\377\0{{' > $file; done");
+    project.sh(&damage).expect_code(0);
+    assert_counted(&project.ok("ci"));
+}
+
+#[test]
+fn a_file_in_the_place_of_a_folder_stops_only_what_needs_that_folder() {
+    let project = counting();
+    project.write("../sta/kilter", "").write("../cac/kilter", "");
+    assert_counted(&project.ok("ci"));
+    project.sh("rm -r ../run/kilter; touch ../run/kilter").expect_code(0);
+    assert_has(&project.fails("ci"), "run/kilter");
+}
+
+#[test]
+fn too_few_descriptors_are_an_error_that_says_so() {
+    let project = Project::new(COUNTING);
+    for limit in 14..40 {
+        let ci = project.sh(&format!("ulimit -n {limit}; exec $KILTER ci"));
+        match ci.status.success() {
+            true => assert_counted(&ci.stdout),
+            false => assert_has(&ci.expect_code(1).stderr, "Too many open files"),
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs user namespaces"]
+fn without_inotify_it_runs_and_finds_its_changes_once_it_can() {
+    let project = Project::new("local_resource('show', 'cat in', deps=['in'])");
+    project.write("in", "first\n").sh("mkfifo more");
+    let script = "limit=/proc/sys/user/max_inotify_instances; echo 0 > $limit
+        (read x < more; echo 8 > $limit) & exec $KILTER up --stream";
+    let up = in_namespace(&project, script);
+    up.await_output("│ first");
+    project.write("in", "second\n").sh("echo > more");
+    up.await_output("fs.inotify.max_user_instances");
+    up.await_output("│ second");
+    up.until("the warning to go", || project.status("show")["warnings"][0].is_null());
+    project.write("in", "third\n");
+    up.await_output("│ third");
+}
+
+#[test]
+fn closing_the_terminal_stops_everything_gracefully() {
+    for args in [&["up"][..], &["up", "--stream"]] {
+        let project = Project::new(SERVER);
+        let (mut screen, terminal) = pty_process::blocking::open().unwrap();
+        screen.resize(pty_process::Size::new(24, 80)).unwrap();
+        let command = pty_process::blocking::Command::new(KILTER).args(args).env("TERM", "xterm");
+        let command = command.current_dir(&project.dir).envs(project.env().iter().cloned());
+        let mut kilter = command.spawn(terminal).unwrap();
+        while project.read("pid").is_empty() {
+            assert_ne!(screen.read(&mut [0; 4096]).unwrap(), 0);
+        }
+        let server = server_pid(&project);
+        drop(screen);
+        until("kilter to end", || kilter.try_wait().unwrap().is_some());
+        assert!(matches!(kilter.wait().unwrap().code(), Some(0 | 1)), "{args:?}");
+        assert!(!is_alive(server) && project.path("stopped").exists(), "{args:?}");
+    }
+}
+
+#[test]
+fn closing_its_output_stops_everything_gracefully() {
+    let project = Project::new(SERVER);
+    let pipeline = project.sh("$KILTER up --stream | grep -q '│ tick'").expect_code(0);
+    assert!(!pipeline.stderr.contains("panicked"), "{}", pipeline.stderr);
+    assert!(!is_alive(server_pid(&project)) && project.path("stopped").exists());
+}
+
+#[test]
+fn it_outlives_its_helper_processes() {
+    let project = Project::new(
+        "local_resource('server', serve_cmd='echo $PPID > keeper; echo $$ > pid; exec sleep 600')",
+    );
+    let up = project.up();
+    let server = server_pid(&project);
+    project.sh("kill -9 $(ps -o ppid= -p $(cat keeper)) $(cat keeper); rm pid").expect_code(0);
+    up.await_output("Server ended");
+    until("the server to end", || !is_alive(server));
+    project.ok("trigger server");
+    assert!(is_alive(server_pid(&project)));
+}
