@@ -2,7 +2,7 @@
 
 use std::{fs, io::Write, path::PathBuf};
 
-use crate::project::{Project, Running, assert_has};
+use crate::project::{Project, Running};
 
 /// A running project whose resource `it` notes each of its runs.
 struct Watched {
@@ -159,7 +159,7 @@ fn changes_are_found_after_the_kernel_has_dropped_events() {
     it.project.sh("cd src; echo 1 > edited; rm gone; mkdir new; touch new/file");
     it.up.signal(Signal::CONT);
     assert_eq!(it.runs(), 2);
-    assert_has(&it.project.ok("logs it"), "[src/edited src/gone src/new/file]");
+    it.up.await_output("[src/edited src/gone src/new/file]");
     assert_eq!(it.runs_after("echo 1 > src/new/file"), 1);
 }
 
