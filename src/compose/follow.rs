@@ -120,9 +120,11 @@ impl Follower<'_> {
     async fn tail(&self, statuses: &[Status], tails: &mut Tails, clock: Clock) {
         // A removed container's stream is left to run out.
         let is_listed = |id: &String| statuses.iter().any(|status| status.container.id == *id);
-        tails.retain(|id, (_, task)| {
-            is_listed(id) || task.as_ref().is_some_and(|it| !it.is_finished())
-        });
+        let has_run_out =
+            |task: &Option<AbortOnDropHandle<()>>| task.as_ref().is_none_or(|it| it.is_finished());
+        for (id, _) in tails.extract_if(|id, (_, task)| !is_listed(id) && has_run_out(task)) {
+            self.compose.cursors.lock().remove(&id);
+        }
 
         // One that was only created has no start time.
         for status in statuses.iter().filter(|status| status.started > Timestamp::UNIX_EPOCH) {
@@ -136,7 +138,7 @@ impl Follower<'_> {
                 earlier.abort();
                 earlier.await.ok();
             }
-            let log = if self.has_replicas() {
+            let log = if status::replicas(self.service) > 1 {
                 self.log.prefixed(&format!("[{name}] "))
             } else {
                 self.log.clone()
@@ -148,10 +150,6 @@ impl Follower<'_> {
                 false => *task = Some(AbortOnDropHandle::new(tokio::spawn(tail.run(true)))),
             }
         }
-    }
-
-    fn has_replicas(&self) -> bool {
-        status::replicas(self.service) > 1
     }
 
     fn publish(&mut self, run: RunId, statuses: &[Status]) {

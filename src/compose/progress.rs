@@ -14,7 +14,7 @@ pub struct Progress {
     /// Given up at the first word of a container.
     turn: Option<OwnedMutexGuard<()>>,
     unfinished: Vec<u8>,
-    /// The last lines that were not progress: after a failure, its cause.
+    /// The lines that were not progress: after a failure, its cause.
     remarks: Vec<String>,
 }
 
@@ -49,10 +49,10 @@ impl Progress {
 
     /// Compose indents its progress: ` Container shop-db-1 Started`.
     fn line(&mut self, line: &str) {
-        if !line.starts_with(' ') {
+        let container = line.trim().strip_prefix("Container ").and_then(|it| it.split(' ').next());
+        if container.is_none() && !line.starts_with(' ') {
             return self.remarks.extend((!line.is_empty()).then(|| line.to_owned()));
         }
-        let container = line.trim().strip_prefix("Container ").and_then(|it| it.split(' ').next());
         if container.is_some() {
             self.turn = None;
         }
@@ -60,7 +60,7 @@ impl Progress {
         owner.unwrap_or(&self.owners[0]).log.info(line.trim());
     }
 
-    /// Warnings are left out of a success: loading the Tiltfile has shown them.
+    /// Warnings are left out: loading the Tiltfile has shown them.
     pub fn finish(&mut self, result: Result<()>) -> Result<()> {
         self.write(b"\n");
         self.remarks.retain(|remark| !remark.contains("level=warning"));
@@ -68,7 +68,10 @@ impl Progress {
             Err(error) if !error.is::<Canceled>() && !self.remarks.is_empty() => {
                 Err(anyhow!("`docker compose up` failed: {}", self.remarks.join("\n")))
             }
-            result => result,
+            result => {
+                self.remarks.iter().for_each(|remark| self.owners[0].log.info(remark));
+                result
+            }
         }
     }
 }

@@ -1,12 +1,12 @@
 //! The files that a project's configuration is read from. `compose config` does not list them.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::config::{fields, items, read, resolve, text};
-use crate::{model::ComposeProject, process::Scope, yaml};
+use crate::{model::ComposeProject, patterns, process::Scope, yaml};
 
 /// A file that cannot be understood adds nothing: Compose itself reports it.
 pub async fn of(project: &ComposeProject, scope: &Scope) -> Vec<PathBuf> {
@@ -56,14 +56,6 @@ fn one_or_many(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
-/// Like `Path::join`, with each `..` resolved.
 pub fn join(dir: &Path, name: &str) -> PathBuf {
-    let mut joined = PathBuf::new();
-    for part in dir.join(name).components() {
-        match part {
-            Component::ParentDir => drop(joined.pop()),
-            part => joined.push(part),
-        }
-    }
-    joined
+    patterns::clean(&dir.join(name))
 }

@@ -93,8 +93,10 @@ impl Status {
     }
 }
 
-pub fn replicas(service: &ComposeService) -> u64 {
-    service.config["scale"].as_u64().or(service.config["deploy"]["replicas"].as_u64()).unwrap_or(1)
+/// How many containers it should have. One that a `provider` runs has none.
+pub fn replicas(ComposeService { config, .. }: &ComposeService) -> u64 {
+    let stated = config["scale"].as_u64().or(config["deploy"]["replicas"].as_u64());
+    stated.unwrap_or(config.get("provider").is_none().into())
 }
 
 /// A service is as well as the worst of its containers.

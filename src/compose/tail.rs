@@ -10,15 +10,26 @@ use parking_lot::Mutex;
 use super::events::RETRY;
 use crate::logs::{Log, Stream};
 
+/// Docker stores a longer line in parts of this size.
+const PART: usize = 16 << 10;
+/// A damaged log must not keep a container's end from being reported.
+const LAST_TRIES: u32 = 5;
+
 /// By container id. They outlive a `follow`, as a disabled service may keep its container.
 pub type Cursors = Mutex<HashMap<String, Cursor>>;
 
 /// How far stdout and stderr have been read. Docker orders times only within each of them.
-pub type Cursor = Arc<Mutex<[Position; 2]>>;
+pub type Cursor = Arc<Mutex<[Place; 2]>>;
+
+pub struct Place {
+    delivered: Position,
+    /// Holds any unended line from one reading to the next: Docker sends a long line in parts.
+    stream: Option<Stream>,
+}
 
 /// The time of the last message, and how many messages had that time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Position(Timestamp, u32);
+struct Position(Timestamp, u32);
 
 impl Position {
     fn next(self, time: Timestamp) -> Self {
@@ -27,7 +38,7 @@ impl Position {
 }
 
 pub fn cursor_at(start: Timestamp) -> Cursor {
-    Arc::new(Mutex::new([Position(start, 0); 2]))
+    Arc::new(Mutex::new([(); 2].map(|()| Place { delivered: Position(start, 0), stream: None })))
 }
 
 pub struct Tail {
@@ -40,24 +51,32 @@ pub struct Tail {
 impl Tail {
     /// Until the container has stopped, or with `follow` off, until the end of what it has written.
     pub async fn run(self, mut follow: bool) {
-        let mut streams = [self.log.stream(), self.log.stream()];
-        loop {
-            match self.read(follow, &mut streams).await {
+        let mut tries_left = LAST_TRIES;
+        let trouble = loop {
+            match self.read(follow).await {
                 // Docker can end a followed stream just short of a container's last lines.
                 Ok(()) if follow => follow = false,
                 Ok(()) | Err(Error::DockerResponseServerError { status_code: 404 | 409, .. }) => {
-                    return;
+                    break None;
                 }
                 Err(Error::DockerResponseServerError { status_code: 400 | 501, message }) => {
-                    return self.log.warn(format!("Its log cannot be shown: {message}"));
+                    break Some(message);
                 }
-                Err(_) => tokio::time::sleep(RETRY).await,
+                Err(error) if tries_left == 0 => break Some(error.to_string()),
+                Err(_) => {
+                    tries_left -= u32::from(!follow);
+                    tokio::time::sleep(RETRY).await;
+                }
             }
+        };
+        self.cursor.lock().iter_mut().for_each(|place| place.stream = None);
+        if let Some(trouble) = trouble {
+            self.log.warn(format!("Its log cannot be read: {trouble}"));
         }
     }
 
-    async fn read(&self, follow: bool, streams: &mut [Stream; 2]) -> Result<(), Error> {
-        let done = *self.cursor.lock();
+    async fn read(&self, follow: bool) -> Result<(), Error> {
+        let done = self.cursor.lock().each_ref().map(|place| place.delivered);
         // Whole seconds are all that can be asked for. One more covers the two streams' disorder.
         let since = done[0].max(done[1]).0.as_second() as i32 - 1;
         let options = LogsOptions {
@@ -72,18 +91,26 @@ impl Tail {
         let mut replays = [Replay::default(); 2];
         while let Some(message) = messages.try_next().await? {
             let index = usize::from(matches!(message, LogOutput::StdErr { .. }));
-            let Some((time, text)) = split_time(message.as_ref()) else { continue };
-            if replays[index].advance(time, &mut self.cursor.lock()[index]) {
-                streams[index].write(text);
+            let Some((time, stamp)) = stamp(message.as_ref()) else { continue };
+            let Place { delivered, stream } = &mut self.cursor.lock()[index];
+            if replays[index].advance(time, delivered) {
+                let stream = stream.get_or_insert_with(|| self.log.stream());
+                unstamped(message.as_ref(), stamp).for_each(|text| stream.write(text));
             }
         }
         Ok(())
     }
 }
 
-fn split_time(message: &[u8]) -> Option<(Timestamp, &[u8])> {
+/// The time that a message begins with, also as it is written there.
+fn stamp(message: &[u8]) -> Option<(Timestamp, &[u8])> {
     let space = memchr::memchr(b' ', message)?;
-    Some((str::from_utf8(&message[..space]).ok()?.parse().ok()?, &message[space + 1..]))
+    Some((str::from_utf8(&message[..space]).ok()?.parse().ok()?, &message[..=space]))
+}
+
+/// With a terminal, the parts of a long line come as one message, each part with its own stamp.
+fn unstamped<'a>(message: &'a [u8], stamp: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+    message.chunks(stamp.len() + PART).map(move |part| part.strip_prefix(stamp).unwrap_or(part))
 }
 
 /// One stream's place in a container's output.

@@ -89,7 +89,7 @@ impl Patch {
             // A source folder's destination stays as it is. Sockets and devices do not travel.
             (Some(_), _) => return,
         };
-        let remote = destination(sync, path, false);
+        let remote = destination(sync, path);
         // Two syncs can share a destination. What one has lost must not erase what the other has.
         if found.is_some() || !self.changes.contains_key(&remote) {
             self.changes.insert(remote, (path.to_owned(), change));

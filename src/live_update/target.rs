@@ -3,7 +3,7 @@
 use std::{
     fs::Metadata,
     io,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -105,19 +105,10 @@ impl Selector {
     }
 }
 
-/// Where a path at or under `sync.local` goes. A single file keeps its name if the destination
-/// ends in `/`.
-pub fn destination(sync: &SyncStep, path: &Path, is_folder: bool) -> PathBuf {
-    let keeps_name = path == sync.local && !is_folder && sync.remote.ends_with('/');
+/// Where a path under `sync.local` goes, or `sync.local` itself if that is a file. Such a single
+/// file keeps its name if the destination ends in `/`.
+pub fn destination(sync: &SyncStep, path: &Path) -> PathBuf {
+    let keeps_name = path == sync.local && sync.remote.ends_with('/');
     let base = sync.local.parent().filter(|_| keeps_name).unwrap_or(&sync.local);
-    let mut remote = PathBuf::new();
-    for part in
-        Path::new(&sync.remote).components().chain(path.components().skip(base.iter().count()))
-    {
-        match part {
-            Component::ParentDir => drop(remote.pop()),
-            part => remote.push(part),
-        }
-    }
-    remote
+    patterns::clean(&Path::new(&sync.remote).join(path.strip_prefix(base).unwrap_or(path)))
 }

@@ -68,7 +68,7 @@ struct Bench {
 
 impl Bench {
     fn new(configure: impl FnOnce(&mut LiveUpdate, &Path)) -> Self {
-        let dir = TempDir::new().unwrap();
+        let dir = TempDir::new_in(std::env::temp_dir().canonicalize().unwrap()).unwrap();
         let at = |name: &str| dir.path().join(name);
         ["src", "app", "journals"].iter().for_each(|name| fs::create_dir(at(name)).unwrap());
         let sync = SyncStep { local: at("src"), remote: at("app").display().to_string() };

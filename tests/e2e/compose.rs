@@ -148,6 +148,26 @@ fn ci_fails_with_the_cause_and_every_line() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn long_and_unended_lines_arrive_whole_with_or_without_a_terminal() {
+    let command = r#"[sh, -c, 'printf "%020000d\nend" 7; sleep 0.2']"#;
+    let services = format!(
+        "\n  pipe: {{<<: *base, command: {command}}}\n  term: {{<<: *base, command: {command}, tty: true}}"
+    );
+    let stack = Stack::new(
+        "compose()",
+        &format!(
+            "{services}\n  last: {{<<: *base, depends_on: {{pipe: &done {{condition: service_completed_successfully}}, term: *done}}}}"
+        ),
+    );
+    let output = stack.ok("ci");
+    for name in ["pipe", "term"] {
+        assert_has(&output, &format!("{name} │ {:020000}\n", 7));
+        assert_has(&output, &format!("{name} │ end\n"));
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn a_service_that_cannot_start_fails_alone() {
     let stack = Stack::new(
         "compose()",

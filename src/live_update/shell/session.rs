@@ -1,180 +1,29 @@
-//! A shell that stays open in a container, since opening one costs far more than using it.
+//! One exec stream, and the protocol that `agent.sh` speaks on it.
 
 use std::{
     io::{self, Read, Seek},
     pin::Pin,
-    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::BytesMut;
-use futures::{StreamExt, future::OptionFuture};
+use futures::StreamExt;
 use memchr::{memchr, memmem};
 use tempfile::SpooledTempFile;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    sync::{mpsc, oneshot},
     time::{Instant, timeout},
 };
-use tokio_util::{
-    codec::{Decoder, FramedRead},
-    task::AbortOnDropHandle,
-};
+use tokio_util::codec::{Decoder, FramedRead};
 
-use super::{Pipes, Transport};
-use crate::{logs::Stream, model::Container};
+use super::{Reply, Request};
+use crate::{live_update::Pipes, logs::Stream};
 
-const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
-/// A stream that has not acknowledged a request by then went dead unseen, as over a laptop's sleep.
-const ACK_TIMEOUT: Duration = Duration::from_secs(3);
-/// A stream that dies younger than this is not replaced until it is needed.
-const SHORT_LIFE: Duration = Duration::from_secs(1);
 /// Of output, what is kept for an error message, and what is held back for want of a line end.
 const HELD_BYTES: usize = 4096;
 
-/// One line of code for `agent.sh`.
-#[derive(Default)]
-pub struct Code(Vec<u8>);
-
-impl Code {
-    /// Adds code. Never pass it a user's text.
-    pub fn raw(&mut self, code: &str) -> &mut Self {
-        self.0.extend(code.as_bytes());
-        self
-    }
-
-    /// Adds arguments, which the shell takes byte for byte.
-    pub fn words(&mut self, words: impl IntoIterator<Item = impl AsRef<[u8]>>) -> &mut Self {
-        for word in words {
-            self.raw(" '");
-            for byte in word.as_ref() {
-                match byte {
-                    b'\'' => self.0.extend(br"'\''"),
-                    b'\n' => self.0.extend(br#"'"$k_nl"'"#),
-                    _ => self.0.push(*byte),
-                }
-            }
-            self.raw("'");
-        }
-        self
-    }
-}
-
-#[derive(Default)]
-pub struct Request {
-    pub code: Code,
-    /// The bytes that the code takes from its input.
-    pub input: Option<SpooledTempFile>,
-    /// Where its output goes, and that of whatever it leaves running. Without, into the [`Reply`].
-    pub log: Option<Stream>,
-}
-
-pub struct Reply {
-    pub status: i32,
-    pub output: String,
-}
-
-type Job = (Request, oneshot::Sender<Result<Reply>>);
-
-/// Dropping it closes the stream.
-pub struct Shell {
-    /// `None` only asks for the stream to be open.
-    jobs: mpsc::UnboundedSender<Option<Job>>,
-    _task: AbortOnDropHandle<()>,
-}
-
-impl Shell {
-    pub fn new(transport: Arc<dyn Transport>, container: Container) -> Self {
-        let (jobs, queue) = mpsc::unbounded_channel();
-        let keeper = Keeper { transport, container, session: None };
-        Self { jobs, _task: AbortOnDropHandle::new(tokio::spawn(keeper.serve(queue))) }
-    }
-
-    /// Opens the stream in the background, unless it is open.
-    pub fn warm(&self) {
-        self.jobs.send(None).ok();
-    }
-
-    /// Dropping the future closes the stream, which ends the command.
-    pub async fn run(&self, request: Request) -> Result<Reply> {
-        let (answer, reply) = oneshot::channel();
-        self.jobs.send(Some((request, answer))).ok();
-        reply.await?
-    }
-}
-
-/// Owns the session, and replaces it when it dies.
-struct Keeper {
-    transport: Arc<dyn Transport>,
-    container: Container,
-    session: Option<Session>,
-}
-
-impl Keeper {
-    async fn serve(mut self, mut queue: mpsc::UnboundedReceiver<Option<Job>>) {
-        loop {
-            let closed = OptionFuture::from(self.session.as_mut().map(Session::until_closed));
-            tokio::select! {
-                biased;
-                job = queue.recv() => match job {
-                    Some(Some((request, mut answer))) => tokio::select! {
-                        reply = self.run(request) => drop(answer.send(reply)),
-                        () = answer.closed() => {}
-                    },
-                    Some(None) => self.warm().await,
-                    None => return,
-                },
-                Some(lived) = closed => {
-                    self.session = None;
-                    if lived > SHORT_LIFE {
-                        self.warm().await;
-                    }
-                }
-            }
-        }
-    }
-
-    /// A failure is met again, and reported, by the next request.
-    async fn warm(&mut self) {
-        if self.session.is_none() {
-            self.session = self.open().await.ok();
-        }
-    }
-
-    async fn open(&mut self) -> Result<Session> {
-        let open = async {
-            Session::start(self.transport.exec(&self.container, &["sh".into()]).await?).await
-        };
-        timeout(OPEN_TIMEOUT, open).await.context("no shell opened in time")?
-    }
-
-    async fn run(&mut self, mut request: Request) -> Result<Reply> {
-        let mut kept = self.session.take();
-        loop {
-            let is_new = kept.is_none();
-            let mut session = match kept.take() {
-                Some(session) => session,
-                None => self.open().await?,
-            };
-            match session
-                .exchange(&mut request, if is_new { OPEN_TIMEOUT } else { ACK_TIMEOUT })
-                .await?
-            {
-                Some(reply) => {
-                    // After a failure, there is no telling how much of the input was taken.
-                    let is_in_step = reply.status == 0 || request.input.is_none();
-                    self.session = is_in_step.then_some(session);
-                    return Ok(reply);
-                }
-                None if is_new => bail!("the shell in the container does not answer"),
-                None => {}
-            }
-        }
-    }
-}
-
-struct Session {
+pub struct Session {
     input: Pin<Box<dyn AsyncWrite + Send>>,
     output: Output,
     mark: String,
@@ -184,7 +33,7 @@ struct Session {
 }
 
 impl Session {
-    async fn start(Pipes { mut stdin, stdout, mut stderr, exit }: Pipes) -> Result<Self> {
+    pub async fn start(Pipes { mut stdin, stdout, mut stderr, exit }: Pipes) -> Result<Self> {
         let mark = format!("kilter{:032x}", fastrand::u128(..));
         let frames = FramedRead::new(stdout, Marks(mark.clone()));
         let mut output = Output { frames, log: None };
@@ -204,7 +53,7 @@ impl Session {
     }
 
     /// `None` if the request was not acknowledged within `patience`.
-    async fn exchange(
+    pub async fn exchange(
         &mut self,
         request: &mut Request,
         patience: Duration,
@@ -232,7 +81,7 @@ impl Session {
     }
 
     /// Passes on the output of what steps have left running, and then says how long it lived.
-    async fn until_closed(&mut self) -> Duration {
+    pub async fn until_closed(&mut self) -> Duration {
         while self.output.until_mark(None).await.is_some() {}
         self.opened.elapsed()
     }
@@ -276,7 +125,6 @@ impl Output {
     }
 }
 
-#[derive(Debug, PartialEq)]
 enum Frame {
     Text(BytesMut),
     Mark(String),
@@ -310,5 +158,38 @@ impl Decoder for Marks {
 
     fn decode_eof(&mut self, bytes: &mut BytesMut) -> io::Result<Option<Frame>> {
         Ok(self.decode(bytes)?.or_else(|| (!bytes.is_empty()).then(|| Frame::Text(bytes.split()))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_mark_is_found_after_any_text_in_any_pieces(
+            lines in "[<mar\n]{0,40}",
+            unended in 0..3 * HELD_BYTES,
+            piece in 1..2 * HELD_BYTES,
+        ) {
+            let text = lines + &"<".repeat(unended);
+            let (mut marks, mut buffer) = (Marks("<mark>".into()), BytesMut::new());
+            let (mut passed, mut found) = (Vec::new(), Vec::new());
+            for piece in format!("{text}<mark>7\n").as_bytes().chunks(piece) {
+                buffer.extend(piece);
+                while let Some(frame) = marks.decode(&mut buffer).unwrap() {
+                    match frame {
+                        Frame::Text(text) => passed.extend(text),
+                        Frame::Mark(rest) => found.push(rest),
+                    }
+                }
+            }
+            prop_assert_eq!(found, ["7"]);
+            prop_assert_eq!(passed.trim_ascii_end(), text.trim_end().as_bytes());
+        }
     }
 }
