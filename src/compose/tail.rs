@@ -3,8 +3,10 @@
 use std::{collections::HashMap, sync::Arc};
 
 use bollard::{Docker, container::LogOutput, errors::Error, query_parameters::LogsOptions};
+use bytes::BytesMut;
 use futures::TryStreamExt;
 use jiff::Timestamp;
+use memchr::memchr;
 use parking_lot::Mutex;
 
 use super::events::RETRY;
@@ -25,6 +27,8 @@ pub struct Place {
     delivered: Position,
     /// Holds any unended line from one reading to the next: Docker sends a long line in parts.
     stream: Option<Stream>,
+    /// The message, with no line end, that a terminal last stopped on. A restart adds to it.
+    unended: Vec<u8>,
 }
 
 /// The time of the last message, and how many messages had that time.
@@ -38,7 +42,11 @@ impl Position {
 }
 
 pub fn cursor_at(start: Timestamp) -> Cursor {
-    Arc::new(Mutex::new([(); 2].map(|()| Place { delivered: Position(start, 0), stream: None })))
+    Arc::new(Mutex::new([(); 2].map(|()| Place {
+        delivered: Position(start, 0),
+        stream: None,
+        unended: Vec::new(),
+    })))
 }
 
 pub struct Tail {
@@ -89,28 +97,46 @@ impl Tail {
         };
         let mut messages = self.docker.logs(&self.container, Some(options));
         let mut replays = [Replay::default(); 2];
-        while let Some(message) = messages.try_next().await? {
-            let index = usize::from(matches!(message, LogOutput::StdErr { .. }));
-            let Some((time, stamp)) = stamp(message.as_ref()) else { continue };
-            let Place { delivered, stream } = &mut self.cursor.lock()[index];
-            if replays[index].advance(time, delivered) {
-                let stream = stream.get_or_insert_with(|| self.log.stream());
-                unstamped(message.as_ref(), stamp).for_each(|text| stream.write(text));
+        let mut deliver = |index: usize, message: &[u8]| {
+            let Some((time, text)) = split_time(message) else { return };
+            let place = &mut self.cursor.lock()[index];
+            if replays[index].advance(time, &mut place.delivered) {
+                place.stream.get_or_insert_with(|| self.log.stream()).write(text);
             }
+        };
+        let mut raw = BytesMut::new();
+        let unended = self.cursor.lock()[0].unended.clone();
+        while let Some(output) = messages.try_next().await? {
+            match output {
+                LogOutput::Console { message } => raw.extend_from_slice(&message),
+                LogOutput::StdErr { message } => deliver(1, &message),
+                other => deliver(0, other.as_ref()),
+            }
+            while let Some(length) = message_length(&raw, &unended) {
+                deliver(0, &raw.split_to(length));
+            }
+        }
+        if !raw.is_empty() {
+            deliver(0, &raw);
+            self.cursor.lock()[0].unended = raw.to_vec();
         }
         Ok(())
     }
 }
 
-/// The time that a message begins with, also as it is written there.
-fn stamp(message: &[u8]) -> Option<(Timestamp, &[u8])> {
-    let space = memchr::memchr(b' ', message)?;
-    Some((str::from_utf8(&message[..space]).ok()?.parse().ok()?, &message[..=space]))
+fn split_time(message: &[u8]) -> Option<(Timestamp, &[u8])> {
+    let space = memchr(b' ', message)?;
+    Some((str::from_utf8(&message[..space]).ok()?.parse().ok()?, &message[space + 1..]))
 }
 
-/// With a terminal, the parts of a long line come as one message, each part with its own stamp.
-fn unstamped<'a>(message: &'a [u8], stamp: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
-    message.chunks(stamp.len() + PART).map(move |part| part.strip_prefix(stamp).unwrap_or(part))
+/// A terminal's messages come with nothing between them. This finds the end of the first.
+fn message_length(raw: &[u8], unended: &[u8]) -> Option<usize> {
+    if !unended.is_empty() && raw.starts_with(unended) {
+        return Some(unended.len());
+    }
+    let longest = memchr(b' ', raw)? + 1 + PART;
+    let line = memchr(b'\n', &raw[..longest.min(raw.len())]).map(|end| end + 1);
+    line.or((raw.len() >= longest).then_some(longest))
 }
 
 /// One stream's place in a container's output.
@@ -136,6 +162,15 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_terminals_messages_end_at_a_line_end_a_full_part_or_an_earlier_stop() {
+        assert_eq!(message_length(b"T1 one\r\nT2 tw", b""), Some(8));
+        assert_eq!(message_length(b"T2 tw", b""), None);
+        assert_eq!(message_length(b"T2 twT3 three\r\n", b"T2 tw"), Some(5));
+        let long = format!("T1 {}T1 x\r\n", "x".repeat(PART));
+        assert_eq!(message_length(long.as_bytes(), b""), Some(3 + PART));
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]

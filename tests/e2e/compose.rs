@@ -149,7 +149,7 @@ fn ci_fails_with_the_cause_and_every_line() {
 #[test]
 #[ignore = "needs the rig"]
 fn long_and_unended_lines_arrive_whole_with_or_without_a_terminal() {
-    let command = r#"[sh, -c, 'printf "%020000d\nend" 7; sleep 0.2']"#;
+    let command = r#"[sh, -c, 'seq 3000; printf "%020000d\nend" 7; sleep 0.2']"#;
     let services = format!(
         "\n  pipe: {{<<: *base, command: {command}}}\n  term: {{<<: *base, command: {command}, tty: true}}"
     );
@@ -162,6 +162,10 @@ fn long_and_unended_lines_arrive_whole_with_or_without_a_terminal() {
     let output = stack.ok("ci");
     for name in ["pipe", "term"] {
         assert_has(&output, &format!("{name} │ {:020000}\n", 7));
+        let prefix = format!("{name} │ ");
+        let numbers =
+            output.lines().filter_map(|line| line.split_once(&prefix)?.1.parse::<u32>().ok());
+        assert!(numbers.eq((1..=3000).chain([7])));
         assert_has(&output, &format!("{name} │ end\n"));
     }
 }
