@@ -57,7 +57,7 @@ impl Cluster {
 
 fn unreachable(context: &str, error: anyhow::Error) -> anyhow::Error {
     anyhow::anyhow!(
-        "cannot connect to the cluster of context {context:?}: {error}. Check that it is running \
-         and that you are logged in (`kubectl version`), or choose another with --context"
+        "context {context:?}: {error}. Check that its cluster is running and that you are logged \
+         in (`kubectl version`), or choose another with --context"
     )
 }

@@ -68,7 +68,7 @@ fn everything_resumes_after_the_connections_go_silent() {
 fn a_cluster_that_is_down_is_named_and_used_once_it_is_back() {
     let project = deploying(&[config_map("notes", json!({"a": "1"}))], "");
     let relay = relayed(&project);
-    let named = "cannot connect to the cluster of context";
+    let named = "Check that its cluster is running";
     relay.cut();
     assert_has(&project.fails("ci"), named);
     let up = project.up();
