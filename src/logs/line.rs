@@ -6,6 +6,11 @@ use super::Pen;
 /// The furthest that one sequence moves the cursor.
 const WIDEST: u16 = 256;
 
+/// The two overrides of direction count too, as they make text read as something else.
+pub fn is_control(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202d}' | '\u{202e}')
+}
+
 #[derive(Default)]
 pub struct Line {
     /// Up to the cursor, with its colours.
@@ -84,7 +89,7 @@ impl Line {
 
 impl vte::Perform for Line {
     fn print(&mut self, character: char) {
-        if !character.is_control() {
+        if !is_control(character) {
             self.push(character.encode_utf8(&mut [0; 4]));
             self.ahead.pop();
         }

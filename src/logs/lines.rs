@@ -3,7 +3,10 @@
 
 use std::{borrow::Cow, mem::take, sync::Arc};
 
-use super::{Kind, Pen, line::Line};
+use super::{
+    Kind, Pen,
+    line::{Line, is_control},
+};
 
 /// A longer line is stored in pieces, and a longer escape sequence is given up on.
 const PIECE: usize = 32 << 10;
@@ -12,7 +15,7 @@ const DRAFT: usize = 2 << 10;
 
 /// A name, a path or a message, made safe to show on one line.
 pub fn plain(text: &str) -> Cow<'_, str> {
-    if !text.contains(char::is_control) {
+    if !text.contains(is_control) {
         return text.into();
     }
     let mut lines = Lines::new("".into());
@@ -177,5 +180,8 @@ fn as_plain(bytes: &[u8]) -> Option<&str> {
     let odd = |byte: u8| (byte < 9) | (byte > 10) & (byte < 0x20) | (byte == 0x7f) | (byte == 0xc2);
     // No early exit, so that it is vectorised.
     let any_odd = bytes.iter().fold(false, |any, &byte| any | odd(byte));
-    if any_odd { None } else { str::from_utf8(bytes).ok() }
+    let text = if any_odd { None } else { str::from_utf8(bytes).ok() };
+    text.filter(|text| {
+        text.is_ascii() || !text.contains(|it: char| !it.is_ascii() && is_control(it))
+    })
 }

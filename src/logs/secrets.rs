@@ -30,8 +30,22 @@ impl Secrets {
         let core = Some(value.trim_ascii()).filter(|core| core.len() >= SHORTEST).unwrap_or(value);
         let through_a_terminal = core.split(|&byte| byte == b'\n').collect::<Vec<_>>();
         let through_a_terminal = through_a_terminal.join(&b"\r\n"[..]);
-        for form in [core.to_vec(), through_a_terminal, BASE64_STANDARD.encode(value).into()] {
-            if self.replacements.insert(form, format!("[redacted secret {name}:{key}]")).is_none() {
+        let quoted = |text: &str| format!("{text:?}");
+        let inside = |text: &str, quotes: usize| text[quotes..text.len() - quotes].into();
+        let once = quoted(&String::from_utf8_lossy(core));
+        let replacement = format!("[redacted secret {name}:{key}]");
+        let forms = [
+            core.to_vec(),
+            through_a_terminal,
+            BASE64_STANDARD.encode(value).into(),
+            // In a quoted command, and in a message that quotes that.
+            inside(&once, 1),
+            inside(&quoted(&once), 3),
+            // It stands for itself, so that scrubbing twice changes nothing more.
+            replacement.clone().into(),
+        ];
+        for form in forms {
+            if self.replacements.insert(form, replacement.clone()).is_none() {
                 self.finder.take();
             }
         }
@@ -61,6 +75,19 @@ impl Secrets {
         out.extend_from_slice(&held[done..end]);
         held.drain(..end);
         out.into()
+    }
+
+    /// Cleaned lines can show a secret that colours or edits had broken up in the raw bytes. Such
+    /// lines lose their colours. A `draft` also loses what could be the start of one.
+    pub fn scrub_cleaned<'a>(&self, lines: &'a str, draft: bool) -> Cow<'a, str> {
+        if self.replacements.is_empty() {
+            return lines.into();
+        }
+        let bare = super::unstyled(lines.strip_suffix('\n').unwrap_or(lines).as_bytes());
+        match self.scrub(&mut Vec::new(), &bare, draft) {
+            scrubbed if scrubbed == bare => lines.into(),
+            scrubbed => format!("{}\n", String::from_utf8_lossy(&scrubbed)).into(),
+        }
     }
 
     /// Where the longest ending of `text[from..]` starts that more bytes could turn into a secret.

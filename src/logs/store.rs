@@ -202,9 +202,10 @@ impl Log {
     }
 
     fn append(&self, entry: Entry, text: &str) -> Position {
+        let text = self.store.secrets.read().scrub_cleaned(text, entry.kind == Kind::Draft);
         let mut journal = self.store.journal.lock();
         let time = self.time.unwrap_or_else(Timestamp::now);
-        journal.append(Entry { time, ..entry }, &self.name, text)
+        journal.append(Entry { time, ..entry }, &self.name, &text)
     }
 
     fn announce(&self) {

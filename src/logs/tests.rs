@@ -85,6 +85,7 @@ fn only_colour_is_left_of_escapes() {
         "100%\ntype\nbad \u{fffd}\n"
     );
     assert_eq!(cleaned(b"ecoh\x08\x08\x1b[1@h\x1b[C\x1b[P x\x1b[3D"), "echo x\n");
+    assert_eq!(cleaned("a\u{202e}b\n".as_bytes()), "ab\n");
     assert_eq!(plain("a\x1b[31m\x1b]0;x\x07b\nc"), "ab c");
 }
 
@@ -136,6 +137,20 @@ fn secrets_never_reach_the_disk() {
     drop(stream);
     let password = "[redacted secret db:password]";
     let expected = format!("{password} {password} 5432 [redacted secret tls:key] hunt\n");
+    assert_eq!(store.reader().text("api"), expected);
+}
+
+#[test]
+fn a_secret_is_found_through_colours_and_quotes() {
+    let (store, log) = store();
+    log.add_secret("db", "password", b"password");
+    log.add_secret("tls", "key", b"first\n\"second\"");
+    let mut stream = log.stream();
+    b"pas\x1b[01;31m\x1b[Kswo\x1b[m\x1b[Krd\n".chunks(1).for_each(|byte| stream.write(byte));
+    log.info(format!("{:?}", format!("{:?}", "first\n\"second\"")));
+    let file = std::fs::read(store.reader().dir().join("000000.text")).unwrap();
+    assert!(!String::from_utf8_lossy(&unstyled(&file)).contains("apipas"));
+    let expected = "[redacted secret db:password]\n\"\\\"[redacted secret tls:key]\\\"\"\n";
     assert_eq!(store.reader().text("api"), expected);
 }
 

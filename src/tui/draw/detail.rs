@@ -160,8 +160,10 @@ fn draw_states(strip: &mut Strip, row: &Row) {
             .glyph(runtime)
             .skip(1)
             .put(name, if runtime.is_broken() { Role::Error } else { Role::Text });
-        if !row.workload.message.is_empty() {
-            strip.put(&format!(": {}", row.workload.message), Role::Muted);
+        let message = &row.workload.message;
+        if !message.is_empty() {
+            let details = message.strip_suffix(name).filter(|_| runtime == Status::Ready);
+            strip.put(&format!(": {}", details.unwrap_or(message).trim_end()), Role::Muted);
         }
     }
     if run.is_some() && !row.pending.is_empty() && row.update != Update::Disabled {

@@ -95,6 +95,8 @@ pub fn decode(bytes: &[u8]) -> Option<(Event, usize)> {
     let key = match *bytes {
         [] => return None,
         [0x1b, b'[' | b'O', ..] => return sequence(bytes),
+        // Alt and a key. Read as Esc and that key, it would close a prompt and then act.
+        [0x1b, 0x20..=0x7f, ..] => return Some((Event::Unknown, 2)),
         [0x1b, ..] => Key::Esc,
         [b'\r' | b'\n', ..] => Key::Enter,
         [b'\t', ..] => Key::Tab,
@@ -168,10 +170,11 @@ mod tests {
 
     #[test]
     fn keys_have_the_names_that_the_config_uses() {
-        let names = "Esc q é Ctrl-C Enter Up Down PgDn F1 F12 Space Shift-Tab".split(' ');
+        let names = "q é Esc Ctrl-C Enter Up Down PgDn F1 F12 Space Shift-Tab".split(' ');
         let expected: Vec<_> = names.map(|name| Event::Key(name.parse().unwrap())).collect();
-        let bytes = "\x1bqé\x03\r\x1b[A\x1bOB\x1b[6~\x1bOP\x1b[24~ \x1b[Z";
+        let bytes = "qé\x1b\x03\r\x1b[A\x1bOB\x1b[6~\x1bOP\x1b[24~ \x1b[Z";
         assert_eq!(events(bytes.as_bytes()), expected);
+        assert_eq!(events(b"\x1bd"), [Event::Unknown]);
     }
 
     #[test]

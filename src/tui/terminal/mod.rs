@@ -27,6 +27,7 @@ use ratatui::{
 };
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
+    process,
     termios::{self, OptionalActions, Termios},
 };
 use tokio::{
@@ -61,6 +62,8 @@ pub enum Happening {
 pub struct Terminal {
     keyboard: AsyncFd<File>,
     resizes: Signal,
+    suspends: Signal,
+    resumes: Signal,
     original: Termios,
     writer: mpsc::Sender<(Vec<u8>, Done)>,
     writing: Option<oneshot::Receiver<io::Result<()>>>,
@@ -82,6 +85,8 @@ impl Terminal {
         })?;
         let mut terminal = Self {
             original: termios::tcgetattr(&keyboard)?,
+            suspends: signal(SignalKind::from_raw(libc::SIGTSTP))?,
+            resumes: signal(SignalKind::from_raw(libc::SIGCONT))?,
             // SAFETY: the file owns its descriptor.
             keyboard: unsafe { AsyncFd::register_with_interest(keyboard, Interest::READABLE) }?,
             resizes: signal(SignalKind::window_change())?,
@@ -122,6 +127,13 @@ impl Terminal {
                 self.writing = None;
                 written.map(|()| Happening::Shown)
             }
+            _ = self.suspends.recv() => {
+                self.leave();
+                process::kill_process(process::getpid(), process::Signal::STOP)?;
+                Ok(Happening::Shown)
+            }
+            // The shell has had the terminal meanwhile.
+            _ = self.resumes.recv() => self.enter().map(|()| Happening::Resized),
             input = read(&self.keyboard) => input.map(Happening::Input),
             _ = self.resizes.recv() => {
                 // Shrinking and growing back leaves the size, but not the screen, as it was.

@@ -71,7 +71,8 @@ async fn filters_hide_lines() {
     let screen = ui.keys("l").await;
     has(&screen, "slow query");
     lacks(&screen, "listening");
-    let screen = ui.keys("\x1bcc").await;
+    ui.keys("\x1b").await;
+    let screen = ui.keys("cc").await;
     has(&screen, "GET");
     lacks(&screen, "Built api");
 }

@@ -39,6 +39,19 @@ fn signals_restore_the_terminal_and_stop_servers() {
 }
 
 #[test]
+fn suspending_gives_the_terminal_back_until_resumed() {
+    let project = Project::new(SERVER);
+    let mut terminal = Terminal::start(&project, "up");
+    terminal.see("│ serving").signal(Signal::TSTP);
+    terminal
+        .until("a stop", |it| it.is_stopped())
+        .until("the shell's screen", |it| !it.screen().alternate_screen());
+    assert!(terminal.is_cooked());
+    terminal.signal(Signal::CONT);
+    terminal.see("│ serving").press("q").expect_restored();
+}
+
+#[test]
 fn a_closed_terminal_ends_kilter() {
     let project = Project::new(SERVER);
     let mut terminal = Terminal::start(&project, "up");

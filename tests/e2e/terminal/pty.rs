@@ -3,6 +3,7 @@
 use std::{
     io::{Read, Write},
     num::NonZeroU16,
+    os::fd::AsFd,
     process::{Child, ExitStatus},
     time::{Duration, Instant},
 };
@@ -10,7 +11,7 @@ use std::{
 use pty_process::{Size, blocking};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    process::{Pid, Signal, kill_process},
+    process::{Pid, Signal, WaitOptions, kill_process, waitpid},
     termios::{LocalModes, tcgetattr},
 };
 
@@ -38,7 +39,9 @@ impl Terminal {
         let launch = blocking::Command::new(KILTER).arg(command).current_dir(&project.dir);
         let launch =
             launch.env_remove("NO_COLOR").env_remove("KILTER_SOCKET").env("LC_ALL", "C.UTF-8");
-        let child = launch.envs(project.env().iter().cloned()).spawn_borrowed(&pts).unwrap();
+        // SAFETY: it is a copy of a pseudo-terminal's descriptor.
+        let theirs = unsafe { blocking::Pts::from_fd(pts.as_fd().try_clone_to_owned().unwrap()) };
+        let child = launch.envs(project.env().iter().cloned()).spawn(theirs).unwrap();
         let parser = vt100::Parser::new(size(32), size(120), 0);
         let mut terminal = Self { pty: Some(pty), pts, child, parser, bytes: Vec::new() };
         terminal.see("? help");
@@ -58,6 +61,11 @@ impl Terminal {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        let pid = Some(Pid::from_child(&self.child));
+        matches!(waitpid(pid, WaitOptions::UNTRACED | WaitOptions::NOHANG), Ok(Some(_)))
     }
 
     pub fn screen(&self) -> &vt100::Screen {
