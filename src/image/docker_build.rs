@@ -19,7 +19,7 @@ pub async fn run(
     scope: &Scope,
 ) -> Result<BuiltImage> {
     let name = &request.image.name;
-    let recipe = Recipe::new(build, request, |base| &base.local)?;
+    let recipe = Recipe::new(build, request, |base| base.local.clone())?;
     let digest = || recipe.digest(|image| version_of(image, &recipe, docker, scope));
     let (context, before) = tokio::join!(Context::open(name, build), digest());
     let context = context?;
@@ -52,7 +52,8 @@ pub async fn run(
     Ok(built)
 }
 
-/// The builder takes the engine's own copy of an image if it has one for the platform.
+/// The builder takes the engine's own copy of an image if it has one for the platform, except that
+/// with containerd's image store it asks the registry first.
 async fn version_of(
     image: Reference,
     recipe: &Recipe<'_>,
@@ -62,10 +63,19 @@ async fn version_of(
     let Some(local) = docker.image(&image.to_string()).await.ok()? else {
         return docker.base_digest(&image, scope).await;
     };
+    let in_containerd =
+        local.descriptor.is_some() || local.graph_driver.is_some_and(|it| it.name == "overlayfs");
+    let is_built_here = image
+        .tag
+        .as_ref()
+        .is_some_and(|tag| tag.ends_with(&content_tag(local.id.as_deref().unwrap_or_default())));
     let architecture = local.architecture.unwrap_or_default();
     match &recipe.platform {
         Some(platform) if !platform.split('/').any(|part| part == architecture) => {
             Some(local.id? + &docker.base_digest(&image, scope).await?)
+        }
+        _ if in_containerd && !is_built_here => {
+            Some(local.id? + &docker.base_digest(&image, scope).await.unwrap_or_default())
         }
         _ => local.id,
     }

@@ -23,10 +23,9 @@ impl<'a> Recipe<'a> {
     pub fn new(
         build: &'a DockerBuild,
         request: Request<'_>,
-        name_of: fn(&BuiltImage) -> &String,
+        name_of: impl Fn(&BuiltImage) -> String,
     ) -> Result<Self> {
-        let declared =
-            |base: &BuiltImage| Ok((Reference::parse(&base.name)?, name_of(base).clone()));
+        let declared = |base: &BuiltImage| Ok((Reference::parse(&base.name)?, name_of(base)));
         let bases = request.bases()?.into_iter().map(declared).collect::<Result<Vec<_>>>()?;
         let dockerfile = Dockerfile::parse(&build.dockerfile, &build.build_args).rewrite(|image| {
             let tagged = |tag: &Option<String>| {

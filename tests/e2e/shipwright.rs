@@ -45,6 +45,9 @@ fn a_docker_build_runs_in_the_cluster_and_is_deployed_by_digest() {
     }
     let image = cluster.deployed();
     assert!(image.ends_with(&format!("@{digest}")), "{image}");
+    let tag = image.split_once('@').unwrap().0;
+    assert!(tag.ends_with(&digest[7..23]), "{tag}");
+    assert_has(&cluster.docker(&format!("docker pull {tag}")), &digest);
     let inside = |script| {
         cluster.docker(&format!("docker run --rm --network none {image} sh -c '{script}'"))
     };
@@ -163,4 +166,15 @@ for name in ['one', 'two', 'three']:
     k8s_yaml(blob(yaml.replace('{name: app}', '{name: %s}' % name)))",
     );
     cluster.start("ci").until("three BuildRuns at once", || cluster.runs().len() == 3);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_build_pod_gets_its_own_name_for_an_announced_registry() {
+    let cluster = Controller::new("", BASE, "");
+    assert_has(&cluster.ok("doctor"), "localhost:5001 is the pod itself");
+    let registry = "default_registry('localhost:5001', host_from_cluster='registry.dev:5000')";
+    cluster.declare(&format!("{registry}\ndocker_build('APP_IMAGE', '.')"));
+    let spec = cluster.next_run(&cluster.start("ci"))["spec"].to_string();
+    assert_eq!(spec.matches("registry.dev:5000/").count(), 2, "{spec}");
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::{
     cluster::{Cluster, GROUP, VERSION},
+    pod_view::PodView,
     registry::Repository,
 };
 use crate::model::*;
@@ -44,7 +45,10 @@ pub async fn check(
     let registry = async {
         let names = super::names(&image.name, info.registry.as_ref().or(default_registry))?;
         let is_plain = Repository::new(names.local.clone(), None).is_plain_http().await?;
-        Ok(format!("{}{}", names.local.domain, if is_plain { " (plain HTTP)" } else { "" }))
+        let pods = PodView::find(&cluster.client, info, default_registry).await;
+        let warning = pods.warning(&names.tagged("any")?).map(|text| format!(". {text}"));
+        let scheme = if is_plain { " (plain HTTP)" } else { "" };
+        Ok(format!("{}{scheme}{}", names.local.domain, warning.unwrap_or_default()))
     };
     let verdicts = tokio::join!(installed, strategy, rights(&cluster, image), registry);
     let subjects = ["Shipwright", "Build strategy", "Build rights", "Build registry"];

@@ -9,6 +9,7 @@ mod bundle;
 mod cluster;
 mod doctor;
 mod parameters;
+mod pod_view;
 mod registry;
 mod runs;
 mod step_logs;
@@ -24,10 +25,16 @@ use self::{
     buildrun::{BuildRun, Verdict},
     cluster::Cluster,
     parameters::Parameters,
+    pod_view::PodView,
     registry::Repository,
     runs::Runs,
 };
-use super::{Request, context::Context, naming::Names, recipe::Recipe};
+use super::{
+    Request,
+    context::Context,
+    naming::{Names, content_tag},
+    recipe::Recipe,
+};
 use crate::{model::*, process::Scope, reference::Reference};
 
 /// The error of a build that ran out of time, by kilter's clock or by Shipwright's.
@@ -56,6 +63,9 @@ pub async fn build(
     let cluster = Cluster::new(client, info);
     let runs = Runs::new(&cluster, project, name, !build.secrets.is_empty(), scope)?;
     let names = names(name, request.registry())?;
+    let late = || TimedOut(format!("the build of {name} did not start within {timeout:?}"));
+    let pods = timeout_at(deadline, PodView::find(&cluster.client, info, request.default_registry));
+    let pods = scope.unless_canceled(async { Ok(pods.await.map_err(|_| late())?) }).await?;
     let job = Job {
         request,
         settings,
@@ -64,13 +74,13 @@ pub async fn build(
         // The strategy takes its layer cache from this tag, so it stays the same.
         output: names.tagged(&format!("kilter-{:.8}", runs.owner))?,
         repository: Repository::new(names.local.clone(), Some(scope.clone())),
-        recipe: Recipe::new(build, request, |base| &base.in_cluster)?,
+        recipe: Recipe::new(build, request, |base| pods.name(base))?,
         context: Context::open(name, build).await?,
+        pods,
         cluster,
         runs,
     };
 
-    let late = || TimedOut(format!("the build of {name} did not start within {timeout:?}"));
     let start = async { timeout_at(deadline, job.start()).await.map_err(|_| late())? };
     let (key, start) = match scope.unless_canceled(start).await {
         Ok(started) => started,
@@ -96,7 +106,18 @@ pub async fn build(
             digest
         }
     };
-    let BuiltImage { name, local, in_cluster } = job.output;
+    // Some deploys keep only the tag, and some registries expire an image that has none.
+    let BuiltImage { name, local, in_cluster } = names.tagged(&content_tag(&digest))?;
+    let tag = Reference::parse(&local)?.tag.unwrap_or_default();
+    let tagging = async {
+        if job.repository.digest_of(&tag).await?.as_ref() != Some(&digest) {
+            job.repository.tag(&digest, &tag).await?;
+        }
+        anyhow::Ok(())
+    };
+    if let Err(error) = scope.unless_canceled(async { Ok(tagging.await) }).await? {
+        scope.log.warn(format!("Cannot tag {local}, so only its digest names it: {error:#}"));
+    }
     let pin = |image| format!("{image}@{digest}");
     Ok(BuiltImage { name, local: pin(local), in_cluster: pin(in_cluster) })
 }
@@ -120,6 +141,7 @@ struct Job<'a> {
     repository: Repository,
     recipe: Recipe<'a>,
     context: Context,
+    pods: PodView,
     cluster: Cluster,
     runs: Runs,
 }
@@ -147,7 +169,8 @@ impl Job<'_> {
         let parameters = Parameters::map(recipe, settings, declared, &runs.new_name, &scope.host)?;
         let bundle =
             bundle::push(context, &parameters.dockerfile, &self.repository, &scope.log).await?;
-        let inputs = format!("{bundle} {key:?} {recipe:?} {settings:?} {:?}", self.output);
+        let inputs =
+            format!("{bundle} {key:?} {recipe:?} {settings:?} {}", self.pods.name(&self.output));
         let inputs = &blake3::hash(inputs.as_bytes()).to_hex()[..32];
 
         let mut adopted = None;
@@ -187,7 +210,7 @@ impl Job<'_> {
             );
         }
         let version_of = |image: Reference| {
-            let base = bases.iter().find(|base| base.in_cluster == image.to_string());
+            let base = bases.iter().find(|base| self.pods.name(base) == image.to_string());
             self.version_of(base.and_then(|b| Reference::parse(&b.local).ok()).unwrap_or(image))
         };
         let digest = self.recipe.digest(version_of).await;
@@ -202,7 +225,9 @@ impl Job<'_> {
 
     async fn spec(&self, bundle: &str, parameters: &Parameters) -> Result<serde_json::Value> {
         let Self { settings, output, .. } = self;
-        let repository = Reference::parse(&output.in_cluster).context("bad registry")?.name();
+        self.pods.warning(output).into_iter().for_each(|warning| self.scope.log.warn(warning));
+        let output = self.pods.name(output);
+        let repository = Reference::parse(&output).context("bad registry")?.name();
         Ok(json!({
             "serviceAccount": settings.service_account,
             "retention": {"ttlAfterSucceeded": "10m", "ttlAfterFailed": "1h"},
@@ -215,7 +240,7 @@ impl Job<'_> {
                 "strategy": {"kind": cluster::strategy_kind(settings), "name": settings.strategy},
                 "paramValues": parameters.values,
                 "output": {
-                    "image": output.in_cluster,
+                    "image": output,
                     "pushSecret": settings.push_secret,
                     "insecure": self.repository.is_plain_http().await?,
                 },

@@ -76,7 +76,9 @@ impl Parameters {
         }
 
         let secrets = secrets::read(&build.secrets, host)?;
-        for id in secrets.keys() {
+        for (id, data) in &secrets {
+            let is_text = !data.contains(&0) && str::from_utf8(data).is_ok();
+            ensure!(is_text, "the secret {id} is not text, and Shipwright passes secrets as text");
             let format = format!("{}=${{SECRET_VALUE}}", word(id, "")?);
             let value = json!({"secretValue": {"name": secret_name, "key": id, "format": format}});
             set.add("secrets", "`secret`", true, value)?;

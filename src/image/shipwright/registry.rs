@@ -69,8 +69,24 @@ impl Repository {
     }
 
     pub async fn push_manifest(&self, tag: &str, manifest: &str) -> Result<()> {
+        self.put_manifest(tag, MANIFEST, manifest.as_bytes()).await
+    }
+
+    pub async fn tag(&self, digest: &str, tag: &str) -> Result<()> {
+        let ask =
+            |r: RequestBuilder| Ok(r.header(header::ACCEPT, ANY_MANIFEST).timeout(ANSWER_WITHIN));
+        let found = self.send(Method::GET, &format!("manifests/{digest}"), ask).await?;
+        let found = self.accepted(found).await?;
+        let kind = found.headers().get(header::CONTENT_TYPE).context("the manifest has no type")?;
+        let kind = kind.to_str()?.to_owned();
+        self.put_manifest(tag, &kind, &found.bytes().await?).await
+    }
+
+    async fn put_manifest(&self, tag: &str, kind: &str, manifest: &[u8]) -> Result<()> {
         let put = |r: RequestBuilder| {
-            Ok(r.header(header::CONTENT_TYPE, MANIFEST).body(manifest.to_owned()))
+            Ok(r.header(header::CONTENT_TYPE, kind)
+                .body(manifest.to_owned())
+                .timeout(ANSWER_WITHIN))
         };
         self.accepted(self.send(Method::PUT, &format!("manifests/{tag}"), put).await?)
             .await
