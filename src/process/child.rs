@@ -4,6 +4,7 @@ use futures::{
     FutureExt,
     future::{BoxFuture, OptionFuture},
 };
+use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
@@ -89,10 +90,9 @@ async fn supervise(keeper: Keeper, scope: &Scope, cmd: &Cmd) -> ExitStatus {
                 keeper.spare();
                 run_stop_cmd(scope, cmd).await;
                 keeper.signal();
-                ending.as_mut().clone().await
+                timeout(scope.stop.grace, ending.as_mut().clone()).await
             };
-            let in_time = tokio::time::timeout(scope.stop.grace, gracefully);
-            let stopped = scope.host.hurried.run_until_cancelled(in_time).await;
+            let stopped = scope.host.hurried.run_until_cancelled(gracefully).await;
             if let Some(Err(_)) = stopped {
                 scope
                     .log
@@ -114,9 +114,13 @@ fn run_stop_cmd<'a>(scope: &'a Scope, stopped: &'a Cmd) -> BoxFuture<'a, ()> {
     Box::pin(async move {
         let Some(script) = &scope.stop.cmd else { return };
         let cmd = Cmd { argv: Cmd::shell(script).argv, ..stopped.clone() };
-        let scope = Scope::new(scope.host.clone(), scope.log.clone());
-        if let Err(error) = scope.command(&cmd).run().await {
-            scope.log.warn(format!("{error:#}"));
+        let (grace, scope) = (scope.stop.grace, Scope::new(scope.host.clone(), scope.log.clone()));
+        match timeout(grace, scope.command(&cmd).run()).await {
+            Ok(Ok(_)) => {}
+            Ok(Err(error)) => scope.log.warn(format!("{error:#}")),
+            Err(_) => {
+                scope.log.warn(format!("stop.cmd did not end in {}: killing it", brief(grace)))
+            }
         }
     })
 }

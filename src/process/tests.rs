@@ -137,6 +137,17 @@ async fn a_stop_runs_its_command_and_then_gives_the_whole_tree_time() {
 }
 
 #[tokio::test]
+async fn a_stop_command_that_hangs_does_not_cost_the_signal() {
+    let mut bench = Bench::new();
+    let (grace, cmd) = (Duration::from_secs(1), Some("sleep 600".into()));
+    bench.scope.stop = Stop { grace, cmd, ..Stop::default() };
+    let child = bench.sh("exec sleep 600").spawn().unwrap();
+    bench.scope.cancel.cancel();
+    assert_eq!(child.wait().await.code(), 128 + libc::SIGTERM);
+    assert!(bench.log().contains("stop.cmd did not end"), "{}", bench.log());
+}
+
+#[tokio::test]
 async fn what_ignores_the_signal_is_killed_after_its_grace_or_in_a_hurry() {
     for (grace, hurry) in [(Duration::from_millis(50), false), (Duration::MAX, true)] {
         let mut bench = Bench::new();

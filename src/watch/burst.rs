@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    mem,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -14,6 +15,7 @@ const MAX_GROWTH: Duration = Duration::from_millis(200);
 const MAX_LENGTH: Duration = Duration::from_secs(10);
 /// How often a file that holds a burst up is checked, in case its closing goes unheard.
 const RECHECK: Duration = Duration::from_millis(100);
+const LONG_HOLD: Duration = Duration::from_secs(2);
 
 /// What one look found at a path, or several looks in a row.
 #[derive(Clone, Copy)]
@@ -56,21 +58,30 @@ pub struct Burst {
     began: Instant,
     stirred: Instant,
     held_until: Instant,
+    pub was_held_long: bool,
     changes: BTreeMap<PathBuf, Change>,
 }
 
 impl Burst {
     pub fn new(debounce: Duration, now: Instant) -> Self {
-        Self { debounce, began: now, stirred: now, held_until: now, changes: BTreeMap::new() }
+        Self {
+            debounce,
+            began: now,
+            stirred: now,
+            held_until: now,
+            was_held_long: false,
+            changes: BTreeMap::new(),
+        }
     }
 
     pub fn stir(&mut self, now: Instant) {
         (self.stirred, self.held_until) = (now, now);
     }
 
-    /// One of its files is still being written.
-    pub fn hold(&mut self, now: Instant) {
+    /// One of its files is still being written. Says whether the wait has just become a long one.
+    pub fn hold(&mut self, now: Instant) -> bool {
         self.held_until = now + RECHECK;
+        now - self.began > LONG_HOLD && !mem::replace(&mut self.was_held_long, true)
     }
 
     /// The longer events have kept coming, the longer a pause in them may be.

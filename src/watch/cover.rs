@@ -48,6 +48,25 @@ impl Service {
         self.watches.recover();
     }
 
+    /// For a symlink that has just appeared.
+    pub(super) fn follow_globs_through(&mut self, link: &Path) {
+        let mut found = Vec::new();
+        for (route, name) in self.routes.wanting(link, Interest::Contents) {
+            let deps = route.dep.beyond(&name).into_iter();
+            found.extend(deps.map(|dep| (route.key.clone(), dep, route.ignores.clone())));
+        }
+        for (key, dep, ignores) in found {
+            let Some(ids) = self.watches.routes_of(&key) else { continue };
+            if !ids.iter().any(|id| self.routes[*id].dep == dep) {
+                let root = dep.root.clone();
+                let id = self.routes.add(key.clone(), dep, ignores);
+                ids.push(id);
+                self.follow(id);
+                self.watches.report(&key, root);
+            }
+        }
+    }
+
     fn end(&mut self, routes: Vec<RouteId>) {
         self.untidy |= !routes.is_empty();
         routes.into_iter().for_each(|id| self.routes.remove(id));

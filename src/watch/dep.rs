@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsStr,
+    fs, mem,
     os::unix::ffi::OsStrExt,
     path::{Component, Path, PathBuf},
 };
@@ -13,6 +14,7 @@ use crate::patterns::{below, clean};
 /// Symlinks in a row after which Linux gives up too.
 const MAX_SYMLINKS: usize = 40;
 
+#[derive(PartialEq)]
 pub struct Dep {
     /// As the user names it: all that it includes is at or under this path.
     pub root: PathBuf,
@@ -20,6 +22,7 @@ pub struct Dep {
 }
 
 struct Glob {
+    pattern: String,
     whole: GlobMatcher,
     /// Its first names, up to any `**`: a folder that fails them holds no match.
     lead: Vec<GlobMatcher>,
@@ -29,20 +32,43 @@ impl Dep {
     /// The path itself, which may yet appear, and the glob that it spells if it does not exist.
     pub fn all_of(path: &Path) -> impl Iterator<Item = Self> + use<> {
         let path = clean(path);
-        let glob = Self::glob(&path);
-        [Self { root: path, glob: None }].into_iter().chain(glob)
+        let globs = Self::glob(&path).map(Self::with_links).unwrap_or_default();
+        [Self { root: path, glob: None }].into_iter().chain(globs)
     }
 
     fn glob(path: &Path) -> Option<Self> {
         let is_wild = |name: &OsStr| name.as_bytes().iter().any(|byte| b"*?[{".contains(byte));
         let is_pattern = |path: &&Path| path.file_name().is_some_and(is_wild) && !path.exists();
         let root = path.ancestors().filter(is_pattern).last()?.parent()?;
-        let pattern = path.strip_prefix(root).ok()?.to_str()?;
-        let compile = |pattern| {
-            Some(GlobBuilder::new(pattern).literal_separator(true).build().ok()?.compile_matcher())
-        };
-        let lead = pattern.split('/').take_while(|name| *name != "**").map_while(compile).collect();
-        Some(Self { root: root.into(), glob: Some(Glob { whole: compile(pattern)?, lead }) })
+        let glob = Glob::new(path.strip_prefix(root).ok()?.to_str()?)?;
+        Some(Self { root: root.into(), glob: Some(glob) })
+    }
+
+    /// Itself, and a dep for each symlink that its glob leads through.
+    fn with_links(self) -> Vec<Self> {
+        let mut deps = Vec::new();
+        let mut dirs = vec![self.root.clone()];
+        for _ in self.glob.iter().flat_map(|glob| &glob.lead) {
+            let entries = mem::take(&mut dirs).into_iter().flat_map(fs::read_dir).flatten();
+            for entry in entries.flatten().filter(|entry| self.enters(&entry.path())) {
+                match entry.file_type() {
+                    Ok(kind) if kind.is_symlink() => deps.extend(self.beyond(&entry.path())),
+                    Ok(kind) if kind.is_dir() => dirs.push(entry.path()),
+                    _ => {}
+                }
+            }
+        }
+        deps.push(self);
+        deps
+    }
+
+    /// The rest of its glob, from a symlink that it enters. As in a shell, `**` follows none.
+    pub fn beyond(&self, link: &Path) -> Vec<Self> {
+        let depth = self.rest(link).iter().count();
+        let glob = self.glob.as_ref().filter(|glob| (1..=glob.lead.len()).contains(&depth));
+        let rest = glob.map(|glob| glob.pattern.splitn(depth + 1, '/').nth(depth));
+        let dep = rest.map(|rest| Self { root: link.into(), glob: rest.and_then(Glob::new) });
+        dep.map(Self::with_links).unwrap_or_default()
     }
 
     /// For a path at or under the root.
@@ -62,6 +88,22 @@ impl Dep {
 
     fn rest<'a>(&self, path: &'a Path) -> &'a Path {
         OsStr::from_bytes(below(&self.root, path).unwrap_or_default()).as_ref()
+    }
+}
+
+impl PartialEq for Glob {
+    fn eq(&self, other: &Self) -> bool {
+        self.pattern == other.pattern
+    }
+}
+
+impl Glob {
+    fn new(pattern: &str) -> Option<Self> {
+        let compile = |pattern| {
+            Some(GlobBuilder::new(pattern).literal_separator(true).build().ok()?.compile_matcher())
+        };
+        let lead = pattern.split('/').take_while(|name| *name != "**").map_while(compile).collect();
+        Some(Self { pattern: pattern.into(), whole: compile(pattern)?, lead })
     }
 }
 

@@ -9,6 +9,7 @@ use std::{
 
 use blake3::Hash;
 use jiff::Timestamp;
+use rustix::fs::FileType;
 
 /// A bigger file is not hashed, so every write to it is a change.
 pub const MAX_HASHED: u64 = 64 << 20;
@@ -70,6 +71,10 @@ impl File {
         let unhashed = Self::unhashed(metadata);
         let hash = (metadata.len() <= MAX_HASHED).then(|| hash(path, metadata).ok()).flatten();
         Self { hash, ..unhashed }
+    }
+
+    pub fn is_symlink(&self) -> bool {
+        FileType::from_raw_mode(self.stamp.mode as _) == FileType::Symlink
     }
 
     pub fn version(&self) -> Version {

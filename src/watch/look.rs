@@ -124,6 +124,9 @@ impl Service {
         if before == Version::Folder && now != Version::Folder {
             self.lose_tree(path);
         }
+        if is_news && matches!(&found, Found::File(file) if file.is_symlink()) {
+            self.follow_globs_through(path);
+        }
         self.index.put(path, found);
         if is_news {
             self.record(path, change);

@@ -1,7 +1,7 @@
 //! The watcher's thread: its state, its orders and its timers.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     iter, mem,
     sync::mpsc::Receiver,
     time::{Duration, Instant},
@@ -177,21 +177,21 @@ impl Service {
             return;
         }
         self.look_at_all();
-        let mut held = HashSet::new();
+        let mut held = HashMap::new();
         for path in self.backlog.open() {
             let wanting = self.routes.wanting(&path, Interest::File);
             let waiting: Vec<_> = wanting.filter_map(|it| due.get_key_value(&it.0.key)).collect();
             let patient = waiting.iter().all(|(_, overdue)| !**overdue);
             if !waiting.is_empty() && !self.backlog.release(&path, patient) {
-                held.extend(waiting.into_iter().map(|(key, _)| key));
+                held.extend(waiting.into_iter().map(|(key, _)| (key, path.clone())));
             }
         }
         self.look_at_all();
         // Looking may have stirred some of them again.
         for (key, overdue) in self.watches.due(now) {
-            match held.contains(&key) && !overdue {
-                true => self.watches.hold(&key, now),
-                false => self.watches.settle(key),
+            match held.get(&key).filter(|_| !overdue) {
+                Some(open) => self.watches.hold(&key, now, open),
+                None => self.watches.settle(key),
             }
         }
     }

@@ -65,6 +65,10 @@ impl Watches {
         old.map(|watch| watch.routes).unwrap_or_default()
     }
 
+    pub fn routes_of(&mut self, key: &WatchKey) -> Option<&mut Vec<RouteId>> {
+        self.watches.get_mut(key).map(|watch| &mut watch.routes)
+    }
+
     fn burst(&mut self, key: &WatchKey) -> &mut Burst {
         self.bursts.entry(key.clone()).or_insert_with(|| {
             self.notices.push(Notice::Changing(key.clone()));
@@ -77,8 +81,12 @@ impl Watches {
         self.burst(key).stir(Instant::now());
     }
 
-    pub fn hold(&mut self, key: &WatchKey, now: Instant) {
-        self.burst(key).hold(now);
+    /// A long wait is explained, since it would look like a lost change.
+    pub fn hold(&mut self, key: &WatchKey, now: Instant, open: &Path) {
+        if self.burst(key).hold(now) && !self.troubles.told.contains(key) {
+            let why = format!("waiting for {} to be closed", open.display());
+            self.notices.push(Notice::Trouble(key.clone(), Some(why)));
+        }
     }
 
     pub fn record(&mut self, key: &WatchKey, path: PathBuf, change: Change) {
@@ -111,6 +119,9 @@ impl Watches {
 
     pub fn settle(&mut self, key: WatchKey) {
         if let Some((burst, watch)) = self.bursts.remove(&key).zip(self.watches.get(&key)) {
+            if burst.was_held_long && !self.troubles.told.contains(&key) {
+                self.notices.push(Notice::Trouble(key.clone(), None));
+            }
             self.notices.push(Notice::Settled(key, burst.finish(watch.by_content)));
         }
     }

@@ -126,6 +126,11 @@ fn a_file_that_is_still_being_written_is_not_used() {
     let it = Watched::new("echo old > app", "cat app >> ../seen", "deps=['app']");
     assert_eq!(it.runs_after("(printf ha; sleep 0.5; echo lf) > app"), 1);
     assert_eq!(it.project.read("../seen"), "old\nhalf\n");
+    let writer = fs::File::create(it.project.path("app")).unwrap();
+    it.up.await_output("app to be closed");
+    drop(writer);
+    assert_eq!(it.runs(), 3);
+    assert!(it.project.status("it")["warnings"][0].is_null());
 }
 
 #[test]

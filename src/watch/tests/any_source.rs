@@ -83,6 +83,19 @@ fn a_glob_works_unless_a_path_has_its_name() {
 }
 
 #[test]
+fn a_glob_follows_the_symlinks_that_it_names() {
+    let setup = "mkdir -p m pk a/src b/src; touch file; ln -s ../file m/link; ln -s ../a pk/a";
+    for bench in benches(setup) {
+        let mut bench = bench.watch(&["m/*", "pk/*/src"]);
+        bench.expect("echo 1 > file; touch a/src/x a/other", ["m/link", "pk/a/src/x"]);
+        bench.expect("ln -s ../b pk/b; ln -s . m/loop", ["m/loop", "pk/b"]);
+        bench.expect("touch b/src/x", ["pk/b/src/x"]);
+        bench.expect("rm pk/a", ["pk/a"]);
+        bench.expect("echo 2 > a/src/x", NOTHING);
+    }
+}
+
+#[test]
 fn each_watch_has_its_own_ignores() {
     for mut bench in benches("mkdir -p src/out/keep src/.idea") {
         bench.set("row", bench.spec(&["src"], &["src/out", "!src/out/keep"]));

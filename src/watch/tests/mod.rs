@@ -117,7 +117,9 @@ impl Bench {
                             format!("{}:{path}", key.row).trim_start_matches("row:").to_owned()
                         }));
                     }
-                    Notice::Trouble(_, trouble) => panic!("{trouble:?}"),
+                    Notice::Trouble(_, why) => {
+                        assert!(why.is_none_or(|it| it.starts_with("waiting")))
+                    }
                 }
             }
         }
