@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::{
     dep::{Dep, Way},
     file::{self, Stamp, Version},
+    gitignore,
     index::Found,
     routes::{Interest, RouteId, Routes},
     scan::{cannot_watch, is_trouble},
@@ -76,10 +77,10 @@ impl Service {
     pub(super) fn follow(&mut self, id: RouteId) -> bool {
         let route = &self.routes[id];
         let way = Way::to(&route.dep.root, |dir, holds_end| {
-            // A `.gitignore` can be in any folder above. The top folder holds macOS's `/tmp` link.
-            let everything = holds_end || self.routes.gitignores.is_some();
-            let everything =
-                everything && (dir.parent().is_some() || route.dep.root.parent() == Some(dir));
+            // The top folder holds macOS's `/tmp` link, and is too much to hear everything of.
+            let is_top = dir.parent().is_none() && route.dep.root.parent() != Some(dir);
+            let has_rules = self.routes.gitignores.is_some() && dir.join(gitignore::FILE).exists();
+            let everything = (holds_end || has_rules) && !is_top;
             let detail = if everything { Detail::Everything } else { Detail::Names };
             if let Err(error) = self.source.subscribe(dir, detail)
                 && is_trouble(&error, holds_end)

@@ -23,6 +23,8 @@ pub struct Portable {
     dirs: BTreeSet<PathBuf>,
     stream: Option<Stream>,
     events: Vec<Event>,
+    /// The top of a tree has been replaced since the stream began.
+    stale: bool,
 }
 
 struct Stream {
@@ -36,7 +38,7 @@ struct Stream {
 
 impl Portable {
     pub fn new(wake: Wake) -> Self {
-        Self { wake, dirs: BTreeSet::new(), stream: None, events: Vec::new() }
+        Self { wake, dirs: BTreeSet::new(), stream: None, events: Vec::new(), stale: false }
     }
 
     /// A stream cannot change without a gap, so a new one starts before the old one is emptied.
@@ -52,6 +54,7 @@ impl Portable {
         let all = trees.iter().map(PathBuf::as_path).chain([marks.path()]);
         watcher.update_paths(all.map(PathOp::watch_recursive).collect()).map_err(|it| it.source)?;
         self.sync();
+        self.stale = false;
         self.stream = Some(Stream { _watcher: watcher, trees, received, marks, marks_made: 0 });
         Ok(())
     }
@@ -66,7 +69,9 @@ impl Portable {
             _ => &[What::Replaced, What::Changed],
         };
         for path in event.paths {
-            if path.ancestors().take(2).any(|dir| self.dirs.contains(dir)) {
+            let in_dir = path.parent().is_some_and(|dir| self.dirs.contains(dir));
+            if in_dir || self.dirs.contains(&path) {
+                self.stale |= !in_dir && kinds.contains(&What::Replaced);
                 self.events.extend(kinds.iter().map(|what| Event::At(path.clone(), *what)));
             }
         }
@@ -81,7 +86,7 @@ impl Source for Portable {
         }
         self.dirs.insert(dir.into());
         let mut trees = self.stream.iter().flat_map(|stream| &stream.trees);
-        if trees.any(|tree| dir.starts_with(tree)) {
+        if !self.stale && trees.any(|tree| dir.starts_with(tree)) {
             return Ok(());
         }
         self.restart().map_err(io::Error::other)

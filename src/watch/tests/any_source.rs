@@ -88,7 +88,7 @@ fn a_glob_follows_the_symlinks_that_it_names() {
     for bench in benches(setup) {
         let mut bench = bench.watch(&["m/*", "pk/*/src"]);
         bench.expect("echo 1 > file; touch a/src/x a/other", ["m/link", "pk/a/src/x"]);
-        bench.expect("ln -s ../b pk/b; ln -s . m/loop", ["m/loop", "pk/b"]);
+        bench.expect_at_least("ln -s ../b pk/b; ln -s . m/loop", ["m/loop", "pk/b"]);
         bench.expect("touch b/src/x", ["pk/b/src/x"]);
         bench.expect("rm pk/a", ["pk/a"]);
         bench.expect("echo 2 > a/src/x", NOTHING);
