@@ -33,9 +33,10 @@ impl Doctor {
     pub async fn run(self) -> Result<()> {
         with_workspace(&self.project, "doctor", std::io::sink(), async |workspace, cancel| {
             let scope = Scope { cancel, ..workspace.scope(&Name::tiltfile(), Source::Build) };
-            scope.unless_canceled(examine(workspace, &scope)).await
+            // An exit code or a closed pipe must reach `main` as it is, not as scrubbed text.
+            Ok(scope.unless_canceled(examine(workspace, &scope)).await)
         })
-        .await
+        .await?
     }
 }
 
@@ -101,7 +102,7 @@ async fn cluster_builds(
     }
     let cluster = cluster.ok_or_else(|| anyhow!("`builder: shipwright` needs the cluster"))?;
     let loaded = workspace.load(&workspace.project.main(), scope).await;
-    let plan = loaded.load.plan.map_err(|error| anyhow!(error))?;
+    let plan = loaded.load.plan.map_err(|error| anyhow!(workspace.store.scrub(&error)))?;
     let (settings, registry) =
         (loaded.settings.unwrap_or_default(), plan.options.default_registry.as_ref());
     let images = plan.resources.iter().flat_map(|it| &it.images).unique_by(|image| &image.name);
