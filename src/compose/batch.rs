@@ -27,9 +27,16 @@ pub struct Batches {
     turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
+/// Only services that agree on these share a call.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Flags {
+    pub force: bool,
+    pub spares_orphans: bool,
+}
+
 struct Member {
     service: ComposeService,
-    force: bool,
+    flags: Flags,
     scope: Scope,
     /// `None` if it is to try again alone, which tells whose failure it was.
     done: oneshot::Sender<Option<Result<()>>>,
@@ -43,21 +50,21 @@ impl Batches {
     pub async fn up(
         self: &Arc<Self>,
         service: &ComposeService,
-        force: bool,
+        flags: Flags,
         scope: &Scope,
     ) -> Result<()> {
         let (done, result) = oneshot::channel();
         self.waiting.lock().push(Member {
             service: service.clone(),
-            force,
+            flags,
             scope: scope.clone(),
             done,
         });
-        tokio::spawn(self.clone().lead(service.project.clone(), force));
+        tokio::spawn(self.clone().lead(service.project.clone(), flags));
         match result.await? {
             _ if scope.cancel.is_cancelled() => Err(Canceled.into()),
             Some(result) => result,
-            None => call(&[(service, scope)], force, self.turn(&service.project).await).await,
+            None => call(&[(service, scope)], flags, self.turn(&service.project).await).await,
         }
     }
 
@@ -67,10 +74,10 @@ impl Batches {
     }
 
     /// Starts all that is waiting, unless another leader has.
-    async fn lead(self: Arc<Self>, project: Arc<ComposeProject>, force: bool) {
+    async fn lead(self: Arc<Self>, project: Arc<ComposeProject>, flags: Flags) {
         tokio::time::sleep(GATHER).await;
         let turn = self.turn(&project).await;
-        let fits = |it: &mut Member| it.service.project == project && it.force == force;
+        let fits = |it: &mut Member| it.service.project == project && it.flags == flags;
         let mut members: Vec<_> = self.waiting.lock().extract_if(.., fits).collect();
         for canceled in members.extract_if(.., |it| it.scope.cancel.is_cancelled()) {
             canceled.done.send(None).ok();
@@ -79,7 +86,7 @@ impl Batches {
             return;
         }
         let services: Vec<_> = members.iter().map(|it| (&it.service, &it.scope)).collect();
-        let result = call(&services, force, turn).await;
+        let result = call(&services, flags, turn).await;
         if members.len() == 1 {
             members.remove(0).done.send(Some(result)).ok();
         } else {
@@ -91,11 +98,12 @@ impl Batches {
 }
 
 /// It is cancelled once every one of the services is.
-async fn call(services: &[(&ComposeService, &Scope)], force: bool, turn: Turn) -> Result<()> {
+async fn call(services: &[(&ComposeService, &Scope)], flags: Flags, turn: Turn) -> Result<()> {
     let (first, scope) = services[0];
     let scope = Scope { cancel: CancellationToken::new(), ..scope.clone() };
-    let mut args = vec!["up", "--detach", "--no-deps", "--no-build", "--remove-orphans"];
-    args.extend(force.then_some("--force-recreate"));
+    let mut args = vec!["up", "--detach", "--no-deps", "--no-build"];
+    args.extend((!flags.spares_orphans).then_some("--remove-orphans"));
+    args.extend(flags.force.then_some("--force-recreate"));
     args.push("--");
     args.extend(services.iter().map(|(it, _)| it.service.as_str()));
 

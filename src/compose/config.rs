@@ -47,14 +47,15 @@ async fn read_once(project: &Arc<ComposeProject>, scope: &Scope) -> Result<Confi
         let config = &model["services"][name];
         let build = config.get("build").map(BuildInputs::new);
         files.extend(build.iter().flat_map(BuildInputs::files));
-        let service = ComposeService {
+        let mut service = ComposeService {
             project: project.clone(),
             service: name.to_owned(),
             config: with_all_it_uses(config, &model, build.as_ref()),
             image: text(&config["image"]).unwrap_or_else(|| format!("{}-{name}", project.name)),
-            build_watch: build.map(|build| build.watch(config)),
+            build_watch: None,
             depends_on: depends_on(config, &model["services"]),
         };
+        service.build_watch = build.map(|build| build.watch(&service));
         services.push((service, links(config)));
     }
     Ok(Config { services, files: files.into_iter().unique().collect() })
@@ -163,10 +164,9 @@ impl BuildInputs {
     }
 
     /// What is mounted reaches the container without a build, and the Dockerfile reloads.
-    fn watch(self, config: &Value) -> FileSet {
+    fn watch(self, service: &ComposeService) -> FileSet {
         let Some(context) = self.context.clone() else { return FileSet::default() };
-        let binds = items(&config["volumes"]).filter(|volume| volume["type"] == "bind");
-        let mounted = binds.filter_map(|volume| text(&volume["source"])).map(PathBuf::from);
+        let mounted = service.mounts().into_iter().filter_map(|(_, source)| source);
         let whole = mounted.chain(self.dockerfile.clone()).chain([context.join(".git")]);
         let mut ignores: Vec<_> =
             whole.map(|base| IgnoreRules { base, patterns: Vec::new() }).collect();

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use bollard::{
-    Docker, errors::Error, models::ContainerInspectResponse,
+    Docker,
+    errors::Error,
+    models::{ContainerInspectResponse, MountPoint},
     query_parameters::ListContainersOptions,
 };
 use futures::future::try_join_all;
@@ -49,8 +51,17 @@ pub fn name(container: &ContainerInspectResponse) -> &str {
     container.name.as_deref().unwrap_or_default().trim_start_matches('/')
 }
 
+/// Whether a stopped container of the project may be kept for its anonymous volumes.
+pub async fn any_is_kept(docker: &Docker, project: &str) -> Result<bool> {
+    let filters = [("label", format!("{PROJECT_LABEL}={project}")), ("status", "exited".into())];
+    let filters = Some(filters.map(|(key, value)| (key.to_owned(), vec![value])).into());
+    let options = ListContainersOptions { all: true, filters, ..Default::default() };
+    let stopped = docker.list_containers(Some(options)).await?;
+    Ok(stopped.iter().any(|it| anonymous_volumes(&it.mounts).next().is_some()))
+}
+
 /// Docker names an anonymous volume with 64 random hex digits.
-pub fn anonymous_volumes(container: &ContainerInspectResponse) -> impl Iterator<Item = &str> {
-    let names = container.mounts.iter().flatten().filter_map(|mount| mount.name.as_deref());
+pub fn anonymous_volumes(mounts: &Option<Vec<MountPoint>>) -> impl Iterator<Item = &str> {
+    let names = mounts.iter().flatten().filter_map(|mount| mount.name.as_deref());
     names.filter(|name| name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }

@@ -28,7 +28,7 @@ impl Compose {
     async fn remove_one(&self, container: &ContainerInspectResponse, log: &Log) -> Result<()> {
         let (id, name) = (containers::id(container), containers::name(container));
         unless_gone(self.docker.stop_container(id, None).await)?;
-        if anonymous_volumes(container).next().is_some() {
+        if anonymous_volumes(&container.mounts).next().is_some() {
             log.info(format!("Stopped container {name}. It is kept for its anonymous volumes"));
         } else {
             unless_gone(self.docker.remove_container(id, None).await)?;
@@ -71,7 +71,10 @@ impl Compose {
         let (model, _) = resolve(project, &[], scope).await?;
         let is_declared =
             |name: &str| fields(&model["volumes"]).any(|(_, volume)| volume["name"] == name);
-        let volumes = found.iter().flat_map(anonymous_volumes).filter(|name| !is_declared(name));
+        let volumes = found
+            .iter()
+            .flat_map(|it| anonymous_volumes(&it.mounts))
+            .filter(|name| !is_declared(name));
         Ok(volumes.map(str::to_owned).collect())
     }
 }

@@ -5,7 +5,8 @@ use bollard::query_parameters::{InspectImageOptions, TagImageOptions};
 
 use super::{
     Compose,
-    containers::unless_gone,
+    batch::Flags,
+    containers::{any_is_kept, unless_gone},
     events::Connection,
     follow::after,
     status::{self, Status},
@@ -26,8 +27,12 @@ impl Compose {
         // Connecting now, while Compose works, saves the first `follow` the wait.
         self.events.connection();
         self.provide_image(service, image, scope).await?;
+        // The container of a service that has left the file is an orphan, even one that is kept.
+        let spares_orphans =
+            scope.unless_canceled(any_is_kept(&self.docker, &service.project.name)).await?;
+        let flags = Flags { force, spares_orphans };
         let replacing = self.events.replacing(&service.project.name, &service.service);
-        self.batches.up(service, force, scope).await?;
+        self.batches.up(service, flags, scope).await?;
         drop(replacing);
         if service.project.wait {
             scope.unless_canceled(self.wait_until_ready(service, scope)).await?;

@@ -45,6 +45,9 @@ enum Change {
     Link,
     Folder {
         mode: u32,
+        /// It changed itself, and so may have been a link. A folder that a walk only came across
+        /// leaves a link of the image's in place, as `COPY` does.
+        is_new: bool,
     },
     Delete,
     /// The source of a `sync` is gone. If that was a folder, its destination may hold other things,
@@ -64,13 +67,13 @@ impl Patch {
             let path = reachable(path, &sync.local, &mut folders);
             let found = if path == sync.local { path.metadata() } else { path.symlink_metadata() };
             let found = unless_gone(found).with_context(|| cannot_read(path))?;
-            patch.add(target, path, found.as_ref());
+            patch.add(target, path, found.as_ref(), true);
 
             let is_walked = walked.is_some_and(|folder| path.starts_with(folder));
             if found.is_some_and(|it| it.is_dir()) && !is_walked {
                 let entries = unless_gone(target.walk(path)).with_context(|| cannot_read(path))?;
                 for (inner, found) in entries.iter().flatten().filter(|(inner, _)| inner != path) {
-                    patch.add(target, inner, Some(found));
+                    patch.add(target, inner, Some(found), false);
                 }
                 walked = Some(path);
             }
@@ -78,18 +81,23 @@ impl Patch {
         Ok(patch)
     }
 
-    fn add(&mut self, target: &Target, path: &Path, found: Option<&Metadata>) {
+    fn add(&mut self, target: &Target, path: &Path, found: Option<&Metadata>, is_new: bool) {
         let Some(sync) = target.steps.sync_of(path) else { return };
         let change = match (found, path == sync.local) {
             (None, true) => Change::DeleteFile,
             (None, false) => Change::Delete,
-            (Some(it), false) if it.is_dir() => Change::Folder { mode: it.mode() & 0o7777 | 0o700 },
+            (Some(it), false) if it.is_dir() => {
+                Change::Folder { mode: it.mode() & 0o7777 | 0o700, is_new }
+            }
             (Some(it), _) if it.is_file() => Change::File,
             (Some(it), _) if it.is_symlink() => Change::Link,
             // A source folder's destination stays as it is. Sockets and devices do not travel.
             (Some(_), _) => return,
         };
         let remote = destination(sync, path);
+        if target.is_mounted(path, &remote) {
+            return;
+        }
         // Two syncs can share a destination. What one has lost must not erase what the other has.
         if found.is_some() || !self.changes.contains_key(&remote) {
             self.changes.insert(remote, (path.to_owned(), change));
@@ -161,9 +169,14 @@ impl Patch {
         for path in self.with(Change::DeleteFile) {
             code.raw("; k_then k_unlink").words([bytes(path)]);
         }
+        for (path, (_, change)) in &self.changes {
+            if let Change::Folder { is_new: true, .. } = change {
+                code.raw("; k_then k_drop_link").words([bytes(path)]);
+            }
+        }
         // In order, so that each folder's parent has been made before it.
         let folders = self.changes.iter().filter_map(|(remote, (_, change))| match change {
-            Change::Folder { mode } => Some((*mode, bytes(remote))),
+            Change::Folder { mode, .. } => Some((*mode, bytes(remote))),
             _ => None,
         });
         for (mode, alike) in &folders.chunk_by(|(mode, _)| *mode) {

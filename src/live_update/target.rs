@@ -19,6 +19,7 @@ pub struct Target {
     selector: Selector,
     /// The watched paths of the image and of each base, with what they ignore.
     watches: Vec<(Vec<PathBuf>, Ignores)>,
+    mounts: Vec<(PathBuf, Option<PathBuf>)>,
 }
 
 enum Selector {
@@ -39,6 +40,10 @@ impl Target {
                 image: image.name.clone(),
                 steps: image.live_update.clone()?,
                 selector: Selector::new(image, built)?,
+                mounts: match &resource.kind {
+                    Kind::Compose(service) => service.mounts(),
+                    _ => Vec::new(),
+                },
                 watches: lineage.map(|it| (it.watch.paths.clone(), ignores(&it.watch))).collect(),
             })
         };
@@ -65,6 +70,19 @@ impl Target {
 
     pub fn syncs(&self, path: &Path) -> bool {
         self.steps.sync_of(path).is_some() && self.ignores_at(path).any(|it| !it.ignores(path))
+    }
+
+    /// Whether `remote` is `local` itself, seen through a bind mount. Writing it would replace the
+    /// user's own file, perhaps with an older version.
+    pub fn is_mounted(&self, local: &Path, remote: &Path) -> bool {
+        let covering = self.mounts.iter().filter(|(place, _)| remote.starts_with(place));
+        let Some((place, Some(source))) = covering.max_by_key(|(place, _)| place) else {
+            return false;
+        };
+        let depth = remote.iter().count() - place.iter().count();
+        let has_same_end = local.ends_with(remote.strip_prefix(place).unwrap_or(remote));
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+        has_same_end && local.ancestors().nth(depth).is_some_and(|it| real(it) == real(source))
     }
 
     /// All that is under a folder and not ignored.

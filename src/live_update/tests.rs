@@ -371,6 +371,34 @@ async fn an_initial_sync_sends_all_that_is_not_ignored() {
 }
 
 #[tokio::test]
+async fn an_initial_sync_keeps_the_images_link_to_a_folder() {
+    let bench = Bench::new(|steps, _| steps.initial_sync = true);
+    bench.write("src/lib/own", "own");
+    bench.write("app/usr/lib/system", "system");
+    symlink("usr/lib", bench.at("app/lib")).unwrap();
+    bench.deploy("1").0.sync(&[], &bench.scope()).await.unwrap();
+    assert_eq!([bench.read("app/usr/lib/own"), bench.read("app/lib/system")], ["own", "system"]);
+}
+
+#[tokio::test]
+async fn what_is_mounted_is_left_alone_but_its_steps_run() {
+    let mut bench = Bench::new(|steps, _| steps.runs = vec![step("echo >>ran", &[])]);
+    let volumes = serde_json::json!([
+        {"type": "bind", "source": bench.at("src"), "target": bench.at("app")},
+        {"type": "volume", "target": bench.at("app/covered")},
+    ]);
+    let config = serde_json::json!({"volumes": volumes});
+    bench.resource.kind = Kind::Compose(Box::new(ComposeService { config, ..Default::default() }));
+    let changed = [bench.write("src/lib/a", ""), bench.write("src/covered/b", "")];
+    bench.deploy("1").0.sync(&changed, &bench.scope()).await.unwrap();
+    assert_eq!(
+        Vec::from_iter(bench.tree("app").into_keys()),
+        ["covered", "covered/b"].map(PathBuf::from)
+    );
+    assert_eq!(bench.read("ran"), "\n");
+}
+
+#[tokio::test]
 async fn a_target_that_cannot_be_written_asks_for_one_rebuild() {
     let bench = Bench::new(|_, _| {});
     fs::remove_dir(bench.at("app")).unwrap();

@@ -27,6 +27,19 @@ pub struct ComposeService {
     pub depends_on: Vec<(Name, Condition)>,
 }
 
+impl ComposeService {
+    /// Each place in its container where something is mounted, with the path on this machine that
+    /// a bind mount shows there.
+    pub fn mounts(&self) -> Vec<(PathBuf, Option<PathBuf>)> {
+        // Compose doubles each `$` that it prints.
+        let path =
+            |text: &serde_json::Value| Some(PathBuf::from(text.as_str()?.replace("$$", "$")));
+        let volumes = self.config["volumes"].as_array().into_iter().flatten();
+        let source = |it: &serde_json::Value| path(&it["source"]).filter(|_| it["type"] == "bind");
+        volumes.filter_map(|it| Some((path(&it["target"])?, source(it)))).collect()
+    }
+}
+
 /// What a dependent waits for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Condition {

@@ -1,12 +1,6 @@
 //! Compose projects, on the real Compose and Docker.
 
-use std::{
-    io,
-    net::{Shutdown, TcpListener},
-    ops::Deref,
-    os::unix::net::UnixStream,
-    thread,
-};
+use std::ops::Deref;
 
 use crate::{project::*, relay::Relay};
 
@@ -221,6 +215,14 @@ fn only_down_with_the_flag_deletes_a_volume() {
     stack.await_status("db", "runtime", "ready");
     assert_kept();
 
+    stack.set_services("\n  early: *base");
+    up.await_count("kept for its anonymous volumes", 2);
+    stack.set_services("\n  late: *base");
+    stack.await_runs(&up, "late", 1);
+    stack.set_services(&services(2));
+    stack.await_status("db", "runtime", "ready");
+    assert_kept();
+
     up.quit().expect_code(0);
     stack.ok("down --delete-volumes");
     let left = stack.docker("volume ls -q");
@@ -298,32 +300,13 @@ fn an_image_that_compose_builds_follows_its_context() {
     assert_eq!(http_get(port, "/page").unwrap(), "three");
 }
 
-/// The rig's Docker on a loopback port, until the test ends.
-fn docker_relay() -> Relay {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let relay = Relay::to(listener.local_addr().unwrap());
-    thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            let docker = UnixStream::connect("/var/run/docker.sock").unwrap();
-            let (to_client, to_docker) = (client.try_clone().unwrap(), docker.try_clone().unwrap());
-            thread::spawn(move || {
-                (io::copy(&mut &client, &mut &to_docker), to_docker.shutdown(Shutdown::Write))
-            });
-            thread::spawn(move || {
-                (io::copy(&mut &docker, &mut &to_client), to_client.shutdown(Shutdown::Both))
-            });
-        }
-    });
-    relay
-}
-
 #[test]
 #[ignore = "needs the rig"]
 fn the_log_is_whole_after_docker_was_cut_off_or_silent() {
     let count = "i=0; until [ -e /end ]; do i=$$((i+1)); echo out $$i; echo err $$i >&2; sleep 0.02; done; echo last $$i";
     let stack =
         Stack::new("compose()", &format!("\n  count: {{<<: *base, command: [sh, -c, '{count}']}}"));
-    let relay = docker_relay();
+    let relay = Relay::to_docker();
     let host = format!("tcp://127.0.0.1:{}", relay.port);
     let up = stack.spawn(stack.command(KILTER).args(["up", "--stream"]).env("DOCKER_HOST", host));
     up.await_output("out 10\n");

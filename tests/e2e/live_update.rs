@@ -63,14 +63,14 @@ fn await_in_pods(project: &Project, up: &Running, count: usize, script: &str, ex
 #[ignore = "needs the rig"]
 fn every_kind_of_change_reaches_every_replica() {
     let stack = pods("sync('app', '/app')", 2, "");
-    stack.sh("cd app; mkdir -p gone/deep swapped to-file; touch gone/deep/a swapped/old to-file/a to-folder moved mode
+    stack.sh("cd app; mkdir -p gone/deep swapped to-file; touch gone/deep/a swapped/old to-file/a to-folder moved mode; ln -s src was-link
               echo '**/*.log' >.dockerignore");
     let up = stack.up();
     await_in_pods(&stack, &up, 2, "cat src/page", "first");
     let before = pod_names(&stack);
 
     stack.sh(r#"mkdir new; echo new >new/file; touch new/debug.log; cd app
-        rm -r gone to-file to-folder; mv swapped ../old; mv ../new swapped; mv moved renamed; chmod 750 mode
+        rm -r gone to-file to-folder was-link; mkdir was-link; touch was-link/file; mv swapped ../old; mv ../new swapped; mv moved renamed; chmod 750 mode
         echo file >to-file; mkdir empty to-folder; echo inner >to-folder/file; ln -s src/page link; ln -s /etc/passwd far
         for name in 'a b' "it's" '"' '-rf' '$(touch hit)' 'two
 lines' "$(printf 'x\201\377')"; do echo odd >"./$name"; done

@@ -24,17 +24,18 @@ k_join() {
 
 k_unpack() { k_take "$1" | tar -xmpf - -C /; }
 
-# MODE PATH...: makes folders, in place of any file or link.
+# MODE PATH...: makes folders, in place of anything that does not lead to one.
 k_folders() {
   k_mode=$1 && shift
   for k_path; do
-    if [ -h "$k_path" ] || [ -f "$k_path" ]; then rm -f "$k_path" || return; fi
+    if [ -h "$k_path" ] || [ -f "$k_path" ]; then k_unlink "$k_path" || return; fi
   done
   mkdir -p "$@" || return
   chmod "$k_mode" "$@" 2>/dev/null || true
 }
 
 k_unlink() { [ -d "$1" ] || rm -f "$1"; }
+k_drop_link() { [ ! -h "$1" ] || rm -f "$1"; }
 
 # STAGE NAME...: renames files out of a staging folder into its parent, in place of anything.
 k_put() (
