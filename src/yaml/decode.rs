@@ -244,8 +244,8 @@ impl<'a> Builder<'a> {
 fn mend(error: &ScanError) -> Option<(Range<usize>, &'static str)> {
     let at = error.marker().byte_offset()?;
     match error.kind() {
-        ErrorKind::PlainScalarStartsWithDashFlowIndicator { .. } => Some((at..at + 1, "'-'")),
-        ErrorKind::CommentNotSeparated { .. } => Some((at..at, " ")),
+        ErrorKind::PlainScalarStartsWithDashFlowIndicator => Some((at..at + 1, "'-'")),
+        ErrorKind::CommentNotSeparated => Some((at..at, " ")),
         _ => None,
     }
 }

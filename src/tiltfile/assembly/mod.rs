@@ -29,7 +29,8 @@ pub fn assemble(session: &Session) -> Result<Plan> {
     let (mut drafts, uncategorized) = kubernetes::assemble(session, &mut declared, &mut images)?;
     let workloads = drafts.len();
     drafts.extend(compose::assemble(&mut declared, &mut images)?);
-    let (objects, extensions) = api_objects(session, &mut declared, &mut images)?;
+    let mut extensions = Vec::new();
+    let objects = api_objects(session, &mut declared, &mut images, &mut extensions)?;
     images.warn_unused(
         &declared.unused_images_allowed,
         match (workloads, drafts.len(), &uncategorized) {
@@ -81,13 +82,14 @@ fn finish(
     }
 }
 
-/// The objects, and the rows of the extensions that run as Tiltfiles of their own.
+/// `rows` gets the extensions that run as Tiltfiles of their own.
 fn api_objects(
     session: &Session,
     declared: &mut Declared,
     images: &mut Images,
-) -> Result<(Vec<Arc<ApiObject>>, Vec<Arc<Resource>>)> {
-    let (mut objects, mut rows, dir) = (Vec::new(), Vec::new(), session.dir());
+    rows: &mut Vec<Arc<Resource>>,
+) -> Result<Vec<Arc<ApiObject>>> {
+    let (mut objects, dir) = (Vec::new(), session.dir());
     let repos_first =
         declared.api_objects.drain(..).sorted_by_key(|((kind, _), _)| kind != "ExtensionRepo");
     for (_, DeclaredObject { body, site, is_loaded }) in repos_first {
@@ -107,5 +109,5 @@ fn api_objects(
         }
         objects.push(Arc::new(object));
     }
-    Ok((objects, rows))
+    Ok(objects)
 }

@@ -30,7 +30,7 @@ use crate::tiltfile::session::Session;
 
 const MAX_CALL_DEPTH: usize = 3_000;
 const MAX_LOAD_DEPTH: usize = 100;
-pub const MAX_HEAP_BYTES: usize = 1 << 30;
+const MAX_HEAP_BYTES: usize = 3 << 30;
 
 const DIALECT: Dialect = Dialect {
     enable_top_level_stmt: true,

@@ -16,13 +16,15 @@ use starlark::{
 use super::{
     Builtin, Call,
     format::{percent, plain, repr, to_str},
-    interpreter::MAX_HEAP_BYTES,
     methods, source,
     values::{FrozenRecord, Record, type_name},
 };
 
 /// Stands in for the `%` operator.
 pub const PERCENT: &str = "__percent";
+
+/// Well under the evaluator's own limit, whose error has no line.
+const MAX_BYTES_IN_LOOP: usize = 1 << 30;
 
 static BUILTINS: &[Builtin] = &[
     Builtin::function(source::ENDS, "condition", loop_ends),
@@ -128,7 +130,7 @@ fn module<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 
 /// The crate looks at memory too seldom to stop a loop that doubles a value.
 fn loop_ends<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let fits = call.heap.allocated_bytes() < MAX_HEAP_BYTES;
+    let fits = call.heap.allocated_bytes() < MAX_BYTES_IN_LOOP;
     ensure!(fits, "this file's values take more than the limit of 1 GiB: is this loop endless?");
     call.give(!call.arg("condition").any().to_bool())
 }
