@@ -6,10 +6,12 @@ use starlark::values::Value;
 use super::git_ignores;
 use crate::{
     model::*,
+    patterns,
     tiltfile::{
         declared::{DeclaredDeploy, K8sResource},
         language::{Arg, Builtin, Call, Record},
         paths,
+        session::ignore_rules,
     },
 };
 
@@ -164,13 +166,21 @@ fn k8s_custom_deploy(call: &Call) -> Result<()> {
             }
         };
         call.claim_image(&image_name)?;
+        // The sync heeds `.dockerignore`, and the deploy leaves to it all that it covers.
+        let mut watch = deps.clone();
+        for dir in deps.paths.iter().filter(|path| path.is_dir()) {
+            let text = call.session.reads.find_text(&dir.join(".dockerignore"))?;
+            watch.ignores.extend(ignore_rules(dir, patterns::parse(&text.unwrap_or_default()))?);
+        }
+        let synced = update.syncs.iter().map(|sync| &sync.local).chain(&update.fall_back_on);
+        deps.ignores
+            .extend(synced.map(|path| IgnoreRules { base: path.clone(), patterns: Vec::new() }));
         sync_only = Some(Image {
             name: image_name,
             build: Build::SyncOnly(selector),
             bases: Vec::new(),
             deployed: true,
-            // A change there that cannot be synced deploys again.
-            watch: std::mem::take(&mut deps),
+            watch,
             live_update: Some(update),
             entrypoint: None,
             container_args: None,

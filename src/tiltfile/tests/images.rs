@@ -107,11 +107,17 @@ fn a_custom_deploy_can_sync_without_building() {
         "{BUILD}build('a')
 k8s_custom_deploy('d', 'up', 'down', ['src'], container_selector='c', image_deps=['a:1'],
   live_update=[fall_back_on('src/x'), sync('src', '/app'), run('make', trigger='src/y')])"
-    ));
+    ))
+    .with("src/.dockerignore", "cache");
     let resource = &project.plan().resources[0];
     let Deploy::Custom(deploy) = &kubernetes(resource).0.deploy else { panic!() };
     assert_eq!(deploy.image_deps, ["a"]);
     let image = &resource.images[1];
+    let ignored = |files: &FileSet| {
+        ["src/a", "src/cache"]
+            .map(|file| Ignores::new(&files.ignores).unwrap().ignores(&project.dir.join(file)))
+    };
+    assert_eq!((ignored(&deploy.deps), ignored(&image.watch)), ([true, true], [false, true]));
     assert_eq!(image.build, Build::SyncOnly(ContainerSelector::Name("c".into())));
     assert_eq!(image.live_update.as_ref().unwrap().runs[0].triggers, [project.dir.join("src/y")]);
 }
