@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use indexmap::IndexMap;
 use serde_json::json;
 
@@ -71,8 +71,17 @@ pub fn locate(
             ensure!(repo.git_subpath.is_empty(), "a file:// repository cannot have a git_subpath");
             paths::clean(Path::new(dir))
         }
-        None => (loader.repos.checkout(repo, &inside, scope))
-            .with_context(|| format!("its repository {} is not ready", repo.url))?,
+        None => {
+            // A URL may hold a token, and both git and our messages repeat it.
+            let authority = repo.url.split('/').nth(2).unwrap_or_default();
+            let login = authority.rfind('@').map(|at| &authority[..=at]);
+            login
+                .inspect(|login| scope.log.add_secret("extension_repo", "login", login.as_bytes()));
+            loader.repos.checkout(repo, &inside, scope).map_err(|error| {
+                let message = format!("its repository {} is not ready: {error:#}", repo.url);
+                anyhow!(login.map_or(message.clone(), |login| message.replace(login, "")))
+            })?
+        }
     };
     let file = checkout.join(inside);
     ensure!(reads.find(&file)?.is_some(), "no extension tiltfile found at {}", file.display());

@@ -12,6 +12,7 @@ use std::{
 
 use memchr::memmem;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use super::manifest::{self, SecretValue};
 use crate::{logs::Log, process::Sink};
@@ -20,6 +21,9 @@ use crate::{logs::Log, process::Sink};
 const SHORT_WAIT: Duration = Duration::from_millis(200);
 /// How long a command must run on after a line of stdout, for that line to be progress.
 const LONG_WAIT: Duration = Duration::from_secs(1);
+
+/// Of one stream of one command.
+const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
 pub struct Output {
     log: Log,
@@ -108,15 +112,32 @@ impl Output {
         let results = std::mem::take(&mut self.state.lock().results);
         for result in results.iter().filter(|result| memmem::find(result, b"Secret").is_some()) {
             let text = String::from_utf8_lossy(result);
-            let documents = text
-                .split("\n---")
-                .flat_map(|part| crate::yaml::decode_stream(part).unwrap_or_default());
-            self.add_secrets(documents.flat_map(|body| manifest::secret_values(&body)));
+            for part in text.split("\n---").filter(|part| part.contains("Secret")) {
+                match crate::yaml::decode_stream(part) {
+                    Ok(documents) => {
+                        self.add_secrets(documents.iter().flat_map(manifest::secret_values))
+                    }
+                    // Nothing tells which of a malformed manifest's lines hold its values.
+                    Err(_) if part.contains("kind") => self.hide_lines(part),
+                    Err(_) => {}
+                }
+            }
         }
         let state = self.state.lock();
+        let message = state.without_secret_lines(message.as_bytes());
         state.secrets.iter().filter(|_| !state.scrub_disabled).fold(message, |message, secret| {
             message.replace(&*String::from_utf8_lossy(secret.value.trim_ascii()), &secret.mask())
         })
+    }
+
+    fn hide_lines(&self, text: &str) {
+        let mut state = self.state.lock();
+        if !state.scrub_disabled {
+            let lines = text.lines().map(str::trim_ascii).filter(|line| !line.is_empty());
+            state.secret_lines.extend(
+                lines.map(|line| (line.into(), "[hidden: may be part of a Secret]\n".into())),
+            );
+        }
     }
 
     pub fn release_all(&self) {
@@ -233,10 +254,14 @@ pub struct Tap {
 }
 
 impl Tap {
-    pub fn sink(&self) -> Sink {
+    /// Past [`MAX_OUTPUT_BYTES`] it takes no more, and cancels `too_much`.
+    pub fn sink(&self, too_much: CancellationToken) -> Sink {
         let tap = self.clone();
         Sink::With(Box::new(move |chunk| {
             let (bytes, shown) = &mut *tap.bytes.lock();
+            if bytes.len() + chunk.len() > MAX_OUTPUT_BYTES {
+                return too_much.cancel();
+            }
             let lines_end = memchr::memrchr(b'\n', chunk).map(|at| bytes.len() + at + 1);
             bytes.extend_from_slice(chunk);
             if let (Some(output), Some(end)) = (&tap.output, lines_end) {

@@ -7,7 +7,7 @@ use starlark::values::Value;
 
 use crate::{
     model::Cmd,
-    process::Canceled,
+    process::{Canceled, Scope},
     tiltfile::{
         language::{Arg, Blob, Builtin, Call},
         output::Kind,
@@ -78,8 +78,9 @@ impl Session {
     pub fn run(&self, cmd: &Cmd, Run { announcement, shown, stdin }: Run) -> Result<Arc<Vec<u8>>> {
         let output = &self.output;
         let [stdout, stderr] = [Kind::Stdout, Kind::Stderr].map(|kind| output.tap(kind, shown));
-        let mut launch =
-            self.scope.command(cmd).allow_background().stdout(stdout.sink()).stderr(stderr.sink());
+        let scope = Scope { cancel: self.scope.cancel.child_token(), ..self.scope.clone() };
+        let [out, err] = [&stdout, &stderr].map(|tap| tap.sink(scope.cancel.clone()));
+        let mut launch = scope.command(cmd).allow_background().stdout(out).stderr(err);
         if let Some(bytes) = stdin {
             launch = launch.stdin(bytes);
         }
@@ -88,12 +89,16 @@ impl Session {
         let (stdout, stderr) = (Arc::new(stdout.finish()), stderr.finish());
         output.command_ended(stdout.clone());
         ensure!(!self.scope.cancel.is_cancelled(), Canceled);
+        ensure!(
+            !scope.cancel.is_cancelled(),
+            "command \"{cmd}\" printed more than the limit of 256 MiB"
+        );
         let problem = match exit {
             Ok(exit) if exit.status.success() => return Ok(stdout),
             Ok(exit) => exit.status.to_string().replace(": ", " "),
             Err(error) => format!("{error:#}"),
         };
-        let mut message = format!("command {:?} failed.\nerror: {problem}", cmd.to_string());
+        let mut message = format!("command \"{cmd}\" failed.\nerror: {problem}");
         for (name, bytes) in [("stdout", &*stdout), ("stderr", &stderr)] {
             if !shown && !bytes.is_empty() {
                 message += &format!("\n{name}:\n{}", String::from_utf8_lossy(bytes).trim_end());

@@ -22,6 +22,26 @@ fn a_command_that_prints_a_secret_is_scrubbed_even_if_the_load_fails() {
 }
 
 #[test]
+fn a_malformed_secret_is_hidden() {
+    let project = project("k8s_yaml(local(\"cat s; echo 'oops: ['\"))").with("s", SECRET);
+    let all = project.error() + &project.log();
+    assert!(
+        all.contains("invalid YAML") && !VALUES.iter().any(|value| all.contains(value)),
+        "{all}"
+    );
+}
+
+#[test]
+fn a_repositorys_token_is_hidden() {
+    let project = project(
+        "v1alpha1.extension_repo('default', url='https://me:' + 'TO' + 'KEN@localhost/../r')\nload('ext://a', 'a')",
+    );
+    assert!(project.error().contains("its repository https://localhost/../r is not ready"));
+    project.scope.log.info("Cloning https://me:TOKEN@localhost/r");
+    assert!(!project.log().contains("TOKEN"));
+}
+
+#[test]
 fn scrubbing_can_be_turned_off_afterwards() {
     let project =
         project("k8s_yaml(local('cat s'))\nsecret_settings(disable_scrub=True)").with("s", SECRET);
