@@ -6,12 +6,14 @@ use anyhow::{Context, Result};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use http::Method;
 use itertools::Itertools;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     Cluster,
     api::{self, Api, PARALLEL_REQUESTS, Place, escape},
-    manifest::{is_a, items, template_pointer, text},
+    follow::Owners,
+    manifest::{is_a, is_built_in, items, template_pointer, text},
 };
 use crate::{
     logs::Log,
@@ -69,7 +71,7 @@ fn is_leaf(id: &ObjectId) -> bool {
 async fn delete(api: &Api, id: &ObjectId, deletion: Deletion, log: &Log) -> api::Result<()> {
     let Some(place) = api.locate(id).await? else { return Ok(()) };
     let Some(live) = api.get(&place.path).await? else { return Ok(()) };
-    match reason_to_keep(id, &live, deletion) {
+    match reason_to_keep(api, id, &live, deletion).await? {
         Some(reason) => log.info(format!("Keeping {id}: {reason}")),
         None => {
             remove(api, &place, &live, deletion).await?;
@@ -79,16 +81,21 @@ async fn delete(api: &Api, id: &ObjectId, deletion: Deletion, log: &Log) -> api:
     Ok(())
 }
 
-pub fn reason_to_keep(id: &ObjectId, live: &Value, deletion: Deletion) -> Option<&'static str> {
-    if asks_to_be_kept(live) {
+pub async fn reason_to_keep(
+    api: &Api,
+    id: &ObjectId,
+    live: &Value,
+    deletion: Deletion,
+) -> api::Result<Option<&'static str>> {
+    Ok(if asks_to_be_kept(live) {
         Some("it has the annotation tilt.dev/down-policy: keep")
     } else if is_a(id, "Namespace") && deletion != (Deletion::Down { namespaces: true }) {
         Some("only `kilter down --delete-namespaces` deletes a namespace")
-    } else if deletion == Deletion::Removal && holds_data(id) {
+    } else if deletion == Deletion::Removal && may_hold_data(api, id, live).await? {
         Some("it may hold data, so only `kilter down` deletes it")
     } else {
         None
-    }
+    })
 }
 
 /// Whether a manifest, or a live object, has the annotation that exempts it from deletion.
@@ -96,10 +103,35 @@ pub fn asks_to_be_kept(object: &Value) -> bool {
     object["metadata"]["annotations"]["tilt.dev/down-policy"] == "keep"
 }
 
-pub fn holds_data(id: &ObjectId) -> bool {
-    ["PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition"]
-        .iter()
-        .any(|kind| is_a(id, kind))
+/// True of a custom resource if it owns a volume or a namespace, which would be collected with it.
+pub async fn may_hold_data(api: &Api, id: &ObjectId, live: &Value) -> api::Result<bool> {
+    if is_built_in(id) {
+        let kinds =
+            ["PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition"];
+        return Ok(kinds.contains(&&*id.kind));
+    }
+    let lists = match text(live, "/metadata/namespace") {
+        "" => {
+            ["persistentvolumeclaims", "persistentvolumes", "namespaces"].map(String::from).to_vec()
+        }
+        namespace => vec![format!("namespaces/{namespace}/persistentvolumeclaims")],
+    };
+    let owners = Owners::default();
+    for list in lists {
+        let listed = match api.get(&format!("/api/v1/{list}")).await {
+            // There is no telling.
+            Err(error) if error.is(403) => return Ok(true),
+            listed => listed?.unwrap_or_default(),
+        };
+        for metadata in items(&listed["items"]).iter().map(|holder| &holder["metadata"]) {
+            let direct = Vec::deserialize(&metadata["ownerReferences"]).unwrap_or_default();
+            let above = owners.trace(api, metadata["namespace"].as_str(), direct).await;
+            if above.uids.iter().any(|uid| uid == text(live, "/metadata/uid")) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// Starts the deletion of an object and of what it owns, except for a StatefulSet's volumes.

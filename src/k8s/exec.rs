@@ -47,7 +47,13 @@ impl Cluster {
         );
         let connect = self.api.client.connect(Request::get(path).body(Vec::new())?);
         let connection = (timeout(CONNECT_TIMEOUT, connect).await.context("no answer"))
-            .and_then(|connected| Ok(connected.map_err(api::Error::from)?))
+            .and_then(|connected| match connected.map_err(api::Error::from) {
+                // A WebSocket opens with a GET, which a role written for older clients lacks.
+                Err(error) if error.is(403) => {
+                    bail!("your role needs both get and create on pods/exec: {error}")
+                }
+                connected => Ok(connected?),
+            })
             .with_context(|| format!("cannot run a command in pod {pod}"))?;
 
         let [(stdin, input), (stdout, output), (stderr, errors)] = [(); 3].map(|()| duplex(BUFFER));

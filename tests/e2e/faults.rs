@@ -31,7 +31,8 @@ fn page_app(tiltfile: &str, lines: &str) -> App {
 }
 
 /// A build step that lasts for as long as the page says. The name keeps it out of the shared cache.
-const SLOW_STEP: &str = "RUN echo began $(cat /page) APP_IMAGE; if grep -q slow /page; then sleep 3; fi";
+const SLOW_STEP: &str =
+    "RUN echo began $(cat /page) APP_IMAGE; if grep -q slow /page; then sleep 3; fi";
 
 #[test]
 #[ignore = "needs the rig"]

@@ -57,6 +57,26 @@ pub fn job(name: &str, script: &str) -> Value {
     job
 }
 
+/// A CRD in a group of its own, and one of its objects, whose `spec.colour` cannot be changed.
+fn custom_kind() -> [Value; 2] {
+    let group = format!("g{}.example.com", fastrand::u32(..));
+    let fixed = json!([{"rule": "self == oldSelf", "message": "Value is immutable"}]);
+    let colour = json!({"type": "string", "x-kubernetes-validations": fixed});
+    let fields = json!({"spec": {"type": "object", "properties": {"colour": colour}}});
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": fields}});
+    let spec = json!({
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": "Mouse", "plural": "mice"},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+    });
+    let (api_version, name) = ("apiextensions.k8s.io/v1", format!("mice.{group}"));
+    [
+        object(api_version, "CustomResourceDefinition", &name, json!({"spec": spec})),
+        object(&format!("{group}/v1"), "Mouse", "jerry", json!({"spec": {"colour": "brown"}})),
+    ]
+}
+
 fn pod_spec(workload: &mut Value) -> &mut Value {
     &mut workload["spec"]["template"]["spec"]
 }

@@ -109,8 +109,10 @@ impl<'a> Apply<'a> {
             self.log.info(format!("Waiting for the old {} to go away", self.id()));
             return self.succeed(place, &live, wanted).await;
         }
-        let forced =
-            self.recreate && delete::reason_to_keep(self.id(), &live, Deletion::Removal).is_none();
+        let forced = self.recreate
+            && delete::reason_to_keep(self.api, self.id(), &live, Deletion::Removal)
+                .await?
+                .is_none();
         if forced || is_outdated_pod(self.id(), &wanted, &live) {
             return self.replace(place, &live, wanted).await;
         }
@@ -118,7 +120,10 @@ impl<'a> Apply<'a> {
             Err(error)
                 if error.is(422) && IMMUTABLE.iter().any(|word| error.message.contains(word)) =>
             {
-                if delete::holds_data(self.id()) {
+                // An operator may delete volumes without owning them, so a database is never risked.
+                let foreign =
+                    !manifest::is_built_in(self.id()) && self.object.image_slots.is_empty();
+                if foreign || delete::may_hold_data(self.api, self.id(), &live).await? {
                     self.log.warn(format!(
                         "Keeping {} as it is: only `kilter down` deletes what may hold data, and it \
                          cannot be changed in place. {}",

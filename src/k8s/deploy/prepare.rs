@@ -85,7 +85,10 @@ impl Deployment<'_> {
             SlotForm::Fields { repo, tag } => {
                 let reference = Reference::parse(reference)?;
                 set(place, &[repo], reference.name());
-                set(place, &[tag], reference.tag.unwrap_or_default());
+                // An image that was built in the cluster keeps its tag, and only its digest changes.
+                let digest =
+                    reference.digest.map(|digest| format!("@{digest}")).unwrap_or_default();
+                set(place, &[tag], reference.tag.unwrap_or_else(|| "latest".into()) + &digest);
             }
         }
         Ok(())

@@ -20,6 +20,7 @@ use std::{collections::HashMap, sync::Arc};
 use itertools::Itertools;
 use tokio::sync::{Notify, mpsc, watch};
 
+pub use owners::Owners;
 pub use watches::Watches;
 
 use self::{

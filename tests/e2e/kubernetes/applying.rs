@@ -58,19 +58,8 @@ fn unknown_fields_and_large_objects_are_applied_on_either_side() {
 #[test]
 #[ignore = "needs the rig"]
 fn a_crd_is_established_before_its_objects() {
-    let group = format!("g{}.example.com", fastrand::u32(..));
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let spec = json!({
-        "group": group,
-        "scope": "Namespaced",
-        "names": {"kind": "Mouse", "plural": "mice"},
-        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-    });
-    let name = format!("mice.{group}");
-    let crd =
-        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name, json!({"spec": spec}));
-    let mouse = object(&format!("{group}/v1"), "Mouse", "jerry", json!({}));
-
+    let [crd, mouse] = custom_kind();
+    let name = crd["metadata"]["name"].as_str().unwrap().to_owned();
     let project = deploying(std::slice::from_ref(&mouse), "");
     assert_has(&project.fails("ci"), "is its CRD installed?");
     declare(&project, &[mouse, crd]);

@@ -97,3 +97,30 @@ fn down_keeps_namespaces_unless_asked_and_honours_the_policy() {
     project.ok("down --delete-namespaces");
     assert!(!stands(&project, &format!("ns/{name}")) && stands(&project, "cm/kept"));
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_custom_resource_that_owns_a_claim_is_kept() {
+    let [crd, mut owner] = custom_kind();
+    let mut plain = owner.clone();
+    plain["metadata"]["name"] = "plain".into();
+    let jerry = format!("{}/jerry", crd["metadata"]["name"].as_str().unwrap());
+    let project = deploying(&[crd.clone(), owner.clone(), plain.clone()], "");
+    let up = project.up();
+    up.await_output("Mouse/jerry created");
+    let original = uid(&project, &jerry);
+    let mut owned = claim("slow");
+    owned["metadata"]["ownerReferences"] = json!([{"apiVersion": owner["apiVersion"], "kind": "Mouse", "name": "jerry", "uid": original}]);
+    project.write("../claim.json", owned.to_string()).kubectl("create -f ../claim.json");
+
+    owner["spec"]["colour"] = "grey".into();
+    declare(&project, &[crd.clone(), owner, plain]);
+    up.await_output("Keeping Mouse/jerry as it is");
+    declare(&project, &[crd]);
+    up.await_output("Keeping Mouse/jerry: it may hold data");
+    up.await_output("Deleted Mouse/plain");
+    assert!(stands(&project, "pvc/data"));
+    assert_eq!(uid(&project, &jerry), original);
+    up.quit();
+    project.ok("down");
+}
