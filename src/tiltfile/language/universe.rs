@@ -41,20 +41,7 @@ static BUILTINS: &[Builtin] = &[
     Builtin::function("module", "* **", module),
 ];
 
-/// Building these takes longer than a whole small load, so it waits until one is called.
-static STANDARD: LazyLock<Globals> =
-    LazyLock::new(|| Globals::extended_by(&[LibraryExtension::SetType]));
-
-macro_rules! forwarded {
-    ($($name:ident)*) => {
-        &[$(Builtin::function(stringify!($name), "* **", |c| standard(c, &c.rest, &c.named_rest))),*]
-    };
-}
-
-static FORWARDED: &[Builtin] = forwarded! {
-    abs all any bool bytes chr dict dir enumerate float getattr hasattr hash int list max min ord
-    range reversed set tuple zip
-};
+static STANDARD: LazyLock<Globals> = LazyLock::new(Globals::standard);
 
 /// Collects values by dotted name.
 pub struct Predeclared {
@@ -64,13 +51,11 @@ pub struct Predeclared {
 
 impl Predeclared {
     pub fn new() -> Self {
-        let mut this = Self { globals: GlobalsBuilder::new(), values: Vec::new() };
-        this.value("None", FrozenValue::new_none());
-        this.value("True", true);
-        this.value("False", false);
+        let globals = GlobalsBuilder::extended_by(&[LibraryExtension::SetType]);
+        let mut this = Self { globals, values: Vec::new() };
         this.value(source::FOREVER, Forever);
         this.builtins(BUILTINS);
-        this.builtins(FORWARDED);
+
         this
     }
 

@@ -94,7 +94,7 @@ fn errors_point_at_the_users_own_column() {
             "local_resource('a', 'b', allow_parallel=1)",
             r#"for parameter "allow_parallel": got int, want bool"#,
         ),
-        ("max([1], key=lambda x: fail('inner'))", "max: fail: inner"),
+        ("max([1], key=lambda x: fail('inner'))", "fail: inner"),
         ("def f(x): sorted([x], key=f)\nf(1)", "overflow"),
         ("blob()", "missing argument for input"),
         ("blob('a', 'b')", "got 2 arguments, want at most 1"),
