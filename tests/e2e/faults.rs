@@ -182,4 +182,6 @@ fn what_happens_while_the_cluster_is_away_is_done_when_it_is_back() {
     relay.silence();
     declare(&project, &objects("three"));
     up.until("the edit", || live(&project, "cm/notes", ".data.a") == "three");
+    // The namespace is deleted after the relay has gone.
+    std::fs::copy(project.scratch("direct"), project.scratch("kubeconfig")).unwrap();
 }
