@@ -42,14 +42,17 @@ impl Claim {
     pub fn take(tiltfile: &Path, port: u16) -> Result<Self> {
         let tiltfile = resolved(tiltfile);
         let socket = dirs::runtime()?.join(format!("{}-{port}.sock", dirs::key(&tiltfile)));
-        let mut record = File::options().create(true).append(true).open(record_of(&socket))?;
+        let path = record_of(&socket);
+        let cannot_write = || format!("cannot write {}", path.display());
+        let mut record =
+            File::options().create(true).append(true).open(&path).with_context(cannot_write)?;
         if let Err(TryLockError::WouldBlock) = record.try_lock() {
             bail!("kilter is already running {}.\n{}", tiltfile.display(), how_to_reach(port));
         }
         let here = std::env::current_dir().ok().filter(|dir| dir.to_str().is_some());
         let found = Found { tiltfile, started_in: here.unwrap_or_default(), port, socket };
         record.set_len(0)?;
-        record.write_all(&serde_json::to_vec(&found)?)?;
+        record.write_all(&serde_json::to_vec(&found)?).with_context(cannot_write)?;
         let Found { socket, .. } = found;
         let _ = fs::remove_file(&socket);
         let listener = UnixListener::bind(&socket)

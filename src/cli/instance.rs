@@ -62,7 +62,17 @@ impl Instance {
         tokio::spawn({
             let (handle, impatient) = (handle.clone(), impatient.clone());
             async move {
-                while signals.next().await.is_some() && handle.send(Command::Quit).await.is_ok() {}
+                while let Some(kind) = signals.next().await {
+                    // A closing terminal says so more than once, and that is no impatience.
+                    let insists = kind != SignalKind::hangup() && handle.snapshot().stopping;
+                    if handle
+                        .send(if insists { Command::Hurry } else { Command::Quit })
+                        .await
+                        .is_err()
+                    {
+                        break;
+                    }
+                }
                 impatient.cancel();
             }
         });
@@ -74,14 +84,14 @@ impl Instance {
         let handle = self.handle.clone();
         self.printer = Some(tokio::task::spawn_blocking(move || {
             if logs::print(&handle.logs, &query, io::stdout()).is_err() {
-                quit(&handle);
+                drop(handle.send(Command::Quit));
             }
         }));
     }
 
     /// Returns once all its processes have ended and all its log has been printed.
     pub async fn stop(self) {
-        quit(&self.handle);
+        drop(self.handle.send(Command::Quit));
         let patience = Duration::from_millis(500);
         if tokio::time::timeout(patience, self.handle.ended()).await.is_err() {
             // On its own thread, since the terminal may be stalled.
@@ -96,15 +106,8 @@ impl Instance {
     }
 }
 
-/// A second `Quit` would skip the grace periods.
-fn quit(handle: &Handle) {
-    if !handle.snapshot().stopping {
-        drop(handle.send(Command::Quit));
-    }
-}
-
 /// SIGINT, SIGTERM and SIGHUP, unless `nohup` has asked for that last one to be ignored.
-fn stop_signals() -> io::Result<impl Stream<Item = ()> + Unpin> {
+fn stop_signals() -> io::Result<impl Stream<Item = SignalKind> + Unpin> {
     // SAFETY: a null action only reads the current one, into a struct for which zeroes are valid.
     let nohup = unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
@@ -113,7 +116,9 @@ fn stop_signals() -> io::Result<impl Stream<Item = ()> + Unpin> {
     };
     let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter();
     let streams = kinds.chain((!nohup).then(SignalKind::hangup)).map(|kind| {
-        signal(kind).map(|mut signal| stream::poll_fn(move |context| signal.poll_recv(context)))
+        signal(kind).map(|mut signal| {
+            stream::poll_fn(move |context| signal.poll_recv(context).map(|got| got.map(|()| kind)))
+        })
     });
     Ok(stream::select_all(streams.collect::<io::Result<Vec<_>>>()?))
 }

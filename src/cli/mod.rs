@@ -18,7 +18,7 @@ mod up;
 
 use std::{ffi::OsString, io, process::ExitCode};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::{
     Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand,
     builder::BoolishValueParser, error::ErrorKind,
@@ -96,7 +96,7 @@ pub fn main() -> ExitCode {
     };
     #[allow(deprecated, reason = "the alternative provider needs CMake and a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    let result = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
         let result = runtime.block_on(run(cli));
         // A blocked write to a stalled terminal must not keep the process alive.
         runtime.shutdown_background();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    State,
+    Effect, State,
     entry::{Entry, Presence, Verdict},
     pending::Pending,
 };
@@ -13,7 +13,7 @@ impl State {
     /// Why a command cannot be obeyed now, if it cannot.
     pub fn check(&self, command: &Command) -> Result<(), String> {
         match command {
-            Command::Quit | Command::Flush => Ok(()),
+            Command::Quit | Command::Hurry | Command::Flush => Ok(()),
             _ if self.stopping.is_some() => Err("kilter is stopping".into()),
             Command::Trigger(name) if !self.find(name)?.is_enabled() => {
                 Err(format!("resource {:?} is currently disabled", &**name))
@@ -58,6 +58,10 @@ impl State {
             }
             Command::SetArgs(args) => self.set_args(args),
             Command::Quit => self.quit(),
+            Command::Hurry => {
+                self.quit();
+                self.effects.push(Effect::Hurry);
+            }
             Command::Press { button, inputs } => self.press(&button, inputs),
             Command::Unstore { kind, name } => self.unstore(&kind, &name),
             // The runtime carries these out.

@@ -50,7 +50,7 @@ impl State {
 
     pub(super) fn quit(&mut self) {
         if self.stopping.is_some() {
-            return self.effects.push(Effect::Hurry);
+            return;
         }
         self.effects.push(Effect::Abandon);
         self.stopping = Some(self.entries.keys().cloned().collect());

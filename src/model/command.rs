@@ -39,6 +39,8 @@ pub enum Command {
     },
     /// Returns once the snapshot reflects every edit made before it was sent.
     Flush,
-    /// Stop everything. A second one skips the grace periods.
+    /// Stop everything.
     Quit,
+    /// Quit, and skip the grace periods.
+    Hurry,
 }

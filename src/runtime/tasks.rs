@@ -116,6 +116,7 @@ impl Tasks {
 
     fn remove(&mut self, removal: Removal) {
         let (world, row) = (self.world.clone(), removal.job.row());
+        self.runs.remove(&row);
         let kept = removal.stop.then(|| self.kept.remove(&row)).flatten();
         let (cancel, quitting) = (self.hurried.child_token(), self.quitting.clone());
         tokio::spawn(async move {
