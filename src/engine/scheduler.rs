@@ -261,7 +261,9 @@ fn has_running_container(entry: &Entry) -> bool {
 /// No container runs, and none is on its way.
 fn is_past_syncing(entry: &Entry) -> bool {
     let workload = &entry.life.workload;
-    let coming = matches!(workload.health, Health::Pending | Health::Starting)
+    // With `pod_readiness='ignore'` it is ready before its pod is.
+    let unjudged = workload.health == Health::Ready && !workload.containers.is_empty();
+    let coming = (unjudged || matches!(workload.health, Health::Pending | Health::Starting))
         && workload.containers.iter().all(|container| container.state != ContainerState::Ended);
     !has_running_container(entry) && !coming
 }

@@ -230,9 +230,14 @@ pub fn brief(duration: Duration) -> String {
 /// A duration as Go, and so Tilt, writes it: `300ms`, `1.5s`, `1h30m`, `0`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let wrong = || format!("{text:?} is not a duration, such as 300ms, 10s or 1h30m");
+    match text {
+        "" => return Err(wrong()),
+        "0" => return Ok(Duration::ZERO),
+        _ => {}
+    }
     let is_digit = |c: char| c.is_ascii_digit() || c == '.';
     let (mut rest, mut total) = (text, Duration::ZERO);
-    while text != "0" {
+    while !rest.is_empty() {
         let (number, tail) = rest.split_at(rest.find(|c| !is_digit(c)).ok_or_else(wrong)?);
         let (unit, tail) = tail.split_at(tail.find(is_digit).unwrap_or(tail.len()));
         let seconds = match unit {
@@ -250,9 +255,6 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         let sum = part.and_then(|part| total.checked_add(part));
         total = sum.filter(|sum| sum.as_nanos() <= i64::MAX as u128).ok_or_else(wrong)?;
         rest = tail;
-        if rest.is_empty() {
-            break;
-        }
     }
     Ok(total)
 }

@@ -29,7 +29,7 @@ pub fn file_watches(view: &View) -> Vec<Value> {
 }
 
 pub fn status(view: &View, detail: &Detail, name: &str) -> Value {
-    let events = detail.file_events.iter().filter(|event| event.watch == name);
+    let mut events = detail.file_events.iter().filter(|event| event.watch == name);
     let seen = events.clone().map(|event| {
         let files = event.files.iter().map(|file| file.to_string_lossy());
         json!({"time": micros(event.at), "seenFiles": files.collect_vec()})
@@ -40,6 +40,6 @@ pub fn status(view: &View, detail: &Detail, name: &str) -> Value {
         "error": detail.object.as_ref().and(detail.row.warnings.first()),
         "disableStatus": switches::disable_status(detail),
     }));
-    status["lastEventTime"] = json!(events.last().map(|event| micros(event.at)));
+    status["lastEventTime"] = json!(events.next_back().map(|event| micros(event.at)));
     status
 }
