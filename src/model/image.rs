@@ -46,7 +46,7 @@ pub struct DockerBuild {
     pub dockerfile: String,
     /// Where that text came from, for error messages. `None` for `dockerfile_contents`.
     pub dockerfile_path: Option<PathBuf>,
-    /// An empty value takes the variable of that name from the environment.
+    /// An empty value leaves the `ARG` its default, as in Tilt.
     pub build_args: Vec<(String, String)>,
     pub target: Option<String>,
     pub ssh: Vec<String>,
