@@ -106,7 +106,7 @@ impl Instance {
     }
 }
 
-/// SIGINT, SIGTERM and SIGHUP, unless `nohup` has asked for that last one to be ignored.
+/// The usual signals that end a program, but for SIGHUP if `nohup` has asked for it to be ignored.
 fn stop_signals() -> io::Result<impl Stream<Item = SignalKind> + Unpin> {
     // SAFETY: a null action only reads the current one, into a struct for which zeroes are valid.
     let nohup = unsafe {
@@ -114,7 +114,13 @@ fn stop_signals() -> io::Result<impl Stream<Item = SignalKind> + Unpin> {
         libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action);
         action.sa_sigaction == libc::SIG_IGN
     };
-    let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter();
+    let kinds = [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::quit(),
+        SignalKind::user_defined1(),
+    ]
+    .into_iter();
     let streams = kinds.chain((!nohup).then(SignalKind::hangup)).map(|kind| {
         signal(kind).map(|mut signal| {
             stream::poll_fn(move |context| signal.poll_recv(context).map(|got| got.map(|()| kind)))

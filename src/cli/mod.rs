@@ -94,6 +94,12 @@ pub fn main() -> ExitCode {
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
+    if matches!(
+        cli.command,
+        Command::Up(_) | Command::Ci(_) | Command::Down(_) | Command::Plan(_) | Command::Alpha(_)
+    ) {
+        crate::tiltfile::warm_up();
+    }
     #[allow(deprecated, reason = "the alternative provider needs CMake and a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let result = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {

@@ -35,6 +35,12 @@ const STACK_BYTES: usize = 256 << 20;
 /// How often a slow load's output is looked over for progress.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
+/// Starts building Starlark's own tables, which takes as long as the rest of a small first load, so
+/// that it overlaps with kilter's start. If no thread can be had, the load builds them.
+pub fn warm_up() {
+    let _ = std::thread::Builder::new().spawn(|| drop(language::Predeclared::new()));
+}
+
 /// What stays the same for every load of one kilter process. Cheap to clone.
 #[derive(Clone)]
 pub struct Loader {
