@@ -27,13 +27,18 @@ pub struct LabelRule {
     pub negated: bool,
 }
 
+impl LabelRule {
+    /// For the value that its key has, if it has one.
+    pub fn holds(&self, value: Option<&str>) -> bool {
+        let is_listed =
+            |value| self.values.as_ref().is_none_or(|all| all.iter().any(|it| it == value));
+        value.is_some_and(is_listed) != self.negated
+    }
+}
+
 impl PodSelector {
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        let holds = |rule: &LabelRule| {
-            let is_listed =
-                |value| rule.values.as_ref().is_none_or(|values| values.contains(value));
-            labels.get(&rule.key).is_some_and(is_listed) != rule.negated
-        };
+        let holds = |rule: &LabelRule| rule.holds(labels.get(&rule.key).map(String::as_str));
         !self.0.is_empty() && self.0.iter().all(holds)
     }
 }

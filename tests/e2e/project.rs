@@ -1,5 +1,4 @@
 //! A project in a fresh folder, with XDG folders of its own, and the real binary to run in it.
-#![allow(dead_code)]
 
 use std::{
     fs::{self, File},

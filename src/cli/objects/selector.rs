@@ -7,18 +7,10 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::output::relaxed;
-use crate::jsonpath::Template;
+use crate::{jsonpath::Template, model::LabelRule};
 
 #[derive(Clone, Debug, Default)]
-pub struct Selector(Vec<Requirement>);
-
-#[derive(Clone, Debug)]
-struct Requirement {
-    key: String,
-    /// `None` asks only whether the key is there.
-    values: Option<Vec<String>>,
-    negated: bool,
-}
+pub struct Selector(Vec<LabelRule>);
 
 static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
     let (word, blank) = ("[A-Za-z0-9_./-]", "[ \t]");
@@ -41,7 +33,7 @@ impl FromStr for Selector {
                 .ok_or_else(|| format!("{rest:?} is not like a=b, a!=b, a, !a or a in (b,c)"))?;
             let part = |name| found.name(name).map(|it| it.as_str());
             let values = part("value").or(part("values"));
-            requirements.push(Requirement {
+            requirements.push(LabelRule {
                 key: part("key").or(part("absent")).unwrap_or_default().into(),
                 values: values
                     .map(|list| list.split(',').map(|value| value.trim().into()).collect()),
@@ -57,13 +49,7 @@ impl FromStr for Selector {
 
 impl Selector {
     pub fn matches(&self, object: &Value) -> bool {
-        self.0.iter().all(|Requirement { key, values, negated }| {
-            let label = object["metadata"]["labels"][key].as_str();
-            let met = label.is_some_and(|label| {
-                values.as_ref().is_none_or(|values| values.iter().any(|it| it == label))
-            });
-            met != *negated
-        })
+        self.0.iter().all(|rule| rule.holds(object["metadata"]["labels"][&rule.key].as_str()))
     }
 }
 
