@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use anyhow::{Error, Result};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::{
@@ -32,10 +33,12 @@ impl Handle {
     }
 
     /// Sends at once. The reply, which need not be awaited, comes when the snapshot shows it.
-    pub fn send(&self, command: Command) -> impl Future<Output = Result<(), String>> + use<> {
+    pub fn send(&self, command: Command) -> impl Future<Output = Result<()>> + use<> {
         let (reply, replied) = oneshot::channel();
         // If the instance has ended, `reply` is dropped and `replied` says so.
         let _ = self.requests.send((command, reply));
-        async { replied.await.unwrap_or_else(|_| Err("kilter has stopped".into())) }
+        async {
+            replied.await.unwrap_or_else(|_| Err("kilter has stopped".into())).map_err(Error::msg)
+        }
     }
 }

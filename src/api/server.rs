@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::StreamExt;
 use serde_json::{Value, json};
 use tokio::{
@@ -114,10 +114,10 @@ impl Session {
             Request::DumpEngine => Ok(objects::dump_engine(&self.handle.snapshot())),
             Request::Write { kind, name, change, dir } => {
                 let written = objects::write(&self.handle, &kind, &name, change, dir).await;
-                written.map(|written| json!(written)).map_err(|error| format!("{error:#}"))
+                written.map(|written| json!(written))
             }
             Request::AwaitChange => tokio::select! {
-                changed = self.awaited.changed() => changed.map(|()| Value::Null).map_err(|_| "kilter has stopped".into()),
+                changed = self.awaited.changed() => changed.map(|()| Value::Null).map_err(|_| anyhow!("kilter has stopped")),
                 _ = lines.next() => bail!("the client did not wait for its answer"),
             },
             Request::Follow => {
@@ -128,6 +128,7 @@ impl Session {
             }
         };
         self.send_snapshot().await?;
+        let reply = reply.map_err(|error| format!("{error:#}"));
         send(&mut self.to, &Message::Reply(reply)).await
     }
 

@@ -39,9 +39,9 @@ impl Trigger {
 }
 
 async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
-    handle.send(Command::Flush).await.map_err(|why| anyhow!(why))?;
+    handle.send(Command::Flush).await?;
     let asked = Timestamp::now();
-    handle.send(Command::Trigger(name.clone())).await.map_err(|why| anyhow!(why))?;
+    handle.send(Command::Trigger(name.clone())).await?;
 
     // The printer gets a signal of its own, which ends with the run.
     let (growth, grown) = tokio::sync::watch::channel(());
@@ -159,7 +159,7 @@ impl Enable {
         let handle = global.handle().await?;
         let (enable, mut disable) = self.selection.split(&handle.snapshot())?;
         disable.retain(|_| self.only);
-        handle.send(Command::SetEnabled { enable, disable }).await.map_err(|why| anyhow!(why))
+        handle.send(Command::SetEnabled { enable, disable }).await
     }
 }
 
@@ -174,10 +174,7 @@ impl Disable {
     pub async fn run(self, global: &Global) -> Result<()> {
         let handle = global.handle().await?;
         let (disable, _) = self.selection.split(&handle.snapshot())?;
-        handle
-            .send(Command::SetEnabled { enable: Vec::new(), disable })
-            .await
-            .map_err(|why| anyhow!(why))
+        handle.send(Command::SetEnabled { enable: Vec::new(), disable }).await
     }
 }
 
@@ -210,7 +207,7 @@ impl Args {
             return print("The arguments are unchanged");
         }
         let shown = args.iter().join(" ");
-        handle.send(Command::SetArgs(args)).await.map_err(|why| anyhow!(why))?;
+        handle.send(Command::SetArgs(args)).await?;
         print(format!("Changed the arguments to [{shown}]"))
     }
 }

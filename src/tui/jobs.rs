@@ -68,10 +68,10 @@ impl Spawner {
     }
 
     /// Shows the error of something that needs no more attention than that.
-    pub fn watch(&self, outcome: impl Future<Output = Result<(), String>> + Send + 'static) {
+    pub fn watch(&self, outcome: impl Future<Output = Result<(), impl ToString>> + Send + 'static) {
         let reporter = self.reporter();
         self.running.spawn(async move {
-            if let Err(error) = outcome.await {
+            if let Err(error) = outcome.await.map_err(|error| error.to_string()) {
                 reporter.send(|app| app.complain(error));
             }
         });

@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -90,7 +90,7 @@ pub async fn write(
         _ => verb,
     };
     for command in commands {
-        handle.send(command).await.map_err(|why| anyhow!(why))?;
+        handle.send(command).await?;
     }
     Ok(find(&handle.snapshot()).or(old).map(|object| (object, verb)))
 }
