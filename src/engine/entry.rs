@@ -177,6 +177,8 @@ pub struct Declared {
     pub args: Option<Vec<String>>,
     pub ignores: Vec<IgnoreRules>,
     pub reads: Vec<FileRead>,
+    /// Of the last load, good or not.
+    pub warnings: Vec<String>,
 }
 
 impl Entry {

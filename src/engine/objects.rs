@@ -42,14 +42,20 @@ impl State {
     /// For a script.
     pub(super) fn store(&mut self, object: Arc<ApiObject>) {
         if self.check_object(&object).is_ok() {
+            let runs = object.resource.is_some();
             self.put(object);
-            self.turn_over(Turnover::default());
+            self.follow_objects(runs);
         }
     }
 
     pub(super) fn unstore(&mut self, kind: &str, name: &str) {
-        self.objects.shift_remove(&key(kind, name));
-        self.turn_over(Turnover::default());
+        let gone = self.objects.shift_remove(&key(kind, name));
+        self.follow_objects(gone.is_some_and(|gone| gone.object.resource.is_some()));
+    }
+
+    /// An object that runs nothing, such as a ConfigMap, can only switch others on and off.
+    fn follow_objects(&mut self, rows_change: bool) {
+        if rows_change { self.turn_over(Turnover::default()) } else { self.obey_switches() }
     }
 
     fn put(&mut self, object: Arc<ApiObject>) -> &mut Stored {

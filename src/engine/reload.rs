@@ -91,6 +91,7 @@ impl State {
     }
 
     fn finish_load(&mut self, name: &Name, loaded: Loaded) {
+        self.entry(name).declared.warnings = loaded.load.warnings.clone();
         let plan = loaded.load.plan.clone().and_then(|plan| self.check_names(name, plan));
         let verdict = match plan {
             Ok(plan) => {

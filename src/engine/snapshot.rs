@@ -87,6 +87,7 @@ impl State {
                 .warnings
                 .iter()
                 .chain(life.watch_trouble.values())
+                .chain(&entry.declared.warnings)
                 .cloned()
                 .collect(),
         }

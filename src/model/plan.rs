@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{ApiObject, FileRead, IgnoreRules, Name, Registry, Resource};
 
+/// The release of Tilt whose API and command line kilter has.
+pub const TILT_VERSION: &str = "0.37.6";
+
 /// The outcome of evaluating one Tiltfile.
 #[derive(Clone, Debug)]
 pub struct Load {
@@ -13,6 +16,19 @@ pub struct Load {
     pub reads: Vec<FileRead>,
     /// `.tiltignore`, `watch_settings` and the like: they silence every watch of this Tiltfile.
     pub watch_ignores: Vec<IgnoreRules>,
+    /// The first line of each of the first few.
+    pub warnings: Vec<String>,
+}
+
+impl Load {
+    pub fn failed(error: String) -> Self {
+        Self {
+            plan: Err(error),
+            reads: Vec::new(),
+            watch_ignores: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
 }
 
 /// Everything that one Tiltfile asks for.

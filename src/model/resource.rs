@@ -79,3 +79,15 @@ pub struct Link {
     pub url: String,
     pub name: String,
 }
+
+impl TriggerMode {
+    /// Tilt's API has one number for this and `auto_init`.
+    pub fn tilt_number(self, auto_init: bool) -> u8 {
+        match (self, auto_init) {
+            (Self::Auto, true) => 0,
+            (Self::Manual, true) => 1,
+            (Self::Manual, false) => 2,
+            (Self::Auto, false) => 3,
+        }
+    }
+}

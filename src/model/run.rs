@@ -94,6 +94,15 @@ pub enum Reason {
     Fallback(String),
 }
 
+/// The changed files among these reasons.
+pub fn changed_files(reasons: &[Reason]) -> &[String] {
+    let files = reasons.iter().find_map(|reason| match reason {
+        Reason::Files(files) => Some(&files[..]),
+        _ => None,
+    });
+    files.unwrap_or_default()
+}
+
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {

@@ -20,20 +20,21 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
+use tokio::time::sleep;
+
 pub use self::api::compile_object;
 use self::{output::Output, repos::Repos};
 use crate::{
     model::{KubeContext, Load, Tiltfile},
-    process::Scope,
+    process::{Canceled, Scope},
 };
-
-/// The release of Tilt whose API this is.
-pub const TILT_VERSION: &str = "0.37.6";
 
 /// Starlark recurses on the native stack. Only the pages that a load reaches take memory.
 const STACK_BYTES: usize = 256 << 20;
 /// How often a slow load's output is looked over for progress.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a cancelled load may go on, once its commands have had their grace period.
+const LAST_STEP: Duration = Duration::from_secs(2);
 
 /// Starts building Starlark's own tables, which takes as long as the rest of a small first load, so
 /// that it overlaps with kilter's start. If no thread can be had, the load builds them.
@@ -63,6 +64,7 @@ impl Loader {
         let scope = Scope { cancel: scope.cancel.child_token(), ..scope };
         let _stop = scope.cancel.clone().drop_guard();
         let output = Arc::new(Output::new(scope.log.clone()));
+        let (cancel, grace) = (scope.cancel.clone(), scope.stop.grace);
         let (done, mut finished) = tokio::sync::oneshot::channel();
         let (loader, tiltfile, held) = (self.clone(), tiltfile.clone(), output.clone());
         let runtime = tokio::runtime::Handle::current();
@@ -71,20 +73,23 @@ impl Loader {
             let _entered = runtime.enter();
             _ = done.send(session::load(loader, tiltfile, scope, held));
         });
-        let result = loop {
-            match tokio::time::timeout(PROGRESS_INTERVAL, &mut finished).await {
-                Ok(result) => break result,
-                Err(_) => output.release_progress(),
+        // One step of Starlark, such as comparing vast values, cannot be interrupted.
+        let stuck = async {
+            cancel.cancelled().await;
+            sleep(grace + LAST_STEP).await;
+        };
+        tokio::pin!(stuck);
+        let load = loop {
+            tokio::select! {
+                load = &mut finished => break load.unwrap_or_else(|_| Load::failed(match started {
+                    Ok(_) => "Tiltfile: the load crashed, which is a bug in kilter".into(),
+                    Err(error) => format!("Tiltfile: cannot start a thread for the load: {error}"),
+                })),
+                () = &mut stuck => break Load::failed(Canceled.to_string()),
+                () = sleep(PROGRESS_INTERVAL) => output.release_progress(),
             }
         };
         output.release_all();
-        result.unwrap_or_else(|_| Load {
-            plan: Err(match started {
-                Ok(_) => "Tiltfile: the load crashed, which is a bug in kilter".into(),
-                Err(error) => format!("Tiltfile: cannot start a thread for the load: {error}"),
-            }),
-            reads: Vec::new(),
-            watch_ignores: Vec::new(),
-        })
+        load
     }
 }

@@ -22,6 +22,9 @@ const SHORT_WAIT: Duration = Duration::from_millis(200);
 /// How long a command must run on after a line of stdout, for that line to be progress.
 const LONG_WAIT: Duration = Duration::from_secs(1);
 
+/// On the Tiltfile's row. The log has them all.
+const SHOWN_WARNINGS: usize = 10;
+
 /// Of one stream of one command.
 const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
@@ -53,6 +56,7 @@ struct State {
     /// Each line of a secret, and what to show instead.
     secret_lines: HashMap<Vec<u8>, String>,
     scrub_disabled: bool,
+    warnings: Vec<String>,
 }
 
 /// Whole lines.
@@ -72,7 +76,13 @@ impl Output {
     }
 
     pub fn warn(&self, text: impl Into<String>) {
-        self.hold(Kind::Warning, text.into().into());
+        let text = text.into();
+        let mut state = self.state.lock();
+        if state.warnings.len() < SHOWN_WARNINGS {
+            state.warnings.push(text.clone());
+        }
+        drop(state);
+        self.hold(Kind::Warning, text.into());
     }
 
     fn hold(&self, kind: Kind, text: Vec<u8>) {
@@ -123,6 +133,16 @@ impl Output {
                 }
             }
         }
+        self.without_secrets(&message)
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let warnings = std::mem::take(&mut self.state.lock().warnings);
+        let headline = |text: &String| Some(self.without_secrets(text).lines().next()?.to_owned());
+        warnings.iter().filter_map(headline).collect()
+    }
+
+    fn without_secrets(&self, message: &str) -> String {
         let state = self.state.lock();
         let message = state.without_secret_lines(message.as_bytes());
         state.secrets.iter().filter(|_| !state.scrub_disabled).fold(message, |message, secret| {

@@ -35,10 +35,7 @@ pub fn load(loader: Loader, tiltfile: Tiltfile, scope: Scope, output: Arc<Output
     let reads = Reads::default();
     let main = match locate(&loader, &tiltfile.origin, &scope, &reads) {
         Ok(main) => main,
-        Err(error) => {
-            let plan = Err(format!("{error:#}"));
-            return Load { plan, reads: reads.take(), watch_ignores: Vec::new() };
-        }
+        Err(error) => return Load { reads: reads.take(), ..Load::failed(format!("{error:#}")) },
     };
     let session = Session {
         interpreter: Interpreter::new(&main, builtins::predeclared(&loader, &main, &scope)),
@@ -54,7 +51,12 @@ pub fn load(loader: Loader, tiltfile: Tiltfile, scope: Scope, output: Arc<Output
         let canceled = session.scope.cancel.is_cancelled();
         session.output.failed(if canceled { Canceled.to_string() } else { format!("{error:#}") })
     });
-    Load { plan, reads: session.reads.take(), watch_ignores: session.declared.take().watch_ignores }
+    Load {
+        plan,
+        reads: session.reads.take(),
+        watch_ignores: session.declared.take().watch_ignores,
+        warnings: session.output.warnings(),
+    }
 }
 
 fn locate(loader: &Loader, origin: &Origin, scope: &Scope, reads: &Reads) -> Result<PathBuf> {

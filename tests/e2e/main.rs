@@ -10,6 +10,8 @@ mod kubernetes;
 mod limits;
 mod live_update;
 mod objects;
+#[cfg(target_os = "linux")]
+mod oversize;
 mod processes;
 mod project;
 mod relay;

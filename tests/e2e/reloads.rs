@@ -147,3 +147,13 @@ fn cache_skips_a_first_run_only_for_the_same_inputs() {
     project.write("Tiltfile", tiltfile("b"));
     assert_eq!(runs_after("two"), 6);
 }
+
+#[test]
+fn a_warning_marks_the_tiltfile_until_it_is_gone() {
+    let project = Project::new("warn('careful\\nnow')\nlocal_resource('a', 'true')");
+    let up = project.up();
+    let row = project.await_status("(Tiltfile)", "update", "succeeded");
+    assert_eq!(row["warnings"], serde_json::json!(["careful"]));
+    project.write("Tiltfile", "local_resource('a', 'true')");
+    up.until("it to go", || project.status("(Tiltfile)")["warnings"] == serde_json::json!([]));
+}

@@ -238,7 +238,7 @@ impl Bench {
                     self.plans.get(name).cloned().unwrap_or(Ok(Plan::default())).map(Arc::new);
                 let reads =
                     vec![FileRead { path: format!("/p/{name}").into(), seen: Seen::Missing }];
-                let load = Load { plan, reads, watch_ignores: Vec::new() };
+                let load = Load { plan, reads, watch_ignores: Vec::new(), warnings: Vec::new() };
                 let settings = (name == MAIN).then(|| Arc::new(self.settings.clone()));
                 Output::Loaded(Box::new(Loaded { load, settings, configs: Default::default() }))
             }

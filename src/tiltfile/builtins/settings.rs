@@ -6,10 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use semver::Version;
 
 use crate::{
-    model::{Registry, parse_duration},
+    model::{Registry, TILT_VERSION, parse_duration},
     reference::Reference,
     tiltfile::{
-        TILT_VERSION,
         language::{Arg, Builtin, Call},
         session::ignore_rules,
     },

@@ -1,6 +1,6 @@
 //! Values as text, as Tilt writes them.
 
-use std::fmt::Write;
+use std::{cell::Cell, fmt::Write};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
@@ -10,8 +10,26 @@ use starlark::values::{
 
 use super::Record;
 
-/// Past this, a nested value prints as `...`.
-const MAX_DEPTH: usize = 200;
+/// Past this, a nested value prints as `...`, and cannot be encoded.
+pub const MAX_DEPTH: usize = 200;
+
+/// What is left to write of one value. Items can be shared, so a small value can be a vast text.
+pub struct Allowance(Cell<usize>);
+
+impl Allowance {
+    pub const LIMIT: &str = "16,000,000 values or 1 GiB";
+
+    pub fn new() -> Self {
+        Self(Cell::new(1 << 30))
+    }
+
+    /// False once it is used up.
+    pub fn covers(&self, value: Value) -> bool {
+        let cost = value.unpack_str().map_or(0, str::len).max(64);
+        self.0.update(|left| left.saturating_sub(cost));
+        self.0.get() > 0
+    }
+}
 
 pub fn to_str(value: Value) -> String {
     value.unpack_str().map_or_else(|| repr(value), Into::into)
@@ -19,15 +37,18 @@ pub fn to_str(value: Value) -> String {
 
 /// The crate's own escapes all that is not ASCII, and rounds large floats.
 pub fn repr(value: Value) -> String {
-    nested(value, &[])
+    nested(value, &[], &Allowance::new())
 }
 
-fn nested<'v>(value: Value<'v>, outer: &[Value<'v>]) -> String {
-    if outer.len() > MAX_DEPTH || outer.iter().any(|outer| outer.ptr_eq(value)) {
+fn nested<'v>(value: Value<'v>, outer: &[Value<'v>], allowance: &Allowance) -> String {
+    if !allowance.covers(value)
+        || outer.len() > MAX_DEPTH
+        || outer.iter().any(|outer| outer.ptr_eq(value))
+    {
         return "...".into();
     }
     let path = [outer, &[value]].concat();
-    let inner = |value| nested(value, &path);
+    let inner = |value| nested(value, &path, allowance);
     if let Some(text) = value.unpack_str() {
         quoted(text)
     } else if let Some(&StarlarkFloat(number)) = value.downcast_ref() {

@@ -14,7 +14,7 @@ use starlark::{
     ErrorKind,
     codemap::FileSpan,
     environment::{FrozenModule, Globals, Module},
-    eval::{CallStack, Evaluator, FileLoader},
+    eval::{BeforeStmtFunc, CallStack, Evaluator, FileLoader},
     syntax::{AstModule, Dialect},
     values::{Heap, OwnedFrozenValue, Value, dict::AllocDict},
 };
@@ -23,14 +23,14 @@ use starlark_syntax::syntax::ast::{AstStmt, Stmt};
 use super::{
     At, Predeclared, Site,
     failure::{Failure, Offset, Place},
+    size,
     source::{Source, TURN},
-    universe::PERCENT,
+    universe::{PERCENT, TIMES},
 };
 use crate::tiltfile::session::Session;
 
 const MAX_CALL_DEPTH: usize = 3_000;
 const MAX_LOAD_DEPTH: usize = 100;
-const MAX_HEAP_BYTES: usize = 3 << 30;
 
 const DIALECT: Dialect = Dialect {
     enable_top_level_stmt: true,
@@ -150,7 +150,9 @@ impl Interpreter {
         }
         let ast = AstModule::parse(&source.name, source.rewritten(), &DIALECT);
         let mut ast = ast.map_err(|error| self.blame(error))?;
-        ast.replace_binary_operators(&[("%".into(), PERCENT.into())].into());
+        ast.replace_binary_operators(
+            &[("%".into(), PERCENT.into()), ("*".into(), TIMES.into())].into(),
+        );
         Ok(ast)
     }
 
@@ -258,7 +260,8 @@ fn evaluator<'v, 'a>(
     // It would only run between top-level statements, and it recurses as deep as values nest.
     eval.disable_gc();
     eval.set_max_callstack_size(MAX_CALL_DEPTH)?;
-    eval.set_max_heap_size(MAX_HEAP_BYTES)?;
+    eval.set_max_heap_size(size::MAX_BYTES_IN_STATEMENT)?;
+    eval.before_stmt_for_dap(BeforeStmtFunc::from_dyn(Box::new(size::BeforeEachStatement)));
     eval.set_check_cancelled(Box::new(|| session.scope.cancel.is_cancelled()));
     Ok(eval)
 }

@@ -9,9 +9,10 @@ use starlark::values::{
     list::{AllocList, ListRef},
 };
 
-use super::values::type_name;
-
-const MAX_DEPTH: usize = 200;
+use super::{
+    format::{Allowance, MAX_DEPTH},
+    values::type_name,
+};
 
 pub fn from_json<'v>(json: &Json, heap: Heap<'v>) -> Value<'v> {
     match json {
@@ -42,10 +43,11 @@ fn from_number<'v>(number: &Number, heap: Heap<'v>) -> Value<'v> {
 }
 
 pub fn to_json(value: Value) -> Result<Json> {
-    convert(value, 0)
+    convert(value, 0, &Allowance::new())
 }
 
-fn convert(value: Value, depth: usize) -> Result<Json> {
+fn convert(value: Value, depth: usize, allowance: &Allowance) -> Result<Json> {
+    ensure!(allowance.covers(value), "the value is larger than the limit of {}", Allowance::LIMIT);
     ensure!(
         depth <= MAX_DEPTH,
         "the value holds itself, or nests deeper than the limit of {MAX_DEPTH}"
@@ -56,11 +58,11 @@ fn convert(value: Value, depth: usize) -> Result<Json> {
         let entry = |(key, item): (Value, Value)| {
             let name =
                 key.unpack_str().with_context(|| format!("the key {key} is not a string"))?;
-            Ok((name.to_owned(), convert(item, depth + 1)?))
+            Ok((name.to_owned(), convert(item, depth + 1, allowance)?))
         };
         Json::Object(dict.iter().map(entry).collect::<Result<_>>()?)
     } else if let Some(list) = ListRef::from_value(value) {
-        list.iter().map(|item| convert(item, depth + 1)).collect::<Result<_>>()?
+        list.iter().map(|item| convert(item, depth + 1, allowance)).collect::<Result<_>>()?
     } else if let Some(&StarlarkFloat(float)) = value.downcast_ref() {
         let plain = float == 0.0 || (1e-6..1e21).contains(&float.abs());
         let text = if plain { float.to_string() } else { format!("{float:e}") };

@@ -18,6 +18,7 @@ use starlark::{
 use super::{
     Arg, Builtin, Call,
     format::{format, plain},
+    size,
 };
 
 static LIST_POP: Builtin = Builtin::function("pop", "| index", pop);
@@ -27,6 +28,7 @@ static TEXT_METHODS: &[Builtin] = &[
     Builtin::function("codepoint_ords", "", |c| c.give(AllocList(text(c).chars().map(u32::from)))),
     Builtin::function("elem_ords", "", |c| c.give(AllocList(text(c).bytes().map(u32::from)))),
     Builtin::function("format", "* **", |c| c.give(format(text(c), &c.rest, &c.named_rest)?)),
+    Builtin::function("join", "iterable", join),
     Builtin::function("replace", "old new | count", replace),
     Builtin::function("lstrip", "| chars", strip),
     Builtin::function("rstrip", "| chars", strip),
@@ -74,11 +76,21 @@ fn text<'v>(call: &Call<'v, '_>) -> &'v str {
 fn replace<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let count =
         call.arg("count").optional(Arg::int::<i64>)?.and_then(|count| count.try_into().ok());
-    call.give(text(call).replacen(
-        &call.arg("old").str()?,
-        &call.arg("new").str()?,
-        count.unwrap_or(usize::MAX),
-    ))
+    let (old, new, count) =
+        (call.arg("old").str()?, call.arg("new").str()?, count.unwrap_or(usize::MAX));
+    let added = text(call).matches(&old).take(count).count() * new.len();
+    size::reserve(call.heap, text(call).len() + added)?;
+    call.give(text(call).replacen(&old, &new, count))
+}
+
+fn join<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let part = |item: Value<'v>| {
+        item.unpack_str().with_context(|| format!("got {}, want string", item.get_type()))
+    };
+    let items = plain(call.arg("iterable").any().iterate(call.heap))?;
+    let parts = items.map(part).collect::<Result<Vec<_>>>()?;
+    size::reserve(call.heap, parts.iter().map(|part| part.len() + text(call).len()).sum())?;
+    call.give(parts.join(text(call)))
 }
 
 fn splitlines<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {

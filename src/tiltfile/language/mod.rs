@@ -7,6 +7,7 @@ mod format;
 mod interpreter;
 mod json;
 mod methods;
+mod size;
 mod source;
 mod universe;
 mod values;

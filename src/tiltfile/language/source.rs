@@ -9,8 +9,6 @@ use super::methods;
 pub const FOREVER: &str = "__forever";
 /// The variable of such a loop.
 pub const TURN: &str = "__turn";
-/// Wraps its condition.
-pub const ENDS: &str = "__ends";
 /// Wraps what is indexed or sliced, since Tilt counts text in bytes.
 pub const INDEXED: &str = "__indexed";
 /// Turns `os.environ` into a dict where one is needed, since the crate knows no other mapping.
@@ -96,6 +94,8 @@ struct Scanner<'a> {
     /// If the last token was a dot: where its operand began, and where it is.
     dot: Option<(usize, usize)>,
     branches: usize,
+    /// Where the last token ended, while a bracket that a rewrite has opened awaits the statement's end.
+    unclosed: Option<usize>,
 }
 
 impl<'a> Scanner<'a> {
@@ -132,13 +132,27 @@ impl<'a> Scanner<'a> {
                 '\n' => {
                     self.at += 1;
                     if self.outer.is_empty() {
+                        self.end_statement();
                         self.indentation();
                     }
                 }
-                _ => self.token(c)?,
+                _ => {
+                    if c == ';' {
+                        self.end_statement();
+                    }
+                    self.token(c)?;
+                    self.unclosed = self.unclosed.and(Some(self.at));
+                }
             }
         }
+        self.end_statement();
         Ok(())
+    }
+
+    fn end_statement(&mut self) {
+        if let Some(end) = self.unclosed.take() {
+            self.insert(end, ")");
+        }
     }
 
     /// Doubles it, which leaves room for the level that a rewritten `while` adds.
@@ -180,6 +194,17 @@ impl<'a> Scanner<'a> {
             }
             (')' | ']' | '}', _) => self.level = self.outer.pop().unwrap_or_default(),
             (',' | ';', _) => self.level.chain = 0,
+            // Only the plain operators can be replaced, so `a *= b` becomes `a = a * (b)`.
+            ('*' | '%', Some(operand))
+                if self.rest().starts_with('=')
+                    && self.text[operand..start].trim_end().chars().all(is_word) =>
+            {
+                self.at += 1;
+                let name = self.text[operand..start].trim_end();
+                let name = if name == "assert" { ASSERT } else { name };
+                self.replace_since(start, format!("= {name} {c} ("));
+                self.unclosed = Some(self.at);
+            }
             ('.', Some(operand)) => self.dot = Some((operand, start)),
             (':', _) if self.keyword == "while" && self.outer.is_empty() => {
                 self.keyword = "";
@@ -220,7 +245,7 @@ impl<'a> Scanner<'a> {
         match word {
             "while" if self.level.chain == 1 => {
                 let pad = " ".repeat(self.indent + 1);
-                self.replace_since(start, format!("for {TURN} in {FOREVER}:\n{pad}if {ENDS}("));
+                self.replace_since(start, format!("for {TURN} in {FOREVER}:\n{pad}if not ("));
             }
             "assert" => self.replace_since(start, ASSERT),
             "elif" => self.branches += 1,

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
 use allocative::Allocative;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use starlark::{
     environment::{Globals, GlobalsBuilder, LibraryExtension},
     starlark_simple_value,
@@ -16,22 +16,27 @@ use starlark::{
 use super::{
     Builtin, Call,
     format::{percent, plain, repr, to_str},
-    methods, source,
+    methods, size, source,
     values::{FrozenRecord, Record, type_name},
 };
 
 /// Stands in for the `%` operator.
 pub const PERCENT: &str = "__percent";
-
-/// Well under the evaluator's own limit, whose error has no line.
-const MAX_BYTES_IN_LOOP: usize = 1 << 30;
+/// And for `*`.
+pub const TIMES: &str = "__times";
 
 static BUILTINS: &[Builtin] = &[
-    Builtin::function(source::ENDS, "condition", loop_ends),
     Builtin::function(source::AS_DICT, "value", as_dict),
     Builtin::function(source::INDEXED, "value", methods::indexed),
     Builtin::function(source::METHOD, "value name", methods::method),
     Builtin::function(PERCENT, "a b", |c| percent(c.arg("a").any(), c.arg("b").any(), c.heap)),
+    Builtin::function(TIMES, "a b", size::times),
+    Builtin::function("enumerate", "* **", size::collect),
+    Builtin::function("list", "* **", size::collect),
+    Builtin::function("reversed", "* **", size::collect),
+    Builtin::function("set", "* **", size::collect),
+    Builtin::function("tuple", "* **", size::collect),
+    Builtin::function("zip", "* **", size::collect),
     Builtin::function("len", "x", len),
     Builtin::function("repr", "x", |c| c.give(repr(c.arg("x").any()))),
     Builtin::function("str", "x", str),
@@ -41,7 +46,8 @@ static BUILTINS: &[Builtin] = &[
     Builtin::function("module", "* **", module),
 ];
 
-static STANDARD: LazyLock<Globals> = LazyLock::new(Globals::standard);
+static STANDARD: LazyLock<Globals> =
+    LazyLock::new(|| Globals::extended_by(&[LibraryExtension::SetType]));
 
 /// Collects values by dotted name.
 pub struct Predeclared {
@@ -51,7 +57,7 @@ pub struct Predeclared {
 
 impl Predeclared {
     pub fn new() -> Self {
-        let globals = GlobalsBuilder::extended_by(&[LibraryExtension::SetType]);
+        let globals = GlobalsBuilder::standard();
         let mut this = Self { globals, values: Vec::new() };
         this.value(source::FOREVER, Forever);
         this.builtins(BUILTINS);
@@ -113,13 +119,6 @@ fn module<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     call.give(Record::new("module", call.named_rest.clone()).shown_as(text))
 }
 
-/// The crate looks at memory too seldom to stop a loop that doubles a value.
-fn loop_ends<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let fits = call.heap.allocated_bytes() < MAX_BYTES_IN_LOOP;
-    ensure!(fits, "this file's values take more than the limit of 1 GiB: is this loop endless?");
-    call.give(!call.arg("condition").any().to_bool())
-}
-
 fn as_dict<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     match call.arg("value") {
         value if value.type_name() == "environ" => {
@@ -150,11 +149,13 @@ fn str<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 fn sorted<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let given = |name| Some((name, call.arg(name).value?));
     let named: Vec<_> = ["key", "reverse"].into_iter().filter_map(given).collect();
-    standard(call, &[call.arg("iterable").any()], &named)
+    let iterable = call.arg("iterable").any();
+    size::reserve(call.heap, size::bytes_of(iterable))?;
+    standard(call, &[iterable], &named)
 }
 
 /// Calls the crate's function of the same name.
-fn standard<'v>(
+pub fn standard<'v>(
     call: &Call<'v, '_>,
     args: &[Value<'v>],
     named: &[(&str, Value<'v>)],

@@ -22,6 +22,19 @@ print(count(n), 'while x:')
 }
 
 #[test]
+fn operators_that_assign_are_tilts_too() {
+    let tiltfile = "
+a, b, c = 2, '%(k)s', [[1]]
+a *= (1 +
+      2) - 1  # c
+b%={'k': 'v'.strip()}; c[0] *= 2
+if a: a %= [3][0]
+print(a, b, c)
+a *= 2";
+    assert_eq!(project(tiltfile).printed(), "1 v [[1, 1]]\n");
+}
+
+#[test]
 fn files_saved_on_windows_run_the_same() {
     let tiltfile = "\u{feff}x = '''a\r\nb''' + \\\r\n  'c'\r\nif x:\r\n\tprint(repr(x))\r\n";
     assert_eq!(project(tiltfile).printed(), "\"a\\nbc\"\n");
@@ -96,6 +109,11 @@ fn errors_point_at_the_users_own_column() {
         ),
         ("max([1], key=lambda x: fail('inner'))", "fail: inner"),
         ("def f(x): sorted([x], key=f)\nf(1)", "overflow"),
+        ("x = [1] * 2000000000", "Tiltfile:1:5: this file's values would take more than"),
+        ("x = 'ab'\nx *= 1 + 2000000000  # c", "Tiltfile:2:"),
+        ("x = list(range(2000000000))", "list: this file's values would take more than"),
+        ("x = 'a' * 100000\nx.replace('a', x)", "replace: this file's values would take"),
+        ("x = 'a' * 100000\nx.join(x.elems())", "join: this file's values would take"),
         ("blob()", "missing argument for input"),
         ("blob('a', 'b')", "got 2 arguments, want at most 1"),
         ("load('Tiltfile', 'x')", "Circular load"),
