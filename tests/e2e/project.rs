@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 pub const KILTER: &str = env!("CARGO_BIN_EXE_kilter");
 /// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 pub struct Project {
     root: TempDir,

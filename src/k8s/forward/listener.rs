@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures::{FutureExt, future::select_all};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
@@ -33,6 +33,9 @@ impl Listener {
     /// `localhost` is both loopback addresses, since clients differ in which one they try.
     pub async fn bind(address: &Address) -> io::Result<Self> {
         let loopback = address.host == "localhost";
+        if cfg!(target_os = "macos") && loopback {
+            ensure_no_wildcard(address.port)?;
+        }
         let first = match loopback {
             true => TcpListener::bind((Ipv4Addr::LOCALHOST, address.port)).await?,
             false => TcpListener::bind((&*address.host, address.port)).await?,
@@ -56,4 +59,11 @@ impl Listener {
         client.set_nodelay(true)?;
         Ok(client)
     }
+}
+
+/// macOS lets a loopback address be bound beside a program that listens on all, and so take its clients.
+fn ensure_no_wildcard(port: u16) -> io::Result<()> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((Ipv4Addr::UNSPECIFIED, port).into())
 }

@@ -2,6 +2,7 @@
 
 mod listener;
 mod spdy;
+mod upgrade;
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -202,14 +203,15 @@ impl Carrier {
         let Ok(Some(message)) = tokio::select!(end = download => end, end = upload => end) else {
             return Ok(());
         };
+        // What was sent for this connection now blocks one of the node's readers for good. And the
+        // pod's network may have been made anew, which this session would never see.
+        self.session.lock().await.take_if(|(_, session)| tunnel.is_in(session));
         let says = |words| message.to_lowercase().contains(words);
         if says("connection reset") || says("broken pipe") {
             // The pod hung up, which the client now sees for itself.
             return Ok(());
         }
         ensure!(!says("connection refused"), "nothing listens there");
-        // The pod's network may have been made anew, which this session would never see.
-        *self.session.lock().await = None;
         bail!(message)
     }
 

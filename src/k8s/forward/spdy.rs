@@ -9,9 +9,6 @@ use std::{collections::HashMap, io, sync::Arc, time::Duration};
 use bytes::{Buf, BufMut, Bytes};
 use flate2::{Compression, write::ZlibEncoder};
 use futures::StreamExt;
-use http::{Request, header};
-use hyper_util::rt::TokioIo;
-use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter},
@@ -20,6 +17,7 @@ use tokio::{
 };
 use tokio_util::{codec::LengthDelimitedCodec, task::AbortOnDropHandle};
 
+use super::upgrade;
 use crate::k8s::api::{self, Api};
 
 /// The first four bytes of control frames: a marker bit, the version and the type.
@@ -71,15 +69,7 @@ pub struct Tunnel {
 
 impl Session {
     pub async fn open(api: &Api, namespace: &str, pod: &str) -> api::Result<Self> {
-        let request =
-            Request::post(format!("/api/v1/namespaces/{namespace}/pods/{pod}/portforward"))
-                .header(header::CONNECTION, "Upgrade")
-                .header(header::UPGRADE, "SPDY/3.1")
-                .header("X-Stream-Protocol-Version", "portforward.k8s.io");
-        let upgraded = hyper::upgrade::on(api.send(request.body(Body::empty())?).await?).await;
-        let upgraded = upgraded.map_err(|error| api::Error::from_cause(&error))?;
-        let (reader, writer) = tokio::io::split(TokioIo::new(upgraded));
-
+        let (reader, writer) = upgrade::connect(api, namespace, pod).await?;
         let (outgoing, to_send) = mpsc::channel(QUEUED_FRAMES);
         let (abandoned, to_reset) = mpsc::unbounded_channel();
         let streams = Arc::<Streams>::default();
@@ -114,6 +104,10 @@ impl Session {
 }
 
 impl Tunnel {
+    pub fn is_in(&self, session: &Arc<Session>) -> bool {
+        Arc::ptr_eq(&self.session, session)
+    }
+
     pub async fn send(&self, bytes: Bytes) -> io::Result<()> {
         self.queue(Outgoing::Data(self.id, bytes)).await
     }

@@ -1,11 +1,11 @@
 use std::{
-    io::{Read, Write},
+    io::{ErrorKind, Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
     thread,
 };
 
 use super::*;
-use crate::project::{free_port, http_get};
+use crate::project::{PATIENCE, free_port, http_get};
 
 fn forwarding(web: Value) -> (Project, u16) {
     let port = free_port();
@@ -95,4 +95,41 @@ fn a_port_in_use_is_named_and_taken_once_it_is_free() {
     drop(occupant);
     up.until("the page", || http_get(port, "/").as_deref() == Some("hello"));
     up.until("the warning to go", || !project.status("web").to_string().contains(&warning));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn requests_that_were_refused_do_not_hold_up_later_ones() {
+    let script = format!("until [ -e /tmp/go ]; do sleep 0.1; done; {}", serving("hello"));
+    let (project, port) = forwarding(deployment("web", &script));
+    let up = project.up();
+    project.await_status("web", "runtime", "ready");
+    for _ in 0..15 {
+        let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+        let end = stream.read(&mut [0]).map_err(|error| error.kind());
+        assert!(matches!(end, Ok(0) | Err(ErrorKind::ConnectionReset)), "{end:?}");
+    }
+    up.await_output("nothing listens there");
+    project.kubectl("exec deploy/web -- touch /tmp/go");
+    up.until("the page", || http_get(port, "/").as_deref() == Some("hello"));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_forward_falls_back_to_a_websocket() {
+    let (mut project, port) = forwarding(deployment("web", &serving("hello")));
+    let proxy_port = free_port();
+    // Plain SPDY opens with a POST, and a WebSocket with a GET.
+    let (port_flag, rejected) = (format!("--port={proxy_port}"), "--reject-methods=^POST$");
+    project.ok("ci --disable-port-forwards");
+    let proxy = project.spawn(project.command("kubectl").args(["proxy", &port_flag, rejected]));
+    proxy.await_output("Starting to serve");
+    let kubeconfig = project.scratch("through-proxy");
+    std::fs::copy(project.scratch("kubeconfig"), &kubeconfig).unwrap();
+    project.set_env("KUBECONFIG", kubeconfig.to_str().unwrap());
+    project.kubectl(&format!("config set-cluster rig --server http://127.0.0.1:{proxy_port}"));
+    let up = project.up();
+    up.until("the page", || http_get(port, "/").as_deref() == Some("hello"));
 }
