@@ -14,6 +14,8 @@ pub enum Update {
     Event(Arc<EventView>),
     /// The uid of a pod or event.
     Gone(String),
+    /// Every pod that existed when the watch began has been sent.
+    Listed,
     /// Why the watch does not work, or that it works again.
     Trouble(Option<String>),
 }
@@ -29,6 +31,7 @@ pub struct Feed {
 pub struct Board {
     /// By uid.
     latest: HashMap<String, Update>,
+    listed: bool,
     trouble: Option<String>,
     subscribers: Vec<UnboundedSender<Update>>,
 }
@@ -45,7 +48,8 @@ impl Feed {
     pub fn subscribe(&self, subscriber: &UnboundedSender<Update>) {
         let mut board = self.board.lock();
         let trouble = board.trouble.is_some().then(|| Update::Trouble(board.trouble.clone()));
-        for update in board.latest.values().cloned().chain(trouble) {
+        let listed = board.listed.then_some(Update::Listed);
+        for update in board.latest.values().cloned().chain(listed).chain(trouble) {
             let _ = subscriber.send(update);
         }
         board.subscribers.retain(|subscriber| !subscriber.is_closed());
@@ -67,6 +71,12 @@ impl Board {
 
     pub fn uids(&self) -> impl Iterator<Item = &String> {
         self.latest.keys()
+    }
+
+    pub fn set_listed(&mut self) {
+        if !std::mem::replace(&mut self.listed, true) {
+            self.announce(&Update::Listed);
+        }
     }
 
     pub fn set_trouble(&mut self, trouble: Option<String>) {

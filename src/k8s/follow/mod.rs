@@ -30,6 +30,7 @@ use self::{
     pod::PodView,
     ports::Ports,
     tails::Tails,
+    watches::Subject,
 };
 use super::Cluster;
 use crate::{logs::Log, model::*};
@@ -72,6 +73,7 @@ impl Cluster {
             pods: HashMap::new(),
             last_ended: None,
             events_shown: HashMap::new(),
+            unlisted: 0,
             trouble: None,
         };
         let mut _feeds: Vec<Arc<Feed>>;
@@ -124,6 +126,8 @@ struct Follower {
     last_ended: Option<Arc<PodView>>,
     /// How often each event had happened when it was last logged, by uid.
     events_shown: HashMap<String, i32>,
+    /// How many watches have yet to list their pods. Until they have, no pod is known to be gone.
+    unlisted: usize,
     /// Why pods cannot be watched at the moment.
     trouble: Option<String>,
     tails: Tails,
@@ -134,6 +138,7 @@ impl Follower {
     /// The feeds replay what they hold, and that decides anew what each pod is to the target.
     fn retarget(&mut self, claim: &Claim) {
         self.pods.clear();
+        self.unlisted = claim.topics.iter().filter(|it| it.subject != Subject::Events).count();
         self.trouble = None;
         self.last_ended.take_if(|pod| claim.standing(pod) != Standing::Current);
     }
@@ -164,6 +169,10 @@ impl Follower {
                 self.events_shown.remove(&uid);
                 self.pods.remove(&uid).is_some()
             }
+            Update::Listed => {
+                self.unlisted -= 1;
+                true
+            }
             Update::Trouble(trouble) => {
                 if let Some(trouble) = &trouble {
                     self.log.warn(trouble);
@@ -186,7 +195,7 @@ impl Follower {
     /// Brings the log streams and forwards in line with the pods. `None` while what there is to
     /// report would be ahead of them.
     fn reconcile(&mut self, target: &Target) -> Option<Workload> {
-        self.tails.reconcile(|uid| self.pods.contains_key(uid));
+        self.tails.reconcile(|uid| self.unlisted > 0 || self.pods.contains_key(uid));
         let claimed = self.pods.values().filter(|(_, standing)| *standing != Standing::Foreign);
         let best = (claimed.filter(|(pod, _)| pod.can_serve()))
             .max_by_key(|(pod, standing)| (!pod.terminating, *standing, pod.age_rank()));

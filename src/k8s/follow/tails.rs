@@ -1,6 +1,6 @@
 //! A resource's log streams: one task per container, which lasts through its restarts.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, mem::replace, sync::Arc};
 
 use tokio::sync::{Notify, watch};
 
@@ -80,8 +80,7 @@ impl Tails {
     /// A stream whose pod is gone is left to reach its end.
     pub fn reconcile(&mut self, exists: impl Fn(&str) -> bool) {
         self.tails.retain(|(pod, _), tail| {
-            tail.status
-                .send_if_modified(|(_, gone)| !exists(pod) && !std::mem::replace(gone, true));
+            tail.status.send_if_modified(|(_, gone)| !exists(pod) && !replace(gone, true));
             exists(pod) || *tail.read.borrow() != ALL
         });
         self.tasks.reconcile(self.tails.keys().map(|key| (key.clone(), ())), |key, ()| {
@@ -127,7 +126,7 @@ async fn tail(
     let (namespace, pod) = first.pod.unwrap_or_default();
     let mut source = ContainerLog::new(&cluster.api, &namespace, &pod, &first.name, &log);
     source.skip_until(cluster.since);
-    let (mut read, mut failures) = (0, 0);
+    let (mut read, mut failures, mut complaint) = (0, 0, String::new());
     loop {
         let (container, gone) = status.borrow_and_update().clone();
         let restarts = container.summary.restarts;
@@ -143,11 +142,15 @@ async fn tail(
             continue;
         };
         let result = source.copy(run).await;
-        if let Err(error) = &result
-            && error.is(403)
-        {
-            log.warn(format!("Cannot read the log of pod {pod}: {error}"));
-            return report(ALL);
+        if let Err(error) = &result {
+            // Other answers only say that the status is behind, and an outage is told elsewhere.
+            let lasting = error.is(403) || error.code >= Some(500) && failures > 0;
+            if lasting && replace(&mut complaint, error.to_string()) != complaint {
+                log.warn(format!("Cannot read the log of pod {pod}: {error}"));
+            }
+            if error.is(403) {
+                return report(ALL);
+            }
         }
         // An answer other than the log will not change by asking again and again.
         let settled =

@@ -153,6 +153,9 @@ impl Watch {
                     Ok(Seen::Listed) => {
                         unlisted.drain().for_each(|uid| board.remove(&uid));
                         board.set_trouble(None);
+                        if self.topic.subject != Subject::Events {
+                            board.set_listed();
+                        }
                         failures = 0;
                     }
                     Ok(Seen::Object { uid, update, deleted }) => {
