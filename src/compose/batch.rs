@@ -64,7 +64,7 @@ impl Batches {
         match result.await? {
             _ if scope.cancel.is_cancelled() => Err(Canceled.into()),
             Some(result) => result,
-            None => call(&[(service, scope)], flags, self.turn(&service.project).await).await,
+            None => call(&[(service, scope)], flags, self.turn(&service.project).await).await.0,
         }
     }
 
@@ -86,19 +86,24 @@ impl Batches {
             return;
         }
         let services: Vec<_> = members.iter().map(|it| (&it.service, &it.scope)).collect();
-        let result = call(&services, flags, turn).await;
+        let (result, started) = call(&services, flags, turn).await;
         if members.len() == 1 {
             members.remove(0).done.send(Some(result)).ok();
         } else {
-            for member in members {
-                member.done.send(result.is_ok().then_some(Ok(()))).ok();
+            // Starting a one-shot service again would run it twice.
+            for (member, started) in members.into_iter().zip(started) {
+                member.done.send((result.is_ok() || started).then_some(Ok(()))).ok();
             }
         }
     }
 }
 
-/// It is cancelled once every one of the services is.
-async fn call(services: &[(&ComposeService, &Scope)], flags: Flags, turn: Turn) -> Result<()> {
+/// It is cancelled once every one of the services is. Also says which of them were started.
+async fn call(
+    services: &[(&ComposeService, &Scope)],
+    flags: Flags,
+    turn: Turn,
+) -> (Result<()>, Vec<bool>) {
     let (first, scope) = services[0];
     let scope = Scope { cancel: CancellationToken::new(), ..scope.clone() };
     let mut args = vec!["up", "--detach", "--no-deps", "--no-build"];
@@ -119,5 +124,6 @@ async fn call(services: &[(&ComposeService, &Scope)], flags: Flags, turn: Turn) 
     };
     let run = tool::run(&first.project, &args, &scope, |it| it.stdout(sink()).stderr(sink()));
     let result = tokio::select! { result = run => result, never = cancel => never };
-    progress.lock().finish(result.map(drop))
+    let mut progress = progress.lock();
+    (progress.finish(result.map(drop)), progress.started())
 }

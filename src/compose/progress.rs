@@ -1,5 +1,7 @@
 //! Sorting the output of one `compose up` into the logs of its services.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, anyhow};
 use tokio::sync::OwnedMutexGuard;
 
@@ -21,6 +23,8 @@ pub struct Progress {
 struct Owner {
     /// Its `container_name`, or what comes before each container's number.
     container: String,
+    /// Whether each container that has been named was up at the last word of it.
+    up: HashMap<String, bool>,
     log: Log,
 }
 
@@ -30,7 +34,7 @@ impl Progress {
             let numbered = || format!("{}-{}", service.project.name, service.service);
             let container =
                 service.config["container_name"].as_str().map_or_else(numbered, Into::into);
-            Owner { container, log: scope.log.clone() }
+            Owner { container, up: HashMap::new(), log: scope.log.clone() }
         };
         Self {
             owners: services.iter().map(owner).collect(),
@@ -56,8 +60,18 @@ impl Progress {
         if container.is_some() {
             self.turn = None;
         }
-        let owner = container.and_then(|name| self.owners.iter().find(|owner| owner.has(name)));
-        owner.unwrap_or(&self.owners[0]).log.info(line.trim());
+        let owner = container.and_then(|name| self.owners.iter().position(|owner| owner.has(name)));
+        if let Some((owner, name)) = owner.zip(container) {
+            let is_up = matches!(line.split_whitespace().nth(2), Some("Started" | "Running"));
+            self.owners[owner].up.insert(name.into(), is_up);
+        }
+        self.owners[owner.unwrap_or(0)].log.info(line.trim());
+    }
+
+    /// For each service, whether all its containers were started.
+    pub fn started(&self) -> Vec<bool> {
+        let started = |Owner { up, .. }: &Owner| !up.is_empty() && up.values().all(|is_up| *is_up);
+        self.owners.iter().map(started).collect()
     }
 
     /// Warnings are left out: loading the Tiltfile has shown them.

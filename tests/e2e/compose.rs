@@ -328,3 +328,19 @@ fn the_log_is_whole_after_docker_was_cut_off_or_silent() {
     let all = Vec::from_iter(1..=numbers("last ")[0]);
     assert_eq!((numbers("out "), numbers("err ")), (all.clone(), all));
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_service_that_fails_to_start_makes_no_other_run_twice() {
+    let stack = Stack::new(
+        "compose()",
+        "
+  seed: {<<: *base, command: sh -c 'echo seeded >> /out/runs', volumes: ['./out:/out']}
+  broken: {<<: *base, command: /missing}",
+    );
+    let _up = stack.up();
+    stack.await_status("broken", "update", "failed");
+    stack.await_status("seed", "update", "succeeded");
+    until("the seed to end", || stack.container("seed").is_empty());
+    assert_eq!(stack.read("out/runs"), "seeded\n");
+}
