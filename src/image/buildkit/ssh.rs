@@ -2,17 +2,25 @@
 
 use std::{
     collections::HashMap,
+    io,
     os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 use bollard::moby::sshforward::v1::BytesMessage;
-use futures::{StreamExt, stream::BoxStream};
+use bytes::Bytes;
+use futures::{
+    SinkExt, StreamExt, TryStreamExt,
+    stream::{BoxStream, try_unfold},
+};
 use parking_lot::Mutex;
 use tempfile::TempDir;
-use tokio::{io::AsyncWriteExt, net::UnixStream, sync::mpsc};
-use tokio_util::io::ReaderStream;
+use tokio::{net::UnixStream, sync::mpsc};
+use tokio_util::{
+    codec::{Framed, FramedRead, LengthDelimitedCodec},
+    io::StreamReader,
+};
 use tonic::{Request, Status, Streaming};
 
 use crate::{
@@ -55,9 +63,13 @@ impl Agents {
         let agent = scope.command(&Cmd::new(["ssh-agent", "-D", "-a", &socket]));
         self.private.lock().push((agent.stdout(announce).server().spawn()?, dir));
         listening.recv().await.context("ssh-agent did not start")?;
-        let mut add = Cmd::new(["ssh-add", "-q", "--"].into_iter().chain(paths.split(',')));
+        // By name, it would refuse a file that others can read, which Docker takes.
+        let mut add = Cmd::new(["ssh-add", "-q", "-"]);
         add.env.push(("SSH_AUTH_SOCK".into(), socket.clone()));
-        scope.command(&add).stderr(Sink::Capture).run().await?;
+        for path in paths.split(',') {
+            let key = std::fs::read(path).with_context(|| format!("cannot read {path}"))?;
+            scope.command(&add).stdin(key).stderr(Sink::Capture).run().await?;
+        }
         Ok(socket.into())
     }
 
@@ -73,15 +85,31 @@ impl Agents {
     ) -> Result<BoxStream<'static, Result<BytesMessage, Status>>, Status> {
         let id = call.metadata().get("buildkit.ssh.id").and_then(|id| id.to_str().ok());
         let socket = self.socket(id.unwrap_or_default())?;
-        let (from_agent, mut to_agent) = UnixStream::connect(socket).await?.into_split();
-        let mut incoming = call.into_inner();
-        tokio::spawn(async move {
-            while let Ok(Some(message)) = incoming.message().await
-                && to_agent.write_all(&message.data).await.is_ok()
-            {}
+        let agent = Framed::new(UnixStream::connect(socket).await?, LengthDelimitedCodec::new());
+        let bytes = call.into_inner().map_ok(|message| Bytes::from(message.data));
+        let requests = StreamReader::new(bytes.map_err(io::Error::other));
+        let requests = FramedRead::new(requests, LengthDelimitedCodec::new());
+        let answers = try_unfold((requests, agent), async |(mut requests, mut agent)| {
+            let Some(request) = requests.try_next().await? else { return Ok(None) };
+            let answer = ask(&mut agent, request.freeze()).await?;
+            let data = [&(answer.len() as u32).to_be_bytes(), &answer[..]].concat();
+            Ok(Some((BytesMessage { data }, (requests, agent))))
         });
-        Ok(ReaderStream::new(from_agent)
-            .map(|data| Ok(BytesMessage { data: data?.into() }))
-            .boxed())
+        Ok(answers.boxed())
     }
+}
+
+/// As with Docker's own client, a build may use the keys, but not add, remove or lock them.
+async fn ask(
+    agent: &mut Framed<UnixStream, LengthDelimitedCodec>,
+    request: Bytes,
+) -> io::Result<Bytes> {
+    const LIST: u8 = 11;
+    const SIGN: u8 = 13;
+    const FAILURE: u8 = 5;
+    if !matches!(request.first(), Some(&(LIST | SIGN))) {
+        return Ok(Bytes::from_static(&[FAILURE]));
+    }
+    agent.send(request).await?;
+    Ok(agent.try_next().await?.ok_or(io::ErrorKind::UnexpectedEof)?.freeze())
 }

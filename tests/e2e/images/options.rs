@@ -33,11 +33,14 @@ fn every_option_reaches_the_build() {
 fn a_step_can_talk_to_an_agent_that_holds_a_key_file() {
     let app = App::new(
         "docker_build('APP_IMAGE', '.', ssh='default=../key')",
-        &format!("{BASE}COPY root /\nRUN --mount=type=ssh /ssh-add -l > /keys"),
+        &format!(
+            "{BASE}COPY root /\nRUN --mount=type=ssh ! /ssh-add -D && /ssh-add -T /key.pub && /ssh-add -l > /keys"
+        ),
     );
     // The base image has no SSH client, so it gets this machine's, with its libraries.
     app.shell(
-        "ssh-keygen -q -t ed25519 -N '' -C the-test-key -f ../key && mkdir root &&
+        "ssh-keygen -q -t ed25519 -N '' -C the-test-key -f ../key && chmod 644 ../key && mkdir root &&
+         cp ../key.pub root &&
          cp $(which ssh-add) root && cp -L --parents $(ldd root/ssh-add | grep -o '/[^ ]*') root",
     );
     app.ok("ci");
