@@ -244,7 +244,8 @@ fn dockerfiles() {
         let args = [("A".into(), "z".into())];
         _ = (dockerfile::images(input, &args), dockerfile::with_arg(input, "B", "'"));
         let file = Dockerfile::parse(input, &args);
-        file.rewrite(|_| Some("other".into()));
+        let breaks = |text: &str| text.matches('\n').count();
+        assert_eq!(breaks(&file.rewrite(|_| Some("other".into()))), breaks(input));
         assert_eq!(file.rewrite(|_| None), input.trim_start_matches('\u{feff}'));
     });
 }

@@ -118,7 +118,11 @@ impl<'a> Dockerfile<'a> {
         let mut text = self.text.to_owned();
         for Mention { image, span } in self.mentions.iter().rev() {
             if let Some(new) = replacement(image) {
-                text.replace_range(span.clone(), &new);
+                // A line that was continued inside the name is continued before the new one.
+                let old = &self.text[span.clone()];
+                let continuation = if old.contains('`') { "`\n" } else { "\\\n" };
+                let breaks = continuation.repeat(old.matches('\n').count());
+                text.replace_range(span.clone(), &(breaks + &new));
             }
         }
         text

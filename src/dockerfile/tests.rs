@@ -29,6 +29,8 @@ fn rewriting_touches_only_the_image() {
     let rewritten = Dockerfile::parse(text, &[]).rewrite(|_| Some("new:1".into()));
     let expected = "ARG B=base\r\nfrom --platform=x new:1 as a\r\nCOPY --from=new:1 a b\r\n";
     assert_eq!(rewritten, expected);
+    let continued = Dockerfile::parse("FROM a\\\nb\nCOPY --from=c\\\n d e", &[]);
+    assert_eq!(continued.rewrite(|_| Some("n".into())), "FROM \\\nn\nCOPY --from=\\\nn d e");
 }
 
 #[test]
@@ -70,6 +72,6 @@ proptest! {
     ) {
         let file = Dockerfile::parse(&text, &[]);
         prop_assert_eq!(file.rewrite(|_| None), text.as_str());
-        prop_assert!(file.rewrite(|_| Some("new".into())).lines().count() <= text.lines().count());
+        prop_assert!(file.rewrite(|_| Some("new".into())).lines().count() == text.lines().count());
     }
 }
