@@ -12,12 +12,13 @@ jobs:
     strategy:
       matrix:
         include:
-          # The oldest Ubuntu on offer, so that the binary needs no recent glibc.
-          - {runner: ubuntu-22.04, target: x86_64-unknown-linux-gnu}
-          - {runner: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu}
+          # In an older Debian, so that the binary needs no more than glibc 2.31.
+          - {runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu, container: 'rust:bullseye'}
+          - {runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu, container: 'rust:bullseye'}
           - {runner: macos-15-intel, target: x86_64-apple-darwin}
           - {runner: macos-15, target: aarch64-apple-darwin}
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     env:
       TARGET: ${{ matrix.target }}
     steps:

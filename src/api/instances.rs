@@ -4,10 +4,11 @@
 //! kernel drops that lock however the process ends, so a stale socket is never mistaken for a live one.
 
 use std::{
-    fs::{self, File, Permissions, TryLockError},
+    fs::{self, File, FileTimes, Permissions, TryLockError},
     io::Write,
     os::unix::{fs::PermissionsExt, net::UnixStream},
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result, bail};
@@ -59,8 +60,17 @@ impl Claim {
             .with_context(|| format!("cannot listen on {}", socket.display()))?;
         fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
         // The lock must last until the process is gone, since `stop` waits for it.
-        std::mem::forget(record);
+        tokio::spawn(keep_fresh(Box::leak(Box::new(record))));
         Ok(Self { socket, listener })
+    }
+}
+
+/// macOS deletes a file in /tmp that has not been touched for three days, even a locked one.
+async fn keep_fresh(record: &File) {
+    loop {
+        tokio::time::sleep(Duration::from_hours(1)).await;
+        let now = SystemTime::now();
+        let _ = record.set_times(FileTimes::new().set_accessed(now).set_modified(now));
     }
 }
 

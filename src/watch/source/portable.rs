@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     fs, io,
+    ops::Bound::{Included, Unbounded},
     path::{Path, PathBuf},
     sync::mpsc,
     time::{Duration, Instant},
@@ -70,7 +71,9 @@ impl Portable {
         };
         for path in event.paths {
             let in_dir = path.parent().is_some_and(|dir| self.dirs.contains(dir));
-            if in_dir || self.dirs.contains(&path) {
+            let mut from_here = self.dirs.range::<Path, _>((Included(&*path), Unbounded));
+            let leads_to_dir = from_here.next().is_some_and(|dir| dir.starts_with(&path));
+            if in_dir || leads_to_dir {
                 self.stale |= !in_dir && kinds.contains(&What::Replaced);
                 self.events.extend(kinds.iter().map(|what| Event::At(path.clone(), *what)));
             }
@@ -80,7 +83,7 @@ impl Portable {
 
 impl Source for Portable {
     fn subscribe(&mut self, dir: &Path, detail: Detail) -> io::Result<()> {
-        // FSEvents reports by itself when the way to a tree changes.
+        // FSEvents reports by itself when the way to a tree changes, and `keep` sees it inside one.
         if detail == Detail::Names {
             return Ok(());
         }
