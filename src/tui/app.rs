@@ -46,6 +46,7 @@ pub struct App {
     pub targets: Vec<(Rect, Target)>,
     /// The log line on which the mouse button went down.
     pressed: Option<logs::Position>,
+    dragged: bool,
     /// Input that is not a whole event yet.
     unread: Vec<u8>,
     /// For the loop to carry out.
@@ -117,6 +118,7 @@ impl App {
             notice: None,
             targets: Vec::new(),
             pressed: None,
+            dragged: false,
             unread: Vec::new(),
             effects: Vec::new(),
         };
@@ -219,19 +221,24 @@ impl App {
             (Mouse::Press, Some(Target::LogLine(line))) if self.overlay.is_none() => {
                 (self.focus, self.pressed) = (Focus::Detail, Some(line));
             }
-            (Mouse::Press, Some(target)) => self.go_to(target),
+            (Mouse::Press, Some(target)) => {
+                self.overlay.take_if(|overlay| overlay.filters_rows());
+                self.go_to(target);
+            }
             (Mouse::Drag, Some(Target::LogLine(line))) => {
                 if let Some(pressed) = self.pressed.take() {
                     self.log.start_selection(Some(pressed));
                 }
                 if self.log.selected_from.is_some() {
                     self.log.select_to(line);
+                    self.dragged = true;
                 }
             }
-            (Mouse::Release, _)
-                if self.pressed.take().is_none() && self.log.selected_from.is_some() =>
-            {
-                self.log.copy();
+            (Mouse::Release, _) => {
+                self.pressed = None;
+                if std::mem::take(&mut self.dragged) {
+                    self.log.copy();
+                }
             }
             _ => {}
         }

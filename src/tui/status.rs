@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::config::Role;
-use crate::model::{Health, Name, Outcome, Reason, Row, Run, Update, brief};
+use crate::model::{Health, Name, Outcome, Reason, Row, Run, Update, brief, changed_files};
 
 /// From the least pressing to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +40,7 @@ impl Status {
             Update::Idle => Self::Manual,
             Update::Held(_) => Self::Held,
             Update::Running => Self::Running,
-            Update::Finished(Outcome::Succeeded) if warnings(row).next().is_some() => Self::Warning,
+            Update::Finished(Outcome::Succeeded) if !row.warnings.is_empty() => Self::Warning,
             Update::Finished(Outcome::Succeeded) if !row.pending.is_empty() => Self::Manual,
             Update::Finished(outcome) => Self::of_outcome(Some(outcome)),
         }
@@ -113,10 +113,6 @@ pub fn readiness<'a>(rows: impl Iterator<Item = &'a Row>) -> (usize, usize) {
     })
 }
 
-pub fn warnings(row: &Row) -> impl Iterator<Item = &String> {
-    row.warnings.iter().chain(&row.workload.warnings)
-}
-
 /// The first line of what is wrong with a broken row.
 pub fn trouble(row: &Row) -> &str {
     let end = row.runs.last().and_then(|run| run.end.as_ref());
@@ -142,12 +138,8 @@ impl Note {
 
     /// Why a run happens: changed files if there are any.
     pub fn of_reasons(reasons: &[Reason], live_update: bool) -> Self {
-        let files = reasons.iter().find_map(|reason| match reason {
-            Reason::Files(files) => files.split_first(),
-            _ => None,
-        });
         let words = if live_update { "sync " } else { "" }.into();
-        match (files, reasons.first()) {
+        match (changed_files(reasons).split_first(), reasons.first()) {
             (Some((file, [])), _) => Self { words, path: file.clone() },
             (Some((file, more)), _) => Self { words, path: format!("{file} +{}", more.len()) },
             (None, reason) => reason.map(Self::words).unwrap_or_default(),

@@ -57,16 +57,13 @@ impl App {
             ShowGraph => self.show(View::Graph),
             ShowTimeline => self.show(View::Timeline),
 
-            FilterRows => self.ask(Purpose::FilterRows, String::new()),
+            FilterRows => self.ask(Purpose::FilterRows),
             Fold => self.list.fold(self.list.cursor.at),
 
-            Search => self.ask(Purpose::Search, String::new()),
+            Search => self.ask(Purpose::Search),
             NextMatch => self.log.next_match(Direction::Backward),
             PreviousMatch => self.log.next_match(Direction::Forward),
-            Filter => {
-                let typed = self.log.filter().patterns.first().map(|it| it.typed.clone());
-                self.ask(Purpose::FilterLines, typed.unwrap_or_default());
-            }
+            Filter => self.ask(Purpose::FilterLines),
             Level => self.cycle_level(),
             Source => self.cycle_origin(),
             PreviousRun => self.log.next_run(Direction::Backward),
@@ -153,9 +150,11 @@ impl App {
         }
     }
 
-    fn ask(&mut self, purpose: Purpose, text: String) {
+    fn ask(&mut self, purpose: Purpose) {
         self.focus = if purpose == Purpose::FilterRows { Focus::List } else { Focus::Detail };
-        self.overlay = Some(Overlay::Prompt(Prompt::new(purpose, &text)));
+        let earlier =
+            self.log.filter().patterns.first().filter(|_| purpose == Purpose::FilterLines);
+        self.overlay = Some(Overlay::Prompt(Prompt::new(purpose, earlier)));
     }
 
     fn cycle_level(&mut self) {

@@ -10,7 +10,7 @@ use crate::{
         app::{App, Focus, Target},
         config::{Action, Role},
         list::{Item, UNLABELLED},
-        status::{Note, Status, label, trouble, warnings},
+        status::{Note, Status, label, trouble},
         views::View,
     },
 };
@@ -82,7 +82,7 @@ fn draw_summary(canvas: &mut Canvas, app: &App, area: Rect) -> usize {
     let row = app.list.row();
     if let Some(row) = row {
         draw_states(&mut canvas.strip(area, next()), row);
-        for warning in warnings(row).take(TROUBLES) {
+        for warning in row.warnings.iter().take(TROUBLES) {
             canvas.strip(area, next()).glyph(Status::Warning).skip(1).put(warning, Role::Warning);
         }
     } else {

@@ -48,7 +48,7 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) {
     let uses_cluster =
         || snapshot.rows.iter().any(|row| matches!(row.kind, RowKind::Kubernetes { .. }));
     if let Some(context) = snapshot.instance.context.as_ref().filter(|_| uses_cluster()) {
-        let namespace = if context.namespace.is_empty() { "default" } else { &context.namespace };
+        let namespace = context.default_namespace();
         strip.put(&format!("{}/{namespace}", context.name), Role::Muted);
     }
 }

@@ -10,7 +10,7 @@ use crate::{
         app::{App, Focus, Target},
         config::{Action, Role},
         list::{Item, UNLABELLED},
-        status::{Note, Status, label, readiness, warnings},
+        status::{Note, Status, label, readiness},
     },
 };
 
@@ -125,7 +125,7 @@ fn draw_row(strip: &mut Strip, row: &Row, names: usize, name_role: Role, trigger
 
 fn note(row: &Row, update: Status, trigger: &str) -> (Note, Role) {
     let pending = Note::of_reasons(&row.pending, false);
-    let note = match (&row.update, warnings(row).next()) {
+    let note = match (&row.update, row.warnings.first()) {
         (Update::Disabled, _) => Note::words("disabled"),
         (Update::Held(hold), _) => Note::words(hold),
         (_, Some(warning)) if update == Status::Warning => Note::words(warning),

@@ -22,7 +22,8 @@ use crate::{
 const MOST_CHOICES: usize = 14;
 
 pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
-    if app.overlay.is_some() {
+    // A click outside a box closes it. The rows that a filter has left can be clicked.
+    if app.overlay.as_ref().is_some_and(|it| !it.filters_rows()) {
         canvas.targets.push((canvas.buffer.area, Target::Key(Key::Esc)));
     }
     // What is behind a box fades, unless it is there to preview a theme.

@@ -15,6 +15,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Pattern {
     pub typed: String,
+    pub is_regex: bool,
     pub regex: Regex,
     negated: bool,
 }
@@ -26,7 +27,7 @@ impl Pattern {
         builder.case_insensitive(!typed.contains(char::is_uppercase)).multi_line(true);
         let last_line = |error: regex::Error| error.to_string().lines().last().map(String::from);
         let regex = builder.build().map_err(|error| last_line(error).unwrap_or_default())?;
-        Ok(Self { typed: typed.into(), regex, negated: false })
+        Ok(Self { typed: typed.into(), is_regex, regex, negated: false })
     }
 
     /// The same, but a leading `!` turns it around.

@@ -49,6 +49,10 @@ impl Overlay {
         }
     }
 
+    pub fn filters_rows(&self) -> bool {
+        matches!(self, Self::Prompt(Prompt { purpose: Purpose::FilterRows, .. }))
+    }
+
     pub fn takes_text(&self) -> bool {
         match self {
             Self::Help { .. } => false,

@@ -17,8 +17,9 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    pub fn new(purpose: Purpose, text: &str) -> Self {
-        Self { purpose, field: TextField::new(text), is_regex: false }
+    pub fn new(purpose: Purpose, earlier: Option<&Pattern>) -> Self {
+        let (text, is_regex) = earlier.map_or(("", false), |it| (&it.typed, it.is_regex));
+        Self { purpose, field: TextField::new(text), is_regex }
     }
 
     /// `None` while nothing has been typed.

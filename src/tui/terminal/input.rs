@@ -67,9 +67,16 @@ impl FromStr for Key {
             NAMES.iter().find(|(name, _)| name.to_lowercase() == lower).map(|(_, key)| *key);
         let control = || Some(Self::Ctrl(lower.strip_prefix("ctrl-")?.parse().ok()?));
         let function = || lower.strip_prefix('f')?.parse().ok().filter(|n| (1..=12).contains(n));
-        (text.parse().ok().map(Self::Char).or(named).or_else(control))
+        let key = (text.parse().ok().map(Self::Char).or(named).or_else(control))
             .or_else(|| function().map(Self::F))
-            .ok_or_else(|| format!("unknown key `{text}`"))
+            .ok_or_else(|| format!("unknown key `{text}`"))?;
+        match key {
+            Self::Ctrl(letter @ ('h' | 'i' | 'j' | 'm' | '[')) => {
+                let same = control_key(letter as u8 & 0x1f);
+                Err(format!("a terminal cannot tell `{text}` from `{same}`"))
+            }
+            key => Ok(key),
+        }
     }
 }
 
@@ -97,11 +104,7 @@ pub fn decode(bytes: &[u8]) -> Option<(Event, usize)> {
         [0x1b, b'[' | b'O', ..] => return sequence(bytes),
         // Alt and a key. Read as Esc and that key, it would close a prompt and then act.
         [0x1b, 0x20..=0x7f, ..] => return Some((Event::Unknown, 2)),
-        [0x1b, ..] => Key::Esc,
-        [b'\r' | b'\n', ..] => Key::Enter,
-        [b'\t', ..] => Key::Tab,
-        [0x7f | 0x08, ..] => Key::Backspace,
-        [control @ ..0x20, ..] => Key::Ctrl(char::from(control + 0x40).to_ascii_lowercase()),
+        [byte @ (..0x20 | 0x7f), ..] => control_key(byte),
         _ => {
             let start = &bytes[..bytes.len().min(4)];
             return match start.utf8_chunks().next()?.valid().chars().next() {
@@ -111,6 +114,16 @@ pub fn decode(bytes: &[u8]) -> Option<(Event, usize)> {
         }
     };
     Some((Event::Key(key), 1))
+}
+
+fn control_key(byte: u8) -> Key {
+    match byte {
+        0x1b => Key::Esc,
+        b'\r' | b'\n' => Key::Enter,
+        b'\t' => Key::Tab,
+        0x7f | 0x08 => Key::Backspace,
+        _ => Key::Ctrl(char::from(byte + 0x40).to_ascii_lowercase()),
+    }
 }
 
 fn sequence(bytes: &[u8]) -> Option<(Event, usize)> {

@@ -36,6 +36,8 @@ use tokio::{
     sync::oneshot,
 };
 
+/// Esc may be the first byte of a key or click whose rest is still on its way, as over SSH.
+const ESCAPE_WAIT: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 /// The alternate screen, with no cursor and no wrapping at the edge.
 const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";
 const LEAVE: &str = "\x1b[0m\x1b[?7h\x1b[?25h\x1b[?1049l";
@@ -239,15 +241,27 @@ fn switch(modes: &[u16], on: bool) -> String {
 async fn read(keyboard: &AsyncFd<File>) -> io::Result<Vec<u8>> {
     loop {
         let mut readiness = keyboard.readable().await?;
-        if poll(&mut [PollFd::new(keyboard, PollFlags::IN)], Some(&Timespec::default())) != Ok(1) {
+        if !has_input(keyboard, Timespec::default()) {
             readiness.clear_ready();
             continue;
         }
-        let mut bytes = [0; 4096];
-        return match keyboard.get_ref().read(&mut bytes)? {
-            0 => Err(io::ErrorKind::UnexpectedEof.into()),
-            count => Ok(bytes[..count].to_vec()),
-        };
+        let mut bytes = read_some(keyboard.get_ref())?;
+        if bytes.ends_with(b"\x1b") && has_input(keyboard, ESCAPE_WAIT) {
+            bytes.extend(read_some(keyboard.get_ref())?);
+        }
+        return Ok(bytes);
+    }
+}
+
+fn has_input(keyboard: &AsyncFd<File>, within: Timespec) -> bool {
+    poll(&mut [PollFd::new(keyboard, PollFlags::IN)], Some(&within)) == Ok(1)
+}
+
+fn read_some(mut keyboard: &File) -> io::Result<Vec<u8>> {
+    let mut bytes = [0; 4096];
+    match keyboard.read(&mut bytes)? {
+        0 => Err(io::ErrorKind::UnexpectedEof.into()),
+        count => Ok(bytes[..count].to_vec()),
     }
 }
 

@@ -105,3 +105,12 @@ async fn the_mouse_clicks_and_drags() {
     lacks(&ui.click("[Cancel]").await, "TABLE");
     has(&ui.keys("\x1b[<65;3;5M").await, ">+ * web");
 }
+
+#[tokio::test]
+async fn a_row_that_a_filter_has_left_can_be_clicked() {
+    let mut ui = Ui::new().await;
+    ui.keys("/r").await;
+    let screen = ui.click("first run").await;
+    has(&screen, ">~   migrate");
+    lacks(&screen, "seed");
+}

@@ -128,3 +128,11 @@ async fn a_path_from_a_container_is_found_on_this_machine() {
     ui.screen().await;
     assert_eq!(ui.app.log.location(|_| [&*dir; 2]), Some((dir.join("themes/app.py"), 3)));
 }
+
+#[tokio::test]
+async fn a_filter_that_is_opened_again_stays_a_regex() {
+    let mut ui = long_log().await;
+    let filtered = numbers(&ui.keys("&\x12012[34]\r").await);
+    assert!(!filtered.is_empty());
+    assert_eq!(numbers(&ui.keys("&\r").await), filtered);
+}

@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Line;
 use crate::{
-    model::{Reason, Row, Run, brief, elapsed},
+    model::{Row, Run, brief, changed_files, elapsed},
     tui::{
         app::Target,
         config::Role,
@@ -57,10 +57,8 @@ fn details<'a>(row: &'a Row, run: &'a Run) -> Vec<Line<'a>> {
             draw(strip.skip(INDENT).put(&format!("{kind:8}"), Role::Muted))
         })
     };
-    let files = run.reasons.iter().flat_map(|reason| match reason {
-        Reason::Files(files) if files.len() > 1 => &files[..],
-        _ => &[],
-    });
+    let files = changed_files(&run.reasons);
+    let files = files.iter().filter(|_| files.len() > 1);
     let files =
         files.map(|file| line("changed", Box::new(|strip| _ = strip.put_end(file, Role::Text))));
     let steps = run.steps.iter().enumerate().map(|(index, step)| {
