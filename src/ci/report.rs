@@ -56,7 +56,11 @@ pub fn summary(verdict: &Verdict, logs: &Reader, out: &mut impl Write) -> io::Re
             }
         };
         let time = verdict.duration(row).map_or("-".into(), brief);
-        let line = format!("{}\t{result}\t{time}\t{}", logs::plain(&row.name), logs::plain(&note));
+        let line = format!(
+            "{}\t{result}\t{time}\t{}",
+            logs::plain(&row.name),
+            logs::plain(note.lines().next().unwrap_or_default())
+        );
         writeln!(table, "{}", line.trim_end())?;
     }
     table.flush()?;

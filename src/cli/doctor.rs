@@ -49,7 +49,7 @@ async fn examine(workspace: Arc<Workspace>, scope: &Scope) -> Result<()> {
     show("Docker", &async { Docker::connect(&scope.host, info).await?.describe().await }.await)?;
     show("Compose", &compose)?;
     let context = context.map(|it| {
-        let namespace = if it.namespace.is_empty() { "default" } else { &it.namespace };
+        let namespace = it.default_namespace();
         format!("{}, namespace {namespace}, product {:?}", it.name, it.product)
     });
     show("Context", &context)?;

@@ -42,7 +42,7 @@ impl Logs {
         // A removed resource still has its log.
         let snapshot = handle.snapshot();
         for name in self.names.iter().filter(|name| snapshot.row(name).is_none()) {
-            if handle.logs.text(name).is_empty() && !snapshot.is_loading() {
+            if !handle.logs.has_lines_of(name) && !snapshot.is_loading() {
                 snapshot.find(name).map_err(anyhow::Error::msg)?;
             }
         }

@@ -145,16 +145,30 @@ fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
         words.get(1).is_none_or(|first| first.as_encoded_bytes().starts_with(b"-"));
     match parse(&words) {
         Err(error) if starts_with_flag && error.use_stderr() => {
-            let names = |word: &OsString| {
-                word == "--ci" || word.to_str().is_some_and(Command::has_subcommand)
-            };
-            let at = words.iter().skip(1).take_while(|word| *word != "--").position(names);
-            let command = at.map_or("up".into(), |at| words.remove(at + 1));
+            let command = find_command(&words).map_or("up".into(), |at| words.remove(at));
             words.insert(words.len().min(1), if command == "--ci" { "ci".into() } else { command });
             parse(&words)
         }
         parsed => parsed,
     }
+}
+
+/// Where the word is that names the command. A flag's value does not: `--namespace ci`.
+fn find_command(words: &[OsString]) -> Option<usize> {
+    let cli = Cli::command();
+    let flags =
+        [&cli].into_iter().chain(cli.find_subcommand("up")).chain(cli.find_subcommand("ci"));
+    let valued =
+        flags.flat_map(clap::Command::get_arguments).filter(|it| it.get_action().takes_values());
+    let spellings = |flag: &Arg| {
+        let short = flag.get_short().map(|short| format!("-{short}"));
+        flag.get_long().map(|long| format!("--{long}")).into_iter().chain(short)
+    };
+    let valued: Vec<OsString> = valued.flat_map(spellings).map(Into::into).collect();
+    let names =
+        |word: &OsString| word == "--ci" || word.to_str().is_some_and(Command::has_subcommand);
+    let mut pairs = words.windows(2).take_while(|pair| pair[1] != "--");
+    Some(1 + pairs.position(|pair| names(&pair[1]) && !valued.contains(&pair[0]))?)
 }
 
 /// Only for a second try, so that the help shows switches as switches.
@@ -203,7 +217,7 @@ async fn run(Cli { global, command }: Cli) -> Result<()> {
 
 /// Extensions read what comes before the comma as Tilt's version.
 fn version() -> String {
-    format!("v{}, kilter {}", crate::tiltfile::TILT_VERSION, env!("CARGO_PKG_VERSION"))
+    format!("v{}, kilter {}", crate::model::TILT_VERSION, env!("CARGO_PKG_VERSION"))
 }
 
 /// A line on stdout. Unlike `println!`, it does not panic when the reader has gone.

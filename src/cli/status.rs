@@ -12,7 +12,7 @@ use tabwriter::TabWriter;
 use super::{flags::Global, print};
 use crate::{
     logs::plain,
-    model::{Health, Outcome, Reason, Row, RowKind, Run, Update, brief, elapsed},
+    model::{Health, Outcome, Reason, Row, RowKind, Run, Update, brief, changed_files, elapsed},
 };
 
 /// List each resource with its state, and why it last ran or what holds it.
@@ -45,7 +45,14 @@ impl Status {
                 _ => last.map(|run| run.reasons.iter().join(", ")).unwrap_or_default(),
             };
             let links = row.links.iter().map(|link| &link.url).join(" ");
-            let cells = [&row.name, update(row), runtime(row).unwrap_or("-"), &time, &note, &links];
+            let cells = [
+                &row.name,
+                update(row),
+                runtime(row).unwrap_or("-"),
+                &time,
+                note.lines().next().unwrap_or_default(),
+                &links,
+            ];
             writeln!(table, "{}", cells.map(plain).join("\t"))?;
         }
         Ok(table.flush()?)
@@ -82,20 +89,13 @@ fn runtime(row: &Row) -> Option<&'static str> {
     }
 }
 
-fn files(reasons: &[Reason]) -> &[String] {
-    let found = reasons
-        .iter()
-        .find_map(|it| if let Reason::Files(files) = it { Some(&files[..]) } else { None });
-    found.unwrap_or_default()
-}
-
 fn describe(row: &Row, now: Timestamp) -> Value {
     let words = |reasons: &[Reason]| reasons.iter().map(Reason::to_string).collect_vec();
     let run = |run: &Run| {
         json!({
             "number": run.number,
             "reasons": words(&run.reasons),
-            "changed_files": files(&run.reasons),
+            "changed_files": changed_files(&run.reasons),
             "live_update": run.live_update,
             "started": run.started,
             "seconds": run.duration(now).as_secs_f64(),
@@ -149,7 +149,7 @@ impl Why {
         }
         let mut explain = |heading: String, reasons: &[Reason]| {
             lines.push(format!("{heading}: {}", reasons.iter().join(", ")));
-            let files = files(reasons);
+            let files = changed_files(reasons);
             if files.len() > 1 {
                 lines.extend(files.iter().take(Self::FILES).map(|file| format!("  {file}")));
                 lines.extend(

@@ -14,8 +14,8 @@ use super::{
     containers::{PROJECT_LABEL, SERVICE_LABEL},
 };
 use crate::{
-    live_update::{Pipes, Transport},
     model::Container,
+    process::{Pipes, Transport},
 };
 
 impl Transport for Compose {

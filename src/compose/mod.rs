@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub use config::{Config, config};
 pub use tool::version;
 
-use crate::live_update::Transport;
+use crate::process::Transport;
 
 /// Cheap to clone.
 #[derive(Clone)]

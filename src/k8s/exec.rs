@@ -23,7 +23,7 @@ use super::{
     api::{self, escape},
     manifest::{items, text},
 };
-use crate::{live_update::Pipes, model::Container};
+use crate::{model::Container, process::Pipes};
 
 const STDIN: u8 = 0;
 const STDOUT: u8 = 1;

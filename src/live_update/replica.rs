@@ -10,13 +10,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
 
 use super::{
-    NeedsRebuild, Transport,
+    NeedsRebuild,
     journal::Journal,
     patch::Patch,
     shell::{Request, Shell},
     target::Target,
 };
-use crate::{logs::Log, model::*};
+use crate::{logs::Log, model::*, process::Transport};
 
 pub struct Replica {
     pub container: Container,

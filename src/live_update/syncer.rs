@@ -7,8 +7,11 @@ use futures::{FutureExt, future::join_all};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
-use super::{NeedsRebuild, Transport, journal::Journals, replica::Replica, target::Target};
-use crate::{model::*, process::Scope};
+use super::{NeedsRebuild, journal::Journals, replica::Replica, target::Target};
+use crate::{
+    model::*,
+    process::{Scope, Transport},
+};
 
 /// Keeps the containers of one deploy of one resource up to date.
 pub struct Syncer {

@@ -1,6 +1,5 @@
 //! The syncer against this machine's own `sh` and `tar`, with a folder standing in for a container.
 
-use std::sync::Arc;
 use std::{
     collections::BTreeMap,
     ffi::OsStr,
@@ -11,9 +10,12 @@ use std::{
     },
     path::{Path, PathBuf},
     process::Stdio,
+    sync::Arc,
     time::Duration,
 };
 
+use anyhow::Result;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use proptest::{prelude::*, test_runner::RngSeed};
 use rustix::process::{Pid, Signal, kill_process};
@@ -24,7 +26,7 @@ use crate::{
     logs::{Source, Store},
     model::*,
     patterns::{self, Ignores},
-    process::{Canceled, Host, Scope},
+    process::{Canceled, Host, Pipes, Scope, Transport},
 };
 
 struct ThisMachine {

@@ -114,6 +114,11 @@ impl Reader {
         String::from_utf8_lossy(&text).into_owned()
     }
 
+    pub fn has_lines_of(&self, name: &str) -> bool {
+        let select = Select { resources: vec![name.into()], ..Select::default() };
+        self.chunks(&select, Position::START..self.end(), Direction::Backward).next().is_some()
+    }
+
     /// Just past all that has been written.
     pub fn end(&self) -> Position {
         let Some(&segment) = self.shelf.list().last() else { return Position::START };

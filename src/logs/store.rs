@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     dirs,
-    model::{Name, Outcome, Reason, Run, brief},
+    model::{Name, Outcome, Reason, Run, brief, changed_files},
 };
 
 /// Starts the name of a store's folder, and changes with the format of its files.
@@ -275,11 +275,8 @@ fn survive_file_size_limits() {
 /// How Tilt opens a run, which scripts look for.
 fn heading(reasons: &[Reason]) -> String {
     const LISTED: usize = 5;
-    let files = reasons.iter().find_map(|reason| match reason {
-        Reason::Files(files) if !reasons.contains(&Reason::FirstRun) => Some(files),
-        _ => None,
-    });
-    if let Some(files) = files {
+    let files = changed_files(reasons);
+    if !files.is_empty() && !reasons.contains(&Reason::FirstRun) {
         let noun = if files.len() == 1 { "File" } else { "Files" };
         let more = if files.len() > LISTED { " ..." } else { "" };
         let listed = files.iter().take(LISTED).join(" ");

@@ -4,6 +4,7 @@
 //! a small `keeper` process does, and answers for everything that the command goes on to start.
 
 mod child;
+mod contained;
 mod host;
 mod keeper;
 mod launch;
@@ -14,6 +15,7 @@ mod scope;
 mod terminal;
 
 pub use child::{Child, Exit};
+pub use contained::{Pipes, Transport};
 pub use host::Host;
 pub use launch::Launch;
 pub use output::Sink;

@@ -10,9 +10,9 @@ use super::world::World;
 use crate::{
     engine::{Event, Job},
     k8s::{Cluster, ContainerFilter, Target},
-    live_update::{Pipes, Syncer, Transport},
+    live_update::Syncer,
     model::{ComposeService, Container, Deployed, Kind, Kubernetes, RunId, Workload},
-    process::Scope,
+    process::{Pipes, Scope, Transport},
 };
 
 /// Points a running follower at each new deploy, so that its ports and log streams stay open.

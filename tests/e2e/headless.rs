@@ -121,3 +121,12 @@ fail('oops: hunter2hunter2')",
         );
     }
 }
+
+#[test]
+fn a_flags_value_is_never_taken_for_the_command() {
+    let project =
+        Project::new("local_resource('a', 'echo ran a')\nlocal_resource('b', 'echo ran b')");
+    project.write("kilter.yaml", "profiles: {down: [a]}");
+    let output = project.ok("--profile down --ci");
+    assert!(output.contains("│ ran a") && !output.contains("│ ran b"), "{output}");
+}

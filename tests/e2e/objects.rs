@@ -209,3 +209,24 @@ v1alpha1.kubernetes_discovery('seen', annotations=own, watches=[{{'namespace': k
     project.ok(r#"patch cm flags -p '{"data": {"off": "true"}}'"#);
     up.until("the pod to go", || project.kubectl("get pods -o name").is_empty());
 }
+
+#[test]
+fn a_request_that_could_mean_more_than_it_says_is_refused() {
+    let project = Project::new(
+        "v1alpha1.ui_button('go', text='Go', location={'component_type': 'Global', 'component_id': 'nav'},
+    inputs=[{'name': 'ENV', 'choice': {'choices': ['prod', 'dev']}}])
+v1alpha1.cmd('go', args=['sh', '-c', 'echo $ENV >> ran'], start_on={'ui_buttons': ['go']})",
+    );
+    let _up = project.up();
+    project.await_status("(Tiltfile)", "update", "succeeded");
+    assert_has(&project.fails("delete cmd -l ''"), "name the objects");
+    assert_has(&project.fails("delete cmd go -l team=nobody"), "not both");
+    let status = r#"{"lastClickedAt": "2030-01-01T00:00:00Z", "inputs": [{"name": "ENV", "choice": {"value": "qa"}}]}"#;
+    let patch = format!(r#"patch uibutton go -p '{{"status": {status}}}'"#);
+    assert_has(&project.fails(&patch), r#""qa" is not one of ["prod", "dev"]"#);
+    let step = r#"[{"op": "replace", "path": "/spec/text", "value": "Stop"}]"#;
+    project.ok(&format!("patch uibutton go --subresource status --type json -p '{step}'"));
+    assert_eq!(field(&project, "uibutton go", ".spec.text"), "Go");
+    click(&project, "go", r#"[{"name": "ENV", "choice": {"value": "dev"}}]"#);
+    until("the command", || project.read("ran") == "dev\n");
+}

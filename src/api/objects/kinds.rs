@@ -1,4 +1,4 @@
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::model::suggestion;
 
@@ -41,6 +41,9 @@ impl Type {
     pub fn named(word: &str) -> Result<&'static Self> {
         let word = word.to_lowercase();
         let bare = word.trim_end_matches(".tilt.dev").trim_end_matches(".v1alpha1");
+        let lacking =
+            matches!(bare.trim_end_matches('s'), "togglebutton" | "dockercomposelogstream");
+        ensure!(!lacking, "kilter does not have Tilt's resource type {word:?}");
         let fits = |it: &&Self| {
             it.kind.eq_ignore_ascii_case(bare) || it.plural == bare || it.short.contains(&bare)
         };

@@ -11,11 +11,13 @@ mod write;
 
 use std::collections::{BTreeMap, HashMap};
 
+pub use commands::spec as cmd_spec;
 use jiff::Timestamp;
 pub use kinds::{KINDS, Type};
 pub use resources::dump_engine;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+pub use watches::ignores;
 pub use write::{Write, write};
 
 use crate::model::{Detail, Name, Snapshot, Stored};
@@ -32,6 +34,12 @@ pub struct Listing {
 }
 
 pub fn list(snapshot: &Snapshot, kind: &str) -> Listing {
+    let behind = if kind == "UIResource" { resources::behind(snapshot) } else { BTreeMap::new() };
+    Listing { items: items(snapshot, kind, |_| true), loading: snapshot.is_loading(), behind }
+}
+
+/// The objects of one kind whose names are `wanted`.
+fn items(snapshot: &Snapshot, kind: &str, wanted: impl Fn(&str) -> bool) -> Vec<Value> {
     let view = View::of(snapshot);
     let mut items = match kind {
         "UIResource" => resources::ui_resources(&view),
@@ -44,11 +52,12 @@ pub fn list(snapshot: &Snapshot, kind: &str) -> Listing {
         "UIButton" => switches::buttons(&view),
         _ => cluster::list(&view, kind),
     };
-    let stored = snapshot.details.objects.iter().filter(|stored| stored.object.kind == kind);
+    items.retain(|item| wanted(item["metadata"]["name"].as_str().unwrap_or_default()));
+    let stored = snapshot.details.objects.iter();
+    let stored = stored.filter(|stored| stored.object.kind == kind && wanted(&stored.object.name));
     items.extend(stored.map(|stored| view.stored(stored)));
     items.iter_mut().for_each(|item| view.complete(kind, item));
-    let behind = if kind == "UIResource" { resources::behind(snapshot) } else { BTreeMap::new() };
-    Listing { items, loading: snapshot.is_loading(), behind }
+    items
 }
 
 struct View<'a> {

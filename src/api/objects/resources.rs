@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::{View, error, lean, micros, seconds};
 use crate::model::{
     Build, Detail, Health, Hold, Kind, Name, Origin, Outcome, Reason, Row, RowKind, Run, Snapshot,
-    TriggerMode, Update, closure,
+    Update, closure,
 };
 
 pub fn ui_resources(view: &View) -> Vec<Value> {
@@ -119,12 +119,7 @@ fn status(view: &View, detail: &Detail, order: usize) -> Value {
         "updateStatus": update_status(row),
         "runtimeStatus": runtime_status(row),
         "conditions": conditions(view, row),
-        "triggerMode": match (row.trigger_mode, row.auto_init) {
-            (TriggerMode::Auto, true) => 0,
-            (TriggerMode::Manual, true) => 1,
-            (TriggerMode::Manual, false) => 2,
-            (TriggerMode::Auto, false) => 3,
-        },
+        "triggerMode": row.trigger_mode.tilt_number(row.auto_init),
         "hasPendingChanges": row.pending.iter().any(changes),
         "queued": row.pending.contains(&Reason::Trigger),
         "buildHistory": history.map(build).collect_vec(),

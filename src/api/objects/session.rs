@@ -5,10 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{View, lean, micros, resources::wait_reason, seconds};
-use crate::{
-    model::{CiOptions, Health, Row, RowKind, Update},
-    tiltfile::TILT_VERSION,
-};
+use crate::model::{CiOptions, Health, Row, RowKind, TILT_VERSION, Update};
 
 pub fn session(view: &View) -> Value {
     let instance = &view.snapshot.instance;

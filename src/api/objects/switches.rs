@@ -1,5 +1,6 @@
 //! `ConfigMap` and `UIButton`, with those that Tilt gives every resource.
 
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{View, lean, micros};
@@ -64,7 +65,7 @@ pub fn button_status(stored: &Stored) -> Value {
 }
 
 /// A button's inputs, with the values that a script put in its status.
-pub fn clicked_inputs(mut inputs: Vec<Input>, status: &Value) -> Vec<Input> {
+pub fn clicked_inputs(mut inputs: Vec<Input>, status: &Value) -> Result<Vec<Input>> {
     for Input { name, field, .. } in &mut inputs {
         let mut given = status["inputs"].as_array().into_iter().flatten();
         let Some(given) = given.find(|given| given["name"] == **name) else { continue };
@@ -74,9 +75,11 @@ pub fn clicked_inputs(mut inputs: Vec<Input>, status: &Value) -> Vec<Input> {
             Field::Hidden(value) => *value = text("hidden"),
             Field::Bool(value) => *value = given["bool"]["value"] == true,
             Field::Choice { choices, chosen } => {
-                *chosen = choices.iter().position(|it| *it == text("choice")).unwrap_or(0)
+                let choice = text("choice");
+                let unknown = || format!("input {name}: {choice:?} is not one of {choices:?}");
+                *chosen = choices.iter().position(|it| *it == choice).with_context(unknown)?;
             }
         }
     }
-    inputs
+    Ok(inputs)
 }

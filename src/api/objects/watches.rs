@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{View, lean, micros, switches};
-use crate::model::Detail;
+use crate::model::{Detail, IgnoreRules};
 
 pub fn file_watches(view: &View) -> Vec<Value> {
     let watches = view.rows().flat_map(|detail| {
@@ -17,15 +17,18 @@ pub fn file_watches(view: &View) -> Vec<Value> {
     let watches = watches.unique_by(|(name, ..)| name.clone());
     watches
         .map(|(name, detail, files)| {
-            let ignores = files.ignores.iter().map(|it| {
-                lean(json!({"basePath": it.base.to_string_lossy(), "patterns": it.patterns}))
-            });
             let paths = files.paths.iter().map(|path| path.to_string_lossy());
             let spec =
-                json!({"watchedPaths": paths.collect_vec(), "ignores": ignores.collect_vec()});
+                json!({"watchedPaths": paths.collect_vec(), "ignores": ignores(&files.ignores)});
             view.part(detail, &name, spec, status(view, detail, &name))
         })
         .collect()
+}
+
+pub fn ignores(all: &[IgnoreRules]) -> Value {
+    let one =
+        |it: &IgnoreRules| json!({"basePath": it.base.to_string_lossy(), "patterns": it.patterns});
+    all.iter().map(one).map(lean).collect()
 }
 
 pub fn status(view: &View, detail: &Detail, name: &str) -> Value {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Type, list, switches::clicked_inputs};
+use super::{Type, items, switches::clicked_inputs};
 use crate::{
     handle::Handle,
     model::{Command, Name, Snapshot, Update, is_true},
@@ -36,9 +36,8 @@ pub async fn write(
     static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let _turn = TURN.lock().await;
     let (snapshot, named) = (handle.snapshot(), Type::named(kind)?);
-    let find = |snapshot: &Snapshot| {
-        list(snapshot, named.kind).items.into_iter().find(|it| it["metadata"]["name"] == name)
-    };
+    let find =
+        |snapshot: &Snapshot| items(snapshot, named.kind, |it| it == name).into_iter().next();
     let old = find(&snapshot);
     let (new, verb) = match (change, &old) {
         (Write::Create(_), Some(_)) => bail!("{}.tilt.dev {name:?} already exists", named.plural),
@@ -79,7 +78,7 @@ pub async fn write(
             {
                 commands.push(Command::Press {
                     button: button.name,
-                    inputs: clicked_inputs(button.inputs, &new["status"]),
+                    inputs: clicked_inputs(button.inputs, &new["status"])?,
                 });
             }
         }

@@ -48,6 +48,10 @@ impl FromStr for Selector {
 }
 
 impl Selector {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn matches(&self, object: &Value) -> bool {
         self.0.iter().all(|rule| rule.holds(object["metadata"]["labels"][&rule.key].as_str()))
     }

@@ -1,6 +1,6 @@
 //! Which objects a command line names.
 
-use std::{io::Read, path::PathBuf};
+use std::{collections::HashMap, io::Read, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -22,8 +22,8 @@ pub struct Target {
     #[arg(value_name = "TYPE|NAME")]
     words: Vec<String>,
     /// Only objects with these labels: a=b, a!=b, a, !a, a in (b,c).
-    #[arg(short = 'l', long)]
-    selector: Option<Selector>,
+    #[arg(short = 'l', long, default_value = "", hide_default_value = true)]
+    selector: Selector,
     /// Only objects with these fields: metadata.name=a, metadata.name!=a.
     #[arg(long, value_delimiter = ',', value_name = "FIELD=VALUE")]
     field_selector: Vec<FieldSelector>,
@@ -102,19 +102,16 @@ pub struct Wanted {
 
 impl Target {
     pub fn wanted(&self) -> Result<Vec<Wanted>> {
-        let selector = self.selector.clone().unwrap_or_default();
         let wanted = |of, names: &[String]| Wanted {
             of,
             names: names.to_vec(),
-            selector: selector.clone(),
+            selector: self.selector.clone(),
             fields: self.field_selector.clone(),
         };
-        let mut all = self
-            .files
-            .read()?
-            .iter()
-            .map(|(of, object)| wanted(*of, &[name(object).into()]))
-            .collect_vec();
+        let mut all = Vec::new();
+        for (of, objects) in &self.files.read()?.iter().chunk_by(|(of, _)| *of) {
+            all.push(wanted(of, &objects.map(|(_, it)| name(it).into()).collect_vec()));
+        }
         match &self.words[..] {
             [] if self.files.filenames.is_empty() => bail!(
                 "name a type of object, such as uiresources. `kilter api-resources` lists them."
@@ -133,16 +130,20 @@ impl Target {
                 }
             }
         }
+        let named = all.iter().any(|it| !it.names.is_empty());
+        ensure!(!named || !self.selects(), "give either names or a selector, not both");
         Ok(all)
+    }
+
+    /// An empty selector, as from a variable that is not set, selects nothing out.
+    fn selects(&self) -> bool {
+        !self.selector.is_empty() || !self.field_selector.is_empty()
     }
 
     /// For a command that must not act on everything by accident.
     pub fn wanted_explicitly(&self, all: bool) -> Result<Vec<Wanted>> {
         let wanted = self.wanted()?;
-        let explicit = all
-            || self.selector.is_some()
-            || !self.field_selector.is_empty()
-            || wanted.iter().all(|it| !it.names.is_empty());
+        let explicit = all || self.selects() || wanted.iter().all(|it| !it.names.is_empty());
         ensure!(explicit, "name the objects, or select them with -l or --all");
         Ok(wanted)
     }
@@ -163,9 +164,10 @@ impl Wanted {
             };
             into.found.extend(items.iter().filter(matches).cloned());
         }
+        let by_name: HashMap<_, _> = items.iter().map(|item| (name(item), item)).collect();
         for wanted in &self.names {
-            match items.iter().find(|item| name(item) == wanted) {
-                Some(item) => into.found.push(item.clone()),
+            match by_name.get(wanted.as_str()) {
+                Some(&item) => into.found.push(item.clone()),
                 None => into.missing.push(self.of.not_found(wanted)),
             }
         }

@@ -112,7 +112,10 @@ impl Patch {
         let mut patch =
             yaml::decode_stream(&text).context("the patch is malformed")?.pop().unwrap_or_default();
         match &mut patch {
-            Value::Array(_) if self.kind == PatchKind::Json => {}
+            Value::Array(steps) if self.kind == PatchKind::Json => {
+                let field = |step: &Value| step["path"].as_str()?.split('/').nth(1).map(Into::into);
+                steps.retain(|step| self.subresource.is_none() || field(step) == self.subresource);
+            }
             Value::Object(fields) if self.kind != PatchKind::Json => {
                 fields.retain(|key, _| self.subresource.as_ref().is_none_or(|only| only == key));
             }

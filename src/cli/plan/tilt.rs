@@ -4,7 +4,11 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::path_text;
-use crate::{model::*, yaml};
+use crate::{
+    api::objects::{Type, cmd_spec as command, ignores},
+    model::*,
+    yaml,
+};
 
 pub fn result(plan: &Plan, reads: &[FileRead]) -> Value {
     let resources =
@@ -13,12 +17,8 @@ pub fn result(plan: &Plan, reads: &[FileRead]) -> Value {
         resources().map(|resource| &resource.name).filter(|name| !plan.disabled.contains(*name));
     let mut objects = json!({});
     for object in &plan.objects {
-        let kind = object.kind.to_lowercase();
-        let plural = kind
-            .strip_suffix('y')
-            .map_or(kind.replace("watch", "watche"), |stem| format!("{stem}ie"));
-
-        objects[format!("tilt.dev/v1alpha1, Resource={plural}s")][&object.name] =
+        let plural = Type::named(&object.kind).map_or(&*object.kind, |it| it.plural);
+        objects[format!("tilt.dev/v1alpha1, Resource={plural}")][&object.name] =
             object.body.clone();
     }
     let mut result = json!({
@@ -51,12 +51,7 @@ fn manifest(resource: &Resource) -> Value {
         "Name": resource.name,
         "ImageTargets": resource.images.iter().map(|each| image(each)).collect_vec(),
         "DeployTarget": null,
-        "TriggerMode": match (resource.trigger_mode, resource.auto_init) {
-            (TriggerMode::Auto, true) => 0,
-            (TriggerMode::Manual, true) => 1,
-            (TriggerMode::Manual, false) => 2,
-            (TriggerMode::Auto, false) => 3,
-        },
+        "TriggerMode": resource.trigger_mode.tilt_number(resource.auto_init),
         "ResourceDependencies": resource.resource_deps,
         "Labels": resource.labels.iter().map(|label| (label.clone(), json!(label))).collect::<Map<_, _>>(),
     });
@@ -66,17 +61,6 @@ fn manifest(resource: &Resource) -> Value {
 
 fn assignments(pairs: &[(String, String)]) -> Vec<String> {
     pairs.iter().map(|(key, value)| format!("{key}={value}")).collect()
-}
-
-fn command(cmd: &Cmd) -> Value {
-    json!({"args": cmd.argv, "dir": path_text(&cmd.dir), "env": assignments(&cmd.env)})
-}
-
-fn ignores(rules: &[IgnoreRules]) -> Value {
-    rules
-        .iter()
-        .map(|rules| json!({"basePath": path_text(&rules.base), "patterns": rules.patterns}))
-        .collect()
 }
 
 fn paths(paths: &[std::path::PathBuf]) -> Value {

@@ -16,8 +16,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Transport;
-use crate::{logs::Stream, model::Container};
+use crate::{logs::Stream, model::Container, process::Transport};
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
 /// A stream that has not acknowledged a request by then went dead unseen, as over a laptop's sleep.

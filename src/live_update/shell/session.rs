@@ -18,7 +18,7 @@ use tokio::{
 use tokio_util::codec::{Decoder, FramedRead};
 
 use super::{Reply, Request};
-use crate::{live_update::Pipes, logs::Stream};
+use crate::{logs::Stream, process::Pipes};
 
 /// Of output, what is kept for an error message, and what is held back for want of a line end.
 const HELD_BYTES: usize = 4096;

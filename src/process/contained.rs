@@ -1,0 +1,28 @@
+//! Processes in containers.
+
+use std::pin::Pin;
+
+use anyhow::Result;
+use futures::future::BoxFuture;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::model::Container;
+
+/// A process that was started in a container. Dropping all of it closes the connection.
+pub struct Pipes {
+    pub stdin: Pin<Box<dyn AsyncWrite + Send>>,
+    pub stdout: Pin<Box<dyn AsyncRead + Send>>,
+    pub stderr: Pin<Box<dyn AsyncRead + Send>>,
+    /// Its exit code.
+    pub exit: BoxFuture<'static, Result<i32>>,
+}
+
+/// How a pod's or Compose's containers are reached.
+pub trait Transport: Send + Sync {
+    fn exec<'a>(
+        &'a self,
+        container: &'a Container,
+        argv: &'a [String],
+    ) -> BoxFuture<'a, Result<Pipes>>;
+    fn restart<'a>(&'a self, container: &'a Container) -> BoxFuture<'a, Result<()>>;
+}
