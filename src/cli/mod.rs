@@ -85,21 +85,22 @@ enum Alpha {
 #[error("exit status {0}")]
 struct Exit(u8);
 
+/// The commands that start with a load, which is prepared for even before their flags are read.
+const LOADERS: [&str; 6] = ["up", "ci", "--ci", "down", "plan", "alpha"];
+
 pub fn main() -> ExitCode {
     completion::answer_shell();
-    let cli = match parse(std::env::args_os().collect()) {
+    let words: Vec<_> = std::env::args_os().collect();
+    if words.get(1).is_none_or(|first| LOADERS.iter().any(|command| first == command)) {
+        crate::tiltfile::warm_up();
+    }
+    let cli = match parse(words) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
-    if matches!(
-        cli.command,
-        Command::Up(_) | Command::Ci(_) | Command::Down(_) | Command::Plan(_) | Command::Alpha(_)
-    ) {
-        crate::tiltfile::warm_up();
-    }
     #[allow(deprecated, reason = "the alternative provider needs CMake and a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let result = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {

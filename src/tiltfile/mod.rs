@@ -22,7 +22,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 
-pub use self::api::compile_object;
+pub use self::{api::compile_object, language::warm_up};
 use self::{output::Output, repos::Repos};
 use crate::{
     model::{KubeContext, Load, Tiltfile},
@@ -35,12 +35,6 @@ const STACK_BYTES: usize = 256 << 20;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a cancelled load may go on, once its commands have had their grace period.
 const LAST_STEP: Duration = Duration::from_secs(2);
-
-/// Starts building Starlark's own tables, which takes as long as the rest of a small first load, so
-/// that it overlaps with kilter's start. If no thread can be had, the load builds them.
-pub fn warm_up() {
-    let _ = std::thread::Builder::new().spawn(|| drop(language::Predeclared::new()));
-}
 
 /// What stays the same for every load of one kilter process. Cheap to clone.
 #[derive(Clone)]

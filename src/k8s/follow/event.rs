@@ -51,3 +51,11 @@ impl EventView {
         })
     }
 }
+
+/// The pod's uid and the container's name, if the event says that one has started.
+pub fn started_container(event: &Event) -> Option<(String, String)> {
+    let about =
+        Some(&event.involved_object).filter(|_| event.reason.as_deref() == Some("Started"))?;
+    let name = about.field_path.as_ref()?.strip_prefix("spec.containers{")?.strip_suffix('}')?;
+    Some((about.uid.clone()?, name.to_owned()))
+}

@@ -12,6 +12,11 @@ use super::{event::EventView, pod::PodView};
 pub enum Update {
     Pod(Arc<PodView>),
     Event(Arc<EventView>),
+    /// The kubelet says so at once, up to a second before the pod's status does. It is not replayed.
+    Started {
+        pod: String,
+        container: String,
+    },
     /// The uid of a pod or event.
     Gone(String),
     /// Every pod that existed when the watch began has been sent.
@@ -60,7 +65,9 @@ impl Feed {
 impl Board {
     pub fn put(&mut self, uid: String, update: Update) {
         self.announce(&update);
-        self.latest.insert(uid, update);
+        if !matches!(update, Update::Started { .. }) {
+            self.latest.insert(uid, update);
+        }
     }
 
     pub fn remove(&mut self, uid: &str) {

@@ -15,7 +15,10 @@ mod tails;
 mod verdict;
 mod watches;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use itertools::Itertools;
 use tokio::sync::{Notify, mpsc, watch};
@@ -71,6 +74,7 @@ impl Cluster {
             ports: Ports::new(self.api.clone(), log.clone(), progress.clone()),
             log,
             pods: HashMap::new(),
+            started: HashMap::new(),
             last_ended: None,
             events_shown: HashMap::new(),
             unlisted: 0,
@@ -122,6 +126,8 @@ struct Follower {
     log: Log,
     /// By uid: every pod that this target or an earlier one has claimed, until it is gone.
     pods: HashMap<String, (Arc<PodView>, Standing)>,
+    /// By the uid of their pod, the containers that are known to have started.
+    started: HashMap<String, HashSet<String>>,
     /// A finished pod's verdict stands after the cluster has cleaned it away.
     last_ended: Option<Arc<PodView>>,
     /// How often each event had happened when it was last logged, by uid.
@@ -165,7 +171,12 @@ impl Follower {
                 self.show(&event, claim);
                 false
             }
+            Update::Started { pod, container } => {
+                self.pods.contains_key(&pod)
+                    && self.started.entry(pod).or_default().insert(container)
+            }
             Update::Gone(uid) => {
+                self.started.remove(&uid);
                 self.events_shown.remove(&uid);
                 self.pods.remove(&uid).is_some()
             }
@@ -197,7 +208,7 @@ impl Follower {
     fn reconcile(&mut self, target: &Target) -> Option<Workload> {
         self.tails.reconcile(|uid| self.unlisted > 0 || self.pods.contains_key(uid));
         let claimed = self.pods.values().filter(|(_, standing)| *standing != Standing::Foreign);
-        let best = (claimed.filter(|(pod, _)| pod.can_serve()))
+        let best = (claimed.filter(|(pod, _)| pod.can_serve(self.started.get(&pod.summary.uid))))
             .max_by_key(|(pod, standing)| (!pod.terminating, *standing, pod.age_rank()));
         self.ports.reconcile(target, best.map(|(pod, _)| &**pod));
 

@@ -1,6 +1,6 @@
 //! The little that kilter keeps of a pod.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
@@ -97,13 +97,20 @@ impl PodView {
     }
 
     /// Whether a port can be forwarded to it. One that is terminating stays `Running` to its end.
-    pub fn can_serve(&self) -> bool {
-        self.summary.phase == "Running"
+    /// `started` names the containers that run already, which its status may not say yet.
+    pub fn can_serve(&self, started: Option<&HashSet<String>>) -> bool {
+        let mains = || self.containers.iter().filter(|container| !container.init);
+        match &*self.summary.phase {
+            "Pending" => {
+                started.is_some_and(|all| mains().all(|it| all.contains(&it.summary.name)))
+            }
+            phase => phase == "Running",
+        }
     }
 
     /// Without the init containers, except those that keep running as sidecars.
     pub fn main_containers(&self) -> impl Iterator<Item = Container> {
-        let is_main = |it: &&ContainerView| !it.init || (it.is_running() && self.can_serve());
+        let is_main = |it: &&ContainerView| !it.init || (it.is_running() && self.can_serve(None));
         self.containers.iter().filter(is_main).map(|container| container.summary.clone())
     }
 }

@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{
-    event::EventView,
+    event::{EventView, started_container},
     feed::{Board, Feed, Update},
     owners::Owners,
     pod::PodView,
@@ -28,8 +28,8 @@ use crate::k8s::{
     manifest::MANAGED_BY,
 };
 
-/// A selector cannot say "warnings or pulls", but it can leave out most of what is neither.
-const NOTABLE_EVENTS: &str = "reason!=Scheduled,reason!=Created,reason!=Started,reason!=Killing,\
+/// A selector cannot say "warnings, pulls or starts", but it can leave out most of what is none.
+const NOTABLE_EVENTS: &str = "reason!=Scheduled,reason!=Created,reason!=Killing,\
                               reason!=SuccessfulCreate,reason!=SuccessfulDelete,\
                               reason!=ScalingReplicaSet";
 /// How many objects' owners are looked up at once. The order of changes is kept all the same.
@@ -77,6 +77,9 @@ impl Watches {
             let view = move |event: Event| {
                 let (api, owners) = (api.clone(), owners.clone());
                 async move {
+                    if let Some((pod, container)) = started_container(&event) {
+                        return Some(Update::Started { pod, container });
+                    }
                     let view = EventView::of(event, since, &api, &owners).await?;
                     Some(Update::Event(Arc::new(view)))
                 }

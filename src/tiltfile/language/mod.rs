@@ -18,5 +18,5 @@ pub use failure::{At, Site, SiteKey};
 pub use format::{repr, to_str};
 pub use interpreter::{Exit, Interpreter};
 pub use json::{from_json, to_json};
-pub use universe::Predeclared;
+pub use universe::{Predeclared, warm_up};
 pub use values::{Blob, Record};

@@ -49,6 +49,21 @@ static BUILTINS: &[Builtin] = &[
 static STANDARD: LazyLock<Globals> =
     LazyLock::new(|| Globals::extended_by(&[LibraryExtension::SetType]));
 
+/// Starts building the crate's own tables, which is most of a small first load, so that it overlaps
+/// with kilter's start. If no thread can be had, the load builds them.
+pub fn warm_up() {
+    use LibraryExtension::*;
+    // The crate builds these too when it compiles its first call, though no Tiltfile sees them.
+    let extensions = || {
+        for extension in [SetType, Typing, RecordType, EnumType, StructType, NamespaceType, Json] {
+            extension.add(&mut GlobalsBuilder::new());
+        }
+    };
+    for build in [|| drop(GlobalsBuilder::standard()), extensions] {
+        let _ = std::thread::Builder::new().spawn(build);
+    }
+}
+
 /// Collects values by dotted name.
 pub struct Predeclared {
     globals: GlobalsBuilder,
