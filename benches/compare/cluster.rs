@@ -7,14 +7,14 @@ use std::{
     os::unix::fs::PermissionsExt,
     process::Command,
     thread::sleep,
-    time::{Duration, Instant},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use anyhow::{Result, ensure};
 
 use crate::{
     process::{Running, output},
-    table::{Figure, Goal},
+    table::Figure,
     trial::{Trial, free_port},
 };
 
@@ -41,7 +41,6 @@ pub fn live_update(trial: &mut Trial) -> Result<()> {
 
 pub fn bulk_live_update(trial: &mut Trial) -> Result<()> {
     const FILES: usize = 5000;
-    let figure = |label| Figure { label, unit: "ms", goal: Goal::Unset };
     // It counts the files that hold the text in the query.
     let count = r"#!/bin/sh
 printf 'Content-Length: 4\r\n\r\n%4d' $(cat /www/many/*/* | grep -c $QUERY_STRING)";
@@ -51,7 +50,7 @@ printf 'Content-Length: 4\r\n\r\n%4d' $(cat /www/many/*/* | grep -c $QUERY_STRIN
     for run in 0..trial.runs {
         let text = format!("edit-{run}");
         let path = |file: usize| format!("many/{:02}/{file:04}.js", file / 100);
-        trial.time(figure("live update: 5,000 changed files"), |trial| {
+        trial.time(Figure::plain("live update: 5,000 changed files"), |trial| {
             for file in 0..FILES {
                 trial.write(&format!("web/{}", path(file)), format!("{text}\n{:1000}\n", ""))?;
             }
@@ -61,7 +60,7 @@ printf 'Content-Length: 4\r\n\r\n%4d' $(cat /www/many/*/* | grep -c $QUERY_STRIN
 
         let size = 100_000_000 + run;
         trial.write("../large", noise(size, run))?;
-        trial.time(figure("live update: one file of 100 MB"), |trial| {
+        trial.time(Figure::plain("live update: one file of 100 MB"), |trial| {
             fs::rename(trial.path("../large"), trial.path("web/large"))?;
             site.until("HEAD /large", &format!(": {size}\r\n"))
         })?;
@@ -72,7 +71,7 @@ printf 'Content-Length: 4\r\n\r\n%4d' $(cat /www/many/*/* | grep -c $QUERY_STRIN
 pub fn rebuild(trial: &mut Trial) -> Result<()> {
     let mut site = Site::up(trial, "[]")?;
     for run in 0..trial.runs {
-        sleep(Duration::from_secs(1));
+        await_phase(run, trial.runs)?;
         trial.time(Figure::time("rebuild: save until the new pod serves it", 1.1), |trial| {
             site.edit(trial, run)
         })?;
@@ -104,7 +103,7 @@ pub fn large_context(trial: &mut Trial) -> Result<()> {
     let mut up = trial.up()?;
     up.until("the first apply", || has_generation(1))?;
     for run in 0..trial.runs {
-        sleep(Duration::from_secs(1));
+        await_phase(run, trial.runs)?;
         trial.time(
             Figure::time("200 MB context, one file changed: save until applied", 4.0),
             |trial| {
@@ -117,20 +116,38 @@ pub fn large_context(trial: &mut Trial) -> Result<()> {
 }
 
 pub fn ten_services(trial: &mut Trial) -> Result<()> {
+    let cold = Figure::time("10 services: cold `ci`", 1.3);
+    services(trial, 10, cold, Figure::time("10 services: `ci` again, nothing changed", 10.0))
+}
+
+pub fn hundred_services(trial: &mut Trial) -> Result<()> {
+    let cold = Figure::plain("100 services: cold `ci`");
+    services(trial, 100, cold, Figure::plain("100 services: `ci` again, nothing changed"))
+}
+
+fn services(trial: &mut Trial, count: usize, cold: Figure, again: Figure) -> Result<()> {
     let _namespace = Namespace::new(trial)?;
-    write_tiltfile(trial, "[deploy('web%d' % n) for n in range(10)]")?;
+    write_tiltfile(trial, &format!("[deploy('web%d' % n) for n in range({count})]"))?;
     for run in 0..trial.runs {
-        for n in 0..10 {
+        for n in 0..count {
             write_server(trial, &format!("web{n}"), &format!("{} {run} {n}", trial.name))?;
         }
-        trial.record_time(Figure::time("10 services: cold `ci`", 1.3), trial.run(&["ci"])?);
-        trial.record_time(
-            Figure::time("10 services: `ci` again, nothing changed", 10.0),
-            trial.run(&["ci"])?,
-        );
+        await_phase(run, trial.runs)?;
+        trial.record_time(cold, trial.run(&["ci"])?);
+        trial.record_time(again, trial.run(&["ci"])?);
         trial.run(&["down"])?;
         output("kubectl", &["delete", "pods", "--all", "--namespace", &trial.name])?;
     }
+    Ok(())
+}
+
+/// Waits at least a second, until a different part of the second for each run. Some of Docker's
+/// storage drivers end each export on a whole second, and runs that followed each other at a fixed
+/// distance would all meet that at the same point.
+fn await_phase(run: usize, runs: usize) -> Result<()> {
+    let now = UNIX_EPOCH.elapsed()?.as_secs_f64();
+    let phase = (run as f64 + 0.5) / runs as f64;
+    sleep(Duration::from_secs_f64(1.0 + (phase - now).rem_euclid(1.0)));
     Ok(())
 }
 

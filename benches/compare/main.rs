@@ -7,6 +7,7 @@ mod compose;
 mod evaluation;
 mod local;
 mod process;
+mod scale;
 mod table;
 mod trial;
 
@@ -44,18 +45,21 @@ struct Job {
     run: fn(&mut Trial) -> Result<()>,
 }
 
-const JOBS: [Job; 12] = [
+const JOBS: [Job; 15] = [
     Job { name: "ci", runs: 5, needs_rig: false, run: local::trivial_ci },
     Job { name: "loop", runs: 9, needs_rig: false, run: local::edit_loop },
     Job { name: "chains", runs: 2, needs_rig: false, run: local::chains },
     Job { name: "monorepo", runs: 3, needs_rig: false, run: local::monorepo },
     Job { name: "flood", runs: 3, needs_rig: false, run: local::log_flood },
     Job { name: "evaluate", runs: 3, needs_rig: false, run: evaluation::small_and_large },
+    Job { name: "servers", runs: 3, needs_rig: false, run: scale::many_servers },
+    Job { name: "checkout", runs: 4, needs_rig: false, run: scale::checkout },
     Job { name: "sync", runs: 9, needs_rig: true, run: cluster::live_update },
     Job { name: "bulk-sync", runs: 3, needs_rig: true, run: cluster::bulk_live_update },
-    Job { name: "rebuild", runs: 5, needs_rig: true, run: cluster::rebuild },
-    Job { name: "context", runs: 3, needs_rig: true, run: cluster::large_context },
-    Job { name: "services", runs: 2, needs_rig: true, run: cluster::ten_services },
+    Job { name: "rebuild", runs: 9, needs_rig: true, run: cluster::rebuild },
+    Job { name: "context", runs: 5, needs_rig: true, run: cluster::large_context },
+    Job { name: "services", runs: 3, needs_rig: true, run: cluster::ten_services },
+    Job { name: "hundred", runs: 1, needs_rig: true, run: cluster::hundred_services },
     Job { name: "compose", runs: 2, needs_rig: true, run: compose::ten_services },
 ];
 

@@ -23,6 +23,11 @@ pub enum Goal {
 }
 
 impl Figure {
+    /// A time that has no goal.
+    pub fn plain(label: &'static str) -> Self {
+        Self { label, unit: "ms", goal: Goal::Unset }
+    }
+
     pub const fn new(label: &'static str, unit: &'static str, ratio: f64) -> Self {
         Self { label, unit, goal: Goal::Ratio(ratio) }
     }

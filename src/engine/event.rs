@@ -19,6 +19,12 @@ pub enum Event {
         name: String,
         image: Option<usize>,
     },
+    /// The run's last image has been through its Dockerfile. What is left is mostly waiting: for the
+    /// image to be exported and pushed, and for the deploy.
+    BuildsDone {
+        row: Name,
+        run: RunId,
+    },
     /// The run's task is over, and nothing of it is left. Every started run reports this once.
     RunEnded {
         row: Name,

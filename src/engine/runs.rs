@@ -74,7 +74,7 @@ impl State {
         self.effects.push(Effect::Run(job, work));
     }
 
-    fn active(&mut self, name: &Name, run: RunId) -> Option<&mut Active> {
+    pub(super) fn active(&mut self, name: &Name, run: RunId) -> Option<&mut Active> {
         let active = self.entries.get_mut(name)?.active.as_mut();
         active.filter(|active| active.job.run == run && active.held_back.is_none())
     }

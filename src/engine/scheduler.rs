@@ -8,7 +8,14 @@ use super::{
     queue::{Lane, Rank, Ticket},
     state::Reach,
 };
-use crate::model::{Build, ContainerState, Health, Hold, Kind, Name, Reason, Resource, System};
+use crate::model::{
+    Build, ContainerState, Health, Hold, Kind, Name, Reason, Resource, RunId, System,
+};
+
+/// Tilt's default for `max_parallel_updates`.
+const SLOTS: usize = 3;
+/// With more runs under way than this, none gives up its slot, so a slow registry holds builds back.
+const MAX_OVERLAP: usize = 12;
 
 impl State {
     /// Why a due row cannot start now.
@@ -104,7 +111,7 @@ impl State {
         if let Some(name) = self.tiltfiles.iter().find(|name| self.is_reloading(name)) {
             return Some(Hold::Tiltfile(name.clone()));
         }
-        let slots = self.options.max_parallel_updates;
+        let slots = self.options.max_parallel_updates.unwrap_or(SLOTS);
         let taken = || self.running.values().filter(|lane| **lane == Lane::Slot).count();
         match (self.running.first()?, lane) {
             ((name, Lane::Exclusive), _) => Some(Hold::Exclusive(name.clone())),
@@ -113,6 +120,17 @@ impl State {
                 Some(Hold::Slots(slots))
             }
             _ => None,
+        }
+    }
+
+    /// Lets the next build start while this run exports, pushes and deploys.
+    pub(super) fn give_up_slot(&mut self, name: &Name, run: RunId) {
+        if self.active(name, run).is_some()
+            && self.options.max_parallel_updates.is_none()
+            && self.running.len() < MAX_OVERLAP
+            && let Some(lane @ Lane::Slot) = self.running.get_mut(name)
+        {
+            *lane = Lane::Light;
         }
     }
 

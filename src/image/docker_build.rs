@@ -34,7 +34,7 @@ pub async fn run(
         scope.log.info(format!("Building {name} from {}", recipe.source()));
         let id = match docker.has_buildkit {
             false => classic::build(docker, &recipe, &context, scope).await?,
-            true => buildkit::build(docker, &recipe, &context, scope).await?,
+            true => buildkit::build(docker, &recipe, &context, request.steps_done, scope).await?,
         };
         // If a base was retagged meanwhile, there is no telling which one was used.
         if let Some(after) = digest().await.filter(|after| before.as_ref() == Some(after)) {
@@ -43,6 +43,7 @@ pub async fn run(
         (id, Vec::new(), Age::New)
     };
 
+    (request.steps_done)();
     let built = names.tagged(&content_tag(&id))?;
     for tag in [&built.local].into_iter().chain(&build.extra_tags).filter(|tag| !tags.contains(tag))
     {

@@ -36,6 +36,8 @@ pub struct Request<'a> {
     pub default_registry: Option<&'a Registry>,
     /// A trigger: build even if nothing changed.
     pub force: bool,
+    /// Called, perhaps more than once, when a `docker_build` has only to be exported and delivered.
+    pub steps_done: &'a (dyn Fn() + Sync),
 }
 
 impl<'a> Request<'a> {

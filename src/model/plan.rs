@@ -46,7 +46,8 @@ pub struct Plan {
 /// Settings made in a Tiltfile. Only the main Tiltfile's count.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
-    pub max_parallel_updates: usize,
+    /// Only if the Tiltfile sets it, since it then holds to the letter.
+    pub max_parallel_updates: Option<usize>,
     pub upsert_timeout: Duration,
     pub server_side_apply: bool,
     pub default_registry: Option<Registry>,
@@ -57,7 +58,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            max_parallel_updates: 3,
+            max_parallel_updates: None,
             upsert_timeout: Duration::from_secs(30),
             server_side_apply: false,
             default_registry: None,

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::world::World;
 use crate::{
-    engine::{Job, Recipe},
+    engine::{Event, Job, Recipe},
     image,
     k8s::Cluster,
     logs::Source,
@@ -80,12 +80,21 @@ pub async fn build_all(
             continue;
         }
         *latest = None;
+        // A custom deploy is a command like any other, and keeps its slot.
+        let is_last_work =
+            index + 1 == job.resource.images.len() && job.resource.custom_deploy().is_none();
+        let steps_done = || {
+            if is_last_work {
+                world.report(Event::BuildsDone { row: job.row(), run: job.run });
+            }
+        };
         let request = image::Request {
             image,
             built: &built,
             cluster: cluster.map(Cluster::info),
             default_registry: inputs.registry.as_ref(),
             force: recipe.force,
+            steps_done: &steps_done,
         };
         let fresh = build(world, job, cluster, request, scope).await?;
         *latest = Some(Finished { inputs, run: job.run, built: fresh.clone() });

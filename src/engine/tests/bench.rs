@@ -269,6 +269,10 @@ impl Bench {
         });
     }
 
+    pub fn builds_done(&mut self, name: &str) {
+        self.send(Event::BuildsDone { row: name.into(), run: self.running[name].0.run });
+    }
+
     pub fn report(&mut self, name: &str, health: Health) {
         let state = match health {
             Health::Starting | Health::Ready => ContainerState::Running,

@@ -84,7 +84,7 @@ impl Chaos {
         own.extend(rng.bool().then(|| extension("ext")));
         let mut main = plan(own);
         main.disabled.extend(NAMES.into_iter().filter(|_| rng.u8(..8) == 0).map(Name::from));
-        main.options.max_parallel_updates = 2;
+        main.options.max_parallel_updates = Some(2);
         let main = if rng.u8(..8) > 0 { Ok(main) } else { Err("broken".into()) };
         self.bench.plans = [(MAIN.into(), main), ("ext".into(), Ok(plan(theirs)))].into();
         self.bench.settings.defaults = ResourceSettings {

@@ -90,6 +90,25 @@ fn args_select_anew_but_an_ordinary_reload_keeps_toggles() {
 }
 
 #[test]
+fn a_run_that_has_built_gives_up_its_slot_within_limits() {
+    let names: Vec<_> = ('a'..='z').map(String::from).collect();
+    let mut bench = Bench::with(names.iter().map(|name| command(name, &[])));
+    bench.builds_done("a");
+    bench.builds_done("a");
+    assert_eq!(bench.active(), ["a", "b", "c", "d"]);
+    names[1..12].iter().for_each(|name| bench.builds_done(name));
+    assert_eq!(bench.active(), names[..12]);
+
+    let mut limited = plan(names.iter().map(|name| command(name, &[])));
+    limited.options.max_parallel_updates = Some(1);
+    let mut bench = Bench::new();
+    bench.plans.insert(MAIN.into(), Ok(limited));
+    bench.finish(MAIN);
+    bench.builds_done("a");
+    assert_eq!(bench.active(), ["a"]);
+}
+
+#[test]
 fn everything_that_waits_names_its_hold() {
     let names = ["a", "b", "c", "d"];
     let mut bench = Bench::with(

@@ -25,6 +25,7 @@ pub async fn build(
     docker: &Docker,
     recipe: &Recipe<'_>,
     context: &Context,
+    steps_done: &(dyn Fn() + Sync),
     scope: &Scope,
 ) -> Result<String> {
     let session = Session {
@@ -43,6 +44,9 @@ pub async fn build(
     let show = |update: Update| {
         if let Update::Trace(trace) = update {
             steps.update(trace);
+            if steps.is_exporting() {
+                steps_done();
+            }
         }
     };
     let reply = reply.map_err(|error| error.context(recipe.source()))?;

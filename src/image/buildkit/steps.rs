@@ -45,6 +45,10 @@ impl Steps {
         self.failed.as_deref()
     }
 
+    pub fn is_exporting(&self) -> bool {
+        self.steps.get(&self.speaking).is_some_and(|step| step.name == "exporting to image")
+    }
+
     pub fn update(&mut self, trace: &str) {
         let bytes = BASE64_STANDARD.decode(trace).unwrap_or_default();
         let status = StatusResponse::decode(&*bytes).unwrap_or_default();

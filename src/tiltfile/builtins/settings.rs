@@ -105,7 +105,7 @@ fn update_settings(call: &Call) -> Result<()> {
     declared.unused_images_allowed.extend(call.arg("suppress_unused_image_warnings").texts()?);
     let options = &mut declared.options;
     options.max_parallel_updates =
-        positive("max_parallel_updates")?.unwrap_or(options.max_parallel_updates);
+        positive("max_parallel_updates")?.or(options.max_parallel_updates);
     if let Some(seconds) = positive("k8s_upsert_timeout_secs")? {
         options.upsert_timeout = Duration::from_secs(seconds as u64);
     }

@@ -191,7 +191,7 @@ watch_settings(ignore='tmp')",
     let options = &load.plan.unwrap().options;
     assert_eq!(
         (options.max_parallel_updates, options.server_side_apply, options.upsert_timeout.as_secs()),
-        (9, true, 5)
+        (Some(9), true, 5)
     );
     assert_eq!(
         (options.ci.timeout, options.prune.num_builds),
