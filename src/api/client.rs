@@ -1,6 +1,10 @@
 //! A command's end of the socket.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::Pid;
@@ -25,9 +29,14 @@ use crate::{
     model::{Command, Snapshot},
 };
 
+const MIN_REST: Duration = Duration::from_millis(5);
+const MAX_REST: Duration = Duration::from_millis(500);
+
 pub struct Client {
     from: Lines<BufReader<OwnedReadHalf>>,
     to: OwnedWriteHalf,
+    /// Since the last `await_change`.
+    listing_took: Duration,
 }
 
 impl Client {
@@ -35,7 +44,11 @@ impl Client {
         let stream = UnixStream::connect(&instance.socket).await.context("kilter has stopped")?;
         let (from, mut to) = stream.into_split();
         to.write_all(format!("{GREETING}\n").as_bytes()).await?;
-        Ok(Self { from: BufReader::with_capacity(64 << 10, from).lines(), to })
+        Ok(Self {
+            from: BufReader::with_capacity(64 << 10, from).lines(),
+            to,
+            listing_took: Duration::ZERO,
+        })
     }
 
     /// The instance's process, as the kernel names it.
@@ -52,11 +65,21 @@ impl Client {
         self.ask(&Request::Command(command)).await.map(drop)
     }
 
-    pub async fn list(&mut self, kind: &str) -> Result<Listing> {
-        Ok(serde_json::from_value(self.ask(&Request::List(kind.into())).await?)?)
+    /// With no names, every object of the kind.
+    pub async fn list(&mut self, kind: &str, names: &[String]) -> Result<Listing> {
+        let began = Instant::now();
+        let request = Request::List { kind: kind.into(), names: names.iter().cloned().collect() };
+        let listing = serde_json::from_value(self.ask(&request).await?)?;
+        self.listing_took += began.elapsed();
+        Ok(listing)
     }
 
+    /// It first rests from listing, which would otherwise take a core from a large plan's runs.
     pub async fn await_change(&mut self) -> Result<()> {
+        let rest = (std::mem::take(&mut self.listing_took) * 3).min(MAX_REST);
+        if rest >= MIN_REST {
+            tokio::time::sleep(rest).await;
+        }
         self.ask(&Request::AwaitChange).await.map(drop)
     }
 

@@ -110,7 +110,9 @@ impl Session {
     async fn answer(&mut self, line: &str, lines: &mut Requests) -> Result<()> {
         let reply = match serde_json::from_str(line).context("the request is malformed")? {
             Request::Command(command) => self.handle.send(command).await.map(|()| Value::Null),
-            Request::List(kind) => Ok(json!(objects::list(&self.handle.snapshot(), &kind))),
+            Request::List { kind, names } => {
+                Ok(json!(objects::list(&self.handle.snapshot(), &kind, &names)))
+            }
             Request::DumpEngine => Ok(objects::dump_engine(&self.handle.snapshot())),
             Request::Write { kind, name, change, dir } => {
                 let written = objects::write(&self.handle, &kind, &name, change, dir).await;

@@ -2,7 +2,11 @@
 //!
 //! A client opens with [`GREETING`]. Each [`Request`] is answered by one [`Message::Reply`], in order.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -21,8 +25,11 @@ pub enum Request {
     Command(Command),
     /// From now on, send each new snapshot and say when the logs grow.
     Follow,
-    /// Tilt's objects of one kind.
-    List(String),
+    /// Tilt's objects of one kind: those with these names, or with none, all.
+    List {
+        kind: String,
+        names: HashSet<String>,
+    },
     /// Answered once something has changed since the last `AwaitChange`, or since connecting.
     AwaitChange,
     /// Relative paths start at `dir`.

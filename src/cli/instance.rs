@@ -81,11 +81,21 @@ impl Instance {
 
     /// Prints the log until the end. If nobody reads it any more, the instance quits.
     pub fn print(&mut self, query: Query) {
-        let handle = self.handle.clone();
-        self.printer = Some(tokio::task::spawn_blocking(move || {
+        let (handle, mut snapshots) = (self.handle.clone(), self.handle.snapshots.clone());
+        let wanted = query.resources.clone();
+        let printer = tokio::task::spawn_blocking(move || {
             if logs::print(&handle.logs, &query, io::stdout()).is_err() {
                 drop(handle.send(Command::Quit));
             }
+        });
+        self.printer = Some(tokio::spawn(async move {
+            // A misspelt name would otherwise only show as silence.
+            if let Ok(loaded) = snapshots.wait_for(|it| !it.is_loading()).await.map(|it| it.clone())
+            {
+                let unknown = wanted.iter().filter_map(|name| loaded.find(name).err());
+                unknown.for_each(|why| say(format!("--log-resource: {why}")));
+            }
+            let _ = printer.await;
         }));
     }
 

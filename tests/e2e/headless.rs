@@ -130,3 +130,10 @@ fn a_flags_value_is_never_taken_for_the_command() {
     let output = project.ok("--profile down --ci");
     assert!(output.contains("│ ran a") && !output.contains("│ ran b"), "{output}");
 }
+
+#[test]
+fn a_log_filter_that_names_no_resource_is_pointed_out() {
+    let ci =
+        Project::new("local_resource('api', 'true')").run("ci --log-resource apj").expect_code(0);
+    assert_has(&ci.stderr, r#"resource "apj" does not exist. Did you mean "api"?"#);
+}

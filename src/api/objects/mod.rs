@@ -9,7 +9,7 @@ mod switches;
 mod watches;
 mod write;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use commands::spec as cmd_spec;
 use jiff::Timestamp;
@@ -33,9 +33,10 @@ pub struct Listing {
     pub behind: BTreeMap<Name, String>,
 }
 
-pub fn list(snapshot: &Snapshot, kind: &str) -> Listing {
+pub fn list(snapshot: &Snapshot, kind: &str, names: &HashSet<String>) -> Listing {
     let behind = if kind == "UIResource" { resources::behind(snapshot) } else { BTreeMap::new() };
-    Listing { items: items(snapshot, kind, |_| true), loading: snapshot.is_loading(), behind }
+    let items = items(snapshot, kind, |name| names.is_empty() || names.contains(name));
+    Listing { items, loading: snapshot.is_loading(), behind }
 }
 
 /// The objects of one kind whose names are `wanted`.

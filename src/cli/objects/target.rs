@@ -177,7 +177,7 @@ impl Wanted {
 pub async fn fetch(client: &mut Client, wanted: &[Wanted]) -> Result<Picked> {
     let mut picked = Picked::default();
     for wanted in wanted {
-        wanted.pick(&client.list(wanted.of.kind).await?.items, &mut picked);
+        wanted.pick(&client.list(wanted.of.kind, &wanted.names).await?.items, &mut picked);
     }
     Ok(picked)
 }

@@ -126,7 +126,8 @@ impl Wait {
         loop {
             let (mut picked, mut unmet, mut loading) = (Picked::default(), Vec::new(), false);
             for wanted in &wanted {
-                let (listing, known) = (client.list(wanted.of.kind).await?, picked.found.len());
+                let (listing, known) =
+                    (client.list(wanted.of.kind, &wanted.names).await?, picked.found.len());
                 wanted.pick(&listing.items, &mut picked);
                 loading |= listing.loading;
                 unmet.extend(picked.found[known..].iter().filter_map(|object| {

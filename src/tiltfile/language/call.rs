@@ -31,7 +31,11 @@ pub struct Builtin {
 enum Run {
     Action(fn(&Call) -> Result<()>),
     Function(for<'v> fn(&Call<'v, '_>) -> Result<Value<'v>>),
+    Operator(Operator),
 }
+
+/// Its second operand is `None` if it has only one.
+type Operator = for<'v> fn(Value<'v>, Value<'v>, Heap<'v>) -> Result<Value<'v>>;
 
 impl Builtin {
     /// One that returns `None`.
@@ -49,6 +53,11 @@ impl Builtin {
         run: for<'v> fn(&Call<'v, '_>) -> Result<Value<'v>>,
     ) -> Self {
         Self { name, params, run: Run::Function(run) }
+    }
+
+    /// One that only rewritten code calls. Loops are full of them, so their operands are not checked.
+    pub const fn operator(name: &'static str, run: Operator) -> Self {
+        Self { name, params: "", run: Run::Operator(run) }
     }
 
     /// As a method of `this`.
@@ -211,6 +220,11 @@ where
         args: &Arguments<'v, '_>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<Value<'v>> {
+        if let Run::Operator(run) = self.builtin.run {
+            let mut operands = args.positions(eval.heap())?;
+            let mut next = || operands.next().unwrap_or_else(Value::new_none);
+            return Ok(run(next(), next(), eval.heap())?);
+        }
         let session =
             eval.extra.and_then(|extra| extra.downcast_ref()).context("no Tiltfile is running")?;
         let mut call = Call {
@@ -226,6 +240,7 @@ where
         let result = call.bind(args).and_then(|()| match self.builtin.run {
             Run::Action(run) => run(&call).map(|()| Value::new_none()),
             Run::Function(run) => run(&call),
+            Run::Operator(_) => unreachable!("it has returned above"),
         });
         let name = self.builtin.name;
         Ok(result.map_err(|error| {

@@ -49,16 +49,16 @@ pub fn is_adapted(name: &str) -> bool {
 }
 
 /// `value.name`.
-pub fn method<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let (value, name) = (call.arg("value").any(), call.arg("name").str()?);
+pub fn method<'v>(value: Value<'v>, name: Value<'v>, heap: Heap<'v>) -> Result<Value<'v>> {
+    let name = name.unpack_str().unwrap_or_default();
     let adapted = match value.get_type() {
         "string" => TEXT_METHODS.iter().find(|method| method.name == name),
         "list" => Some(&LIST_POP).filter(|method| method.name == name),
         _ => None,
     };
     match adapted {
-        Some(method) => call.give(method.bound(value)),
-        None => plain(value.get_attr_error(&name, call.heap)),
+        Some(method) => Ok(heap.alloc(method.bound(value))),
+        None => plain(value.get_attr_error(name, heap)),
     }
 }
 
@@ -136,9 +136,8 @@ fn find<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 }
 
 /// What to index or slice in place of the value.
-pub fn indexed<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let value = call.arg("value").any();
-    if value.unpack_str().is_some() { call.give(ByteIndexedGen(value)) } else { Ok(value) }
+pub fn indexed<'v>(value: Value<'v>, _: Value<'v>, heap: Heap<'v>) -> Result<Value<'v>> {
+    Ok(if value.unpack_str().is_some() { heap.alloc(ByteIndexedGen(value)) } else { value })
 }
 
 #[derive(Debug, Trace, Freeze, Coerce, ProvidesStaticType, NoSerialize, Allocative)]

@@ -39,13 +39,13 @@ impl<'e> BeforeStmtFuncDyn<'e> for BeforeEachStatement {
 }
 
 /// `a * b`.
-pub fn times<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let (a, b) = (call.arg("a").any(), call.arg("b").any());
-    for (repeated, count) in [(a, b), (b, a)] {
-        let count = count.unpack_i32().and_then(|count| count.try_into().ok());
-        reserve(call.heap, bytes_of(repeated).saturating_mul(count.unwrap_or(0)))?;
+pub fn times<'v>(a: Value<'v>, b: Value<'v>, heap: Heap<'v>) -> Result<Value<'v>> {
+    if let (repeated, None, _, Some(count @ 1..)) | (_, Some(count @ 1..), repeated, None) =
+        (a, a.unpack_i32(), b, b.unpack_i32())
+    {
+        reserve(heap, bytes_of(repeated).saturating_mul(count as usize))?;
     }
-    plain(a.mul(b, call.heap))
+    plain(a.mul(b, heap))
 }
 
 /// `list` and its like, which make a value of each item of a `range`.

@@ -27,10 +27,10 @@ pub const TIMES: &str = "__times";
 
 static BUILTINS: &[Builtin] = &[
     Builtin::function(source::AS_DICT, "value", as_dict),
-    Builtin::function(source::INDEXED, "value", methods::indexed),
-    Builtin::function(source::METHOD, "value name", methods::method),
-    Builtin::function(PERCENT, "a b", |c| percent(c.arg("a").any(), c.arg("b").any(), c.heap)),
-    Builtin::function(TIMES, "a b", size::times),
+    Builtin::operator(source::INDEXED, methods::indexed),
+    Builtin::operator(source::METHOD, methods::method),
+    Builtin::operator(PERCENT, percent),
+    Builtin::operator(TIMES, size::times),
     Builtin::function("enumerate", "* **", size::collect),
     Builtin::function("list", "* **", size::collect),
     Builtin::function("reversed", "* **", size::collect),
