@@ -244,3 +244,33 @@ fn opening(
     payload.append(compressor.get_mut());
     Ok(payload)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn data_reaches_its_connection_among_any_other_frames() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let (mut bytes, mut sent) = (Vec::new(), Vec::<u8>::new());
+            for _ in 0..10 {
+                let payload: Vec<_> = (0..rng.usize(..9)).map(|_| rng.u8(4..)).collect();
+                let kind = rng.choice([3, 3, 7, PING, rng.clone().u32(GOAWAY + 1..)]).unwrap();
+                sent.extend(payload.iter().filter(|_| kind == 3));
+                frame(&mut bytes, kind, 0, &payload);
+            }
+            // A control frame that is too short, or bytes that are no frame, end the session.
+            frame(&mut bytes, rng.choice([SYN_REPLY, RST_STREAM, PING]).unwrap(), 0, &[9]);
+            bytes.extend((0..rng.usize(..20)).map(|_| rng.u8(4..)));
+
+            let (incoming, mut received) = mpsc::channel(QUEUED_FRAMES);
+            let _ = receive(&bytes[..], &Mutex::new([(3, incoming)].into())).await;
+            let mut got: Vec<u8> = Vec::new();
+            while let Some(Incoming::Data(data)) = received.recv().await {
+                got.extend(data);
+            }
+            assert_eq!(got, sent);
+        }
+    }
+}

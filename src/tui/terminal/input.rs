@@ -188,6 +188,25 @@ mod tests {
         let bytes = "qé\x1b\x03\r\x1b[A\x1bOB\x1b[6~\x1bOP\x1b[24~ \x1b[Z";
         assert_eq!(events(bytes.as_bytes()), expected);
         assert_eq!(events(b"\x1bd"), [Event::Unknown]);
+        assert!("ctrl-i".parse::<Key>().unwrap_err().ends_with("from `Tab`"));
+    }
+
+    #[test]
+    fn any_bytes_are_used_up_but_for_an_unfinished_event() {
+        let pieces: [&[u8]; 12] = [
+            b"\x1b", b"\x1b[", b"\x1bO", b"<", b";", b"0", b"24", b"200", b"99999", b"~", b"M",
+            b"\xe7",
+        ];
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let mut bytes = Vec::new();
+            for _ in 0..8 {
+                bytes.extend(rng.choice(pieces).unwrap());
+                bytes.extend(rng.bool().then(|| rng.u8(..)));
+            }
+            bytes.extend(b"\x1b[201~zzzq");
+            assert_eq!(events(&bytes).last(), Some(&Event::Key(Key::Char('q'))), "{bytes:?}");
+        }
     }
 
     #[test]
