@@ -6,7 +6,7 @@ mod custom;
 mod merge;
 mod prepare;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -68,6 +68,8 @@ impl Cluster {
         for batch in applies.chunk_by(|a, b| a.id().kind == b.id().kind) {
             let writes = batch.iter().zip(&mut reads).map(|(apply, read)| {
                 async move {
+                    let limit =
+                        limit + time_to_end(read.as_ref().and_then(|(_, live)| live.as_ref()));
                     let live = timeout_at(Instant::now() + limit, apply.run(read)).await;
                     let live =
                         live.map_err(|_| late(&format!("applying {}", apply.id()), limit))?;
@@ -82,6 +84,13 @@ impl Cluster {
     }
 }
 
+/// A bare pod is replaced only once the old one has had its grace period.
+fn time_to_end(live: Option<&Value>) -> Duration {
+    let pod = live.filter(|live| manifest::is_a(&manifest::id_of(live), "Pod"));
+    let grace = pod.and_then(|pod| pod["spec"]["terminationGracePeriodSeconds"].as_u64());
+    Duration::from_secs(grace.unwrap_or(0)).min(Duration::from_hours(24))
+}
+
 fn applied_object(mut live: Value) -> AppliedObject {
     // Often most of an object's size, and read by nothing.
     if let Some(Value::Object(metadata)) = live.get_mut("metadata") {
@@ -91,7 +100,7 @@ fn applied_object(mut live: Value) -> AppliedObject {
     AppliedObject { id: manifest::id_of(&live), uid, live: Arc::new(live) }
 }
 
-fn late(doing: &str, limit: std::time::Duration) -> anyhow::Error {
+fn late(doing: &str, limit: Duration) -> anyhow::Error {
     anyhow!(
         "timed out after {} {doing}; update_settings(k8s_upsert_timeout_secs=...) allows longer",
         brief(limit)

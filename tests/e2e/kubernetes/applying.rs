@@ -172,3 +172,18 @@ fn a_helm_test_hook_runs_only_when_triggered() {
     project.ok("trigger check");
     up.await_output("│ checked");
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_bare_pod_that_uses_up_its_grace_period_is_still_replaced() {
+    let pod = |script| {
+        let spec =
+            json!({"terminationGracePeriodSeconds": 15, "containers": [container("app", script)]});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "app"}, "spec": spec})
+    };
+    let project =
+        deploying(&[pod("exec sleep 600")], "update_settings(k8s_upsert_timeout_secs=14)");
+    project.ok("ci");
+    declare(&project, &[pod("exec sleep 601")]);
+    assert_has(&project.ok("ci"), "Pod/app recreated");
+}
