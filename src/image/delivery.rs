@@ -57,6 +57,20 @@ pub async fn deliver(
     Ok(())
 }
 
+/// False if it has been pruned from Docker, or from the registry that it was pushed to.
+pub async fn is_still_there(
+    docker: &Docker,
+    built: &BuiltImage,
+    request: Request<'_>,
+    scope: &Scope,
+) -> Result<bool> {
+    let cluster = request.cluster.filter(|_| request.image.deployed);
+    let pushed = cluster.is_some_and(|it| route(it, &docker.endpoint, built) == Route::Push);
+    Ok(docker.image(&built.local).await?.is_some()
+        && (!pushed
+            || docker.remote_digest(&Reference::parse(&built.local)?, scope).await.is_some()))
+}
+
 fn route(cluster: &ClusterInfo, engine: &Endpoint, built: &BuiltImage) -> Route {
     let at_any = |ends: &[&str]| ends.iter().any(|end| engine.address.ends_with(end));
     let at_default = at_any(&[

@@ -22,8 +22,8 @@ mod store;
 
 use anyhow::{Context, Result, bail};
 
-pub use self::docker::Docker;
 use self::naming::Names;
+pub use self::{delivery::is_still_there, docker::Docker};
 use crate::{model::*, process::Scope};
 
 #[derive(Clone, Copy)]

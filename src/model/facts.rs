@@ -40,8 +40,14 @@ impl Resource {
             || self.images.iter().any(|image| matches!(image.build, Build::Custom(_)))
     }
 
+    /// Otherwise one can take the other's place only after that has been taken down.
     pub fn is_same_kind(&self, other: &Self) -> bool {
-        discriminant(&self.kind) == discriminant(&other.kind)
+        match (&self.kind, &other.kind) {
+            (Kind::Compose(a), Kind::Compose(b)) => {
+                (&a.project.name, &a.service) == (&b.project.name, &b.service)
+            }
+            (a, b) => discriminant(a) == discriminant(b),
+        }
     }
 
     /// They differ at most in what calls for no update: labels, links, dependencies, watched paths.

@@ -72,14 +72,6 @@ pub async fn build_all(
         };
         let slot = world.builds.latest.lock().entry(image.name.clone()).or_default().clone();
         let mut latest = scope.unless_canceled(async { Ok(slot.lock().await) }).await?;
-        let good =
-            latest.as_ref().filter(|it| it.inputs == inputs && it.run >= recipe.good_since[index]);
-        if let Some(finished) = good {
-            scope.log.info(format!("Using {}, already built", finished.built.in_cluster));
-            built.push(finished.built.clone());
-            continue;
-        }
-        *latest = None;
         // A custom deploy is a command like any other, and keeps its slot.
         let is_last_work =
             index + 1 == job.resource.images.len() && job.resource.custom_deploy().is_none();
@@ -96,11 +88,38 @@ pub async fn build_all(
             force: recipe.force,
             steps_done: &steps_done,
         };
+        let good =
+            latest.as_ref().filter(|it| it.inputs == inputs && it.run >= recipe.good_since[index]);
+        if let Some(finished) = good
+            && is_still_there(world, job, cluster, &finished.built, request, scope).await?
+        {
+            scope.log.info(format!("Using {}, already built", finished.built.in_cluster));
+            built.push(finished.built.clone());
+            continue;
+        }
+        *latest = None;
         let fresh = build(world, job, cluster, request, scope).await?;
         *latest = Some(Finished { inputs, run: job.run, built: fresh.clone() });
         built.push(fresh);
     }
     Ok(built)
+}
+
+/// Only a `docker_build` on this machine is sure to have left its image in Docker.
+async fn is_still_there(
+    world: &World,
+    job: &Job,
+    cluster: Option<&Cluster>,
+    built: &BuiltImage,
+    request: image::Request<'_>,
+    scope: &Scope,
+) -> Result<bool> {
+    let image = request.image;
+    if !matches!(image.build, Build::Docker(_)) || job.settings.shipwright(image).is_some() {
+        return Ok(true);
+    }
+    let docker = world.systems.docker_for(cluster).await?;
+    scope.unless_canceled(image::is_still_there(docker, built, request, scope)).await
 }
 
 async fn build(

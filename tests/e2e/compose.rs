@@ -344,3 +344,25 @@ fn a_service_that_fails_to_start_makes_no_other_run_twice() {
     until("the seed to end", || stack.container("seed").is_empty());
     assert_eq!(stack.read("out/runs"), "seeded\n");
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_pruned_image_is_built_again_and_a_renamed_project_leaves_nothing() {
+    let build = "docker_build(STACK, '.', dockerfile_contents='FROM localhost:5001/base\\nENV A=' + STACK, only=['none'])";
+    let services = |version| {
+        format!("\n  web: {{<<: *base, image: $STACK, labels: {{version: '{version}'}}}}")
+    };
+    let stack = Stack::new(&format!("{build}\ncompose()"), &services(1));
+    let up = stack.up();
+    stack.await_runs(&up, "web", 1);
+    stack.docker("rmi -f $(docker images --format {{.Repository}}:{{.Tag}} $STACK)");
+    stack.set_services(&services(2));
+    stack.await_runs(&up, "web", 2);
+
+    stack.write(
+        "Tiltfile",
+        stack.read("Tiltfile").replace("project_name=STACK", "project_name=STACK + '-other'"),
+    );
+    up.until("the new container", || !stack.container("other-web").is_empty());
+    assert_eq!(stack.container("web"), "");
+}
