@@ -6,6 +6,8 @@ use std::{
     sync::Arc,
 };
 
+use itertools::Itertools;
+
 use super::{
     Effect, Line, State,
     entry::{Entry, Mode, Verdict},
@@ -62,6 +64,15 @@ impl State {
             .values_mut()
             .for_each(|spec| *spec = WatchSpec::default());
         self.rewatch(name);
+    }
+
+    /// For a load that was cut short, and so may not have come to all that the one before it read.
+    pub(super) fn watch_reads_too(&mut self, name: &Name, reads: Vec<FileRead>) {
+        let earlier = self.entries[name].declared.reads.iter();
+        let earlier =
+            earlier.map(|read| FileRead { path: read.path.clone(), seen: Seen::Since(self.now) });
+        let all = reads.into_iter().chain(earlier).unique_by(|read| read.path.clone());
+        self.watch_reads(name, all.collect());
     }
 
     fn wanted_watches(&self, entry: &Entry) -> BTreeMap<WatchKey, WatchSpec> {

@@ -121,6 +121,9 @@ impl State {
     pub(super) fn run_ended(&mut self, name: &Name, run: RunId, result: Result<Output, Failure>) {
         let Some(active) = self.active(name, run) else { return };
         if let Some(verdict) = active.verdict.take() {
+            if let Ok(Output::Loaded(loaded)) = result {
+                self.watch_reads_too(name, loaded.load.reads);
+            }
             return self.conclude(name, verdict);
         }
         let verdict = match result {

@@ -33,6 +33,8 @@ pub struct Host {
 
 struct Environment {
     vars: Vars,
+    /// What Tiltfiles have set or removed.
+    put: BTreeMap<String, Option<String>>,
     path_lead: Option<PathBuf>,
 }
 
@@ -43,17 +45,28 @@ impl Host {
         keeper::raise_descriptor_limit();
         let defaults = DEFAULTS.into_iter().map(|(key, value)| (key.into(), value.into()));
         let vars = defaults.chain(env::vars_os()).collect();
-        let environment = Arc::new(RwLock::new(Environment { vars, path_lead: None }));
+        let environment =
+            Arc::new(RwLock::new(Environment { vars, put: BTreeMap::new(), path_lead: None }));
         Self { environment, hurried: CancellationToken::new() }
     }
 
-    /// The environment of later children. `os.putenv` changes this, never the real one.
+    /// Changes the environment of later children, never the real one.
     pub fn set_var(&self, key: &str, value: Option<&str>) {
         let vars = &mut self.environment.write().vars;
         match value {
             Some(value) => vars.insert(key.into(), value.into()),
             None => vars.remove(OsStr::new(key)),
         };
+    }
+
+    /// The same, for `os.putenv` and its kin.
+    pub fn put_var(&self, key: &str, value: Option<&str>) {
+        self.set_var(key, value);
+        self.environment.write().put.insert(key.into(), value.map(Into::into));
+    }
+
+    pub fn put_vars(&self) -> BTreeMap<String, Option<String>> {
+        self.environment.read().put.clone()
     }
 
     pub fn var(&self, key: &str) -> Option<String> {

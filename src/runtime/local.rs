@@ -29,7 +29,7 @@ pub async fn update(
         false => None,
     };
     if let Some(receipt) = receipt.as_ref().filter(|receipt| first && receipt.was_kept) {
-        scope.log.info("Skipped: its command, environment and deps match the last success");
+        scope.log.info("Skipped: its command, env and deps match the last success");
         receipt.keep();
         return Ok(());
     }
@@ -39,7 +39,7 @@ pub async fn update(
     ensure!(!scope.cancel.is_cancelled(), Canceled);
     ensure!(exit.status.success(), "Command {:?} failed: {exit}", cmd.to_string());
     if let Some(receipt) = receipt
-        && receipt.is_current(local, cmd).await
+        && receipt.is_current(world, local, cmd).await
     {
         receipt.keep();
     }

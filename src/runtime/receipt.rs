@@ -23,20 +23,24 @@ impl Receipt {
         let row = world.workspace.project.tiltfile.join(&*job.resource.name);
         let path = dirs::cache("commands").ok()?.join(dirs::key(&row));
         let kept = fs::read_to_string(&path).ok().filter(|_| fs::remove_file(&path).is_ok());
-        let digest = Self::digest(local, cmd).await?;
+        let digest = Self::digest(world, local, cmd).await?;
         Some(Self { was_kept: kept.as_ref() == Some(&digest), path, digest })
     }
 
     /// Deps that changed while it ran may have been read in either state.
-    pub async fn is_current(&self, local: &Local, cmd: &Cmd) -> bool {
-        Self::digest(local, cmd).await.as_ref() == Some(&self.digest)
+    pub async fn is_current(&self, world: &World, local: &Local, cmd: &Cmd) -> bool {
+        Self::digest(world, local, cmd).await.as_ref() == Some(&self.digest)
     }
 
-    async fn digest(local: &Local, cmd: &Cmd) -> Option<String> {
-        let deps = local.deps.clone();
+    async fn digest(world: &World, local: &Local, cmd: &Cmd) -> Option<String> {
+        let (deps, put) = (local.deps.clone(), world.workspace.host.put_vars());
         let files =
             tokio::task::spawn_blocking(move || watch::fingerprint(&deps)).await.ok()?.ok()?;
-        Some(format!("{} {}", Self::VERSION, blake3::hash(format!("{cmd:?} {files}").as_bytes())))
+        Some(format!(
+            "{} {}",
+            Self::VERSION,
+            blake3::hash(format!("{cmd:?} {put:?} {files}").as_bytes())
+        ))
     }
 
     /// If it cannot be written, the command merely runs again next time.

@@ -20,12 +20,13 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use tokio::time::sleep;
 
 pub use self::{api::compile_object, language::warm_up};
 use self::{output::Output, repos::Repos};
 use crate::{
-    model::{KubeContext, Load, Tiltfile},
+    model::{FileRead, KubeContext, Load, Origin, Seen, Tiltfile},
     process::{Canceled, Scope},
 };
 
@@ -60,6 +61,7 @@ impl Loader {
         let output = Arc::new(Output::new(scope.log.clone()));
         let (cancel, grace) = (scope.cancel.clone(), scope.stop.grace);
         let (done, mut finished) = tokio::sync::oneshot::channel();
+        let failed = without_result(tiltfile);
         let (loader, tiltfile, held) = (self.clone(), tiltfile.clone(), output.clone());
         let runtime = tokio::runtime::Handle::current();
         let thread = std::thread::Builder::new().name("tiltfile".into()).stack_size(STACK_BYTES);
@@ -75,15 +77,25 @@ impl Loader {
         tokio::pin!(stuck);
         let load = loop {
             tokio::select! {
-                load = &mut finished => break load.unwrap_or_else(|_| Load::failed(match started {
+                load = &mut finished => break load.unwrap_or_else(|_| failed(match started {
                     Ok(_) => "Tiltfile: the load crashed, which is a bug in kilter".into(),
                     Err(error) => format!("Tiltfile: cannot start a thread for the load: {error}"),
                 })),
-                () = &mut stuck => break Load::failed(Canceled.to_string()),
+                () = &mut stuck => break failed(Canceled.to_string()),
                 () = sleep(PROGRESS_INTERVAL) => output.release_progress(),
             }
         };
         output.release_all();
         load
     }
+}
+
+/// What stands for a load whose thread gives no answer. Saving the Tiltfile must still reload it.
+fn without_result(tiltfile: &Tiltfile) -> impl Fn(String) -> Load {
+    let seen = Seen::Since(Timestamp::now());
+    let reads = match &tiltfile.origin {
+        Origin::Main(path) => vec![FileRead { path: path.clone(), seen }],
+        Origin::Extension { .. } => Vec::new(),
+    };
+    move |error| Load { reads: reads.clone(), ..Load::failed(error) }
 }

@@ -59,6 +59,17 @@ fn a_load_can_be_canceled_and_quitting_cancels_it() {
 }
 
 #[test]
+fn saving_a_tiltfile_whose_first_load_was_canceled_loads_it() {
+    let project = Project::new("local('touch began; exec sleep 600')");
+    let _up = project.up();
+    until("the load", || project.path("began").exists());
+    project.ok("cancel '(Tiltfile)'");
+    project.await_status("(Tiltfile)", "update", "canceled");
+    project.write("Tiltfile", server("api"));
+    pid(&project, "api");
+}
+
+#[test]
 fn a_missing_tiltfile_is_awaited() {
     let project = Project::new("");
     std::fs::remove_file(project.path("Tiltfile")).unwrap();
@@ -146,6 +157,8 @@ fn cache_skips_a_first_run_only_for_the_same_inputs() {
     assert_eq!(["one", "one", "two", "", "", "two", "two"].map(runs_after), [1, 1, 2, 3, 4, 5, 5]);
     project.write("Tiltfile", tiltfile("b"));
     assert_eq!(runs_after("two"), 6);
+    project.write("Tiltfile", tiltfile("b") + "\nos.putenv('MODE', 'other')");
+    assert_eq!(["two", "two"].map(runs_after), [7, 7]);
 }
 
 #[test]

@@ -28,7 +28,7 @@ pub static BUILTINS: &[Builtin] = &[
         set(host(c), &c.arg("key").text()?, &c.arg("value").text()?)
     }),
     Builtin::action("os.unsetenv", "key", |c| {
-        c.arg("key").text().map(|key| host(c).set_var(&key, None))
+        c.arg("key").text().map(|key| host(c).put_var(&key, None))
     }),
     Builtin::function("os.path.abspath", "path", |c| give_path(c, &c.arg("path").path()?)),
     Builtin::function("os.path.realpath", "path", |c| {
@@ -94,7 +94,7 @@ fn get<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 fn set(host: &Host, key: &str, value: &str) -> Result<()> {
     let valid = !key.is_empty() && !key.contains(['=', '\0']) && !value.contains('\0');
     ensure!(valid, "{key:?} and its value do not make a valid environment variable");
-    host.set_var(key, Some(value));
+    host.put_var(key, Some(value));
     Ok(())
 }
 
@@ -113,18 +113,18 @@ static METHODS: &[Builtin] = &[
         c.give(host(c).vars().into_iter().map(|(_, value)| value).collect_vec())
     }),
     Builtin::action("clear", "", |c| {
-        host(c).vars().iter().for_each(|(key, _)| host(c).set_var(key, None));
+        host(c).vars().iter().for_each(|(key, _)| host(c).put_var(key, None));
         Ok(())
     }),
     Builtin::function("pop", "key | default", |c| {
         let (key, value) = (c.arg("key").text()?, get(c)?);
         ensure!(!value.is_none() || c.arg("default").is_given(), "key {key:?} not in environ");
-        host(c).set_var(&key, None);
+        host(c).put_var(&key, None);
         Ok(value)
     }),
     Builtin::function("popitem", "", |c| {
         let item = host(c).vars().into_iter().next().context("the environment is empty")?;
-        host(c).set_var(&item.0, None);
+        host(c).put_var(&item.0, None);
         c.give(item)
     }),
     Builtin::function("setdefault", "key default", |c| {

@@ -20,7 +20,11 @@ const ITEM_BYTES: usize = 32;
 /// Fails unless there is room for this many more bytes.
 pub fn reserve(heap: Heap, bytes: usize) -> Result<()> {
     let fits = heap.allocated_bytes().saturating_add(bytes) <= MAX_BYTES;
-    ensure!(fits, "this file's values would take more than the limit of 2 GiB");
+    ensure!(
+        fits,
+        "this file's values would take more than the limit of 2 GiB. Discarded ones count, so in a \
+         long loop, collect text in a list and join it"
+    );
     Ok(())
 }
 
@@ -50,7 +54,7 @@ pub fn times<'v>(a: Value<'v>, b: Value<'v>, heap: Heap<'v>) -> Result<Value<'v>
 
 /// `list` and its like, which make a value of each item of a `range`.
 pub fn collect<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let shortest = call.rest.iter().filter(|it| it.length().is_ok()).map(|it| bytes_of(*it)).min();
+    let shortest = call.rest.iter().map(|it| bytes_of(*it)).min();
     reserve(call.heap, shortest.unwrap_or(0))?;
     standard(call, &call.rest, &call.named_rest)
 }
