@@ -54,8 +54,7 @@ impl Reference {
         ensure!(path.len() <= MAX_PATH, "{invalid}: a name has at most {MAX_PATH} characters");
         ensure!(tag.is_none_or(is_tag), "{invalid}: the tag in {text:?}");
         ensure!(digest.is_none_or(|d| DIGEST.is_match(d)), "{invalid}: the digest in {text:?}");
-        let is_id = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        ensure!(!is_id, "{invalid}: {text:?} is an image ID");
+        ensure!(!is_id(text), "{invalid}: {text:?} is an image ID");
         let library = if domain == HUB && !path.contains('/') { "library/" } else { "" };
         Ok(Self {
             domain: domain.to_owned(),
@@ -68,6 +67,7 @@ impl Reference {
     /// The name in its short form, without tag or digest. `Display` adds those.
     pub fn name(&self) -> String {
         match self.path.split_once('/') {
+            Some(("library", name)) if is_id(name) => format!("{}/{}", self.domain, self.path),
             Some(("library", name)) if self.is_on_hub() && !name.contains('/') => name.to_owned(),
             Some((first, _)) if self.is_on_hub() && !names_a_host(first) => self.path.clone(),
             _ => format!("{}/{}", self.domain, self.path),
@@ -93,6 +93,10 @@ fn names_a_host(first: &str) -> bool {
     first == "localhost" || first.contains(['.', ':']) || first.contains(char::is_uppercase)
 }
 
+fn is_id(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 fn is_tag(tag: &str) -> bool {
     (1..=128).contains(&tag.len())
         && !tag.starts_with(['.', '-'])
@@ -112,6 +116,12 @@ mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
+
+    #[test]
+    fn a_name_is_never_shortened_to_what_reads_as_an_id() {
+        let name = format!("docker.io/library/{}", "a".repeat(64));
+        assert_eq!(Reference::parse(&name).unwrap().to_string(), name);
+    }
 
     #[test]
     fn names_are_normalised_and_shortened() {
