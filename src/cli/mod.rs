@@ -159,8 +159,9 @@ fn find_command(words: &[OsString]) -> Option<usize> {
     let cli = Cli::command();
     let flags =
         [&cli].into_iter().chain(cli.find_subcommand("up")).chain(cli.find_subcommand("ci"));
-    let valued =
-        flags.flat_map(clap::Command::get_arguments).filter(|it| it.get_action().takes_values());
+    let valued = flags
+        .flat_map(clap::Command::get_arguments)
+        .filter(|it| it.get_action().takes_values() && !it.is_require_equals_set());
     let spellings = |flag: &Arg| {
         let short = flag.get_short().map(|short| format!("-{short}"));
         flag.get_long().map(|long| format!("--{long}")).into_iter().chain(short)

@@ -129,6 +129,7 @@ fn a_flags_value_is_never_taken_for_the_command() {
     project.write("kilter.yaml", "profiles: {down: [a]}");
     let output = project.ok("--profile down --ci");
     assert!(output.contains("│ ran a") && !output.contains("│ ran b"), "{output}");
+    project.start("--stream up").await_output("│ ran b");
 }
 
 #[test]

@@ -220,6 +220,9 @@ v1alpha1.cmd('go', args=['sh', '-c', 'echo $ENV >> ran'], start_on={'ui_buttons'
     let _up = project.up();
     project.await_status("(Tiltfile)", "update", "succeeded");
     assert_has(&project.fails("delete cmd -l ''"), "name the objects");
+    project
+        .write("go.yaml", "{kind: Cmd, metadata: {name: go}}")
+        .ok("delete -f go.yaml -l team=nobody");
     assert_has(&project.fails("delete cmd go -l team=nobody"), "not both");
     let status = r#"{"lastClickedAt": "2030-01-01T00:00:00Z", "inputs": [{"name": "ENV", "choice": {"value": "qa"}}]}"#;
     let patch = format!(r#"patch uibutton go -p '{{"status": {status}}}'"#);

@@ -108,10 +108,12 @@ impl Target {
             selector: self.selector.clone(),
             fields: self.field_selector.clone(),
         };
-        let mut all = Vec::new();
-        for (of, objects) in &self.files.read()?.iter().chunk_by(|(of, _)| *of) {
+        let (mut given, mut all) = (self.files.read()?, Vec::new());
+        given.retain(|(of, object)| wanted(of, &[]).selects(object));
+        for (of, objects) in &given.iter().chunk_by(|(of, _)| *of) {
             all.push(wanted(of, &objects.map(|(_, it)| name(it).into()).collect_vec()));
         }
+        let from_files = all.len();
         match &self.words[..] {
             [] if self.files.filenames.is_empty() => bail!(
                 "name a type of object, such as uiresources. `kilter api-resources` lists them."
@@ -130,7 +132,7 @@ impl Target {
                 }
             }
         }
-        let named = all.iter().any(|it| !it.names.is_empty());
+        let named = all[from_files..].iter().any(|it| !it.names.is_empty());
         ensure!(!named || !self.selects(), "give either names or a selector, not both");
         Ok(all)
     }
@@ -157,12 +159,13 @@ pub struct Picked {
 }
 
 impl Wanted {
+    fn selects(&self, object: &Value) -> bool {
+        self.selector.matches(object) && self.fields.iter().all(|it| it.matches(object))
+    }
+
     pub fn pick(&self, items: &[Value], into: &mut Picked) {
         if self.names.is_empty() {
-            let matches = |item: &&Value| {
-                self.selector.matches(item) && self.fields.iter().all(|it| it.matches(item))
-            };
-            into.found.extend(items.iter().filter(matches).cloned());
+            into.found.extend(items.iter().filter(|item| self.selects(item)).cloned());
         }
         let by_name: HashMap<_, _> = items.iter().map(|item| (name(item), item)).collect();
         for wanted in &self.names {
