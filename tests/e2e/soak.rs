@@ -90,7 +90,7 @@ local_resource('passing-{round}', serve_cmd='exec sleep 6000')"
         let least = |quarter: &[Usage]| quarter.iter().map(measure).min().unwrap();
         least(quarters[3]).saturating_sub(least(quarters[1]))
     };
-    assert!(grew(|it| it.memory_kb) < 4096, "memory");
+    assert!(grew(|it| it.memory_kb) < 1536, "memory");
     assert!(grew(|it| it.descriptors) <= 2, "descriptors");
     assert!(grew(|it| it.threads) <= 2, "threads");
     assert!(grew(|it| it.children) <= 1, "child processes");

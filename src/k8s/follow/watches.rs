@@ -32,6 +32,8 @@ use crate::k8s::{
 const NOTABLE_EVENTS: &str = "reason!=Scheduled,reason!=Created,reason!=Killing,\
                               reason!=SuccessfulCreate,reason!=SuccessfulDelete,\
                               reason!=ScalingReplicaSet";
+/// Events pile up for an hour, and the memory that a page of them took stays with the process.
+const EVENTS_PER_PAGE: u32 = 50;
 /// How many objects' owners are looked up at once. The order of changes is kept all the same.
 const PARALLEL_LOOKUPS: usize = 32;
 
@@ -126,7 +128,7 @@ impl Watch {
         let config = match self.topic.subject {
             Subject::LabelledPods => config.labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1)),
             Subject::AllPods => config,
-            Subject::Events => config.fields(NOTABLE_EVENTS),
+            Subject::Events => config.fields(NOTABLE_EVENTS).page_size(EVENTS_PER_PAGE),
         };
         let view = &view;
         let see = |event: watcher::Result<watcher::Event<K>>| async move {
