@@ -51,7 +51,7 @@ const JOBS: [Job; 15] = [
     Job { name: "chains", runs: 2, needs_rig: false, run: local::chains },
     Job { name: "monorepo", runs: 3, needs_rig: false, run: local::monorepo },
     Job { name: "flood", runs: 3, needs_rig: false, run: local::log_flood },
-    Job { name: "evaluate", runs: 3, needs_rig: false, run: evaluation::small_and_large },
+    Job { name: "evaluate", runs: 7, needs_rig: false, run: evaluation::small_and_large },
     Job { name: "servers", runs: 3, needs_rig: false, run: scale::many_servers },
     Job { name: "checkout", runs: 4, needs_rig: false, run: scale::checkout },
     Job { name: "sync", runs: 9, needs_rig: true, run: cluster::live_update },
