@@ -27,6 +27,8 @@ jobs:
       - run: cargo build --release --locked --target "$TARGET"
       - name: Try the binary
         run: '"target/$TARGET/release/kilter" demo --ci'
+      - name: Check its size
+        run: test "$(wc -c < "target/$TARGET/release/kilter")" -le 36500000
       - name: Pack it
         run: |
           cp "target/$TARGET/release/kilter" .
