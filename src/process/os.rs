@@ -11,6 +11,7 @@ mod system {
         path::PathBuf,
     };
 
+    use indexmap::IndexSet;
     use rustix::process::{Pid, getpid, set_child_subreaper};
 
     /// Whether [`adopt_orphans`] works, so that having no children means having no descendants.
@@ -30,10 +31,34 @@ mod system {
         Ok("/proc/self/exe".into())
     }
 
+    /// The `/proc` of another pid namespace would give numbers that mean other processes here.
+    fn proc_is_ours() -> bool {
+        fs::read_link("/proc/self").is_ok_and(|pid| pid == getpid().to_string())
+    }
+
+    /// At a cost that does not grow with the machine's other processes. It can miss one whose parent
+    /// or sibling ends meanwhile.
+    pub fn likely_descendants() -> Vec<Pid> {
+        // Kernels can be built without these lists.
+        if !proc_is_ours() || !fs::exists("/proc/thread-self/children").unwrap_or(false) {
+            return all_processes();
+        }
+        let (mut found, mut visited) = (IndexSet::from([getpid()]), 0);
+        while let Some(parent) = found.get_index(visited) {
+            for thread in
+                fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten()
+            {
+                let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+                found.extend(list.split(' ').filter_map(|pid| Pid::from_raw(pid.parse().ok()?)));
+            }
+            visited += 1;
+        }
+        found.into_iter().collect()
+    }
+
     pub fn all_processes() -> Vec<Pid> {
-        // The `/proc` of another pid namespace would give numbers that mean other processes here.
-        let is_ours = fs::read_link("/proc/self").is_ok_and(|pid| pid == getpid().to_string());
-        let entries = fs::read_dir("/proc").into_iter().filter(|_| is_ours).flatten().flatten();
+        let entries =
+            fs::read_dir("/proc").into_iter().filter(|_| proc_is_ours()).flatten().flatten();
         let pid = |entry: fs::DirEntry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
         entries.filter_map(pid).collect()
     }
@@ -55,6 +80,8 @@ mod system {
 
     use rustix::process::Pid;
     pub use std::env::current_exe as own_executable;
+
+    pub use self::all_processes as likely_descendants;
 
     pub const ADOPTS_ORPHANS: bool = false;
 

@@ -52,7 +52,11 @@ impl Tree {
 
     /// Sends each member the signal once, and wakes those that are suspended.
     pub fn signal(&mut self, signal: i32) {
-        let mut targets = self.members();
+        // Whatever a request to stop misses is still killed, once the grace period is over.
+        let mut targets = match signal {
+            libc::SIGKILL => self.members(),
+            _ => self.members_among(os::likely_descendants()),
+        };
         // A signal to a group also reaches what is being forked, but a group's number is only
         // known to be ours while its leader has not been reaped.
         let group = self.status.is_none().then(|| {
@@ -72,13 +76,18 @@ impl Tree {
         group.filter(|pid| send(pid.as_raw_pid(), libc::SIGKILL)).count()
     }
 
-    /// The keeper's descendants. A session is inherited or newly made, never joined, so one member's
-    /// ancestry settles it for all, and most of the process table need not be read.
+    /// The keeper's descendants.
     pub fn members(&mut self) -> Vec<Pid> {
+        self.members_among(os::all_processes())
+    }
+
+    /// A session is inherited or newly made, never joined, so one member's ancestry settles it for
+    /// all, and most of the process table need not be read.
+    fn members_among(&mut self, processes: Vec<Pid>) -> Vec<Pid> {
         let keeper = getpid();
         // SAFETY: it takes and returns a number: 0 for a kernel thread, -1 for what has gone.
         let session_of = |pid: &Pid| unsafe { libc::getsid(pid.as_raw_pid()) };
-        let mut sessions = os::all_processes().into_iter().into_group_map_by(session_of);
+        let mut sessions = processes.into_iter().into_group_map_by(session_of);
         let mut verdicts = HashMap::from([(keeper, true)]);
         sessions.retain(|session, members| {
             let leader = members.iter().find(|pid| pid.as_raw_pid() == *session);
