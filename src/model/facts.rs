@@ -4,7 +4,7 @@ use std::{mem::discriminant, sync::Arc};
 
 use indexmap::IndexSet;
 
-use super::{Build, Cmd, CustomDeploy, Deploy, FileSet, Image, Kind, Name, Object, Resource};
+use super::{Build, Cmd, CustomDeploy, Deploy, FileSet, Image, Kind, Object, Resource};
 
 impl Resource {
     /// A local resource's `cmd`.
@@ -58,7 +58,7 @@ impl Resource {
                     == (&b.cmd, &b.serve_cmd, &b.readiness_probe)
             }
             (Kind::Compose(a), Kind::Compose(b)) => {
-                (&a.project.name, &a.service, &a.config) == (&b.project.name, &b.service, &b.config)
+                self.is_same_kind(other) && a.config == b.config
             }
             (a, b) => a == b,
         };
@@ -81,12 +81,12 @@ impl Image {
     }
 }
 
-/// `names`, and everything that can be reached from them through `next`.
-pub fn closure(names: Vec<Name>, next: impl Fn(&Name) -> Vec<Name>) -> Vec<Name> {
-    let mut found: IndexSet<Name> = names.into_iter().collect();
+/// `start`, and everything that can be reached from it through `next`.
+pub fn closure<T: Eq + std::hash::Hash>(start: Vec<T>, next: impl Fn(&T) -> Vec<T>) -> Vec<T> {
+    let mut found: IndexSet<T> = start.into_iter().collect();
     let mut visited = 0;
-    while let Some(name) = found.get_index(visited) {
-        found.extend(next(name));
+    while let Some(item) = found.get_index(visited) {
+        found.extend(next(item));
         visited += 1;
     }
     found.into_iter().collect()

@@ -11,8 +11,9 @@ mod system {
         path::PathBuf,
     };
 
-    use indexmap::IndexSet;
     use rustix::process::{Pid, getpid, set_child_subreaper};
+
+    use crate::model::closure;
 
     /// Whether [`adopt_orphans`] works, so that having no children means having no descendants.
     pub const ADOPTS_ORPHANS: bool = true;
@@ -43,17 +44,16 @@ mod system {
         if !proc_is_ours() || !fs::exists("/proc/thread-self/children").unwrap_or(false) {
             return all_processes();
         }
-        let (mut found, mut visited) = (IndexSet::from([getpid()]), 0);
-        while let Some(parent) = found.get_index(visited) {
-            for thread in
-                fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten()
-            {
-                let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-                found.extend(list.split(' ').filter_map(|pid| Pid::from_raw(pid.parse().ok()?)));
-            }
-            visited += 1;
+        closure(vec![getpid()], children_of)
+    }
+
+    fn children_of(parent: &Pid) -> Vec<Pid> {
+        let mut children = Vec::new();
+        for thread in fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten() {
+            let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            children.extend(list.split(' ').filter_map(|pid| Pid::from_raw(pid.parse().ok()?)));
         }
-        found.into_iter().collect()
+        children
     }
 
     pub fn all_processes() -> Vec<Pid> {

@@ -68,8 +68,8 @@ impl Cluster {
         for batch in applies.chunk_by(|a, b| a.id().kind == b.id().kind) {
             let writes = batch.iter().zip(&mut reads).map(|(apply, read)| {
                 async move {
-                    let limit =
-                        limit + time_to_end(read.as_ref().and_then(|(_, live)| live.as_ref()));
+                    let old = read.as_ref().and_then(|(_, live)| live.as_ref());
+                    let limit = limit + time_to_end(apply.id(), old);
                     let live = timeout_at(Instant::now() + limit, apply.run(read)).await;
                     let live =
                         live.map_err(|_| late(&format!("applying {}", apply.id()), limit))?;
@@ -85,8 +85,8 @@ impl Cluster {
 }
 
 /// A bare pod is replaced only once the old one has had its grace period.
-fn time_to_end(live: Option<&Value>) -> Duration {
-    let pod = live.filter(|live| manifest::is_a(&manifest::id_of(live), "Pod"));
+fn time_to_end(id: &ObjectId, live: Option<&Value>) -> Duration {
+    let pod = live.filter(|_| manifest::is_a(id, "Pod"));
     let grace = pod.and_then(|pod| pod["spec"]["terminationGracePeriodSeconds"].as_u64());
     Duration::from_secs(grace.unwrap_or(0)).min(Duration::from_hours(24))
 }
