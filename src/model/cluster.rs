@@ -49,12 +49,12 @@ pub struct ClusterInfo {
 }
 
 /// What a deploy left in the cluster.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Applied {
     pub objects: Vec<AppliedObject>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AppliedObject {
     /// With the namespace that it went to.
     pub id: ObjectId,

@@ -1,8 +1,10 @@
 use std::{path::PathBuf, sync::Arc};
 
+use serde::{Deserialize, Serialize};
+
 use super::{FileSet, Name};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ComposeProject {
     pub name: String,
     pub dir: PathBuf,
@@ -12,7 +14,7 @@ pub struct ComposeProject {
     pub wait: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ComposeService {
     pub project: Arc<ComposeProject>,
     /// Its name in the project, which a renamed resource no longer has.
@@ -41,7 +43,7 @@ impl ComposeService {
 }
 
 /// What a dependent waits for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Condition {
     Started,
     /// Ready, which for a service with a health check means healthy.

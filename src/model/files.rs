@@ -1,11 +1,12 @@
 use std::{path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::Name;
 
 /// Files and whole folders, less what is ignored. Paths are absolute and need not exist.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileSet {
     pub paths: Vec<PathBuf>,
     /// A path is ignored if any one list matches it.
@@ -13,20 +14,20 @@ pub struct FileSet {
 }
 
 /// One list of `.dockerignore` patterns, anchored at `base`. An empty list ignores `base` itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct IgnoreRules {
     pub base: PathBuf,
     pub patterns: Vec<String>,
 }
 
 /// What a load saw at a path, so that an edit made before the watch began is not lost.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileRead {
     pub path: PathBuf,
     pub seen: Seen,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Seen {
     Missing,
     /// The BLAKE3 hash of the bytes read.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Cmd, FileSet, IgnoreRules};
 
 /// An image that the Tiltfile builds.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Image {
     /// The reference as declared, in its short form (`web`, `gcr.io/a/b:v1`). Unique in a plan.
     pub name: String,
@@ -22,7 +22,7 @@ pub struct Image {
     pub container_args: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Build {
     Docker(Box<DockerBuild>),
     Custom(Box<CustomBuild>),
@@ -31,13 +31,13 @@ pub enum Build {
     SyncOnly(ContainerSelector),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ContainerSelector {
     Image(String),
     Name(String),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DockerBuild {
     pub context: PathBuf,
     /// What is cut from the context. The watch ignores more: see [`Image::watch`].
@@ -59,7 +59,7 @@ pub struct DockerBuild {
     pub extra_hosts: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CustomBuild {
     pub cmd: Cmd,
     pub tag: Option<String>,
@@ -68,7 +68,7 @@ pub struct CustomBuild {
     pub outputs_image_ref_to: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LiveUpdate {
     pub initial_sync: bool,
     pub fall_back_on: Vec<PathBuf>,
@@ -77,14 +77,14 @@ pub struct LiveUpdate {
     pub restart_container: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SyncStep {
     pub local: PathBuf,
     /// Absolute, as written: a final `/` matters when `local` is a single file.
     pub remote: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunStep {
     pub cmd: Cmd,
     /// Absolute paths. With none, the step always runs.

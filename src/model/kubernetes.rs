@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cmd, FileSet};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Kubernetes {
     pub deploy: Deploy,
     pub port_forwards: Vec<PortForward>,
@@ -16,10 +16,10 @@ pub struct Kubernetes {
 }
 
 /// Selects the pods whose labels meet all its rules. With no rules it selects none.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PodSelector(pub Vec<LabelRule>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LabelRule {
     pub key: String,
     /// `None` takes any value.
@@ -50,7 +50,7 @@ impl FromIterator<(String, String)> for PodSelector {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Deploy {
     /// In the order in which they are applied.
     Objects(Vec<Arc<Object>>),
@@ -63,7 +63,7 @@ impl Default for Deploy {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CustomDeploy {
     pub apply: Cmd,
     pub delete: Cmd,
@@ -73,7 +73,7 @@ pub struct CustomDeploy {
 }
 
 /// A manifest, as written.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Object {
     pub id: ObjectId,
     pub body: serde_json::Value,
@@ -100,7 +100,7 @@ impl fmt::Display for ObjectId {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ImageSlot {
     /// The [`super::Image::name`].
     pub image: String,
@@ -109,7 +109,7 @@ pub struct ImageSlot {
     pub form: SlotForm,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum SlotForm {
     /// A container, with `image`, `command` and `args`.
     Container,
@@ -123,7 +123,7 @@ pub enum SlotForm {
     Fields { repo: String, tag: String },
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PortForward {
     /// 0 picks a free port.
     pub local_port: u16,
@@ -135,7 +135,7 @@ pub struct PortForward {
     pub link_path: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PodReadiness {
     #[default]
     Wait,

@@ -1,9 +1,11 @@
 use std::{fmt, path::PathBuf, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use super::FileSet;
 
 /// A `local_resource`: a command, a server, or a command and then a server.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Local {
     pub cmd: Option<Cmd>,
     pub serve_cmd: Option<Cmd>,
@@ -12,7 +14,7 @@ pub struct Local {
     pub allow_parallel: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cmd {
     pub argv: Vec<String>,
     /// Absolute. Empty for kilter's own directory, or the container's for a live update step.
@@ -51,7 +53,7 @@ impl fmt::Display for Cmd {
 }
 
 /// A readiness probe, with Tilt's defaults filled in.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Probe {
     pub action: ProbeAction,
     pub initial_delay: Duration,
@@ -80,7 +82,7 @@ impl Probe {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ProbeAction {
     Exec(Vec<String>),
     HttpGet { url: String, headers: Vec<(String, String)> },

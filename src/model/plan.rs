@@ -32,7 +32,7 @@ impl Load {
 }
 
 /// Everything that one Tiltfile asks for.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     /// In Tilt's order, followed by the extensions that run as Tiltfiles of their own.
     pub resources: Vec<Arc<Resource>>,
@@ -44,7 +44,7 @@ pub struct Plan {
 }
 
 /// Settings made in a Tiltfile. Only the main Tiltfile's count.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Options {
     /// Only if the Tiltfile sets it, since it then holds to the letter.
     pub max_parallel_updates: Option<usize>,
@@ -76,7 +76,7 @@ pub struct CiOptions {
     pub readiness_timeout: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PruneOptions {
     pub enabled: bool,
     pub max_age: Duration,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{ComposeService, Image, Kubernetes, Local, Name};
 
 /// One row of the UI, as its Tiltfile declares it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resource {
     pub name: Name,
     pub labels: Vec<String>,
@@ -36,7 +36,7 @@ impl Resource {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
     Tiltfile(Box<Tiltfile>),
     Local(Box<Local>),
@@ -45,13 +45,13 @@ pub enum Kind {
 }
 
 /// A Tiltfile is a row like any other: its run is a load, and it owns the rows that it declares.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tiltfile {
     pub origin: Origin,
     pub args: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Origin {
     /// The project's own Tiltfile, by absolute path.
     Main(PathBuf),
@@ -59,7 +59,7 @@ pub enum Origin {
     Extension { name: String, repo_name: String, repo: Option<ExtensionRepo>, path: String },
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ExtensionRepo {
     pub url: String,
     pub git_ref: String,
