@@ -8,6 +8,7 @@ pub mod dockerfile;
 pub mod jsonpath;
 pub mod patterns;
 pub mod reference;
+pub mod text;
 pub mod yaml;
 
 pub mod settings;

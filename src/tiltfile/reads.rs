@@ -61,6 +61,11 @@ impl Reads {
         self.bytes(path).map(text)
     }
 
+    /// Starlark or a Dockerfile, in which any bytes may stand.
+    pub fn source(&self, path: &Path) -> Result<String> {
+        Ok(crate::text::from_bytes(&self.bytes(path)?).trim_start_matches('\u{feff}').into())
+    }
+
     /// A file or a whole folder that something else is about to read.
     pub fn watch(&self, path: &Path) {
         if path.is_dir() || self.find(path).is_err() {

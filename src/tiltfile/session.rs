@@ -16,7 +16,7 @@ use super::{
 use crate::{
     model::{IgnoreRules, Load, Origin, Plan, Product, Tiltfile},
     patterns,
-    process::{Canceled, Scope},
+    process::{Canceled, Host, Scope},
 };
 
 #[derive(ProvidesStaticType)]
@@ -24,6 +24,7 @@ pub struct Session {
     pub loader: Loader,
     pub tiltfile: Tiltfile,
     pub scope: Scope,
+    pub host: Host,
     pub output: Arc<Output>,
     pub reads: Reads,
     pub interpreter: Interpreter,
@@ -43,6 +44,7 @@ pub fn load(loader: Loader, tiltfile: Tiltfile, scope: Scope, output: Arc<Output
         declared: RefCell::default(),
         loader,
         tiltfile,
+        host: scope.host.clone(),
         scope,
         output,
         reads,
@@ -102,6 +104,10 @@ impl Session {
 
     pub fn declared(&self) -> RefMut<'_, Declared> {
         self.declared.borrow_mut()
+    }
+
+    pub fn is_canceled(&self) -> bool {
+        self.scope.cancel.is_cancelled()
     }
 
     pub fn is_main(&self) -> bool {

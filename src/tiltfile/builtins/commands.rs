@@ -7,7 +7,7 @@ use starlark::values::Value;
 
 use crate::{
     model::Cmd,
-    process::{Canceled, Scope},
+    process::{Canceled, Scope, Sink},
     tiltfile::{
         language::{Arg, Blob, Builtin, Call},
         output::Kind,
@@ -45,7 +45,7 @@ impl Arg<'_, '_> {
 fn local<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let cmd = call.arg("command").required_command(call.arg("dir"), call.arg("env"))?;
     let stdin = call.arg("stdin").optional(|stdin| match stdin.blob() {
-        Some(blob) => Ok(blob.0.to_vec()),
+        Some(blob) => Ok(blob.bytes.to_vec()),
         None => stdin.str().map(Vec::from),
     })?;
     if let Some(context) = call.session.unsafe_context() {
@@ -56,7 +56,7 @@ fn local<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     }
     let announcement = (!call.arg("echo_off").bool()?).then(|| format!("local: {cmd}"));
     let run = Run { announcement, shown: !call.arg("quiet").bool()?, stdin };
-    call.give(Blob(call.session.run(&cmd, run)?))
+    call.give(Blob::named(format!("the output of `{cmd}`"), call.session.run(&cmd, run)?.to_vec()))
 }
 
 #[derive(Default)]
@@ -74,6 +74,14 @@ impl Run {
 }
 
 impl Session {
+    /// The stdout of a tool that prints manifests, and if `twice`, that of a second run beside it.
+    pub fn render(&self, cmd: &Cmd, twice: bool) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
+        let silent = self.scope.command(cmd).stdout(Sink::Capture).stderr(Sink::Capture);
+        let second = twice.then(|| tokio::spawn(silent.run()));
+        let first = self.run(cmd, Run::announced(cmd))?.to_vec();
+        Ok((first, second.and_then(|run| Some(block_on(run).ok()?.ok()?.stdout))))
+    }
+
     /// Gives the command's stdout.
     pub fn run(&self, cmd: &Cmd, Run { announcement, shown, stdin }: Run) -> Result<Arc<Vec<u8>>> {
         let output = &self.output;

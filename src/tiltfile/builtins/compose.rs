@@ -65,7 +65,7 @@ fn docker_compose(call: &Call) -> Result<()> {
 fn project(call: &Call) -> Result<ComposeProject> {
     let (session, mut dir) = (call.session, None);
     let files = call.arg("configPaths").many(|source| match source.blob() {
-        Some(blob) => store(call, &blob.0),
+        Some(blob) => store(call, &blob.bytes),
         None => {
             let path = source.path()?;
             session.reads.bytes(&path)?;

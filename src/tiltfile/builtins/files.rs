@@ -52,10 +52,11 @@ pub fn git_ignores<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<Igno
 
 fn read_file<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let (path, reads) = (call.arg("paths").path()?, &call.session.reads);
-    call.give(Blob::new(match call.arg("default").or_none().optional(Arg::str)? {
+    let bytes = match call.arg("default").or_none().optional(Arg::str)? {
         Some(default) => reads.find(&path)?.unwrap_or(default.into()),
         None => reads.bytes(&path)?,
-    }))
+    };
+    call.give(Blob::named(call.session.show(&path), bytes))
 }
 
 fn listdir<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {

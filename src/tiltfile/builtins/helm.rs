@@ -10,15 +10,15 @@ use anyhow::{Result, ensure};
 use serde_json::Value as Json;
 use starlark::values::Value;
 
-use super::{commands::Run, files::files_in};
+use super::files::files_in;
 use crate::{
     model::Cmd,
-    process::Sink,
+    text,
     tiltfile::{
         language::{Blob, Builtin, Call},
         manifest::{self, text_entries},
         paths,
-        session::{Session, block_on},
+        session::Session,
     },
     yaml,
 };
@@ -26,6 +26,8 @@ use crate::{
 pub static BUILTINS: &[Builtin] =
     &[Builtin::function("helm", "paths | name namespace values set kube_version skip_crds", helm)];
 
+/// What errors call the rendered chart.
+const SOURCE: &str = "helm's output";
 /// How the names of template functions start, if they give something new each time.
 const UNSTABLE_FUNCTIONS: [&str; 14] = [
     "randA",
@@ -59,25 +61,25 @@ fn helm<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     inputs.push(chart.clone());
 
     let cmd = command(call, &chart)?;
-    let second_render = inputs.iter().any(|path| may_generate(path)).then(|| {
-        tokio::spawn(session.scope.command(&cmd).stdout(Sink::Capture).stderr(Sink::Capture).run())
-    });
-    let rendered = session.run(&cmd, Run::announced(&cmd))?;
-    let text = without_tests(&String::from_utf8_lossy(&rendered));
-    if let Some(Ok(Ok(again))) = second_render.map(block_on) {
-        note_generated_keys(session, &text, &String::from_utf8_lossy(&again.stdout));
+    let (rendered, again) = session.render(&cmd, inputs.iter().any(|path| may_generate(path)))?;
+    let text = without_tests(text::decode(&rendered, SOURCE)?);
+    if let Some(again) = again {
+        note_generated_keys(session, &text, text::decode(&again, SOURCE)?);
     }
 
     let Some(namespace) = call.arg("namespace").filled_str()? else {
-        return call.give(Blob::new(text));
+        return call.give(Blob::named(SOURCE, text));
     };
-    let mut manifests = manifest::parse(&text, "helm's output", &call.site())?;
+    let mut manifests = manifest::parse(&text, SOURCE, &call.site())?;
     for manifest in manifests.iter_mut().filter(|manifest| manifest.id.namespace.is_none()) {
         if let metadata @ (Json::Object(_) | Json::Null) = &mut manifest.body["metadata"] {
             metadata["namespace"] = namespace.as_str().into();
         }
     }
-    call.give(Blob::new(manifest::encode(manifests.iter().map(|manifest| &manifest.body))))
+    call.give(Blob::named(
+        SOURCE,
+        manifest::encode(manifests.iter().map(|manifest| &manifest.body)),
+    ))
 }
 
 fn command(call: &Call, chart: &Path) -> Result<Cmd> {

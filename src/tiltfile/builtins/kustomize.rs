@@ -9,7 +9,6 @@ use anyhow::{Result, ensure};
 use serde_json::Value as Json;
 use starlark::values::Value;
 
-use super::commands::Run;
 use crate::{
     model::Cmd,
     tiltfile::{
@@ -39,7 +38,7 @@ fn kustomize<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     cmd.dir = session.dir();
     cmd.argv.extend(call.arg("flags").list(Arg::text)?);
     cmd.argv.push(paths::relative(&dir, &cmd.dir).unwrap_or(dir).to_string_lossy().into());
-    call.give(Blob(session.run(&cmd, Run::announced(&cmd))?))
+    call.give(Blob::named("kustomize's output", session.render(&cmd, false)?.0))
 }
 
 fn is_on_path(session: &Session, program: &str) -> bool {

@@ -49,7 +49,7 @@ impl Arg<'_, '_> {
 fn manifests(call: &Call) -> Result<Vec<Manifest>> {
     let (session, site) = (call.session, call.site());
     let parsed = call.arg("yaml").many(|source| match source.blob() {
-        Some(blob) => manifest::parse(&blob.text(), "blob", &site),
+        Some(blob) => manifest::parse(&blob.text(), &blob.source, &site),
         None => {
             let path = source.path()?;
             manifest::parse(&session.reads.text(&path)?, &session.show(&path), &site)

@@ -83,7 +83,7 @@ fn quote<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 }
 
 fn host<'c>(call: &Call<'_, 'c>) -> &'c Host {
-    &call.session.scope.host
+    &call.session.host
 }
 
 fn get<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {

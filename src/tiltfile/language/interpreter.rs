@@ -138,7 +138,7 @@ impl Interpreter {
             "loads nest deeper than the limit of {MAX_LOAD_DEPTH}"
         );
         let source =
-            Arc::new(Source::new(session.show(path), is_users, &session.reads.text(path)?));
+            Arc::new(Source::new(session.show(path), is_users, &session.reads.source(path)?));
         self.sources.borrow_mut().insert(source.name.clone(), source.clone());
         Ok(source)
     }
@@ -262,7 +262,7 @@ fn evaluator<'v, 'a>(
     eval.set_max_callstack_size(MAX_CALL_DEPTH)?;
     eval.set_max_heap_size(size::MAX_BYTES_IN_STATEMENT)?;
     eval.before_stmt_for_dap(BeforeStmtFunc::from_dyn(Box::new(size::BeforeEachStatement)));
-    eval.set_check_cancelled(Box::new(|| session.scope.cancel.is_cancelled()));
+    eval.set_check_cancelled(Box::new(|| session.is_canceled()));
     Ok(eval)
 }
 

@@ -136,9 +136,7 @@ fn module<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 
 fn as_dict<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     match call.arg("value") {
-        value if value.type_name() == "environ" => {
-            call.give(AllocDict(call.session.scope.host.vars()))
-        }
+        value if value.type_name() == "environ" => call.give(AllocDict(call.session.host.vars())),
         value => Ok(value.any()),
     }
 }

@@ -15,16 +15,24 @@ use starlark::{
 
 /// Content, as opposed to a path. It keeps bytes, so that binary files pass through unharmed.
 #[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
-pub struct Blob(#[allocative(skip)] pub Arc<Vec<u8>>);
+pub struct Blob {
+    /// Where it came from, as errors give it.
+    pub source: String,
+    pub bytes: Vec<u8>,
+}
 starlark_simple_value!(Blob);
 
 impl Blob {
     pub fn new(bytes: impl Into<Vec<u8>>) -> Self {
-        Self(Arc::new(bytes.into()))
+        Self::named("blob", bytes)
+    }
+
+    pub fn named(source: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { source: source.into(), bytes: bytes.into() }
     }
 
     pub fn text(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(&self.0)
+        String::from_utf8_lossy(&self.bytes)
     }
 }
 
@@ -37,11 +45,11 @@ impl fmt::Display for Blob {
 #[starlark_value(type = "blob")]
 impl<'v> StarlarkValue<'v> for Blob {
     fn to_bool(&self) -> bool {
-        !self.0.is_empty()
+        !self.bytes.is_empty()
     }
 
     fn equals(&self, other: Value<'v>) -> starlark::Result<bool> {
-        Ok(Self::from_value(other).is_some_and(|other| other.0 == self.0))
+        Ok(Self::from_value(other).is_some_and(|other| other.bytes == self.bytes))
     }
 }
 
