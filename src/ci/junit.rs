@@ -4,10 +4,7 @@ use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::{Standing, Verdict, report::tail};
-use crate::{
-    logs::{Reader, plain},
-    model::elapsed,
-};
+use crate::logs::{Reader, plain};
 
 /// Of each resource's log. CI systems refuse or choke on huge reports; `--log-dir` has the rest.
 const LINES: usize = 1000;
@@ -37,7 +34,9 @@ pub fn junit(verdict: &Verdict, logs: &Reader) -> Result<String> {
         suite.add_test_case(case);
     }
     let mut report = Report::new("kilter");
-    report.set_time(elapsed(verdict.snapshot.instance.started, verdict.at)).add_test_suite(suite);
+    report
+        .set_time(verdict.at.uptime.since(verdict.snapshot.instance.started.uptime))
+        .add_test_suite(suite);
     Ok(report.to_string()?)
 }
 

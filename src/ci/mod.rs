@@ -10,14 +10,13 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use jiff::Timestamp;
 pub use junit::junit;
 pub use report::{save_logs, summary};
 pub use standing::{Standing, standing};
 
 use crate::{
     handle::Handle,
-    model::{Hold, Name, Row, RowKind, Snapshot, Update, brief, elapsed},
+    model::{Hold, Moment, Name, Row, RowKind, Snapshot, Update, Uptime, brief},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +34,7 @@ type Failures = IndexMap<Name, String>;
 pub struct Verdict {
     pub result: Result<(), String>,
     pub snapshot: Arc<Snapshot>,
-    pub at: Timestamp,
+    pub at: Moment,
     failures: Failures,
     /// It was not a row's own failure that ended it, but time, a dead end or a signal.
     cut_short: bool,
@@ -45,7 +44,7 @@ pub async fn judge(handle: &Handle, options: Options) -> Verdict {
     let (mut snapshots, mut failures) = (handle.snapshots.clone(), Failures::new());
     let mut snapshot = snapshots.borrow_and_update().clone();
     let (result, cut_short) = loop {
-        let wait = match assess(&snapshot, options, Timestamp::now(), &mut failures) {
+        let wait = match assess(&snapshot, options, Uptime::now(), &mut failures) {
             Assessment::Over(result) => break (result, false),
             Assessment::CutShort(why) => break (Err(why), true),
             Assessment::Open(wait) => wait,
@@ -59,7 +58,7 @@ pub async fn judge(handle: &Handle, options: Options) -> Verdict {
     };
     let first = failures.values().next().filter(|_| cut_short);
     let result = result.map_err(|why| first.into_iter().chain([&why]).join("\n"));
-    Verdict { result, snapshot, at: Timestamp::now(), failures, cut_short }
+    Verdict { result, snapshot, at: Moment::now(), failures, cut_short }
 }
 
 #[derive(Debug, PartialEq)]
@@ -73,7 +72,7 @@ enum Assessment {
 fn assess(
     snapshot: &Snapshot,
     options: Options,
-    now: Timestamp,
+    now: Uptime,
     failures: &mut Failures,
 ) -> Assessment {
     let (mut open, mut wait) = (Vec::new(), Duration::MAX);
@@ -99,7 +98,7 @@ fn assess(
         return Assessment::CutShort(why);
     }
     let timeout = snapshot.ci.timeout.unwrap_or(options.timeout);
-    match timeout.checked_sub(elapsed(snapshot.instance.started, now)) {
+    match timeout.checked_sub(now.since(snapshot.instance.started.uptime)) {
         _ if timeout.is_zero() => Assessment::Open(wait),
         Some(left) if !left.is_zero() => Assessment::Open(wait.min(left)),
         _ => {

@@ -23,7 +23,7 @@ impl Verdict {
     pub(super) fn standings(&self) -> impl Iterator<Item = (&Row, Standing)> {
         self.snapshot.rows.iter().map(|row| match self.failures.get(&row.name) {
             Some(failure) => (&**row, Standing::Failed(failure.clone())),
-            None => (&**row, standing(row, self.snapshot.ci, self.at)),
+            None => (&**row, standing(row, self.snapshot.ci, self.at.uptime)),
         })
     }
 
@@ -31,7 +31,7 @@ impl Verdict {
     pub(super) fn duration(&self, row: &Row) -> Option<Duration> {
         let ended = row.runs.last().and_then(|run| run.end.as_ref()).map(|end| end.at);
         let ended = ended.filter(|_| row.workload.health == Health::None);
-        Some(elapsed(row.first_started?, row.first_ready.or(ended).unwrap_or(self.at)))
+        Some(elapsed(row.first_started?, row.first_ready.or(ended).unwrap_or(self.at.wall)))
     }
 }
 

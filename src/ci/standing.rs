@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-
-use crate::model::{CiOptions, Health, Hold, Outcome, Row, RowKind, Update, brief, elapsed};
+use crate::model::{CiOptions, Health, Hold, Outcome, Row, RowKind, Update, Uptime, brief};
 
 const READINESS_TIMEOUT: Duration = Duration::from_mins(5);
 /// A server that is set to restart fails once it has exited this often in a row.
@@ -22,7 +20,7 @@ pub enum Standing {
     Failed(String),
 }
 
-pub fn standing(row: &Row, options: CiOptions, now: Timestamp) -> Standing {
+pub fn standing(row: &Row, options: CiOptions, now: Uptime) -> Standing {
     let last = row.runs.last().and_then(|run| run.end.as_ref());
     match &row.update {
         Update::Disabled | Update::Idle => Standing::Skipped,
@@ -30,19 +28,17 @@ pub fn standing(row: &Row, options: CiOptions, now: Timestamp) -> Standing {
             Standing::Failed(format!("cannot reach {system}: {error}"))
         }
         Update::Held(_) | Update::Running => Standing::Working { patience: None },
-        Update::Finished(Outcome::Succeeded) => {
-            of_workload(row, options, last.map_or(now, |end| end.at), now)
-        }
+        Update::Finished(Outcome::Succeeded) => of_workload(row, options, now),
         Update::Finished(outcome) => {
             Standing::Failed(last.map_or_else(|| outcome.to_string(), |end| end.message.clone()))
         }
     }
 }
 
-fn of_workload(row: &Row, options: CiOptions, deployed: Timestamp, now: Timestamp) -> Standing {
+fn of_workload(row: &Row, options: CiOptions, now: Uptime) -> Standing {
     let (name, message) = (&row.name, &row.workload.message);
     let within =
-        |limit: Duration, since, failure: String| match limit.saturating_sub(elapsed(since, now)) {
+        |limit: Duration, since, failure: String| match limit.saturating_sub(now.since(since)) {
             Duration::ZERO => Standing::Failed(failure),
             left => Standing::Working { patience: Some(left) },
         };
@@ -50,7 +46,7 @@ fn of_workload(row: &Row, options: CiOptions, deployed: Timestamp, now: Timestam
     let readiness = options.readiness_timeout.unwrap_or(READINESS_TIMEOUT);
     match (row.workload.health, row.kind, options.k8s_grace_period) {
         (Health::Crashed, RowKind::Kubernetes { .. }, Some(grace)) if !grace.is_zero() => {
-            within(grace, deployed, format!("exceeded grace period: {name}: {message}"))
+            within(grace, row.last_ended, format!("exceeded grace period: {name}: {message}"))
         }
         (Health::Crashed, ..) if row.restarting.is_none_or(|exits| exits >= MAX_EXITS) => {
             Standing::Failed(format!("{name}: {message}"))
@@ -62,7 +58,7 @@ fn of_workload(row: &Row, options: CiOptions, deployed: Timestamp, now: Timestam
                 "Readiness timeout after {}: {name} not ready: {message}",
                 brief(readiness)
             );
-            within(readiness, row.health_since, failure)
+            within(readiness, row.health_since.uptime, failure)
         }
         _ => Standing::Working { patience: None },
     }

@@ -8,7 +8,7 @@ const TASK: RowKind = RowKind::Local { cmd: true, server: false };
 fn row(name: &str, kind: RowKind, update: Update, health: Health) -> Row {
     let end = match update {
         Update::Finished(outcome) => {
-            Some(End { at: Timestamp::default(), outcome, message: format!("{name} broke") })
+            Some(End { at: jiff::Timestamp::default(), outcome, message: format!("{name} broke") })
         }
         _ => None,
     };
@@ -34,7 +34,7 @@ fn after(seconds: u64, rows: &[Row], ci: CiOptions, options: Options) -> Assessm
     assess(
         &snapshot,
         options,
-        Timestamp::default() + Duration::from_secs(seconds),
+        Uptime::default() + Duration::from_secs(seconds),
         &mut Failures::new(),
     )
 }
@@ -125,12 +125,7 @@ fn a_row_that_recovers_while_others_keep_going_has_still_failed() {
     let (options, mut failures) = (Options { keep_going: true, ..OPTIONS }, Failures::new());
     let mut look = |api, other| {
         let rows = [deployed("api", POD, api), deployed("other", POD, other)].map(Arc::new).into();
-        assess(
-            &Snapshot { rows, ..Snapshot::default() },
-            options,
-            Timestamp::default(),
-            &mut failures,
-        )
+        assess(&Snapshot { rows, ..Snapshot::default() }, options, Uptime::default(), &mut failures)
     };
     assert_eq!(look(Health::Crashed, Health::Pending), open(1800));
     assert_eq!(look(Health::Ready, Health::Ready), failure("api: in words"));

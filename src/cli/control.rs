@@ -14,7 +14,7 @@ use crate::{
     ci::{self, Standing},
     handle::Handle,
     logs::{self, Query},
-    model::{Command, Hold, Name, Outcome, Row, RowKind, Snapshot, Update},
+    model::{Command, Hold, Name, Outcome, Row, RowKind, RunId, Snapshot, Update, Uptime},
 };
 
 /// Update a resource now.
@@ -41,6 +41,8 @@ impl Trigger {
 async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
     handle.send(Command::Flush).await?;
     let asked = Timestamp::now();
+    let snapshot = handle.snapshot();
+    let earlier = snapshot.row(&name).and_then(|row| row.runs.last()).map(|run| run.id);
     handle.send(Command::Trigger(name.clone())).await?;
 
     // The printer gets a signal of its own, which ends with the run.
@@ -63,7 +65,7 @@ async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
     };
     let mut result = Err(anyhow!("kilter has stopped"));
     let is_over = |snapshot: &Arc<Snapshot>| {
-        let Some(ended) = result_of(snapshot, &name, asked) else { return false };
+        let Some(ended) = result_of(snapshot, &name, earlier) else { return false };
         result = ended;
         true
     };
@@ -76,8 +78,8 @@ async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
 }
 
 /// `None` until the run that the trigger asked for is over, with any retries, and a local server that
-/// it started is ready.
-fn result_of(snapshot: &Snapshot, name: &Name, asked: Timestamp) -> Option<Result<()>> {
+/// it started is ready. `earlier` is the last run before the trigger.
+fn result_of(snapshot: &Snapshot, name: &Name, earlier: Option<RunId>) -> Option<Result<()>> {
     let Some(row) = snapshot.row(name).filter(|row| row.update != Update::Disabled) else {
         return Some(Err(anyhow!("{name} was disabled or removed")));
     };
@@ -87,9 +89,9 @@ fn result_of(snapshot: &Snapshot, name: &Name, asked: Timestamp) -> Option<Resul
             .filter(|dep| matches!(dep.update, Update::Disabled | Update::Idle))?;
         return Some(Err(anyhow!("{name} waits for {}, which {}", dep.name, dep.activity())));
     }
-    let mut runs = row.runs.iter().filter(|run| run.started >= asked && !run.ahead);
+    let mut runs = row.runs.iter().filter(|run| Some(run.id) > earlier && !run.ahead);
     let succeeded = runs.any(|run| run.outcome() == Some(Outcome::Succeeded));
-    match ci::standing(row, snapshot.ci, Timestamp::now()) {
+    match ci::standing(row, snapshot.ci, Uptime::now()) {
         _ if succeeded && !matches!(row.kind, RowKind::Local { server: true, .. }) => Some(Ok(())),
         Standing::Done => Some(Ok(())),
         Standing::Failed(why) => Some(Err(anyhow!(why))),

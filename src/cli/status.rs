@@ -92,10 +92,12 @@ fn runtime(row: &Row) -> Option<&'static str> {
 fn describe(row: &Row, now: Timestamp) -> Value {
     let words = |reasons: &[Reason]| reasons.iter().map(Reason::to_string).collect_vec();
     let run = |run: &Run| {
+        let files = changed_files(&run.reasons).cloned().unwrap_or_default();
         json!({
             "number": run.number,
             "reasons": words(&run.reasons),
-            "changed_files": changed_files(&run.reasons),
+            "changed_files": files.listed,
+            "changed_file_count": files.count,
             "live_update": run.live_update,
             "started": run.started,
             "seconds": run.duration(now).as_secs_f64(),
@@ -149,12 +151,11 @@ impl Why {
         }
         let mut explain = |heading: String, reasons: &[Reason]| {
             lines.push(format!("{heading}: {}", reasons.iter().join(", ")));
-            let files = changed_files(reasons);
-            if files.len() > 1 {
-                lines.extend(files.iter().take(Self::FILES).map(|file| format!("  {file}")));
+            if let Some(files) = changed_files(reasons).filter(|files| files.count > 1) {
+                lines.extend(files.listed.iter().take(Self::FILES).map(|file| format!("  {file}")));
                 lines.extend(
-                    (files.len() > Self::FILES)
-                        .then(|| format!("  and {} more", files.len() - Self::FILES)),
+                    (files.count > Self::FILES)
+                        .then(|| format!("  and {} more", files.count - Self::FILES)),
                 );
             }
         };

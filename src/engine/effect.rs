@@ -17,6 +17,10 @@ pub enum Effect {
     /// Answered by [`super::Event::Removed`].
     Remove(Removal),
     Watch(WatchKey, Option<WatchSpec>),
+    /// Have the watcher report the row's changes now, without waiting for quiet.
+    EndBursts {
+        row: Name,
+    },
     ConfigureWatcher(WatchSettings),
     /// Try until it is reached, and report each attempt.
     Connect(System),

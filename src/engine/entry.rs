@@ -9,8 +9,9 @@ use jiff::Timestamp;
 
 use super::{Job, Loaded, pending::Pending, queue::Ticket};
 use crate::model::{
-    ApiObject, Condition, Deployed, FileEvent, FileRead, IgnoreRules, Kind, Name, Object, ObjectId,
-    Outcome, Process, Resource, Run, RunId, TriggerMode, WatchKey, WatchSpec, Workload,
+    ApiObject, Condition, Deployed, FileEvent, FileRead, IgnoreRules, Kind, Moment, Name, Object,
+    ObjectId, Outcome, Process, Resource, Run, RunId, TriggerMode, Uptime, WatchKey, WatchSpec,
+    Workload,
 };
 
 pub struct Entry {
@@ -77,7 +78,7 @@ pub struct Life {
     pub pending: Pending,
     /// The watches that are in the middle of a burst.
     pub changing: BTreeSet<WatchKey>,
-    pub last_change: Timestamp,
+    pub last_change: Uptime,
     pub watch_trouble: BTreeMap<WatchKey, String>,
     pub file_events: Arc<Vec<FileEvent>>,
     pub echo: Echo,
@@ -87,6 +88,7 @@ pub struct Life {
     pub last_outcome: Option<Outcome>,
     /// The logical time at which its last finished run began.
     pub last_began: u64,
+    pub last_ended: Uptime,
     /// It has got past its `resource_deps`.
     pub admitted: bool,
     /// Its last full update succeeded, so a live update has something to build on.
@@ -97,7 +99,7 @@ pub struct Life {
     pub command: Option<Process>,
     pub server: Option<Process>,
     pub workload: Workload,
-    pub health_since: Timestamp,
+    pub health_since: Moment,
     pub first_started: Option<Timestamp>,
     pub first_ready: Option<Timestamp>,
     pub was_running: bool,
@@ -121,7 +123,7 @@ pub struct Active {
     pub mode: Mode,
     /// What it was started for.
     pub taken: Pending,
-    pub deadline: Option<Timestamp>,
+    pub deadline: Option<Uptime>,
     /// The position of the image that it is building.
     pub building: Option<usize>,
     /// It has been told to stop, and ends like this whatever its task reports.
@@ -151,7 +153,7 @@ pub struct Kept {
     pub deployed: Arc<Deployed>,
     /// Exits in a row of its server.
     pub restarts: u32,
-    pub restart_at: Option<Timestamp>,
+    pub restart_at: Option<Uptime>,
 }
 
 /// What its runs may have left outside kilter.

@@ -2,8 +2,8 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    path::PathBuf,
     sync::Arc,
+    time::Duration,
 };
 
 use itertools::Itertools;
@@ -16,14 +16,16 @@ use super::{
 use crate::{
     children::{Change, diff},
     model::{
-        Build, Deploy, FileRead, FileSet, Health, Kind, Name, Notice, OnChange, Outcome, Seen,
-        WatchKey, WatchSpec, backoff,
+        Build, ChangedPaths, Deploy, FileRead, FileSet, Health, Kind, Name, Notice, OnChange,
+        Outcome, Seen, WatchKey, WatchSpec, backoff,
     },
 };
 
 /// A row is slowed after this many runs in a row that each changed its own files. Fewer can be a
 /// build that needs a few passes to settle, or a person who saves often.
 const FREE_ECHOES: u32 = 4;
+/// The wait stays short, since the writer may well be a person who saves during every run.
+const MAX_ECHO_WAIT: Duration = Duration::from_secs(4);
 
 impl State {
     /// Brings the row's watches in line with what it declares.
@@ -53,9 +55,9 @@ impl State {
         let instance = self.launch.instance.clone();
         let entry = self.entry(name);
         let compared = reads.iter().filter(|read| !matches!(read.seen, Seen::Since(_)));
-        let compared: HashSet<_> = compared.map(|read| &read.path).collect();
+        let compared: HashSet<_> = compared.map(|read| &*read.path).collect();
         let life = &mut entry.life;
-        life.pending.files.retain(|file| !compared.contains(file));
+        life.pending.files.retain(|file| !compared.contains(&**file));
         life.pending.add_files([], instance.project());
         life.echo.file.take_if(|_| life.pending.files.is_empty());
         entry.declared.reads = reads;
@@ -69,8 +71,8 @@ impl State {
     /// For a load that was cut short, and so may not have come to all that the one before it read.
     pub(super) fn watch_reads_too(&mut self, name: &Name, reads: Vec<FileRead>) {
         let earlier = self.entries[name].declared.reads.iter();
-        let earlier =
-            earlier.map(|read| FileRead { path: read.path.clone(), seen: Seen::Since(self.now) });
+        let earlier = earlier
+            .map(|read| FileRead { path: read.path.clone(), seen: Seen::Since(self.now.wall) });
         let all = reads.into_iter().chain(earlier).unique_by(|read| read.path.clone());
         self.watch_reads(name, all.collect());
     }
@@ -146,8 +148,8 @@ impl State {
         self.reconsider(&name);
     }
 
-    fn files_changed(&mut self, key: WatchKey, files: Vec<PathBuf>) {
-        let (name, tick, now) = (&key.row, self.tick(), self.now);
+    fn files_changed(&mut self, key: WatchKey, files: ChangedPaths) {
+        let (name, tick, now) = (&key.row, self.tick(), self.now.uptime);
         let (instance, no_live_update) = (self.launch.instance.clone(), self.launch.no_live_update);
         let entry = self.entry(name);
         let unsyncable = match &key.image {
@@ -161,7 +163,7 @@ impl State {
         life.image_changed.extend(key.image.clone().map(|image| (image, tick)));
         // A change made while nothing of the row could have written it proves an outside hand.
         life.echo.file = life.echo.suspect.then(|| shown(&files[0], instance.project()));
-        life.pending.add_files(files, instance.project());
+        life.pending.add_files(files.iter().cloned(), instance.project());
         let needs_build = unsyncable.is_some();
         life.pending.unsyncable = life.pending.unsyncable.take().or(unsyncable);
         self.note_new_reason(name);
@@ -198,14 +200,13 @@ impl State {
         let (Some(file), Some(echoes)) = (&echo.file, echo.streak.checked_sub(FREE_ECHOES)) else {
             return;
         };
-        let ended = entry.runs.last().and_then(|run| run.end.as_ref());
-        let Some(ended) = ended.filter(|_| !pending.trigger && entry.is_automatic()) else {
+        if entry.active.is_some() || pending.trigger || !entry.is_automatic() {
             return;
-        };
+        }
         let warning = format!(
             "{file} changes on every run, so runs are slowed. If a run writes it, ignore it."
         );
-        let until = self.wake_after(name, ended.at, backoff(echoes));
+        let until = self.wake_at(name, entry.life.last_ended + backoff(echoes).min(MAX_ECHO_WAIT));
         self.entry(name).life.pending.not_before = Some(until);
         if echoes == 0 {
             self.log(name, Line::Warning(warning));

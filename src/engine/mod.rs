@@ -29,10 +29,11 @@ mod workloads;
 
 pub use effect::*;
 pub use event::*;
-use jiff::Timestamp;
 pub use state::{Launch, State};
 
-pub fn update(state: &mut State, event: Event, now: Timestamp) -> Vec<Effect> {
+use crate::model::Moment;
+
+pub fn update(state: &mut State, event: Event, now: Moment) -> Vec<Effect> {
     state.now = now;
     match event {
         Event::Commanded(command) => state.obey(command),

@@ -1,12 +1,15 @@
 //! `v1alpha1` objects. One that runs something is a row that is not shown, so it has the same
 //! lifecycle, watcher, supervisor and forwards as a resource.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use super::{State, entry::Presence, turnover::Turnover};
 use crate::{
     children::{Change, diff},
-    model::{ApiObject, Button, Field, FileEvent, Input, Kind, Name, Stored, WatchKey, is_true},
+    model::{
+        ApiObject, Button, ChangedFiles, ChangedPaths, Field, FileEvent, Input, Kind, Name, Stored,
+        WatchKey, is_true,
+    },
 };
 
 /// Of each row's watches, as in Tilt.
@@ -60,7 +63,7 @@ impl State {
 
     fn put(&mut self, object: Arc<ApiObject>) -> &mut Stored {
         let fresh =
-            Stored { object: object.clone(), declared: None, created: self.now, click: None };
+            Stored { object: object.clone(), declared: None, created: self.now.wall, click: None };
         let stored = self.objects.entry(key(&object.kind, &object.name)).or_insert(fresh);
         stored.object = object;
         stored
@@ -152,7 +155,7 @@ impl State {
     }
 
     pub(super) fn press(&mut self, button: &str, inputs: Vec<Input>) {
-        let now = self.now;
+        let now = self.now.wall;
         let Some(stored) = self.objects.get_mut(&key("UIButton", button)) else { return };
         let env: Vec<_> =
             inputs.iter().map(|it| (it.name.clone(), variable(&stored.object, it))).collect();
@@ -163,13 +166,16 @@ impl State {
         });
     }
 
-    pub(super) fn record_file_event(&mut self, key: &WatchKey, files: &[PathBuf]) {
-        let at = self.now;
+    pub(super) fn record_file_event(&mut self, key: &WatchKey, files: &ChangedPaths) {
+        let at = self.now.wall;
         let entry = self.entry(&key.row);
         let watch = key.object_name(&entry.resource);
         let events = Arc::make_mut(&mut entry.life.file_events);
         events.drain(..(events.len() + 1).saturating_sub(FILE_EVENTS));
-        events.push(FileEvent { watch: watch.clone(), at, files: files.into() });
+        if let Some(last) = events.last_mut() {
+            last.files = last.files.iter().take(ChangedFiles::LISTED).cloned().collect();
+        }
+        events.push(FileEvent { watch: watch.clone(), at, files: files.clone() });
         self.restart(&[], |object| object.file_watches.contains(&watch));
     }
 

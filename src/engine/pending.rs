@@ -1,14 +1,11 @@
 //! The reasons that a row has gathered for its next run.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::Path, sync::Arc};
 
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
-use crate::model::{Name, Reason};
+use crate::model::{ChangedFiles, Name, Reason, Uptime};
 
 #[derive(Clone, Debug, Default)]
 pub struct Pending {
@@ -24,10 +21,10 @@ pub struct Pending {
     pub new_container: bool,
     pub retry: u32,
     /// A retry, or a row that triggers itself, waits until then.
-    pub not_before: Option<Timestamp>,
-    pub files: IndexSet<PathBuf>,
+    pub not_before: Option<Uptime>,
+    pub files: IndexSet<Arc<Path>>,
     /// `files`, as users read them.
-    pub shown: Arc<[String]>,
+    pub shown: ChangedFiles,
     /// Why `files` cannot be live-updated. Empty if that goes without saying.
     pub unsyncable: Option<String>,
     /// Its images have been built for these reasons.
@@ -49,9 +46,9 @@ impl Pending {
         !more && self.unsyncable.is_none()
     }
 
-    pub fn add_files(&mut self, files: impl IntoIterator<Item = PathBuf>, project: &Path) {
+    pub fn add_files(&mut self, files: impl IntoIterator<Item = Arc<Path>>, project: &Path) {
         self.files.extend(files);
-        self.shown = self.files.iter().map(|file| shown(file, project)).collect();
+        self.shown = ChangedFiles::new(self.files.iter().map(|file| shown(file, project)));
     }
 
     /// Takes back the reasons of a run that did not get its work done.
@@ -77,7 +74,7 @@ impl Pending {
             (self.first && !self.built_ahead).then_some(Reason::FirstRun),
             self.force.then_some(Reason::Trigger),
             self.args.then_some(Reason::Args),
-            (!self.shown.is_empty()).then(|| Reason::Files(self.shown.clone())),
+            (!self.files.is_empty()).then(|| Reason::Files(self.shown.clone())),
             (self.trigger && !self.force).then_some(Reason::Trigger),
             self.config.then_some(Reason::Config),
             self.dependency.clone().map(Reason::Dependency),

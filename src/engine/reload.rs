@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     children::{Change, diff},
-    model::{Condition, Kind, Name, Outcome, Plan, Settings, elapsed},
+    model::{Condition, Kind, Name, Outcome, Plan, Settings},
 };
 
 /// How long a Tiltfile's files must rest before a reload may delete or stop anything. A file that
@@ -30,7 +30,7 @@ impl State {
         if !(edited && self.would_remove(name, &loaded)) {
             return self.finish_load(name, *loaded);
         }
-        self.wake_after(name, entry.life.last_change, QUIET);
+        self.wake_at(name, entry.life.last_change + QUIET);
         if let Some(active) = &mut self.entry(name).active {
             active.held_back = Some(loaded);
         }
@@ -38,7 +38,7 @@ impl State {
     }
 
     pub(super) fn finish_load_if_quiet(&mut self, name: &Name) {
-        let now = self.now;
+        let now = self.now.uptime;
         let entry = self.entry(name);
         let Some(active) = entry.active.as_mut().filter(|it| it.held_back.is_some()) else {
             return;
@@ -48,7 +48,7 @@ impl State {
             let verdict = Verdict::new(Outcome::Canceled, "its files changed again");
             self.conclude(name, verdict.and_repeat());
         } else if life.changing.is_empty()
-            && elapsed(life.last_change, now) >= QUIET
+            && now.since(life.last_change) >= QUIET
             && let Some(loaded) = active.held_back.take()
         {
             self.finish_load(name, *loaded);

@@ -12,11 +12,12 @@ use crate::model::{Deployed, End, Image, Name, Outcome, Row, Run, RunId, Step, b
 
 impl State {
     pub(super) fn start(&mut self, name: &Name, mode: Mode, lane: Lane) {
-        let (id, now) = (RunId(self.tick()), self.now);
+        let (id, now) = (RunId(self.tick()), self.now.wall);
         let entry = &self.entries[name];
         let job = self.job(id, entry.resource.clone());
         let blocker = self.unmet_dependency(entry);
-        let deadline = job.own_settings().timeout.map(|limit| self.wake_after(name, now, limit));
+        let deadline =
+            job.own_settings().timeout.map(|limit| self.wake_at(name, self.now.uptime + limit));
 
         let entry = self.entry(name);
         let taken = entry.take_pending();
@@ -38,7 +39,7 @@ impl State {
         let work = match mode {
             Mode::Full => Work::Update(recipe),
             Mode::BuildAhead => Work::Build(recipe),
-            Mode::Live => Work::Sync(taken.files.iter().cloned().collect()),
+            Mode::Live => Work::Sync(taken.files.iter().map(|file| file.to_path_buf()).collect()),
         };
         let run = Run {
             id,
@@ -88,7 +89,7 @@ impl State {
     ) {
         let Some(active) = self.active(row, run) else { return };
         active.building = image;
-        let step = Step { name, started: self.now };
+        let step = Step { name, started: self.now.wall };
         if let Some(run) = Arc::make_mut(&mut self.entry(row).runs).last_mut() {
             run.steps.push(step);
         }
@@ -109,7 +110,7 @@ impl State {
 
     pub(super) fn time_out_if_due(&mut self, name: &Name) {
         if let Some(active) = &self.entries[name].active
-            && active.deadline.is_some_and(|deadline| deadline <= self.now)
+            && active.deadline.is_some_and(|deadline| deadline <= self.now.uptime)
             && active.verdict.is_none()
             && let Some(limit) = active.job.own_settings().timeout
         {
@@ -188,14 +189,14 @@ impl State {
         let Some(Active { job, taken, .. }) = entry.active.take() else { return };
         let Verdict { outcome, message, repeat } = verdict;
         let ended = Arc::make_mut(&mut entry.runs).last_mut().map(|run| {
-            run.end = Some(End { at: now, outcome, message });
+            run.end = Some(End { at: now.wall, outcome, message });
             run.clone()
         });
         // A run from before a disable says nothing about the row's new life.
         if entry.retiring.is_none() {
             let life = &mut entry.life;
             life.last_outcome = Some(outcome);
-            life.last_began = job.run.0;
+            (life.last_began, life.last_ended) = (job.run.0, now.uptime);
             life.superseded = repeat && outcome == Outcome::Canceled;
             let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut);
             let tries = taken.retry;
@@ -205,7 +206,7 @@ impl State {
                 entry.life.pending.restore(taken, instance.project());
                 entry.life.pending.retry = tries + 1;
                 self.entry(name).life.pending.not_before =
-                    Some(self.wake_after(name, now, backoff(tries)));
+                    Some(self.wake_at(name, now.uptime + backoff(tries)));
             }
             self.slow_if_echoing(name);
         }

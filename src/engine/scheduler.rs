@@ -47,7 +47,7 @@ impl State {
             Some(Hold::EarlierRun)
         } else if let Some(hold) = self.lasting_hold(entry, mode) {
             Some(hold)
-        } else if !life.changing.is_empty() && !life.pending.is_demanded() {
+        } else if !life.changing.is_empty() {
             Some(Hold::FilesChanging)
         } else if mode == Mode::Live {
             (!has_running_container(entry)).then_some(Hold::Container)
@@ -65,7 +65,7 @@ impl State {
     /// A hold that may go on for a long time. Nobody else waits for a row that has one.
     fn lasting_hold(&self, entry: &Entry, mode: Mode) -> Option<Hold> {
         let pending = &entry.life.pending;
-        if let Some(until) = pending.not_before.filter(|until| *until > self.now) {
+        if let Some(until) = pending.not_before.filter(|until| *until > self.now.uptime) {
             let file = entry.life.echo.file.clone().filter(|_| pending.retry == 0);
             return Some(Hold::Backoff { until, file });
         }
@@ -216,7 +216,7 @@ impl State {
             return;
         }
         if entry.life.pending.since.is_none() {
-            self.entry(name).life.pending.since = Some((self.tick(), self.now));
+            self.entry(name).life.pending.since = Some((self.tick(), self.now.wall));
         }
         let entry = &self.entries[name];
         let lane = self.lane(&entry.resource, self.mode(entry));
@@ -239,8 +239,14 @@ impl State {
             self.entry(&ticket.name).ticket = None;
             let entry = &self.entries[&ticket.name];
             let mode = self.mode(entry);
-            if self.own_hold(entry, mode).is_none() {
-                self.start(&ticket.name, mode, ticket.lane);
+            match self.own_hold(entry, mode) {
+                None => self.start(&ticket.name, mode, ticket.lane),
+                // A run that was asked for does not wait for quiet. It takes the changes so far along,
+                // or they would cause a second run that finds nothing new.
+                Some(Hold::FilesChanging) if entry.life.pending.is_demanded() => {
+                    self.effects.push(Effect::EndBursts { row: ticket.name });
+                }
+                Some(_) => {}
             }
         }
     }

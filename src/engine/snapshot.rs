@@ -79,6 +79,7 @@ impl State {
             runs: entry.runs.clone(),
             workload: life.workload.clone(),
             health_since: life.health_since,
+            last_ended: life.last_ended,
             restarting: restart.map(|kept| kept.restarts),
             first_started: life.first_started,
             first_ready: life.first_ready,

@@ -1,11 +1,9 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
-    time::Duration,
 };
 
 use indexmap::IndexMap;
-use jiff::Timestamp;
 
 use super::{
     Effect, Job, Line,
@@ -14,8 +12,8 @@ use super::{
     queue::{Lane, Queue},
 };
 use crate::model::{
-    ApiObject, Instance, Kind, Name, Options, Origin, Outcome, Resource, ResourceSettings, Run,
-    RunId, Settings, Stored, System, Tiltfile,
+    ApiObject, Instance, Kind, Moment, Name, Options, Origin, Outcome, Resource, ResourceSettings,
+    Run, RunId, Settings, Stored, System, Tiltfile, Uptime,
 };
 
 /// How an instance was started.
@@ -47,13 +45,13 @@ pub struct State {
     pub(super) leaving: BTreeMap<Name, Ground>,
     /// Absent until something needs it.
     pub(super) systems: HashMap<System, Reach>,
-    timers: BTreeSet<(Timestamp, Name)>,
+    timers: BTreeSet<(Uptime, Name)>,
     /// The rows that have not finished stopping, once kilter quits.
     pub(super) stopping: Option<BTreeSet<Name>>,
     /// A logical clock, for run ids and for who waited first.
     ticks: u64,
     /// Of the event being handled.
-    pub(super) now: Timestamp,
+    pub(super) now: Moment,
     pub(super) effects: Vec<Effect>,
 }
 
@@ -94,7 +92,7 @@ impl State {
         state
     }
 
-    pub fn next_timer(&self) -> Option<Timestamp> {
+    pub fn next_timer(&self) -> Option<Uptime> {
         self.timers.first().map(|(at, _)| *at)
     }
 
@@ -146,16 +144,15 @@ impl State {
         self.effects.push(Effect::Log(object.log().unwrap_or_else(Name::tiltfile), line));
     }
 
-    /// Looks at the row again `wait` after `from`, and says when that is.
-    pub(super) fn wake_after(&mut self, name: &Name, from: Timestamp, wait: Duration) -> Timestamp {
-        let at = from.checked_add(wait).unwrap_or(Timestamp::MAX);
+    /// Looks at the row again at that time, which it returns.
+    pub(super) fn wake_at(&mut self, name: &Name, at: Uptime) -> Uptime {
         self.timers.insert((at, name.clone()));
         at
     }
 
     /// A timer says only "look again", so one that is out of date does no harm.
     pub(super) fn wake_due_timers(&mut self) {
-        while self.next_timer().is_some_and(|at| at <= self.now) {
+        while self.next_timer().is_some_and(|at| at <= self.now.uptime) {
             let Some((_, name)) = self.timers.pop_first() else { break };
             if self.entries.contains_key(&name) {
                 self.time_out_if_due(&name);

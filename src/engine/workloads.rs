@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Effect, Job, Line, State, entry::Kept};
 use crate::model::{
-    Deployed, Health, Kind, Name, Process, Restart, RunId, Workload, backoff, brief, elapsed,
+    Deployed, Health, Kind, Name, Process, Restart, RunId, Workload, backoff, brief,
 };
 
 /// A server that stayed up this long starts its count of restarts anew.
@@ -39,7 +39,7 @@ impl State {
     pub(super) fn mark_ready(&mut self, name: &Name) {
         let now = self.now;
         let entry = self.entry(name);
-        entry.life.first_ready.get_or_insert(now);
+        entry.life.first_ready.get_or_insert(now.wall);
         entry.life.was_running = true;
     }
 
@@ -94,7 +94,7 @@ impl State {
         if !self.is_kept(name, run) {
             return;
         }
-        let (entry, now) = (&self.entries[name], self.now);
+        let (entry, now) = (&self.entries[name], self.now.uptime);
         let restart = match self.settings_of(entry).restart {
             Restart::Never => false,
             Restart::OnFailure => !success,
@@ -102,10 +102,10 @@ impl State {
         };
         let life = &entry.life;
         let stable =
-            life.workload.health == Health::Ready && elapsed(life.health_since, now) > STABLE;
+            life.workload.health == Health::Ready && now.since(life.health_since.uptime) > STABLE;
         let restarts = life.kept.as_ref().filter(|_| !stable).map_or(0, |kept| kept.restarts);
         if restart {
-            let restart_at = Some(self.wake_after(name, now, backoff(restarts)));
+            let restart_at = Some(self.wake_at(name, now + backoff(restarts)));
             if let Some(kept) = &mut self.entry(name).life.kept {
                 (kept.restarts, kept.restart_at) = (restarts + 1, restart_at);
             }
@@ -120,7 +120,7 @@ impl State {
     }
 
     pub(super) fn restart_server_if_due(&mut self, name: &Name) {
-        let (now, run, settings) = (self.now, RunId(self.tick()), self.settings.clone());
+        let (now, run, settings) = (self.now.uptime, RunId(self.tick()), self.settings.clone());
         if let Some(kept) = &mut self.entry(name).life.kept
             && kept.restart_at.take_if(|at| *at <= now).is_some()
         {

@@ -275,12 +275,13 @@ fn survive_file_size_limits() {
 /// How Tilt opens a run, which scripts look for.
 fn heading(reasons: &[Reason]) -> String {
     const LISTED: usize = 5;
-    let files = changed_files(reasons);
-    if !files.is_empty() && !reasons.contains(&Reason::FirstRun) {
-        let noun = if files.len() == 1 { "File" } else { "Files" };
-        let more = if files.len() > LISTED { " ..." } else { "" };
-        let listed = files.iter().take(LISTED).join(" ");
-        return format!("{} {noun} Changed: [{listed}{more}]", files.len());
+    if let Some(files) = changed_files(reasons)
+        && !reasons.contains(&Reason::FirstRun)
+    {
+        let noun = if files.count == 1 { "File" } else { "Files" };
+        let more = if files.count > LISTED { " ..." } else { "" };
+        let listed = files.listed.iter().take(LISTED).join(" ");
+        return format!("{} {noun} Changed: [{listed}{more}]", files.count);
     }
     match reasons.first() {
         None | Some(Reason::FirstRun | Reason::Files(_)) => "Initial Build".into(),

@@ -41,7 +41,9 @@ fn prints_as_tilt_does() {
     log.prefixed(" → ").warn("two\nlines");
     run.end = Some(End { at: run.started, outcome: Outcome::Failed, message: "exit 3".into() });
     log.run_ended(&run);
-    run.reasons = vec![Reason::Files(["a.go".into(), "b.go".into()].into())];
+    run.reasons = vec![Reason::Files(crate::model::ChangedFiles::new(
+        ["a.go", "b.go"].map(String::from).into_iter(),
+    ))];
     store.log(&"a-very-long-name".into(), Source::Build).run_started(&run);
     let expected = [
         "Loading",

@@ -1,11 +1,12 @@
 //! The part of a snapshot that Tilt's API objects are made from. It stays in the instance's process.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 
 use super::{
-    ApiObject, Applied, BuiltImage, Input, Kind, Name, Resource, Row, WatchKey, WatchSpec,
+    ApiObject, Applied, BuiltImage, ChangedPaths, Input, Kind, Name, Resource, Row, WatchKey,
+    WatchSpec,
 };
 
 #[derive(Debug, Default, PartialEq)]
@@ -54,7 +55,8 @@ pub struct FileEvent {
     /// The `FileWatch` that saw it.
     pub watch: String,
     pub at: Timestamp,
-    pub files: Arc<[PathBuf]>,
+    /// All of them in a row's latest event, and the first [`super::ChangedFiles::LISTED`] in others.
+    pub files: ChangedPaths,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

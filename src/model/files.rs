@@ -1,4 +1,8 @@
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -55,13 +59,16 @@ pub struct WatchSpec {
     pub reads: Vec<FileRead>,
 }
 
+/// Watches that saw the same burst share the list, and those that saw the same file share its path.
+pub type ChangedPaths = Arc<[Arc<Path>]>;
+
 /// What the watcher has to say.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
     /// A burst has begun. `Settled` always follows, unless the watch is removed.
     Changing(WatchKey),
     /// A burst is over. No files means that nothing really changed.
-    Settled(WatchKey, Vec<PathBuf>),
+    Settled(WatchKey, ChangedPaths),
     /// The watch is broken, and will be retried; `None` once it works again.
     Trouble(WatchKey, Option<String>),
 }

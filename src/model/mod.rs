@@ -3,6 +3,7 @@
 
 mod api_object;
 mod button;
+mod clock;
 mod cluster;
 mod command;
 mod compose;
@@ -23,6 +24,7 @@ mod workload;
 
 pub use api_object::*;
 pub use button::*;
+pub use clock::*;
 pub use cluster::*;
 pub use command::*;
 pub use compose::*;

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Name;
+use super::{Name, Uptime};
 
 /// Identifies a run, or what it left running. Later runs have greater ids.
 #[derive(
@@ -81,8 +81,7 @@ impl fmt::Display for Outcome {
 pub enum Reason {
     FirstRun,
     Trigger,
-    /// Relative to the project where they lie inside it. Never empty.
-    Files(Arc<[String]>),
+    Files(ChangedFiles),
     Config,
     Args,
     Dependency(Name),
@@ -94,13 +93,39 @@ pub enum Reason {
     Fallback(String),
 }
 
+/// The files that a run is for, as its history keeps them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ChangedFiles {
+    /// The first [`Self::LISTED`], relative to the project where they lie inside it.
+    pub listed: Arc<[String]>,
+    pub count: usize,
+}
+
+impl ChangedFiles {
+    /// An install changes files by the ten thousand, for every resource and in run after run.
+    pub const LISTED: usize = 100;
+
+    pub fn new(files: impl ExactSizeIterator<Item = String>) -> Self {
+        Self { count: files.len(), listed: files.take(Self::LISTED).collect() }
+    }
+}
+
+impl fmt::Display for ChangedFiles {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.listed.first(), self.count) {
+            (None, _) => f.write_str("files"),
+            (Some(file), ..=1) => f.write_str(file),
+            (Some(file), count) => write!(f, "{file} +{}", count - 1),
+        }
+    }
+}
+
 /// The changed files among these reasons.
-pub fn changed_files(reasons: &[Reason]) -> &[String] {
-    let files = reasons.iter().find_map(|reason| match reason {
-        Reason::Files(files) => Some(&files[..]),
+pub fn changed_files(reasons: &[Reason]) -> Option<&ChangedFiles> {
+    reasons.iter().find_map(|reason| match reason {
+        Reason::Files(files) => Some(files),
         _ => None,
-    });
-    files.unwrap_or_default()
+    })
 }
 
 impl fmt::Display for Reason {
@@ -108,11 +133,7 @@ impl fmt::Display for Reason {
         match self {
             Self::FirstRun => f.write_str("first run"),
             Self::Trigger => f.write_str("manual trigger"),
-            Self::Files(files) => match &files[..] {
-                [] => f.write_str("files changed"),
-                [file] => write!(f, "{file} changed"),
-                [file, more @ ..] => write!(f, "{file} +{} changed", more.len()),
-            },
+            Self::Files(files) => write!(f, "{files} changed"),
             Self::Config => f.write_str("config changed"),
             Self::Args => f.write_str("args changed"),
             Self::Dependency(name) => write!(f, "{name} updated"),
@@ -151,7 +172,7 @@ pub enum Hold {
     /// Its changes can be synced, but no container runs yet.
     Container,
     /// A retry, or a resource that keeps triggering itself through `file`.
-    Backoff { until: Timestamp, file: Option<String> },
+    Backoff { until: Uptime, file: Option<String> },
 }
 
 impl Hold {

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Button, CiOptions, Details, Health, Hold, KubeContext, Link, Name, Outcome, Reason, Run,
-    TriggerMode, Workload, no_such_resource,
+    Button, CiOptions, Details, Health, Hold, KubeContext, Link, Moment, Name, Outcome, Reason,
+    Run, TriggerMode, Uptime, Workload, no_such_resource,
 };
 
 /// What an instance is doing, for front ends to show.
@@ -47,7 +47,7 @@ pub struct Instance {
     /// Absolute. Its folder is the project.
     pub tiltfile: PathBuf,
     pub pid: u32,
-    pub started: Timestamp,
+    pub started: Moment,
     pub context: Option<KubeContext>,
     /// A copy of the kubeconfig that stays on `context`.
     pub kubeconfig: Option<PathBuf>,
@@ -83,7 +83,9 @@ pub struct Row {
     pub runs: Arc<Vec<Run>>,
     pub workload: Workload,
     /// When `workload.health` last changed.
-    pub health_since: Timestamp,
+    pub health_since: Moment,
+    /// When its last run ended.
+    pub last_ended: Uptime,
     /// Its server has exited this many times in a row, and will be started again.
     pub restarting: Option<u32>,
     /// When it first started to run, and was first ready.

@@ -1,13 +1,13 @@
 //! Which changes a live update can carry.
 
-use std::path::{Path, PathBuf};
+use std::{path::Path, sync::Arc};
 
 use super::{Build, Image, LiveUpdate, Resource, SyncStep};
 
 impl Resource {
     /// Why these changes to the files of `image` need a rebuild, or `None` if all can be synced.
     /// The reason is empty if there is no live update to explain.
-    pub fn unsyncable(&self, image: &str, files: &[PathBuf]) -> Option<String> {
+    pub fn unsyncable(&self, image: &str, files: &[Arc<Path>]) -> Option<String> {
         let is_built_on_it = |top: &&Image| self.lineage(top).iter().any(|it| it.name == image);
         let affected = self.running_images().filter(is_built_on_it);
         let updates: Option<Vec<_>> = affected.map(|top| top.live_update.as_deref()).collect();
@@ -41,7 +41,7 @@ impl LiveUpdate {
         self.syncs.iter().find(|sync| path.starts_with(&sync.local))
     }
 
-    fn refusal(&self, files: &[PathBuf]) -> Option<String> {
+    fn refusal(&self, files: &[Arc<Path>]) -> Option<String> {
         files.iter().find_map(|file| {
             let shown = file.display();
             if self.fall_back_on.iter().any(|path| overlap(path, file)) {
@@ -59,8 +59,6 @@ fn overlap(one: &Path, other: &Path) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use super::*;
     use crate::model::Kind;
 
@@ -84,7 +82,7 @@ mod tests {
 
     fn verdict(images: &[Arc<Image>], image: &str, file: &str) -> Option<String> {
         let empty = Resource::new("web", Kind::Kubernetes(Box::default()));
-        Resource { images: images.to_vec(), ..empty }.unsyncable(image, &[file.into()])
+        Resource { images: images.to_vec(), ..empty }.unsyncable(image, &[Path::new(file).into()])
     }
 
     #[test]

@@ -20,7 +20,6 @@ mod world;
 use std::{collections::HashMap, path::Path, sync::Arc, time::Duration};
 
 pub use down::{DownOptions, down};
-use jiff::Timestamp;
 use tasks::Tasks;
 use tokio::{
     sync::{mpsc, watch},
@@ -33,7 +32,7 @@ use crate::{
     engine::{self, Event, Launch, State},
     handle::{Handle, Request},
     logs::Source,
-    model::{ApiObject, Command, Details, Instance, Snapshot, Update, elapsed},
+    model::{ApiObject, Command, Details, Instance, Moment, Snapshot, Update, Uptime},
     tiltfile,
 };
 
@@ -55,7 +54,7 @@ pub fn start(workspace: Workspace, options: Options) -> Handle {
     let instance = Instance {
         tiltfile: workspace.project.tiltfile.clone(),
         pid: std::process::id(),
-        started: Timestamp::now(),
+        started: Moment::now(),
         context: workspace.context(),
         kubeconfig: workspace.pinned_kubeconfig(),
         ci: options.ci,
@@ -93,11 +92,12 @@ impl Core {
     ) {
         self.update(Event::TimePassed);
         while !self.state.is_over() {
-            let timer = self.state.next_timer().map(|at| elapsed(Timestamp::now(), at));
+            let timer = self.state.next_timer().map(|at| at.since(Uptime::now()));
             tokio::select! {
                 Some(event) = events.recv() => self.update(event),
                 Some((command, reply)) = inbox.recv() => {
-                    if command == Command::Flush {
+                    // A trigger's run covers the edits that were made before it.
+                    if matches!(command, Command::Flush | Command::Trigger(_)) {
                         self.tasks.world.flush().await;
                     }
                     // A command sees all that happened before it.
@@ -141,7 +141,7 @@ impl Core {
     }
 
     fn update(&mut self, event: Event) {
-        for effect in engine::update(&mut self.state, event, Timestamp::now()) {
+        for effect in engine::update(&mut self.state, event, Moment::now()) {
             self.tasks.perform(effect);
         }
         if self.state.is_idle() {

@@ -69,6 +69,7 @@ impl Tasks {
                     watcher.set(key, spec);
                 }
             }
+            Effect::EndBursts { row } => world.watcher.iter().for_each(|it| it.end_bursts(&row)),
             Effect::ConfigureWatcher(settings) => {
                 world.watcher.iter().for_each(|it| it.configure(settings))
             }

@@ -139,10 +139,9 @@ impl Note {
     /// Why a run happens: changed files if there are any.
     pub fn of_reasons(reasons: &[Reason], live_update: bool) -> Self {
         let words = if live_update { "sync " } else { "" }.into();
-        match (changed_files(reasons).split_first(), reasons.first()) {
-            (Some((file, [])), _) => Self { words, path: file.clone() },
-            (Some((file, more)), _) => Self { words, path: format!("{file} +{}", more.len()) },
-            (None, reason) => reason.map(Self::words).unwrap_or_default(),
+        match changed_files(reasons) {
+            Some(files) => Self { words, path: files.to_string() },
+            None => reasons.first().map(Self::words).unwrap_or_default(),
         }
     }
 }

@@ -3,11 +3,14 @@
 use std::{
     collections::BTreeMap,
     mem,
-    path::{Path, PathBuf},
+    path::Path,
+    rc::Rc,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::file::Version;
+use crate::model::ChangedPaths;
 
 /// The most that a long burst adds to the quiet that ends it.
 const MAX_GROWTH: Duration = Duration::from_millis(200);
@@ -59,7 +62,8 @@ pub struct Burst {
     stirred: Instant,
     held_until: Instant,
     pub was_held_long: bool,
-    changes: BTreeMap<PathBuf, Change>,
+    /// Shared with the other watches that saw them, since dozens may cover one large tree.
+    changes: BTreeMap<Arc<Path>, Rc<Change>>,
 }
 
 impl Burst {
@@ -94,8 +98,9 @@ impl Burst {
         self.began + MAX_LENGTH.max(self.debounce)
     }
 
-    pub fn record(&mut self, path: PathBuf, change: Change) {
-        self.changes.entry(path).and_modify(|earlier| earlier.then(change)).or_insert(change);
+    pub fn record(&mut self, path: Arc<Path>, change: Rc<Change>) {
+        let follow_up = |earlier: &mut Rc<Change>| Rc::make_mut(earlier).then(*change);
+        self.changes.entry(path).and_modify(follow_up).or_insert(change);
     }
 
     /// Its reader has seen the path as it is now.
@@ -106,11 +111,11 @@ impl Burst {
     /// A run reads the files now: whatever differs stays a change, even if it is undone.
     pub fn pin(&mut self) {
         let differing = self.changes.values_mut().filter(|it| !it.now.is_same_as(it.before));
-        differing.for_each(|change| change.before = Version::UNKNOWN);
+        differing.for_each(|change| Rc::make_mut(change).before = Version::UNKNOWN);
     }
 
     /// The paths that changed, sorted. A new folder is listed only if nothing in it is.
-    pub fn finish(self, by_content: bool) -> Vec<PathBuf> {
+    pub fn finish(self, by_content: bool) -> ChangedPaths {
         let mut changes =
             self.changes.into_iter().filter(|(_, it)| it.counts(by_content)).peekable();
         let mut paths = Vec::new();
@@ -120,6 +125,6 @@ impl Burst {
                 paths.push(path);
             }
         }
-        paths
+        paths.into()
     }
 }

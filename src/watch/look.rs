@@ -3,6 +3,8 @@
 use std::{
     collections::{BTreeSet, HashSet},
     path::Path,
+    rc::Rc,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -166,8 +168,10 @@ impl Service {
         let interest = if is_file { Interest::File } else { Interest::Folder };
         // Two deps of one watch can overlap.
         let wanting = self.routes.wanting(path, interest).map(|(route, name)| (&route.key, name));
+        let (shared, change) = (Arc::<Path>::from(path), Rc::new(change));
         for (key, name) in wanting.collect::<HashSet<_>>() {
-            self.watches.record(key, name, change);
+            let name = if name.as_os_str() == path { shared.clone() } else { name.into() };
+            self.watches.record(key, name, change.clone());
         }
     }
 }

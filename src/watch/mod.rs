@@ -74,6 +74,11 @@ impl Watcher {
         self.order(Order::Set(key, spec));
     }
 
+    /// Settles the row's bursts now, for a run that will not wait for quiet.
+    pub fn end_bursts(&self, row: &Name) {
+        self.order(Order::EndBursts(row.clone()));
+    }
+
     /// A run of this row is about to read its files: later writes are compared with what is there now.
     pub fn run_begins(&self, row: &Name) {
         self.order(Order::RunBegins(row.clone()));

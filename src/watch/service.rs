@@ -26,6 +26,7 @@ const POLL_REST: u32 = 9;
 pub enum Order {
     Configure(WatchSettings),
     Set(WatchKey, Option<WatchSpec>),
+    EndBursts(Name),
     RunBegins(Name),
     Flush(oneshot::Sender<()>),
     Wake,
@@ -105,16 +106,22 @@ impl Service {
             self.poll();
         }
         self.listen();
-        let mut flushes = Vec::new();
+        let (mut flushes, mut impatient) = (Vec::new(), Vec::new());
         for order in orders {
             match order {
                 Order::Configure(settings) => self.configure(settings),
                 Order::Set(key, spec) => self.set(key, spec),
+                Order::EndBursts(row) => impatient.push(row),
                 Order::RunBegins(row) => self.run_begins(&row),
                 Order::Flush(done) => flushes.push(done),
                 Order::Wake => {}
                 Order::Quit => return None,
             }
+        }
+        // Last, so that no new burst is reported with these, and holds their runs again.
+        if !impatient.is_empty() {
+            self.catch_up();
+            impatient.iter().for_each(|row| self.watches.settle_row(row));
         }
         Some(flushes)
     }
@@ -135,10 +142,9 @@ impl Service {
 
     /// The run may read a file half written, so finishing it is a change whatever its bytes.
     fn run_begins(&mut self, row: &Name) {
-        if !self.watches.is_changing(row) {
-            return;
+        if self.watches.is_changing(row) {
+            self.look_at_all();
         }
-        self.look_at_all();
         for path in self.backlog.open() {
             for (route, name) in self.routes.wanting(&path, Interest::File) {
                 if route.key.row == *row {

@@ -3,6 +3,8 @@
 use std::{
     collections::{HashMap, HashSet},
     path::{Path, PathBuf},
+    rc::Rc,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -89,14 +91,14 @@ impl Watches {
         }
     }
 
-    pub fn record(&mut self, key: &WatchKey, path: PathBuf, change: Change) {
+    pub fn record(&mut self, key: &WatchKey, path: Arc<Path>, change: Rc<Change>) {
         self.burst(key).record(path, change);
     }
 
     /// Counts `path` as changed, whatever else happens to it.
     pub fn report(&mut self, key: &WatchKey, path: PathBuf) {
         self.forget(key, &path);
-        self.record(key, path, Change::CERTAIN);
+        self.record(key, path.into(), Change::CERTAIN.into());
     }
 
     pub fn forget(&mut self, key: &WatchKey, path: &Path) {
@@ -122,8 +124,18 @@ impl Watches {
             if burst.was_held_long && !self.troubles.told.contains(&key) {
                 self.notices.push(Notice::Trouble(key.clone(), None));
             }
-            self.notices.push(Notice::Settled(key, burst.finish(watch.by_content)));
+            let paths = burst.finish(watch.by_content);
+            let paths = match self.notices.last() {
+                Some(Notice::Settled(_, same)) if *same == paths => same.clone(),
+                _ => paths,
+            };
+            self.notices.push(Notice::Settled(key, paths));
         }
+    }
+
+    pub fn settle_row(&mut self, row: &Name) {
+        let keys: Vec<_> = self.bursts.keys().filter(|key| key.row == *row).cloned().collect();
+        keys.into_iter().for_each(|key| self.settle(key));
     }
 
     pub fn next_timer(&self) -> Option<Instant> {

@@ -102,6 +102,29 @@ fn a_generator_that_writes_the_same_bytes_does_not_run_its_reader() {
 }
 
 #[test]
+fn a_change_that_a_run_has_seen_does_not_cause_another() {
+    // The long debounce keeps each burst open until the run that should take it along.
+    for watch in ["{debounce: 1h}", "{debounce: 1h, poll: true}"] {
+        let setup = format!(
+            r#"echo 'watch: {watch}' > kilter.yaml
+            printf '\nlocal_resource("generate", "echo 1 > made")' >> Tiltfile"#
+        );
+        let it = Watched::new(&setup, "true", "deps=['made'], resource_deps=['generate']");
+        assert_eq!(it.runs(), 1, "{watch}");
+        assert_eq!(it.runs_after("echo 2 > made; $KILTER trigger it"), 1, "{watch}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_that_a_triggered_run_saw_half_written_causes_another() {
+    let it = Watched::new("echo whole > app", "cat app >> ../seen", "deps=['app']");
+    let script = "(printf wh; $KILTER trigger --wait it >&2; echo ole) > app";
+    assert_eq!(it.runs_after(script), 2);
+    assert_eq!(it.project.read("../seen"), "whole\nwhwhole\n");
+}
+
+#[test]
 fn a_tiltfile_that_writes_a_file_and_reads_it_comes_to_rest() {
     let setup =
         r#"printf '\nlocal("echo >> ../loads; cp ../loads made"); read_file("made")' >> Tiltfile"#;

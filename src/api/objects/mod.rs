@@ -118,9 +118,10 @@ impl<'a> View<'a> {
     }
 
     fn uid(&self, kind: &str, name: &str) -> String {
-        let hex =
-            blake3::hash(format!("{} {kind} {name}", self.snapshot.instance.started).as_bytes())
-                .to_hex();
+        let hex = blake3::hash(
+            format!("{} {kind} {name}", self.snapshot.instance.started.wall).as_bytes(),
+        )
+        .to_hex();
         [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..32]].join("-")
     }
 
@@ -129,7 +130,7 @@ impl<'a> View<'a> {
         let metadata = &mut item["metadata"];
         metadata["uid"] = self.uid(kind, metadata["name"].as_str().unwrap_or_default()).into();
         if metadata["creationTimestamp"].is_null() {
-            metadata["creationTimestamp"] = seconds(self.snapshot.instance.started).into();
+            metadata["creationTimestamp"] = seconds(self.snapshot.instance.started.wall).into();
         }
         // Clients may only compare versions, so a hash serves.
         let [a, b, c, d, ..] = *blake3::hash(item.to_string().as_bytes()).as_bytes();

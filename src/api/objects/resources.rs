@@ -63,7 +63,7 @@ fn conditions(view: &View, row: &Row) -> Value {
         _ => update,
     };
     let changed = row.runs.last().map(|run| run.end.as_ref().map_or(run.started, |end| end.at));
-    let changed = changed.unwrap_or(view.snapshot.instance.started);
+    let changed = changed.unwrap_or(view.snapshot.instance.started.wall);
     let condition = |kind, reason: &str, since| {
         let status = if reason.is_empty() { "True" } else { "False" };
         lean(
@@ -72,7 +72,7 @@ fn conditions(view: &View, row: &Row) -> Value {
     };
     json!([
         condition("UpToDate", update, changed),
-        condition("Ready", ready, changed.max(row.health_since))
+        condition("Ready", ready, changed.max(row.health_since.wall))
     ])
 }
 
@@ -270,7 +270,7 @@ pub fn dump_engine(snapshot: &Snapshot) -> Value {
     };
     json!({
         "DesiredTiltfilePath": snapshot.instance.tiltfile,
-        "TiltStartTime": snapshot.instance.started,
+        "TiltStartTime": snapshot.instance.started.wall,
         "UserConfigState": {"Args": snapshot.args},
         "ManifestDefinitionOrder": rows.iter().map(|detail| &detail.row.name).collect_vec(),
         "ManifestTargets": rows.iter().map(target).collect::<Map<_, _>>(),

@@ -21,7 +21,7 @@ pub fn session(view: &View) -> Value {
         "spec": {"tiltfilePath": instance.tiltfile, "exitCondition": if instance.ci { "ci" } else { "manual" }, "ci": ci},
         "status": {
             "pid": instance.pid,
-            "startTime": micros(instance.started),
+            "startTime": micros(instance.started.wall),
             "done": view.snapshot.stopping,
             "targets": targets,
         },
@@ -60,7 +60,7 @@ fn update_state(row: &Row) -> Value {
 }
 
 fn runtime_state(row: &Row) -> Value {
-    let since = micros(row.health_since);
+    let since = micros(row.health_since.wall);
     let started = row.runs.iter().rev().find_map(|run| run.end.as_ref()).map(|end| micros(end.at));
     let ended = |error: &str| json!({"terminated": lean(json!({"startTime": started, "finishTime": since, "error": error}))});
     match (row.workload.health, &row.update) {
@@ -82,7 +82,7 @@ pub fn ui_session(view: &View) -> Value {
         "spec": {},
         "status": {
             "runningTiltBuild": {"version": TILT_VERSION},
-            "tiltStartTime": seconds(instance.started),
+            "tiltStartTime": seconds(instance.started.wall),
             "tiltfileKey": instance.tiltfile,
         },
     })

@@ -38,7 +38,7 @@ pub fn status(view: &View, detail: &Detail, name: &str) -> Value {
         json!({"time": micros(event.at), "seenFiles": files.collect_vec()})
     });
     let mut status = lean(json!({
-        "monitorStartTime": micros(view.snapshot.instance.started),
+        "monitorStartTime": micros(view.snapshot.instance.started.wall),
         "fileEvents": seen.collect_vec(),
         "error": detail.object.as_ref().and(detail.row.warnings.first()),
         "disableStatus": switches::disable_status(detail),

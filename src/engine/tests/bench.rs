@@ -6,18 +6,18 @@ use std::{
     time::Duration,
 };
 
-use jiff::Timestamp;
-
 use crate::{engine::*, model::*};
 
 pub struct Bench {
     pub state: State,
-    pub now: Timestamp,
+    pub now: Moment,
     pub running: BTreeMap<Name, (Job, Work)>,
     pub canceled: BTreeSet<Name>,
     pub removing: BTreeMap<Name, Removal>,
     pub kept: BTreeMap<Name, RunId>,
     pub watches: BTreeSet<WatchKey>,
+    /// The rows whose bursts the watcher was asked to end.
+    pub cut_short: Vec<Name>,
     pub connecting: BTreeSet<System>,
     /// Every run so far.
     pub started: Vec<(Name, RunId)>,
@@ -104,6 +104,10 @@ pub fn plan(resources: impl IntoIterator<Item = Resource>) -> Plan {
     Plan { resources: resources.into_iter().map(Arc::new).collect(), ..Plan::default() }
 }
 
+pub fn changed(file: &str) -> ChangedPaths {
+    [std::path::Path::new(file).into()].into()
+}
+
 pub const MAIN: &str = "(Tiltfile)";
 
 impl Bench {
@@ -118,6 +122,7 @@ impl Bench {
             removing: BTreeMap::new(),
             kept: BTreeMap::new(),
             watches: BTreeSet::new(),
+            cut_short: Vec::new(),
             connecting: BTreeSet::new(),
             started: Vec::new(),
             warnings: Vec::new(),
@@ -180,6 +185,7 @@ impl Bench {
                 }
                 Effect::Watch(key, Some(_)) => self.watches.extend([key]),
                 Effect::Watch(key, None) => assert!(self.watches.remove(&key)),
+                Effect::EndBursts { row } => self.cut_short.push(row),
                 Effect::Connect(system) => assert!(self.connecting.insert(system)),
                 Effect::Log(_, Line::Warning(warning)) => self.warnings.push(warning),
                 _ => {}
@@ -201,7 +207,7 @@ impl Bench {
     }
 
     pub fn pass(&mut self, time: Duration) {
-        self.now += time;
+        self.now = self.now + time;
         self.send(Event::TimePassed);
     }
 
@@ -217,7 +223,7 @@ impl Bench {
 
     /// A whole burst, for a file in the row's own folder.
     pub fn edit(&mut self, name: &str, file: &str) {
-        let (key, files) = (self.key(name), vec![format!("/p/{name}/{file}").into()]);
+        let (key, files) = (self.key(name), changed(&format!("/p/{name}/{file}")));
         self.send(Event::FilesNoticed(vec![
             Notice::Changing(key.clone()),
             Notice::Settled(key, files),

@@ -103,6 +103,8 @@ impl Chaos {
         let kept = self.pick(self.bench.kept.clone());
         let watch = self.pick(self.bench.watches.clone());
         let bench = &mut self.bench;
+        // Nothing may depend on the wall clock going forward.
+        bench.now.wall = jiff::Timestamp::from_second(self.rng.i64(0..1 << 31)).unwrap();
         match self.rng.u8(..26) {
             0..7 => bench.finish(&running?),
             7 => {
@@ -158,7 +160,7 @@ impl Chaos {
         let born = self.bench.state.entries[&key.row].life.born;
         self.owed.insert(key.row.clone(), (born, self.bench.started.len()));
         let file = format!("/p/{}/{}", key.row, if self.rng.bool() { "src/a" } else { "b" });
-        let notices = vec![Notice::Changing(key.clone()), Notice::Settled(key, vec![file.into()])];
+        let notices = vec![Notice::Changing(key.clone()), Notice::Settled(key, changed(&file))];
         self.bench.send(Event::FilesNoticed(notices));
     }
 
@@ -217,7 +219,7 @@ impl Chaos {
 
     fn rest(&mut self) {
         while let Some(key) = self.changing.pop_first() {
-            self.bench.send(Event::FilesNoticed(vec![Notice::Settled(key, Vec::new())]));
+            self.bench.send(Event::FilesNoticed(vec![Notice::Settled(key, [].into())]));
         }
         for _ in 0..5 {
             self.bench.settle();

@@ -179,7 +179,7 @@ fn a_run_times_out_and_is_retried_with_backoff() {
     bench.finish("a");
     assert_eq!(bench.row("a").runs[0].outcome(), Some(Outcome::TimedOut));
     for wait in [SECOND, SECOND * 2] {
-        assert_eq!(bench.hold("a"), Hold::Backoff { until: bench.now + wait, file: None });
+        assert_eq!(bench.hold("a"), Hold::Backoff { until: bench.now.uptime + wait, file: None });
         bench.pass(wait);
         bench.fail("a");
     }
@@ -197,15 +197,18 @@ fn a_row_that_triggers_itself_is_slowed_until_someone_else_edits() {
     }
     assert_eq!(
         bench.hold("a"),
-        Hold::Backoff { until: bench.now + SECOND, file: Some("a/out".into()) }
+        Hold::Backoff { until: bench.now.uptime + SECOND, file: Some("a/out".into()) }
     );
     assert!(bench.warnings[0].starts_with("a/out changes on every run"));
-    bench.pass(SECOND);
-    bench.edit("a", "out");
-    bench.finish("a");
-    assert!(
-        matches!(bench.hold("a"), Hold::Backoff { until, .. } if until == bench.now + SECOND * 2)
-    );
+    let mut wait = SECOND;
+    for next in [2, 4, 4, 4] {
+        bench.pass(wait);
+        bench.edit("a", "out");
+        bench.finish("a");
+        wait = SECOND * next;
+        let expected = bench.now.uptime + wait;
+        assert!(matches!(bench.hold("a"), Hold::Backoff { until, .. } if until == expected));
+    }
     bench.edit("a", "source");
     assert_eq!(bench.active(), ["a"]);
 }
@@ -404,4 +407,53 @@ fn an_object_too_outlives_a_half_written_tiltfile() {
     assert!(bench.removing.is_empty());
     bench.pass(SECOND);
     assert!(bench.removed("Cmd/c").stop);
+}
+
+#[test]
+fn setting_the_wall_clock_changes_no_wait() {
+    let settings = ResourceSettings {
+        timeout: Some(SECOND * 10),
+        restart: Restart::Always,
+        ..ResourceSettings::default()
+    };
+    let mut bench = Bench::with_settings([server("a", &[]), command("b", &[])], settings).settled();
+    bench.trigger("b");
+    let run = bench.kept["a"];
+    bench.send(Event::ServerExited { row: "a".into(), run, success: false, message: "".into() });
+    bench.now.wall += Duration::from_hours(1);
+    bench.pass(SECOND / 2);
+    assert!(bench.kept["a"] == run && bench.canceled.is_empty());
+    bench.now.wall -= Duration::from_hours(2);
+    bench.pass(SECOND * 10);
+    assert!(bench.kept["a"] != run && bench.canceled.contains("b"));
+}
+
+#[test]
+fn a_first_run_or_a_trigger_takes_the_current_burst_along() {
+    let mut bench = Bench::with([command("gen", &[]), command("app", &["gen"])]);
+    let starts: [fn(&mut Bench); 2] = [|it| it.finish("gen"), |it| it.trigger("app")];
+    for (start, reason) in starts.into_iter().zip(["first run", "manual trigger"]) {
+        bench.send(Event::FilesNoticed(vec![Notice::Changing(bench.key("app"))]));
+        start(&mut bench);
+        assert_eq!(bench.cut_short.pop(), Some("app".into()));
+        bench.edit("app", "made");
+        assert_eq!(bench.reasons("app"), [reason, "app/made changed"]);
+        bench.finish("app");
+        assert!(bench.running.is_empty());
+    }
+}
+
+#[test]
+fn history_keeps_a_count_of_the_changed_files_and_only_the_first_names() {
+    let mut bench = Bench::with([command("a", &[])]).settled();
+    let paths = (0..5000).flat_map(|number| changed(&format!("/p/a/{number}")).to_vec());
+    let paths: ChangedPaths = paths.collect();
+    bench.send(Event::FilesNoticed(vec![Notice::Settled(bench.key("a"), paths.clone())]));
+    assert_eq!(bench.reasons("a"), ["a/0 +4999 changed"]);
+    let row = bench.row("a");
+    assert_eq!(changed_files(&row.runs[1].reasons).unwrap().listed.len(), ChangedFiles::LISTED);
+    bench.finish("a");
+    bench.edit("a", "later");
+    assert_eq!(std::sync::Arc::strong_count(&paths), 1, "the list is still kept");
+    assert_eq!(std::sync::Arc::strong_count(&paths[4999]), 1, "its last path is still kept");
 }

@@ -62,7 +62,8 @@ fn serving(mut row: Row, port: u16, ready: f64) -> Row {
 
 fn shop() -> Snapshot {
     let first = |started, ended| run(1, Reason::FirstRun, started, Some((ended, "")));
-    let files = |files: &[&str]| Reason::Files(files.iter().map(|&file| file.into()).collect());
+    let files =
+        |files: &[&str]| Reason::Files(ChangedFiles::new(files.iter().map(|&file| file.into())));
     let mut failed =
         run(2, files(&["src/db.go", "src/pool.go", "go.mod"]), 20.0, Some((22.1, "exit status 1")));
     failed.steps = [("build api", 20.0), ("push api", 21.5)]
@@ -104,7 +105,7 @@ fn shop() -> Snapshot {
     let context = Some(KubeContext { name: "kind-dev".into(), ..KubeContext::default() });
     let instance = Instance {
         tiltfile: "/shop/Tiltfile".into(),
-        started: at(0.0),
+        started: Moment { wall: at(0.0), ..Moment::default() },
         context,
         ..Instance::default()
     };

@@ -47,7 +47,12 @@ async fn only_what_moves_asks_for_a_tick() {
 async fn names_and_messages_stay_text() {
     const NASTY: &str = "a\x1b]0;title\x07\x1b[2J\u{9b}\r\nb";
     let mut ui = Ui::new().await;
-    let failed = run(1, Reason::Files([NASTY.into()].into()), 1.0, Some((2.0, NASTY)));
+    let failed = run(
+        1,
+        Reason::Files(ChangedFiles::new([NASTY.into()].into_iter())),
+        1.0,
+        Some((2.0, NASTY)),
+    );
     ui.log(NASTY).run_started(&failed);
     let nasty = Row { warnings: vec![NASTY.into()], ..row(NASTY, "z\x1b[1m", &[], vec![failed]) };
     ui.change(|shop| shop.rows.push(nasty.into()));

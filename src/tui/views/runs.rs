@@ -57,10 +57,14 @@ fn details<'a>(row: &'a Row, run: &'a Run) -> Vec<Line<'a>> {
             draw(strip.skip(INDENT).put(&format!("{kind:8}"), Role::Muted))
         })
     };
-    let files = changed_files(&run.reasons);
-    let files = files.iter().filter(|_| files.len() > 1);
+    let changed = changed_files(&run.reasons).filter(|files| files.count > 1);
+    let files = changed.into_iter().flat_map(|files| &*files.listed);
     let files =
         files.map(|file| line("changed", Box::new(|strip| _ = strip.put_end(file, Role::Text))));
+    let unlisted = changed.map(|files| files.count - files.listed.len()).filter(|more| *more > 0);
+    let unlisted = unlisted.map(|more| {
+        line("changed", Box::new(move |strip| _ = strip.put(&format!("{more} more"), Role::Muted)))
+    });
     let steps = run.steps.iter().enumerate().map(|(index, step)| {
         let next = run.steps.get(index + 1).map(|next| next.started);
         let end = next.or(run.end.as_ref().map(|end| end.at));
@@ -79,5 +83,5 @@ fn details<'a>(row: &'a Row, run: &'a Run) -> Vec<Line<'a>> {
         .flat_map(|end| end.message.lines());
     let message =
         message.map(|text| line("error", Box::new(|strip| _ = strip.put(text, Role::Error))));
-    files.chain(steps).chain(message).collect()
+    files.chain(unlisted).chain(steps).chain(message).collect()
 }

@@ -51,7 +51,7 @@ impl<'a> Bar<'a> {
         };
         let settled = row.first_ready.or(match row.workload.health {
             Health::Pending | Health::Starting => None,
-            Health::Crashed => updated.max(Some(row.health_since)),
+            Health::Crashed => updated.max(Some(row.health_since.wall)),
             _ => updated,
         });
         let mut latest = Duration::ZERO;
@@ -65,7 +65,8 @@ impl<'a> Bar<'a> {
 
 pub fn lines(list: &List, now: Timestamp) -> Vec<Line<'_>> {
     let snapshot = &list.snapshot;
-    let all = snapshot.rows.iter().filter_map(|row| Bar::new(row, snapshot.instance.started, now));
+    let all =
+        snapshot.rows.iter().filter_map(|row| Bar::new(row, snapshot.instance.started.wall, now));
     let bars: HashMap<&Name, Bar> = all.clone().map(|bar| (&bar.row.name, bar)).collect();
     let chosen = list.rows().iter().filter_map(|row| bars.get(&row.name));
     let Some(last) =
