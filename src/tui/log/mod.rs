@@ -4,6 +4,7 @@
 mod filter;
 mod json;
 mod layout;
+mod location;
 mod pane;
 mod scroll;
 mod seek;

@@ -4,13 +4,11 @@ use std::{
     io::{self, BufWriter, Write},
     ops::Range,
     path::{Path, PathBuf},
-    sync::LazyLock,
 };
 
 use anyhow::Result;
-use regex::Regex;
 
-use super::{Filter, Layout, Line, Pane};
+use super::{Filter, Layout, Line, Pane, location};
 use crate::{
     logs::{Direction, Kind, Position, Reader, unstyled},
     tui::{app::Effect, jobs::Reporter, status::label},
@@ -18,11 +16,6 @@ use crate::{
 
 /// Terminals refuse a longer OSC 52, most of them silently.
 const LONGEST_COPY: usize = 512 << 10;
-
-/// `src/db.go:41`, `File "app.py", line 3` and `main.ts(7,2)`.
-static LOCATION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"File "([^"]+)", line (\d+)|([\w./@+~-]+)[:(](\d+)"#).expect("it is tested")
-});
 
 impl Pane {
     /// Copies the selection, or else the marked line, or else the screen.
@@ -74,10 +67,7 @@ impl Pane {
         lines.sort_by_key(|(index, _)| index.abs_diff(here));
         lines.into_iter().find_map(|(_, line)| {
             let text = unstyled(line.text.as_bytes());
-            LOCATION.captures_iter(str::from_utf8(&text).ok()?).take(8).find_map(|found| {
-                let (_, [file, number]) = found.extract();
-                Some((resolve(file, dirs(&line.name))?, number.parse().ok()?))
-            })
+            location::find(str::from_utf8(&text).ok()?, dirs(&line.name))
         })
     }
 
@@ -85,14 +75,6 @@ impl Pane {
         let layout = Layout { ascii: true, ..self.layout.clone() };
         Transcript { reader: self.reader.clone(), filter: self.filter.clone(), layout }
     }
-}
-
-/// A path from inside a container is found by the longest ending of it that exists here.
-fn resolve(file: &str, dirs: [&Path; 2]) -> Option<PathBuf> {
-    let endings = file.match_indices('/').map(|(slash, _)| &file[slash + 1..]);
-    let mut candidates =
-        [file].into_iter().chain(endings).flat_map(|file| dirs.map(|dir| dir.join(file)));
-    candidates.find(|path| path.is_absolute() && path.is_file())
 }
 
 /// The pane's lines as plain text, with the names and times that it shows.
