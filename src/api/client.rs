@@ -6,31 +6,30 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use rustix::process::Pid;
 use serde_json::Value;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
-    net::{
-        UnixStream,
-        unix::{OwnedReadHalf, OwnedWriteHalf},
-    },
+    net::unix::{OwnedReadHalf, OwnedWriteHalf},
     sync::{mpsc, watch},
 };
 
 use super::{
     Found,
     objects::{Listing, Write},
+    socket,
     wire::{GREETING, Message, Request, send},
 };
 use crate::{
     handle::{self, Handle},
-    logs,
+    logs::Mirror,
     model::{Command, Snapshot},
 };
 
 const MIN_REST: Duration = Duration::from_millis(5);
 const MAX_REST: Duration = Duration::from_millis(500);
+const UNASKED: &str = "kilter gave an answer to no question";
 
 pub struct Client {
     from: Lines<BufReader<OwnedReadHalf>>,
@@ -41,8 +40,7 @@ pub struct Client {
 
 impl Client {
     pub async fn connect(instance: &Found) -> Result<Self> {
-        let stream = UnixStream::connect(&instance.socket).await.context("kilter has stopped")?;
-        let (from, mut to) = stream.into_split();
+        let (from, mut to) = socket::connect(instance).await?.into_split();
         to.write_all(format!("{GREETING}\n").as_bytes()).await?;
         Ok(Self {
             from: BufReader::with_capacity(64 << 10, from).lines(),
@@ -98,7 +96,21 @@ impl Client {
         self.ask(&Request::DumpEngine).await
     }
 
+    pub async fn snapshot(&mut self) -> Result<Snapshot> {
+        match self.first_answer(&Request::Snapshot).await? {
+            Message::Snapshot(all) => self.receive().await.map(|_| all.apply(&Snapshot::default())),
+            _ => bail!(UNASKED),
+        }
+    }
+
     async fn ask(&mut self, request: &Request) -> Result<Value> {
+        match self.first_answer(request).await? {
+            Message::Reply(Ok(reply)) => Ok(reply),
+            _ => bail!(UNASKED),
+        }
+    }
+
+    async fn first_answer(&mut self, request: &Request) -> Result<Message> {
         // If the instance hung up, what it said before that tells why.
         if let Err(error) = send(&mut self.to, request).await
             && !error.is::<std::io::Error>()
@@ -106,8 +118,8 @@ impl Client {
             return Err(error);
         }
         match self.receive().await? {
-            Message::Reply(reply) => reply.map_err(|refusal| anyhow!(refusal)),
-            _ => bail!("kilter gave an answer to no question"),
+            Message::Reply(Err(refusal)) => bail!(refusal),
+            message => Ok(message),
         }
     }
 
@@ -118,24 +130,21 @@ impl Client {
 
     /// A handle like the instance's own. The logs are read from its files, however large they are.
     pub async fn follow(mut self) -> Result<Handle> {
-        let _ = send(&mut self.to, &Request::Follow).await;
-        let (mut dir, mut snapshot) = (None, Snapshot::default());
+        let Message::Following { logs } = self.first_answer(&Request::Follow).await? else {
+            bail!(UNASKED)
+        };
+        let (mirror, mut snapshot) = (Mirror::open(logs)?, Snapshot::default());
         loop {
             match self.receive().await? {
-                Message::Following { logs } => dir = Some(logs),
                 Message::Snapshot(delta) => snapshot = delta.apply(&snapshot),
-                Message::Reply(reply) => {
-                    break reply.map(drop).map_err(|refusal| anyhow!(refusal))?;
-                }
-                Message::LogsGrew => {}
+                Message::LogsGrew(growth) => mirror.apply(growth)?,
+                _ => break,
             }
         }
         let (publisher, snapshots) = watch::channel(Arc::new(snapshot));
-        let (growth, grown) = watch::channel(());
         let (requests, inbox) = mpsc::unbounded_channel();
-        let logs =
-            logs::Reader::open(dir.context("kilter did not say where its logs are")?, grown)?;
-        tokio::spawn(self.relay(inbox, publisher, growth));
+        let logs = mirror.reader();
+        tokio::spawn(self.relay(inbox, publisher, mirror));
         Ok(Handle { snapshots, logs, requests })
     }
 
@@ -143,7 +152,7 @@ impl Client {
         mut self,
         mut inbox: mpsc::UnboundedReceiver<handle::Request>,
         publisher: watch::Sender<Arc<Snapshot>>,
-        growth: watch::Sender<()>,
+        mirror: Mirror,
     ) -> Result<()> {
         let mut waiting = VecDeque::new();
         loop {
@@ -155,7 +164,7 @@ impl Client {
                 message = self.receive() => match message? {
                     Message::Reply(reply) => drop(waiting.pop_front().map(|it| it.send(reply.map(drop)))),
                     Message::Snapshot(delta) => publisher.send_modify(|old| *old = Arc::new(delta.apply(old))),
-                    Message::LogsGrew => growth.send_replace(()),
+                    Message::LogsGrew(growth) => mirror.apply(growth)?,
                     Message::Following { .. } => {}
                 },
             }

@@ -3,9 +3,13 @@
 mod client;
 mod instances;
 pub mod objects;
+mod records;
 mod server;
+mod socket;
 mod wire;
 
 pub use client::Client;
-pub use instances::{Claim, DEFAULT_PORT, Found, SOCKET_VARIABLE, find, how_to_reach};
+pub use instances::{DEFAULT_PORT, SOCKET_VARIABLE, find, how_to_reach};
+pub use records::{Claim, Found};
 pub use server::serve;
+pub use socket::{answers, silence};

@@ -13,39 +13,43 @@ use tokio::{
         UnixStream,
         unix::{OwnedReadHalf, OwnedWriteHalf},
     },
-    sync::watch,
-    task::JoinSet,
+    sync::{mpsc, watch},
+    task::{JoinHandle, JoinSet},
     time::{sleep, timeout},
 };
 use tokio_util::codec::{FramedRead, LinesCodec};
 
 use super::{
-    Claim, objects,
+    Claim, objects, socket,
     wire::{Delta, GREETING, MAX_REQUEST, Message, Request, send},
 };
-use crate::{handle::Handle, model::Snapshot};
+use crate::{handle::Handle, logs::Feed, model::Snapshot};
 
 /// Between two updates to one client. Anything that comes meanwhile is merged into the next.
 const PACE: Duration = Duration::from_millis(5);
 /// How long clients get to take the last snapshot.
 const FAREWELL: Duration = Duration::from_millis(200);
 
-/// Until the instance has ended.
-pub async fn serve(claim: Claim, handle: Handle) {
-    let mut clients = JoinSet::new();
-    loop {
-        tokio::select! {
-            accepted = claim.listener.accept() => match accepted {
-                Ok((stream, _)) => drop(clients.spawn(attend(stream, handle.clone()))),
-                // Out of descriptors: the client stays queued, so wait for one to be freed.
-                Err(_) => sleep(FAREWELL).await,
-            },
-            Some(_) = clients.join_next() => {}
-            () = handle.ended() => break,
-        }
+/// The task ends when the instance has.
+pub fn serve(mut claim: Claim, handle: Handle) -> Result<JoinHandle<()>> {
+    let (greeted, mut arrivals) = mpsc::unbounded_channel();
+    for listener in claim.listeners.drain(..) {
+        socket::greet(listener, greeted.clone()).context("cannot start a thread")?;
     }
-    let _ = std::fs::remove_file(&claim.socket);
-    let _ = timeout(FAREWELL, clients.join_all()).await;
+    Ok(tokio::spawn(async move {
+        let mut clients = JoinSet::new();
+        loop {
+            tokio::select! {
+                Some(stream) = arrivals.recv() => if let Ok(stream) = UnixStream::from_std(stream) {
+                    clients.spawn(attend(stream, handle.clone()));
+                },
+                Some(_) = clients.join_next() => {}
+                () = handle.ended() => break,
+            }
+        }
+        drop((claim, arrivals));
+        let _ = timeout(FAREWELL, clients.join_all()).await;
+    }))
 }
 
 async fn attend(stream: UnixStream, handle: Handle) {
@@ -53,7 +57,7 @@ async fn attend(stream: UnixStream, handle: Handle) {
     let lines = FramedRead::new(from, LinesCodec::new_with_max_length(MAX_REQUEST));
     let mut awaited = handle.snapshots.clone();
     awaited.mark_unchanged();
-    let mut session = Session { awaited, to, handle, sent: None };
+    let mut session = Session { awaited, to, handle, follower: None };
     if let Err(error) = session.converse(lines).await {
         let _ = send(&mut session.to, &Message::Reply(Err(format!("{error:#}")))).await;
     }
@@ -66,8 +70,13 @@ struct Session {
     awaited: watch::Receiver<Arc<Snapshot>>,
     to: OwnedWriteHalf,
     handle: Handle,
-    /// The last snapshot sent, once the client follows.
-    sent: Option<Arc<Snapshot>>,
+    follower: Option<Follower>,
+}
+
+/// What a client that follows has been sent.
+struct Follower {
+    snapshot: Arc<Snapshot>,
+    logs: Feed,
 }
 
 impl Session {
@@ -80,26 +89,22 @@ impl Session {
         );
         let mut grown = self.handle.logs.grown();
         loop {
-            let following = self.sent.is_some();
+            let following = self.follower.is_some();
             tokio::select! {
                 biased;
                 line = lines.next() => match line.transpose().context("the request is malformed")? {
                     Some(line) => self.answer(&line, &mut lines).await?,
                     None => return Ok(()),
                 },
-                news = async {
+                changed = async {
                     sleep(PACE).await;
                     tokio::select! {
-                        changed = self.handle.snapshots.changed() => changed.map(|()| false),
-                        Ok(()) = grown.changed() => Ok(true),
+                        changed = self.handle.snapshots.changed() => changed,
+                        Ok(()) = grown.changed() => Ok(()),
                     }
                 }, if following => {
-                    if !matches!(news, Ok(false)) || grown.has_changed().unwrap_or(true) {
-                        grown.mark_unchanged();
-                        send(&mut self.to, &Message::LogsGrew).await?;
-                    }
-                    self.send_snapshot().await?;
-                    if news.is_err() {
+                    self.send_news().await?;
+                    if changed.is_err() {
                         return Ok(());
                     }
                 }
@@ -122,25 +127,36 @@ impl Session {
                 changed = self.awaited.changed() => changed.map(|()| Value::Null).map_err(|_| anyhow!("kilter has stopped")),
                 _ = lines.next() => bail!("the client did not wait for its answer"),
             },
+            Request::Snapshot => {
+                let all = Delta::between(&Snapshot::default(), &self.handle.snapshot());
+                send(&mut self.to, &Message::Snapshot(all)).await?;
+                Ok(Value::Null)
+            }
             Request::Follow => {
+                let feed = Feed::new(self.handle.logs.clone());
+                self.follower = Some(Follower { snapshot: Arc::default(), logs: feed });
                 let logs = self.handle.logs.dir().to_owned();
-                self.sent.get_or_insert_default();
                 send(&mut self.to, &Message::Following { logs }).await?;
                 Ok(Value::Null)
             }
         };
-        self.send_snapshot().await?;
+        self.send_news().await?;
         let reply = reply.map_err(|error| format!("{error:#}"));
         send(&mut self.to, &Message::Reply(reply)).await
     }
 
-    async fn send_snapshot(&mut self) -> Result<()> {
+    /// The logs go first, so that a client has every line that came before its snapshot.
+    async fn send_news(&mut self) -> Result<()> {
+        let Some(follower) = &mut self.follower else { return Ok(()) };
         let latest = self.handle.snapshots.borrow_and_update().clone();
-        let Some(sent) = self.sent.as_mut().filter(|sent| !Arc::ptr_eq(sent, &latest)) else {
+        for growth in follower.logs.catch_up() {
+            send(&mut self.to, &Message::LogsGrew(growth)).await?;
+        }
+        if Arc::ptr_eq(&follower.snapshot, &latest) {
             return Ok(());
-        };
-        let delta = Delta::between(sent, &latest);
-        *sent = latest;
+        }
+        let delta = Delta::between(&follower.snapshot, &latest);
+        follower.snapshot = latest;
         send(&mut self.to, &Message::Snapshot(delta)).await
     }
 }

@@ -13,7 +13,10 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::objects::Write;
-use crate::model::{Command, Name, Row, Snapshot};
+use crate::{
+    logs::Growth,
+    model::{Command, Name, Row, Snapshot},
+};
 
 /// The two ends share their types, so they must be the same version.
 pub const GREETING: &str = concat!("kilter ", env!("CARGO_PKG_VERSION"));
@@ -23,6 +26,8 @@ pub const MAX_REQUEST: usize = 16 << 20;
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     Command(Command),
+    /// Send the current snapshot.
+    Snapshot,
     /// From now on, send each new snapshot and say when the logs grow.
     Follow,
     /// Tilt's objects of one kind: those with these names, or with none, all.
@@ -50,7 +55,7 @@ pub enum Message {
         logs: PathBuf,
     },
     Snapshot(Delta),
-    LogsGrew,
+    LogsGrew(Growth),
 }
 
 /// A snapshot, less the rows that the client has already.

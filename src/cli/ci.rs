@@ -2,11 +2,12 @@ use std::{io::stdout, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
+use itertools::Itertools;
 
 use super::{
     flags::{Global, RunFlags},
     instance::Instance,
-    print,
+    print, printed, say,
 };
 use crate::{
     ci::{self, Verdict},
@@ -61,18 +62,21 @@ impl Ci {
         instance.print(self.flags.query());
         let verdict = ci::judge(&instance.handle, self.patience.options(self.keep_going)).await;
         let logs = instance.handle.logs.clone();
-        instance.stop().await;
-        let saved = self.save(&verdict, &logs);
-        if let (Err(error), Err(_)) = (&saved, &verdict.result) {
-            super::say(format!("Error: {error:#}"));
-        }
-        announce(verdict, &logs).and(saved)
+        // One that fails must neither prevent nor hide another.
+        let results = [
+            instance.stop().await,
+            self.log_dir.as_ref().map_or(Ok(()), |dir| ci::save_logs(&verdict, &logs, dir)),
+            self.save_junit(&verdict, &logs),
+            announce(verdict, &logs),
+        ];
+        let mut errors = results.into_iter().filter_map(Result::err).collect_vec();
+        errors.dedup_by_key(|error| error.to_string());
+        let last = errors.pop();
+        errors.iter().for_each(|error| say(format!("Error: {error:#}")));
+        last.map_or(Ok(()), Err)
     }
 
-    fn save(&self, verdict: &Verdict, logs: &Reader) -> Result<()> {
-        if let Some(dir) = &self.log_dir {
-            ci::save_logs(verdict, logs, dir)?;
-        }
+    fn save_junit(&self, verdict: &Verdict, logs: &Reader) -> Result<()> {
         let Some(path) = &self.junit else { return Ok(()) };
         let report = ci::junit(verdict, logs)?;
         let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
@@ -83,8 +87,8 @@ impl Ci {
 
 /// The exit code follows the verdict, even if nobody reads stdout.
 pub fn announce(verdict: Verdict, logs: &Reader) -> Result<()> {
-    let _ = ci::summary(&verdict, logs, &mut stdout());
-    verdict.result.map_err(|why| anyhow!(why))?;
+    let summary = printed(ci::summary(&verdict, logs, &mut stdout()));
+    verdict.result.map_err(|why| anyhow!(why)).and(summary)?;
     let _ = print("SUCCESS. All workloads are healthy.");
     Ok(())
 }

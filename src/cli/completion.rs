@@ -56,11 +56,10 @@ fn with_candidates(arg: Arg) -> Arg {
 fn resources(prefix: &str) -> Vec<CompletionCandidate> {
     let port = std::env::var("TILT_PORT").ok().and_then(|port| port.parse().ok());
     let global = Global { port, ..Global::default() };
-    let handle = tokio::runtime::Runtime::new()
-        .ok()
-        .and_then(|runtime| runtime.block_on(global.handle()).ok());
-    let snapshot = handle.map(|handle| handle.snapshot()).unwrap_or_default();
+    let ask = global.while_answered(async { global.client().await?.snapshot().await });
+    let snapshot = tokio::runtime::Runtime::new().ok().and_then(|it| it.block_on(ask).ok());
     snapshot
+        .unwrap_or_default()
         .rows
         .iter()
         .map(|row| CompletionCandidate::new(format!("{prefix}{}", row.name)))

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{
     flags::{Global, query},
-    print,
+    print, printed,
 };
 use crate::{
     ci::{self, Standing},
@@ -47,7 +47,7 @@ async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
 
     // The printer gets a signal of its own, which ends with the run.
     let (growth, grown) = tokio::sync::watch::channel(());
-    let reader = logs::Reader::open(handle.logs.dir().to_owned(), grown)?;
+    let reader = handle.logs.with_signal(grown);
     let query = Query {
         since: Some(asked),
         follow: true,
@@ -73,8 +73,7 @@ async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
         _ = handle.snapshots.wait_for(is_over) => {}
         () = relay => {}
     }
-    let _ = printer.await;
-    result
+    result.and(printed(printer.await?))
 }
 
 /// `None` until the run that the trigger asked for is over, with any retries, and a local server that
@@ -158,10 +157,10 @@ pub struct Enable {
 
 impl Enable {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let handle = global.handle().await?;
-        let (enable, mut disable) = self.selection.split(&handle.snapshot())?;
+        let mut client = global.client().await?;
+        let (enable, mut disable) = self.selection.split(&client.snapshot().await?)?;
         disable.retain(|_| self.only);
-        handle.send(Command::SetEnabled { enable, disable }).await
+        client.command(Command::SetEnabled { enable, disable }).await
     }
 }
 
@@ -174,9 +173,9 @@ pub struct Disable {
 
 impl Disable {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let handle = global.handle().await?;
-        let (disable, _) = self.selection.split(&handle.snapshot())?;
-        handle.send(Command::SetEnabled { enable: Vec::new(), disable }).await
+        let mut client = global.client().await?;
+        let (disable, _) = self.selection.split(&client.snapshot().await?)?;
+        client.command(Command::SetEnabled { enable: Vec::new(), disable }).await
     }
 }
 
@@ -193,8 +192,8 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let handle = global.handle().await?;
-        let current = handle.snapshot().args.clone();
+        let mut client = global.client().await?;
+        let current = client.snapshot().await?.args;
         let args = if self.clear || !self.args.is_empty() {
             self.args
         } else {
@@ -209,7 +208,7 @@ impl Args {
             return print("The arguments are unchanged");
         }
         let shown = args.iter().join(" ");
-        handle.send(Command::SetArgs(args)).await?;
+        client.command(Command::SetArgs(args)).await?;
         print(format!("Changed the arguments to [{shown}]"))
     }
 }

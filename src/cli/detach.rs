@@ -14,7 +14,7 @@ use super::{
     print,
 };
 use crate::{
-    api::{Client, DEFAULT_PORT, Found, how_to_reach},
+    api::{self, DEFAULT_PORT, Found, how_to_reach},
     ci, tui,
 };
 
@@ -47,10 +47,10 @@ pub async fn launch(global: &Global, flags: &RunFlags, wait: Option<ci::Options>
         bail!("{}", error.trim());
     }
     let found =
-        Found::of(&flags.project.project()?.tiltfile, port)?.context("kilter ended at once")?;
+        Found::of(&flags.project.project()?.tiltfile, port).context("kilter ended at once")?;
     let _ = print(format!("kilter runs in the background. {}", how_to_reach(port)));
     let Some(options) = wait else { return Ok(()) };
-    let handle = Client::connect(&found).await?.follow().await?;
+    let handle = global.connect(&found).await?.follow().await?;
     super::ci::announce(ci::judge(&handle, options).await, &handle.logs)
 }
 
@@ -72,7 +72,10 @@ pub async fn attach(global: &Global) -> Result<()> {
 /// By signal, so that it also ends an instance of another version.
 pub async fn stop(global: &Global) -> Result<()> {
     let instance = global.instance()?;
-    kill_process(Client::connect(&instance).await?.pid()?, Signal::TERM)?;
-    instance.await_end()?;
+    // A suspended one would keep the signal, and quit when it is resumed.
+    api::answers(&instance).await?;
+    let end = instance.end()?;
+    kill_process(global.connect(&instance).await?.pid()?, Signal::TERM)?;
+    end.await?;
     print(format!("Stopped {}", instance.tiltfile.display()))
 }

@@ -4,6 +4,7 @@ use std::{io::IsTerminal, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
+use tokio::sync::SetOnce;
 
 use super::say;
 use crate::{
@@ -35,6 +36,9 @@ pub struct Global {
     pub verbose: bool,
     #[arg(long, hide = true, global = true)]
     pub klog: Option<String>,
+    /// The instance that the command talks to, once it does.
+    #[arg(skip)]
+    pub talks_to: SetOnce<api::Found>,
 }
 
 impl Global {
@@ -47,7 +51,21 @@ impl Global {
     }
 
     pub async fn client(&self) -> Result<Client> {
-        Client::connect(&self.instance()?).await
+        self.connect(&self.instance()?).await
+    }
+
+    pub async fn connect(&self, instance: &api::Found) -> Result<Client> {
+        let _ = self.talks_to.set(instance.clone());
+        Client::connect(instance).await
+    }
+
+    /// Ends a command with an error if the instance that it talks to stops answering.
+    pub async fn while_answered<T>(&self, command: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            biased;
+            result = command => result,
+            silence = async { api::silence(self.talks_to.wait().await).await } => Err(silence),
+        }
     }
 
     pub async fn handle(&self) -> Result<Handle> {

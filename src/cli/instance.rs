@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     flags::{Global, ProjectFlags, RunFlags, has_color},
-    say,
+    printed, say,
 };
 use crate::{
     api::{self, Claim},
@@ -25,7 +25,7 @@ use crate::{
 pub struct Instance {
     pub handle: Handle,
     server: Option<JoinHandle<()>>,
-    printer: Option<JoinHandle<()>>,
+    printer: Option<JoinHandle<Result<()>>>,
     /// A signal came when only the printer was left to wait for.
     impatient: CancellationToken,
 }
@@ -40,7 +40,10 @@ impl Instance {
         let workspace = Workspace::open(project, if options.ci { "ci" } else { "up" }, store)?;
 
         let host = &workspace.host;
-        host.set_var(api::SOCKET_VARIABLE, claim.as_ref().and_then(|claim| claim.socket.to_str()));
+        host.set_var(
+            api::SOCKET_VARIABLE,
+            claim.as_ref().and_then(|claim| claim.socket().to_str()),
+        );
         host.set_var(super::detach::VARIABLE, None);
         host.set_var("TILT_PORT", Some(&port.to_string()));
         host.set_var("TILT_HOST", Some(global.host.as_deref().unwrap_or("localhost")));
@@ -57,7 +60,7 @@ impl Instance {
             ..options
         };
         let handle = runtime::start(workspace, options);
-        let server = claim.map(|claim| tokio::spawn(api::serve(claim, handle.clone())));
+        let server = claim.map(|claim| api::serve(claim, handle.clone())).transpose()?;
         let impatient = CancellationToken::new();
         tokio::spawn({
             let (handle, impatient) = (handle.clone(), impatient.clone());
@@ -79,14 +82,13 @@ impl Instance {
         Ok(Self { handle, server, printer: None, impatient })
     }
 
-    /// Prints the log until the end. If nobody reads it any more, the instance quits.
+    /// Prints the log until the end. If it cannot, the instance quits.
     pub fn print(&mut self, query: Query) {
         let (handle, mut snapshots) = (self.handle.clone(), self.handle.snapshots.clone());
         let wanted = query.resources.clone();
         let printer = tokio::task::spawn_blocking(move || {
-            if logs::print(&handle.logs, &query, io::stdout()).is_err() {
-                drop(handle.send(Command::Quit));
-            }
+            let result = logs::print(&handle.logs, &query, io::stdout());
+            printed(result.inspect_err(|_| drop(handle.send(Command::Quit))))
         });
         self.printer = Some(tokio::spawn(async move {
             // A misspelt name would otherwise only show as silence.
@@ -95,12 +97,12 @@ impl Instance {
                 let unknown = wanted.iter().filter_map(|name| loaded.find(name).err());
                 unknown.for_each(|why| say(format!("--log-resource: {why}")));
             }
-            let _ = printer.await;
+            printer.await?
         }));
     }
 
     /// Returns once all its processes have ended and all its log has been printed.
-    pub async fn stop(self) {
+    pub async fn stop(self) -> Result<()> {
         drop(self.handle.send(Command::Quit));
         let patience = Duration::from_millis(500);
         if tokio::time::timeout(patience, self.handle.ended()).await.is_err() {
@@ -110,9 +112,11 @@ impl Instance {
             });
             self.handle.ended().await;
         }
-        for task in [self.server, self.printer].into_iter().flatten() {
-            self.impatient.run_until_cancelled(task).await;
+        if let Some(server) = self.server {
+            self.impatient.run_until_cancelled(server).await;
         }
+        let Some(printer) = self.printer else { return Ok(()) };
+        self.impatient.run_until_cancelled(printer).await.unwrap_or(Ok(Ok(())))?
     }
 }
 
@@ -165,8 +169,8 @@ pub async fn with_workspace<T>(
     };
     let result = result.map_err(|error| anyhow!(workspace.store.scrub(&format!("{error:#}"))));
     workspace.close();
-    let _ = printer.await;
-    result
+    let printed = printed(printer.await?);
+    result.and_then(|done| printed.map(|()| done))
 }
 
 pub async fn stop_signal() -> Result<()> {

@@ -104,7 +104,7 @@ pub fn main() -> ExitCode {
     #[allow(deprecated, reason = "the alternative provider needs CMake and a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let result = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
-        let result = runtime.block_on(run(cli));
+        let result = runtime.block_on(cli.global.while_answered(run(cli.command, &cli.global)));
         // A blocked write to a stalled terminal must not keep the process alive.
         runtime.shutdown_background();
         result
@@ -184,27 +184,27 @@ fn with_valued_switches(command: clap::Command) -> clap::Command {
     command.mut_args(valued).mut_subcommands(with_valued_switches)
 }
 
-async fn run(Cli { global, command }: Cli) -> Result<()> {
+async fn run(command: Command, global: &Global) -> Result<()> {
     if global.klog.is_some() {
         say("--klog has no effect: kilter does not use klog");
     }
     match command {
-        Command::Up(up) => up.run(&global).await,
-        Command::Ci(ci) => ci.run(&global).await,
+        Command::Up(up) => up.run(global).await,
+        Command::Ci(ci) => ci.run(global).await,
         Command::Down(down) => down.run().await,
-        Command::Demo(demo) => demo.run(&global).await,
+        Command::Demo(demo) => demo.run(global).await,
         Command::Plan(plan) => plan.run().await,
-        Command::Attach => detach::attach(&global).await,
-        Command::Stop => detach::stop(&global).await,
-        Command::Status(status) => status.run(&global).await,
-        Command::Why(why) => why.run(&global).await,
-        Command::Logs(logs) => logs.run(&global).await,
-        Command::Trigger(trigger) => trigger.run(&global).await,
-        Command::Cancel(cancel) => cancel.run(&global).await,
-        Command::Enable(enable) => enable.run(&global).await,
-        Command::Disable(disable) => disable.run(&global).await,
-        Command::Args(args) => args.run(&global).await,
-        Command::Objects(command) => command.run(&global).await,
+        Command::Attach => detach::attach(global).await,
+        Command::Stop => detach::stop(global).await,
+        Command::Status(status) => status.run(global).await,
+        Command::Why(why) => why.run(global).await,
+        Command::Logs(logs) => logs.run(global).await,
+        Command::Trigger(trigger) => trigger.run(global).await,
+        Command::Cancel(cancel) => cancel.run(global).await,
+        Command::Enable(enable) => enable.run(global).await,
+        Command::Disable(disable) => disable.run(global).await,
+        Command::Args(args) => args.run(global).await,
+        Command::Objects(command) => command.run(global).await,
         Command::Completion(completion) => completion.run(),
         Command::Lsp { .. } => bail!(
             "kilter does not have Tilt's lsp, snapshot, explain, analytics and verify-install commands"
@@ -225,4 +225,12 @@ fn version() -> String {
 /// A line on stdout. Unlike `println!`, it does not panic when the reader has gone.
 fn print(line: impl std::fmt::Display) -> Result<()> {
     Ok(io::Write::write_all(&mut io::stdout(), format!("{line}\n").as_bytes())?)
+}
+
+/// How printing the log went. A reader that has gone is no failure, but a full disk is.
+fn printed(result: io::Result<()>) -> Result<()> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write the output"),
+    }
 }

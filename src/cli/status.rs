@@ -25,7 +25,7 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let (snapshot, now) = (global.handle().await?.snapshot(), Timestamp::now());
+        let (snapshot, now) = (global.client().await?.snapshot().await?, Timestamp::now());
         if self.json {
             let resources: Vec<_> = snapshot.rows.iter().map(|row| describe(row, now)).collect();
             let instance = &snapshot.instance;
@@ -137,7 +137,7 @@ impl Why {
     const FILES: usize = 20;
 
     pub async fn run(self, global: &Global) -> Result<()> {
-        let (snapshot, now) = (global.handle().await?.snapshot(), Timestamp::now());
+        let (snapshot, now) = (global.client().await?.snapshot().await?, Timestamp::now());
         let row = snapshot.find(&self.name).map_err(|why| anyhow!(why))?;
         let blocker = |row: &&Row| match &row.update {
             Update::Held(hold) => snapshot.row(&hold.blocker()?),

@@ -73,11 +73,9 @@ impl Up {
             instance.print(self.flags.query());
         } else {
             let shown = tui::run(instance.handle.clone(), false).await;
-            instance.stop().await;
-            return shown;
+            return shown.and(instance.stop().await);
         }
         let _ = instance.handle.snapshots.wait_for(|snapshot| snapshot.stopping).await;
-        instance.stop().await;
-        Ok(())
+        instance.stop().await
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    Entry, Kind, Level, Position,
+    Entry, Level, Position,
     entry::ResourceKey,
     shelf::{Segment, Shelf},
 };
@@ -87,12 +87,8 @@ impl Journal {
 
     /// Hides a draft.
     pub fn replace(&self, draft: Position) {
-        let head = self.head.as_ref().filter(|head| head.number == draft.segment);
-        let segment = head.map(|head| head.segment.clone());
-        if let Some(segment) = segment.or_else(|| self.shelf.open(draft.segment).ok()) {
-            // At worst the start of a line shows twice.
-            let _ =
-                segment.index.write(draft.entry as usize * Entry::SIZE, &[Kind::Replaced as u8]);
+        if let Ok(segment) = self.shelf.open(draft.segment) {
+            segment.replace(draft.entry);
         }
     }
 
@@ -161,8 +157,7 @@ impl Journal {
         if is_news {
             let (dir, cap) = (self.shelf.dir.display(), Cap::MEMORY.mebibytes());
             let message = format!(
-                "Cannot write logs to {dir}: {error}. The latest {cap} MiB are kept in memory, \
-                 where `kilter logs` and `kilter attach` cannot read them"
+                "Cannot write logs to {dir}: {error}. The latest {cap} MiB are kept in memory"
             );
             self.warn(now, message);
         }

@@ -8,18 +8,19 @@ mod entry;
 mod journal;
 mod line;
 mod lines;
+mod mirror;
 mod pen;
 mod print;
 mod reader;
 mod secrets;
 mod shelf;
 mod store;
-mod sweep;
 #[cfg(test)]
 mod tests;
 
 pub use entry::{Entry, Kind, Level, Position, Source};
 pub use lines::plain;
+pub use mirror::{Feed, Growth, Mirror};
 pub use pen::{Ink, Pen, spans, unstyled};
 pub use print::{Query, print};
 pub use reader::{Chunk, Direction, Reader, Select};

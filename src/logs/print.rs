@@ -10,7 +10,7 @@ use std::{
 use indexmap::IndexMap;
 use jiff::Timestamp;
 
-use super::{Chunk, Direction, Kind, Level, Position, Reader, Select, Source, unstyled};
+use super::{Chunk, Direction, Entry, Kind, Level, Position, Reader, Select, Source, unstyled};
 use crate::model::Name;
 
 const NAME_COLUMNS: usize = 13;
@@ -112,18 +112,26 @@ impl<W: Write> Printer<'_, W> {
         select: &Select,
         range: Range<Position>,
     ) -> io::Result<()> {
-        let mut segment = range.start.segment;
+        let (mut segment, last) = (range.start.segment, range.end.segment);
         for chunk in reader.chunks(select, range, Direction::Forward) {
-            let skipped = std::mem::replace(&mut segment, chunk.at.segment)..chunk.at.segment;
-            if !self.query.json && skipped.into_iter().any(|n| reader.shelf.open(n).is_err()) {
-                self.end_line()?;
-                self.out.write_all(
-                    b"WARNING: Lines may be missing here: the log store no longer has them\n",
-                )?;
-            }
+            let passed = std::mem::replace(&mut segment, chunk.at.segment)..chunk.at.segment;
+            self.report_gap(reader, passed)?;
             self.chunk(chunk)?;
         }
-        Ok(())
+        self.report_gap(reader, segment..last)
+    }
+
+    fn report_gap(&mut self, reader: &Reader, mut segments: Range<u32>) -> io::Result<()> {
+        const GAP: &str = "Lines may be missing here: the log store no longer has them";
+        if segments.all(|number| reader.shelf.open(number).is_ok()) {
+            return Ok(());
+        }
+        self.end_line()?;
+        if self.query.json {
+            let entry = Entry { level: Level::Warn, time: Timestamp::now(), ..Entry::default() };
+            return writeln!(self.out, "{}", json(&entry, "", GAP.as_bytes()));
+        }
+        writeln!(self.out, "WARNING: {GAP}")
     }
 
     fn chunk(&mut self, chunk: Chunk) -> io::Result<()> {
@@ -164,7 +172,7 @@ impl<W: Write> Printer<'_, W> {
         let text = if self.query.color && !self.query.json { text.into() } else { unstyled(text) };
         if self.query.json {
             return text.split_inclusive(|&byte| byte == b'\n').try_for_each(|line| {
-                serde_json::to_writer(&mut self.out, &json(chunk, line))?;
+                serde_json::to_writer(&mut self.out, &json(&chunk.entry, chunk.name(), line))?;
                 self.out.write_all(b"\n")
             });
         }
@@ -230,8 +238,7 @@ fn name_column(name: &str) -> String {
     }
 }
 
-fn json(chunk: &Chunk, line: &[u8]) -> serde_json::Value {
-    let (entry, name) = (&chunk.entry, chunk.name());
+fn json(entry: &Entry, name: &str, line: &[u8]) -> serde_json::Value {
     let source = if entry.source == Source::Build { "build" } else { "runtime" };
     serde_json::json!({
         "time": entry.time,

@@ -1,14 +1,7 @@
 //! The reading side: any range of the log, in either direction, at a cost that depends on the range.
 
-use std::{
-    borrow::Cow,
-    collections::VecDeque,
-    ops::Range,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{borrow::Cow, collections::VecDeque, ops::Range, path::Path, sync::Arc};
 
-use anyhow::ensure;
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::sync::watch;
@@ -17,8 +10,6 @@ use super::{
     Entry, Kind, Level, Position, Query, Source,
     entry::ResourceKey,
     shelf::{Segment, Shelf},
-    store::VERSION,
-    sweep,
 };
 use crate::model::Name;
 
@@ -87,14 +78,9 @@ impl Chunk {
 }
 
 impl Reader {
-    /// Reads the store of another process, which says through `grown` when there is more to read.
-    /// `grown` closes when that store does.
-    pub fn open(dir: PathBuf, grown: watch::Receiver<()>) -> anyhow::Result<Self> {
-        let name = dir.file_name().unwrap_or_default().to_string_lossy();
-        ensure!(name.starts_with(VERSION), "another version of kilter writes these logs");
-        // An instance that could not make its folder has no logs to show, but still runs.
-        let claim = sweep::claim(&dir).ok();
-        Ok(Self { shelf: Shelf::new(dir, claim), grown })
+    /// The same logs, for a follower that is to end when `grown` closes.
+    pub fn with_signal(&self, grown: watch::Receiver<()>) -> Self {
+        Self { shelf: self.shelf.clone(), grown }
     }
 
     pub fn dir(&self) -> &Path {
@@ -121,7 +107,7 @@ impl Reader {
 
     /// Just past all that has been written.
     pub fn end(&self) -> Position {
-        let Some(&segment) = self.shelf.list().last() else { return Position::START };
+        let Some(segment) = self.shelf.numbers().next_back() else { return Position::START };
         let entry = self.shelf.open(segment).map_or(0, |segment| segment.entries());
         Position { segment, entry, byte: 0 }
     }
@@ -134,15 +120,15 @@ impl Reader {
         direction: Direction,
     ) -> impl Iterator<Item = Chunk> + use<> {
         let resources = select.resources.iter().map(|name| ResourceKey::of(name)).collect();
-        let mut segments = self.shelf.list();
-        segments.retain(|number| (range.start.segment..=range.end.segment).contains(number));
+        let segments =
+            range.start.segment..self.shelf.numbers().end.min(range.end.segment.saturating_add(1));
         Scan {
             shelf: self.shelf.clone(),
             select: select.clone(),
             resources,
             range,
             direction,
-            segments: segments.into_iter(),
+            segments,
             open: None,
             entries: VecDeque::new(),
             text: (0, Bytes::new()),
@@ -157,7 +143,7 @@ struct Scan {
     resources: Vec<ResourceKey>,
     range: Range<Position>,
     direction: Direction,
-    segments: std::vec::IntoIter<u32>,
+    segments: Range<u32>,
     /// A segment's number, its files, and the entries that are yet to be looked at.
     open: Option<(u32, Arc<Segment>, Range<u32>)>,
     /// The selected entries of one block, in the order in which they are due.

@@ -4,58 +4,100 @@ use std::{
     collections::BTreeMap,
     fs::{self, File, OpenOptions},
     io,
-    os::unix::fs::{FileExt, OpenOptionsExt},
+    ops::Range,
+    os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt},
     path::PathBuf,
     sync::Arc,
 };
 
 use parking_lot::{Mutex, RwLock};
 
-use super::Entry;
+use super::{Entry, Kind};
+use crate::dirs::{self, sweep};
 
 pub struct Shelf {
     pub dir: PathBuf,
-    in_memory: Mutex<BTreeMap<u32, Arc<Segment>>>,
+    held: Mutex<Held>,
     /// Keeps the folder for as long as it is used: a lock against sweeping, or a temporary folder.
     _keeper: Box<dyn Send + Sync>,
 }
 
+#[derive(Default)]
+struct Held {
+    /// How many segments there have been.
+    count: u32,
+    /// Those in memory, and the one being written, which is still read if its files are deleted.
+    segments: BTreeMap<u32, Arc<Segment>>,
+    /// On the folder, if it had to be made again.
+    _claim: Option<File>,
+}
+
 impl Shelf {
     pub fn new(dir: PathBuf, keeper: impl Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { dir, in_memory: Mutex::default(), _keeper: Box::new(keeper) })
+        Arc::new(Self { dir, held: Mutex::default(), _keeper: Box::new(keeper) })
     }
 
-    /// The numbers of the segments, oldest first.
-    pub fn list(&self) -> Vec<u32> {
-        // Held throughout, or a segment could be listed without the one before it.
-        let in_memory = self.in_memory.lock();
-        let mut numbers: Vec<u32> = in_memory.keys().copied().collect();
-        let files = fs::read_dir(&self.dir).into_iter().flatten().flatten();
-        numbers.extend(files.filter_map(|file| {
-            file.file_name().to_str()?.strip_suffix(".index")?.parse::<u32>().ok()
-        }));
-        numbers.sort_unstable();
-        numbers
+    /// Of all segments so far, oldest first. Some may be gone.
+    pub fn numbers(&self) -> Range<u32> {
+        0..self.held.lock().count
+    }
+
+    /// How many segments there have been, and those of them that are in no file.
+    pub fn unfiled(&self) -> (u32, BTreeMap<u32, Arc<Segment>>) {
+        let held = self.held.lock();
+        let (count, mut segments) = (held.count, held.segments.clone());
+        drop(held);
+        segments.retain(|_, segment| !(segment.text.is_filed() && segment.index.is_filed()));
+        (count, segments)
     }
 
     pub fn open(&self, number: u32) -> io::Result<Arc<Segment>> {
-        let in_memory = self.in_memory.lock().get(&number).cloned();
-        in_memory.map_or_else(|| self.files(number, File::options().read(true).write(true)), Ok)
+        let held = self.held.lock().segments.get(&number).cloned();
+        held.map_or_else(|| self.files(number, File::options().read(true).write(true)), Ok)
     }
 
     pub fn create(&self, number: u32) -> io::Result<Arc<Segment>> {
-        self.files(number, File::options().read(true).write(true).create_new(true).mode(0o600))
+        // It was deleted, or the disk had no room for it at the start.
+        if !self.dir.is_dir() {
+            dirs::private(self.dir.clone())
+                .map_err(|error| io::Error::other(error.root_cause().to_string()))?;
+            self.held.lock()._claim = Some(sweep::claim(&self.dir)?);
+        }
+        let mut options = File::options();
+        let segment =
+            self.files(number, options.read(true).write(true).create_new(true).mode(0o600));
+        Ok(self.begin(number, segment.inspect_err(|_| self.remove(number))?))
     }
 
     pub fn create_in_memory(&self, number: u32) -> Arc<Segment> {
-        let blob = || Blob::Memory(RwLock::default());
-        let segment = Arc::new(Segment { text: blob(), index: blob() });
-        self.in_memory.lock().insert(number, segment.clone());
+        self.begin(number, Segment::in_memory())
+    }
+
+    fn begin(&self, number: u32, segment: Arc<Segment>) -> Arc<Segment> {
+        let mut held = self.held.lock();
+        held.segments.retain(|_, earlier| matches!(earlier.text, Blob::Memory(_)));
+        held.segments.insert(number, segment.clone());
+        held.count = number + 1;
         segment
     }
 
+    /// For a mirror: its copy of a segment, of which it keeps the latest `most`.
+    pub fn copy_of(&self, number: u32, most: usize) -> Arc<Segment> {
+        let segments = &mut self.held.lock().segments;
+        let copy = segments.entry(number).or_insert_with(Segment::in_memory).clone();
+        if segments.len() > most {
+            segments.pop_first();
+        }
+        copy
+    }
+
+    /// For a mirror: there have been this many segments.
+    pub fn reach(&self, count: u32) {
+        self.held.lock().count = count;
+    }
+
     pub fn remove(&self, number: u32) {
-        self.in_memory.lock().remove(&number);
+        self.held.lock().segments.remove(&number);
         for extension in ["index", "text"] {
             let _ = fs::remove_file(self.path(number, extension));
         }
@@ -78,6 +120,16 @@ pub struct Segment {
 }
 
 impl Segment {
+    fn in_memory() -> Arc<Self> {
+        let blob = || Blob::Memory(RwLock::default());
+        Arc::new(Self { text: blob(), index: blob() })
+    }
+
+    /// Hides a draft. If that fails, the start of a line shows twice.
+    pub fn replace(&self, draft: u32) {
+        let _ = self.index.write(draft as usize * Entry::SIZE, &[Kind::Replaced as u8]);
+    }
+
     pub fn entries(&self) -> u32 {
         (self.index.len() / Entry::SIZE) as u32
     }
@@ -89,6 +141,10 @@ pub enum Blob {
 }
 
 impl Blob {
+    fn is_filed(&self) -> bool {
+        matches!(self, Self::File(file) if file.metadata().is_ok_and(|found| found.nlink() > 0))
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Self::File(file) => file.metadata().map_or(0, |found| found.len() as usize),
@@ -96,7 +152,7 @@ impl Blob {
         }
     }
 
-    pub fn read(&self, range: std::ops::Range<usize>) -> Option<Vec<u8>> {
+    pub fn read(&self, range: Range<usize>) -> Option<Vec<u8>> {
         match self {
             Self::File(file) => {
                 let mut bytes = vec![0; range.len()];

@@ -21,10 +21,9 @@ use super::{
     plain,
     secrets::Secrets,
     shelf::Shelf,
-    sweep,
 };
 use crate::{
-    dirs,
+    dirs::{self, sweep},
     model::{Name, Outcome, Reason, Run, brief, changed_files},
 };
 

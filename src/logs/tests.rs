@@ -4,7 +4,10 @@ use itertools::Itertools;
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::{journal::Cap, shelf::Shelf, *};
-use crate::model::{End, Name, Outcome, Reason, Run};
+use crate::{
+    dirs::sweep,
+    model::{End, Name, Outcome, Reason, Run},
+};
 
 fn store() -> (Store, Log) {
     let store = Store::temporary().unwrap();
@@ -107,7 +110,7 @@ fn a_follower_shows_a_prompt_and_then_its_rest() {
     use std::io::Read;
     let (store, log) = store();
     let (mut output, input) = std::io::pipe().unwrap();
-    let reader = Reader::open(store.reader().dir().into(), store.reader().grown()).unwrap();
+    let reader = store.reader();
     let query = Query { follow: true, bare: true, ..Query::default() };
     let follower = std::thread::spawn(move || print(&reader, &query, input));
     let mut stream = log.stream();
@@ -175,16 +178,57 @@ fn past_the_cap_the_oldest_lines_go_and_the_log_says_so() {
     assert!(text.starts_with("WARNING: Lines may be missing") && text.ends_with("line 69\n"));
     assert!(text.contains("WARNING: The logs passed") && !text.contains("line 0"), "{text}");
     assert_eq!(dir.path().read_dir().unwrap().count(), 6);
+    assert!(store.reader().text("quiet").starts_with("WARNING: Lines may be missing"));
+    let json = printed(&store, Query { json: true, ..Query::default() });
+    let first: serde_json::Value = serde_json::from_str(json.lines().next().unwrap()).unwrap();
+    assert!(first["message"].as_str().unwrap().starts_with("Lines may be missing"));
+}
+
+/// A store whose folder cannot be made until the file in its way is removed.
+fn refused(root: &std::path::Path) -> (Store, std::path::PathBuf) {
+    let dir = root.join("v1-logs");
+    std::fs::write(&dir, "").unwrap();
+    (Store::on(Shelf::new(dir.clone(), ()), Cap::DISK), dir)
 }
 
 #[test]
 fn a_disk_that_refuses_loses_nothing() {
-    let dir = tempfile::tempdir().unwrap();
-    let store = Store::on(Shelf::new(dir.path().join("missing"), ()), Cap::DISK);
+    let root = tempfile::tempdir().unwrap();
+    let (store, _) = refused(root.path());
     let log = store.log(&"api".into(), Source::Build);
     log.info("kept");
     assert_eq!(store.reader().text("api"), "kept\n");
     assert!(store.reader().text(&Name::tiltfile()).starts_with("WARNING: Cannot write logs to"));
+}
+
+#[test]
+fn a_mirror_reads_the_same_while_the_disk_refuses_recovers_and_is_emptied() {
+    let root = tempfile::tempdir().unwrap();
+    let (store, dir) = refused(root.path());
+    let (mut feed, mirror) = (Feed::new(store.reader()), Mirror::open(dir.clone()).unwrap());
+    let mut mirrored = || {
+        feed.catch_up().for_each(|growth| mirror.apply(growth).unwrap());
+        let text = mirror.reader().text("api");
+        assert!(text == store.reader().text("api"));
+        text
+    };
+    let log = store.log(&"api".into(), Source::Build);
+    let mut stream = log.stream();
+    stream.write(b"one\n10%");
+    assert_eq!(mirrored(), "one\n10%\n");
+    stream.write(b"\rtwo\n");
+    assert_eq!(mirrored(), "one\ntwo\n");
+
+    std::fs::remove_file(&dir).unwrap();
+    log.info(format!("{}\n", "x".repeat(999)).repeat(Cap::MEMORY.segment_bytes / 999));
+    log.info("on disk");
+    assert!(dir.join("000001.text").exists());
+    assert_eq!(mirror.reader().text("api"), "one\ntwo\n", "it read past lines that it lacks");
+    assert!(mirrored().ends_with("x\non disk\n"));
+
+    std::fs::remove_dir_all(&dir).unwrap();
+    log.info("deleted");
+    assert!(mirrored().ends_with("x\non disk\ndeleted\n"));
 }
 
 #[test]

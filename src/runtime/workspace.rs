@@ -8,9 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use tempfile::TempDir;
 
 use crate::{
-    dirs,
+    dirs::{self, sweep},
     k8s::Kubeconfig,
     logs::{Source, Store},
     model::{KubeContext, Name, Origin, Tiltfile},
@@ -66,9 +67,10 @@ impl Workspace {
                 Err(error) => Err(format!("{error:#}")),
             };
         let host = Host::from_env();
-        host.lead_path_with(&self_as_tilt()?);
-        let pinned = kubeconfig.as_ref().ok().map(Pinned::write).transpose()?;
-        if let Some(Pinned(path)) = &pinned {
+        host.lead_path_with(&dirs::in_run_folder(self_as_tilt)?);
+        let pin = |kubeconfig| dirs::in_run_folder(|dir| Pinned::write(kubeconfig, dir));
+        let pinned = kubeconfig.as_ref().ok().map(pin).transpose()?;
+        if let Some(Pinned { path, .. }) = &pinned {
             host.set_var("KUBECONFIG", path.to_str());
         }
         let loader = Loader::new(subcommand, kubeconfig.as_ref().ok().map(Kubeconfig::context));
@@ -84,7 +86,7 @@ impl Workspace {
     }
 
     pub(super) fn pinned_kubeconfig(&self) -> Option<PathBuf> {
-        self.pinned.as_ref().map(|Pinned(path)| path.clone())
+        self.pinned.as_ref().map(|pinned| pinned.path.clone())
     }
 
     pub fn scope(&self, name: &Name, source: Source) -> Scope {
@@ -100,9 +102,9 @@ impl Workspace {
 
 /// A folder in which `tilt` and `kilter` are this very program, since Tiltfiles and extensions call
 /// `tilt` by name.
-fn self_as_tilt() -> Result<PathBuf> {
+fn self_as_tilt(parent: PathBuf) -> Result<PathBuf> {
     let program = std::env::current_exe().context("cannot find kilter's own executable")?;
-    let dir = dirs::private(dirs::runtime()?.join(format!("bin-{}", dirs::key(&program))))?;
+    let dir = dirs::private(parent.join(format!("bin-{}", dirs::key(&program))))?;
     for name in ["tilt", "kilter"] {
         match symlink(&program, dir.join(name)) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => {
@@ -115,31 +117,24 @@ fn self_as_tilt() -> Result<PathBuf> {
 }
 
 /// The kubeconfig that children get, which stays on one context whatever the user switches to.
-struct Pinned(PathBuf);
+struct Pinned {
+    path: PathBuf,
+    dir: TempDir,
+    _claim: fs::File,
+}
 
 impl Pinned {
-    fn write(kubeconfig: &Kubeconfig) -> Result<Self> {
-        let dir = dirs::private(dirs::runtime()?.join("kubeconfigs"))?;
+    fn write(kubeconfig: &Kubeconfig, parent: PathBuf) -> Result<Self> {
+        let all = dirs::private(parent.join("kubeconfigs"))?;
         // Copies hold credentials, so those of a kilter that was killed are cleared away.
-        for copy in fs::read_dir(&dir)?.flatten() {
-            let pid = copy.file_name().to_str().and_then(|name| name.parse().ok());
-            let owner = pid.and_then(rustix::process::Pid::from_raw);
-            if owner.is_some_and(|pid| rustix::process::test_kill_process(pid).is_err()) {
-                Self(copy.path()).remove();
-            }
-        }
-        let path = dir.join(std::process::id().to_string());
+        sweep::sweep(&all);
+        let dir = TempDir::with_prefix_in("copy-", all)?;
+        let (_claim, path) = (sweep::claim(dir.path())?, dir.path().join("config"));
         kubeconfig.write_to(&path)?;
-        Ok(Self(path))
+        Ok(Self { path, dir, _claim })
     }
 
     fn remove(&self) {
-        let _ = fs::remove_file(&self.0);
-    }
-}
-
-impl Drop for Pinned {
-    fn drop(&mut self) {
-        self.remove();
+        let _ = fs::remove_dir_all(&self.dir);
     }
 }

@@ -126,6 +126,130 @@ fn a_second_up_starts_nothing_but_a_killed_one_does_not_block() {
     project.await_status("api", "update", "succeeded");
 }
 
+/// Sockets and records, in every folder of the project's.
+fn instance_files(project: &Project) -> String {
+    project.sh("find .. -name '*.sock' -o -name '*.json'").stdout
+}
+
+#[test]
+fn an_instance_outlives_its_runtime_folder() {
+    let mut project = Project::new(
+        "local_resource('server', serve_cmd='echo >> starts; exec sleep 600')
+local_resource('script', 'cd / && tilt get uiresource server && cat $KUBECONFIG')",
+    );
+    // Too long for the address of a socket.
+    let state = project.scratch(&["long"; 25].join("-"));
+    project.set_env("XDG_STATE_HOME", state.to_str().unwrap());
+    project.write(
+        "../no-kubeconfig",
+        "{current-context: mine, contexts: [{name: mine, context: {cluster: none}}]}",
+    );
+    let _guard = Detached(&project);
+    project.ok("up --detach --wait");
+    let server = project.status("server")["pid"].as_u64().unwrap() as u32;
+
+    project.sh("rm -r $XDG_RUNTIME_DIR; mkdir ../next").expect_code(0);
+    for shell in ["", "env -u XDG_RUNTIME_DIR", "XDG_RUNTIME_DIR=$PWD/../next"] {
+        let run = |args, code| project.sh(&format!("{shell} $KILTER {args}")).expect_code(code);
+        assert_has(&run("up --detach", 1).stderr, "already running");
+        assert_has(&run("trigger script --wait", 0).stdout, r#""current-context": "mine""#);
+    }
+    project.ok("stop");
+    assert!(!is_alive(server));
+    assert_eq!(project.read("starts"), "\n");
+    assert_eq!(
+        project.sh("find .. -path '*/kubeconfigs/*'").stdout + &instance_files(&project),
+        ""
+    );
+}
+
+#[test]
+fn an_instance_outlives_its_state_folder() {
+    let project = Project::new("local_resource('show', 'cat word')");
+    let up = project.write("word", "before\n").up();
+    up.await_output("│ before");
+    project.write("word", "after\n").sh("rm -r $XDG_STATE_HOME").expect_code(0);
+    assert_has(&project.fails("up"), "already running");
+    project.ok("trigger show --wait");
+    up.await_output("│ after");
+    let log = project.ok("logs show");
+    assert!(log.contains("before\n") && log.ends_with("after\n"), "{log}");
+}
+
+#[test]
+fn another_users_runtime_folder_is_left_alone() {
+    let mut project = Project::new("local_resource('a', 'tilt get uiresource a')");
+    // Only root can give a folder away. For anyone else, this one is root's.
+    let given = project.sh("chown 1 $XDG_RUNTIME_DIR").status.success();
+    let theirs = if given { project.scratch("run") } else { "/usr".into() };
+    project.set_env("XDG_RUNTIME_DIR", theirs.to_str().unwrap());
+    project.ok("ci");
+    assert!(!theirs.join("kilter").exists());
+}
+
+#[test]
+fn records_go_with_their_instance_or_after_it_was_killed() {
+    let project = Project::new(CHAIN);
+    project.ok("ci");
+    assert_eq!(instance_files(&project), "");
+    drop(project.up());
+    assert_ne!(instance_files(&project), "");
+    project.write("other/Tiltfile", "local_resource('a', 'true')").ok("ci -f other/Tiltfile");
+    assert_eq!(instance_files(&project), "");
+}
+
+#[test]
+fn every_command_says_that_a_suspended_instance_does_not_answer() {
+    let project = Project::new("local_resource('slow', 'echo began; sleep 600', auto_init=False)");
+    let up = project.up();
+    project.await_status("slow", "update", "idle");
+    let midway = [
+        ("trigger slow --wait", "began"),
+        ("logs -f", "began"),
+        ("get uiresources --watch", "slow"),
+        ("wait -v --for=condition=Ready uiresource/slow --timeout=1h", "Talking to"),
+    ]
+    .map(|(args, sign)| {
+        let command = project.start(args);
+        command.await_output(sign);
+        command
+    });
+    up.signal(Signal::STOP);
+    let later = [
+        "status",
+        "stop",
+        "wait --for=condition=Ready uiresource/slow --timeout=1s",
+        "why slow",
+        "disable slow",
+        "dump engine",
+    ]
+    .map(|args| project.start(args));
+    for command in midway.into_iter().chain(later) {
+        let error = command.wait().expect_code(1).stderr;
+        assert_has(&error, "does not answer");
+        assert_has(&error, &format!("kill -CONT {}", up.pid()));
+    }
+    assert_has(&project.fails("up"), "already running");
+    up.signal(Signal::CONT);
+    project.ok("cancel slow");
+    project.await_status("slow", "update", "canceled");
+    project.ok("stop");
+}
+
+#[test]
+fn an_instance_that_takes_its_time_is_waited_for() {
+    let project = Project::new(
+        "local_resource('slow', serve_cmd='trap \"sleep 4; echo > done; exit\" TERM; echo up; sleep 600 & wait')",
+    );
+    let up = project.up();
+    up.await_output("│ up");
+    let follower = project.start("logs -f");
+    follower.await_output("│ up");
+    project.ok("stop");
+    assert!(project.path("done").exists());
+    follower.wait().expect_code(0);
+}
+
 #[test]
 fn no_client_can_hurt_the_instance() {
     let project = Project::new("local_resource('loud', 'seq 100000')");

@@ -53,13 +53,68 @@ fn a_full_or_read_only_state_or_cache_folder_loses_no_line() {
 #[cfg(target_os = "linux")]
 #[test]
 #[ignore = "needs user namespaces"]
-fn a_full_or_read_only_runtime_folder_is_named() {
+fn a_full_or_read_only_runtime_folder_matters_only_if_the_state_folder_is_too() {
     for fault in &BAD_DISKS[1..] {
         let project = counting();
-        let script = format!("dir=$XDG_RUNTIME_DIR; {fault}; $KILTER ci");
-        let error = in_namespace(&project, &script).wait().expect_code(1).stderr;
+        let runtime = format!("dir=$XDG_RUNTIME_DIR; {fault}");
+        let ci = |faults: &str| in_namespace(&project, &format!("{faults}; $KILTER ci")).wait();
+        assert_counted(&ci(&runtime).expect_code(0).stdout);
+        let error = ci(&format!("{runtime}; dir=$XDG_STATE_HOME; {fault}")).expect_code(1).stderr;
         assert_has(&error, project.scratch("run").to_str().unwrap());
     }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs user namespaces"]
+fn commands_read_every_line_while_the_disk_is_full_and_afterwards() {
+    let project = Project::new("local_resource('count', 'seq 50000; cat word')");
+    let script = r#"dir=$XDG_STATE_HOME; mount -t tmpfs -o size=2m none $dir
+        echo before > word; $KILTER up --detach --wait; trap '$KILTER stop' EXIT
+        $KILTER logs -f > followed &
+        ! cat /dev/zero > $dir/all 2> /dev/null
+        echo full > word; $KILTER trigger count --wait > triggered
+        $KILTER logs count --tail 1 > tail
+        rm $dir/all
+        echo after > word; $KILTER trigger count --wait > /dev/null
+        $KILTER logs > all; trap - EXIT; $KILTER stop; wait"#;
+    in_namespace(&project, script).wait().expect_code(0);
+    assert!(project.read("triggered").ends_with("\n50000\nfull\n"));
+    assert_eq!(project.read("tail"), "full\n");
+    for log in ["all", "followed"].map(|file| project.read(file)) {
+        assert_has(&log, "WARNING: Cannot write logs to");
+        let (before, rest) = log.split_once("│ before\n").unwrap();
+        let (full, after) = rest.split_once("│ full\n").unwrap();
+        assert!(after.contains("│ after\n"));
+        for run in [before, full, after] {
+            assert!(
+                run.contains("│ 1\n") && run.contains("│ 50000\n") && run.lines().count() > 50000
+            );
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs user namespaces"]
+fn output_that_a_full_disk_refuses_fails_the_command() {
+    let project = Project::new("print('loaded')\nlocal_resource('a', 'echo hello')");
+    let _up = project.up();
+    project.write("full/.keep", "");
+    for (command, named) in [
+        ("ci --port 0 > full/out", "cannot write the output"),
+        ("up --port 0 > full/out", "cannot write the output"),
+        ("down > full/out", "cannot write the output"),
+        ("trigger a --wait > full/out", "cannot write the output"),
+        ("logs > full/out", ""),
+        ("ci --port 0 --junit full/out", "cannot write full/out"),
+        ("ci --port 0 --log-dir full --junit report", "cannot write full/Tiltfile.log"),
+    ] {
+        let script = format!("dir=full; {}; $KILTER {command}", BAD_DISKS[1]);
+        let error = in_namespace(&project, &script).wait().expect_code(1).stderr;
+        assert!(error.contains(named) && error.contains("No space left"), "{command}: {error}");
+    }
+    assert_has(&project.read("report"), "hello");
 }
 
 #[test]

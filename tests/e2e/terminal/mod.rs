@@ -138,6 +138,17 @@ fn ctrl_c_in_the_editor_leaves_kilter_running() {
 }
 
 #[test]
+fn an_attached_ui_gives_the_terminal_back_when_its_instance_is_suspended() {
+    let project = Project::new(SERVER);
+    let instance = project.up();
+    let mut terminal = Terminal::start(&project, "attach");
+    terminal.see("│ serving");
+    instance.signal(Signal::STOP);
+    terminal.see("does not answer");
+    assert!(terminal.is_cooked() && !terminal.screen().alternate_screen());
+}
+
+#[test]
 fn quitting_an_attached_ui_only_detaches() {
     let project = Project::new(SERVER);
     let instance = project.up();
