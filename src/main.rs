@@ -1,3 +1,7 @@
+#[global_allocator]
+static ALLOCATOR: kilter::tiltfile::Allocator = kilter::tiltfile::Allocator;
+
 fn main() -> std::process::ExitCode {
+    kilter::tiltfile::serve_if_worker();
     kilter::cli::main()
 }

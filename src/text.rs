@@ -3,7 +3,11 @@
 //! A string in Tilt holds any bytes, and one in Rust only UTF-8. So [`from_bytes`] gives each stray
 //! byte a private-use character that stands for it, and [`to_bytes`] turns that back.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStringExt,
+};
 
 use anyhow::{Result, anyhow};
 
@@ -57,6 +61,15 @@ pub fn to_bytes(text: &str) -> Cow<'_, [u8]> {
         }
     }
     bytes.into()
+}
+
+/// [`from_bytes`], for a path, an argument or a variable.
+pub fn from_os(word: impl AsRef<OsStr>) -> String {
+    from_bytes(word.as_ref().as_encoded_bytes()).into()
+}
+
+pub fn to_os(text: &str) -> OsString {
+    OsString::from_vec(to_bytes(text).into())
 }
 
 /// The byte that this character stands for, if it is a stand-in.

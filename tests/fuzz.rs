@@ -96,7 +96,8 @@ fn fuzz(corpus: &'static [&'static str], check: impl Fn(&str) + Send + 'static) 
 fn fuzz_load(corpus: &'static [&'static str], make: fn(&str) -> (String, Vec<String>)) {
     let (dir, store) = (tempfile::tempdir().unwrap(), Store::temporary().unwrap());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let (host, loader) = (Host::from_env(), Loader::new("down", None));
+    let loader = Loader::new("down", None).evaluating_with(env!("CARGO_BIN_EXE_kilter").into());
+    let host = Host::from_env();
     fuzz(corpus, move |input| {
         let ((text, args), path) = (make(input), dir.path().join("Tiltfile"));
         std::fs::write(&path, text).unwrap();

@@ -10,12 +10,14 @@ use std::{
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{sources, tool};
 use crate::{model::*, patterns, process::Scope};
 
 /// A project's services, dependencies first.
+#[derive(Serialize, Deserialize)]
 pub struct Config {
     /// `depends_on` holds service names, and `build_watch` is set for each with a `build:` section.
     pub services: Vec<(ComposeService, Vec<Link>)>,

@@ -12,7 +12,10 @@ use rustix::fs::{Access, access};
 use tokio_util::sync::CancellationToken;
 
 use super::keeper;
-use crate::model::Cmd;
+use crate::{
+    model::Cmd,
+    text::{from_os, to_os},
+};
 
 pub(super) type Vars = BTreeMap<OsString, OsString>;
 
@@ -44,7 +47,15 @@ impl Host {
     pub fn from_env() -> Self {
         keeper::raise_descriptor_limit();
         let defaults = DEFAULTS.into_iter().map(|(key, value)| (key.into(), value.into()));
-        let vars = defaults.chain(env::vars_os()).collect();
+        Self::new(defaults.chain(env::vars_os()).collect())
+    }
+
+    /// With exactly these variables, as [`Self::vars`] gives them.
+    pub fn with_vars(vars: Vec<(String, String)>) -> Self {
+        Self::new(vars.iter().map(|(key, value)| (to_os(key), to_os(value))).collect())
+    }
+
+    fn new(vars: Vars) -> Self {
         let environment =
             Arc::new(RwLock::new(Environment { vars, put: BTreeMap::new(), path_lead: None }));
         Self { environment, hurried: CancellationToken::new() }
@@ -54,8 +65,8 @@ impl Host {
     pub fn set_var(&self, key: &str, value: Option<&str>) {
         let vars = &mut self.environment.write().vars;
         match value {
-            Some(value) => vars.insert(key.into(), value.into()),
-            None => vars.remove(OsStr::new(key)),
+            Some(value) => vars.insert(to_os(key), to_os(value)),
+            None => vars.remove(&to_os(key)),
         };
     }
 
@@ -69,12 +80,22 @@ impl Host {
         self.environment.read().put.clone()
     }
 
+    /// Those put since the last call.
+    pub fn take_put_vars(&self) -> BTreeMap<String, Option<String>> {
+        std::mem::take(&mut self.environment.write().put)
+    }
+
     pub fn var(&self, key: &str) -> Option<String> {
-        self.environment.read().vars.get(OsStr::new(key)).map(text)
+        self.environment.read().vars.get(&to_os(key)).map(from_os)
     }
 
     pub fn vars(&self) -> Vec<(String, String)> {
-        self.environment.read().vars.iter().map(|(key, value)| (text(key), text(value))).collect()
+        self.environment
+            .read()
+            .vars
+            .iter()
+            .map(|(key, value)| (from_os(key), from_os(value)))
+            .collect()
     }
 
     /// A folder that stays first on every child's `PATH`, whatever `PATH` is set to.
@@ -92,7 +113,7 @@ impl Host {
         let environment = self.environment.read();
         let mut vars = environment.vars.clone();
         vars.insert("PWD".into(), dir.into());
-        vars.extend(cmd.env.iter().map(|(key, value)| (key.into(), value.into())));
+        vars.extend(cmd.env.iter().map(|(key, value)| (to_os(key), to_os(value))));
         if let Some(lead) = &environment.path_lead {
             let mut path = OsString::from(lead);
             if let Some(rest) = vars.get(OsStr::new("PATH")) {
@@ -117,8 +138,4 @@ impl Host {
             .find(|file| access(file, Access::EXEC_OK).is_ok() && file.is_file())
             .with_context(|| format!("{name:?}: executable file not found in $PATH"))
     }
-}
-
-fn text(value: &OsString) -> String {
-    value.to_string_lossy().into_owned()
 }

@@ -2,14 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use serde_json::json;
 
 use super::{
-    Loader, api, declared::DeclaredObject, language::Site, paths, reads::Reads, session::Session,
+    api,
+    declared::DeclaredObject,
+    language::Site,
+    paths,
+    reads::Reads,
+    session::Session,
+    worker::{Link, Message},
 };
-use crate::{model::ExtensionRepo, process::Scope};
+use crate::model::ExtensionRepo;
 
 const DEFAULT_REPO_NAME: &str = "default";
 const DEFAULT_REPO_URL: &str = "https://github.com/tilt-dev/tilt-extensions";
@@ -18,7 +24,7 @@ impl Session {
     /// The file behind `ext://NAME`.
     pub fn extension(&self, name: &str) -> Result<PathBuf> {
         let (repo, path) = repo_and_path(&mut self.declared().api_objects, name);
-        let found = locate(&self.loader, &repo, &path, &self.scope, &self.reads);
+        let found = locate(&repo, &path, &self.kilter, &self.reads);
         found.with_context(|| format!("loading extension {name}"))
     }
 }
@@ -52,13 +58,7 @@ fn repo_and_path(
     (api::extension_repo(&repo.body["spec"]), path)
 }
 
-pub fn locate(
-    loader: &Loader,
-    repo: &ExtensionRepo,
-    path: &str,
-    scope: &Scope,
-    reads: &Reads,
-) -> Result<PathBuf> {
+pub fn locate(repo: &ExtensionRepo, path: &str, kilter: &Link, reads: &Reads) -> Result<PathBuf> {
     let inside = paths::clean(Path::new(&format!("./{}/{path}/Tiltfile", repo.git_subpath)));
     ensure!(
         !inside.starts_with(".."),
@@ -71,17 +71,7 @@ pub fn locate(
             ensure!(repo.git_subpath.is_empty(), "a file:// repository cannot have a git_subpath");
             paths::clean(Path::new(dir))
         }
-        None => {
-            // A URL may hold a token, and both git and our messages repeat it.
-            let authority = repo.url.split('/').nth(2).unwrap_or_default();
-            let login = authority.rfind('@').map(|at| &authority[..=at]);
-            login
-                .inspect(|login| scope.log.add_secret("extension_repo", "login", login.as_bytes()));
-            loader.repos.checkout(repo, &inside, scope).map_err(|error| {
-                let message = format!("its repository {} is not ready: {error:#}", repo.url);
-                anyhow!(login.map_or(message.clone(), |login| message.replace(login, "")))
-            })?
-        }
+        None => kilter.ask(Message::Checkout(repo.clone(), inside.clone()))?,
     };
     let file = checkout.join(inside);
     ensure!(reads.find(&file)?.is_some(), "no extension tiltfile found at {}", file.display());

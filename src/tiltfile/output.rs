@@ -12,10 +12,11 @@ use std::{
 
 use memchr::memmem;
 use parking_lot::Mutex;
+use serde_bytes::ByteBuf;
 use tokio_util::sync::CancellationToken;
 
 use super::manifest::{self, SecretValue};
-use crate::{logs::Log, process::Sink};
+use crate::{logs::Log, process::Sink, text::to_bytes};
 
 /// How long a message or a line of stderr waits.
 const SHORT_WAIT: Duration = Duration::from_millis(200);
@@ -49,7 +50,7 @@ struct State {
     /// Where in `held` the running command's entries begin.
     running: Option<usize>,
     /// What earlier commands gave the Tiltfile.
-    results: Vec<Arc<Vec<u8>>>,
+    results: Vec<Arc<ByteBuf>>,
     secrets: Vec<SecretValue>,
     /// How many of `secrets` the log knows.
     registered: usize,
@@ -71,18 +72,17 @@ impl Output {
         Self { log, state: Mutex::default() }
     }
 
-    pub fn info(&self, text: impl Into<String>) {
-        self.hold(Kind::Info, text.into().into());
+    pub fn info(&self, text: &str) {
+        self.hold(Kind::Info, to_bytes(text).into());
     }
 
-    pub fn warn(&self, text: impl Into<String>) {
-        let text = text.into();
+    pub fn warn(&self, text: String) {
         let mut state = self.state.lock();
         if state.warnings.len() < SHOWN_WARNINGS {
             state.warnings.push(text.clone());
         }
         drop(state);
-        self.hold(Kind::Warning, text.into());
+        self.hold(Kind::Warning, to_bytes(&text).into());
     }
 
     fn hold(&self, kind: Kind, text: Vec<u8>) {
@@ -92,12 +92,15 @@ impl Output {
     pub fn command_started(&self, announcement: Option<String>) {
         let mut state = self.state.lock();
         state.running = Some(state.held.len());
-        let entry =
-            |text: String| Entry { kind: Kind::Command, text: text.into(), at: Instant::now() };
+        let entry = |text: String| Entry {
+            kind: Kind::Command,
+            text: to_bytes(&text).into(),
+            at: Instant::now(),
+        };
         state.held.extend(announcement.map(entry));
     }
 
-    pub fn command_ended(&self, stdout: Arc<Vec<u8>>) {
+    pub fn command_ended(&self, stdout: Arc<ByteBuf>) {
         let mut state = self.state.lock();
         state.running = None;
         state.results.push(stdout);
@@ -144,7 +147,7 @@ impl Output {
 
     fn without_secrets(&self, message: &str) -> String {
         let state = self.state.lock();
-        let message = state.without_secret_lines(message.as_bytes());
+        let message = state.without_secret_lines(&to_bytes(message));
         state.secrets.iter().filter(|_| !state.scrub_disabled).fold(message, |message, secret| {
             message.replace(&*String::from_utf8_lossy(secret.value.trim_ascii()), &secret.mask())
         })
@@ -238,7 +241,7 @@ impl State {
         let words = message.split(|byte| !byte.is_ascii_alphanumeric());
         let in_results =
             |word| self.results.iter().any(|result| memmem::find(result, word).is_some());
-        let in_message = |result: &Arc<Vec<u8>>| {
+        let in_message = |result: &Arc<ByteBuf>| {
             let value = result.trim_ascii();
             value.len() >= manifest::MIN_SECRET_BYTES && memmem::find(message, value).is_some()
         };

@@ -1,21 +1,21 @@
-//! Reads files, and remembers what it saw: a change to any of it reloads the Tiltfile.
+//! Reads files, and tells kilter what it saw: a change to any of it reloads the Tiltfile.
 
 use std::{
-    cell::RefCell,
     io::{ErrorKind, Read},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use indexmap::IndexMap;
 
-use super::paths;
+use super::{
+    paths,
+    worker::{Link, Message},
+};
 use crate::model::{FileRead, Seen};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
-#[derive(Default)]
-pub struct Reads(RefCell<IndexMap<PathBuf, Seen>>);
+pub struct Reads(pub Link);
 
 impl Reads {
     /// `None` if there is no such file.
@@ -73,18 +73,8 @@ impl Reads {
         }
     }
 
-    /// What was seen first counts, so that an edit between two reads reloads. But a file that the
-    /// load itself makes and then reads is no reason to.
     fn note(&self, path: &Path, seen: Seen) {
-        let mut reads = self.0.borrow_mut();
-        let known = reads.entry(paths::clean(path)).or_insert(seen);
-        if *known == Seen::Missing {
-            *known = seen;
-        }
-    }
-
-    pub fn take(&self) -> Vec<FileRead> {
-        self.0.take().into_iter().map(|(path, seen)| FileRead { path, seen }).collect()
+        self.0.tell(Message::Read(FileRead { path: paths::clean(path), seen }));
     }
 }
 

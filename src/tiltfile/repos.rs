@@ -10,15 +10,15 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::session::block_on;
 use crate::{
     dirs,
     model::{Cmd, ExtensionRepo},
     process::{Scope, Sink},
+    text,
 };
 
 /// Several extensions keep their own caches beside a folder called `tilt_modules`.
@@ -50,11 +50,27 @@ impl Repos {
     }
 
     /// A cached checkout that lacks the `wanted` file is refreshed at once.
-    pub fn checkout(&self, repo: &ExtensionRepo, wanted: &Path, scope: &Scope) -> Result<PathBuf> {
+    pub async fn checkout(
+        &self,
+        repo: &ExtensionRepo,
+        wanted: &Path,
+        scope: &Scope,
+    ) -> Result<PathBuf> {
+        // A URL may hold a token, and both git and our messages repeat it.
+        let authority = repo.url.split('/').nth(2).unwrap_or_default();
+        let login = authority.rfind('@').map(|at| &authority[..=at]);
+        login.inspect(|login| scope.log.add_secret("extension_repo", "login", login.as_bytes()));
+        self.find(repo, wanted, scope).await.map_err(|error| {
+            let message = format!("its repository {} is not ready: {error:#}", repo.url);
+            anyhow!(login.map_or(message.clone(), |login| message.replace(login, "")))
+        })
+    }
+
+    async fn find(&self, repo: &ExtensionRepo, wanted: &Path, scope: &Scope) -> Result<PathBuf> {
         let checkout = Checkout { dir: folder(repo)?, repo: repo.clone(), scope: scope.clone() };
         let dir = checkout.dir.clone();
         if !(self.ready.lock().contains(&dir) && dir.join(wanted).exists()) {
-            block_on(self.prepare(checkout, wanted))?;
+            self.prepare(checkout, wanted).await?;
             self.ready.lock().insert(dir.clone());
         }
         Ok(dir)
@@ -134,7 +150,7 @@ impl Checkout {
 
     async fn git(&self, dir: &Path, args: &[&str]) -> Result<String> {
         let exit = self.command(dir, args).run().await?;
-        Ok(String::from_utf8_lossy(&exit.stdout).trim().to_owned())
+        Ok(text::from_bytes(&exit.stdout).trim().to_owned())
     }
 
     async fn clone_anew(&self) -> Result<()> {

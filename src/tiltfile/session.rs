@@ -3,93 +3,80 @@
 use std::{
     cell::{RefCell, RefMut},
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use starlark::values::ProvidesStaticType;
 
 use super::{
-    Loader, assembly, builtins, declared::Declared, extensions, language::Interpreter,
-    output::Output, paths, reads::Reads,
+    assembly, builtins,
+    declared::Declared,
+    extensions,
+    language::Interpreter,
+    paths,
+    reads::Reads,
+    worker::{Job, Link, Printer},
 };
 use crate::{
-    model::{IgnoreRules, Load, Origin, Plan, Product, Tiltfile},
+    model::{IgnoreRules, Origin, Plan, Product},
     patterns,
-    process::{Canceled, Host, Scope},
+    process::Host,
 };
 
 #[derive(ProvidesStaticType)]
 pub struct Session {
-    pub loader: Loader,
-    pub tiltfile: Tiltfile,
-    pub scope: Scope,
+    pub job: Job,
+    pub kilter: Link,
+    /// Only for its variables: kilter runs the commands.
     pub host: Host,
-    pub output: Arc<Output>,
+    pub output: Printer,
     pub reads: Reads,
     pub interpreter: Interpreter,
     main_dir: PathBuf,
     declared: RefCell<Declared>,
 }
 
-pub fn load(loader: Loader, tiltfile: Tiltfile, scope: Scope, output: Arc<Output>) -> Load {
-    let reads = Reads::default();
-    let main = match locate(&loader, &tiltfile.origin, &scope, &reads) {
-        Ok(main) => main,
-        Err(error) => return Load { reads: reads.take(), ..Load::failed(format!("{error:#}")) },
-    };
-    let session = Session {
-        interpreter: Interpreter::new(&main, builtins::predeclared(&loader, &main, &scope)),
-        main_dir: paths::parent(&main),
-        declared: RefCell::default(),
-        loader,
-        tiltfile,
-        host: scope.host.clone(),
-        scope,
-        output,
-        reads,
-    };
-    let plan = session.evaluate().map(Arc::new).map_err(|error| {
-        let canceled = session.scope.cancel.is_cancelled();
-        session.output.failed(if canceled { Canceled.to_string() } else { format!("{error:#}") })
-    });
-    Load {
-        plan,
-        reads: session.reads.take(),
-        watch_ignores: session.declared.take().watch_ignores,
-        warnings: session.output.warnings(),
-    }
-}
-
-fn locate(loader: &Loader, origin: &Origin, scope: &Scope, reads: &Reads) -> Result<PathBuf> {
+fn locate(origin: &Origin, kilter: &Link, reads: &Reads) -> Result<PathBuf> {
     match origin {
         Origin::Main(path) => {
             ensure!(reads.find(path)?.is_some(), "No Tiltfile found at {}", path.display());
-            Ok(path.canonicalize()?)
+            let real = path.canonicalize()?;
+            ensure!(real.to_str().is_some(), "the path {real:?} is not valid UTF-8");
+            Ok(real)
         }
         Origin::Extension { name, repo_name, repo, path } => {
             let missing = || format!("extension {name}: no extension_repo is named {repo_name:?}");
-            let found = extensions::locate(
-                loader,
-                repo.as_ref().with_context(missing)?,
-                path,
-                scope,
-                reads,
-            );
-            found.with_context(|| format!("extension {name}"))
+            extensions::locate(repo.as_ref().with_context(missing)?, path, kilter, reads)
+                .with_context(|| format!("extension {name}"))
         }
     }
 }
 
 impl Session {
-    fn evaluate(&self) -> Result<Plan> {
+    /// Fails if the Tiltfile cannot be found.
+    pub fn new(job: Job, kilter: Link) -> Result<Self> {
+        let (reads, host) = (Reads(kilter.clone()), kilter.host().clone());
+        let main = locate(&job.tiltfile.origin, &kilter, &reads)?;
+        Ok(Self {
+            interpreter: Interpreter::new(&main, builtins::predeclared(&job, &main, &host)),
+            main_dir: paths::parent(&main),
+            declared: RefCell::default(),
+            output: Printer(kilter.clone()),
+            job,
+            kilter,
+            host,
+            reads,
+        })
+    }
+
+    pub fn evaluate(&self) -> Result<Plan> {
         let tiltignore = self.reads.find_text(&self.main_dir.join(".tiltignore"))?;
         let ignores =
             ignore_rules(&self.main_dir, patterns::parse(&tiltignore.unwrap_or_default()));
         self.declared().watch_ignores.extend(ignores.context(".tiltignore")?);
         self.interpreter.run_main(self)?;
         let plan = assembly::assemble(self)?;
-        let would_run = self.is_main() && matches!(&*self.loader.subcommand, "up" | "ci");
+        let would_run = self.is_main() && matches!(&*self.job.subcommand, "up" | "ci");
         if would_run
             && plan.resources.is_empty()
             && plan.objects.iter().all(|object| object.kind.starts_with("Extension"))
@@ -107,11 +94,11 @@ impl Session {
     }
 
     pub fn is_canceled(&self) -> bool {
-        self.scope.cancel.is_cancelled()
+        self.kilter.is_closed()
     }
 
     pub fn is_main(&self) -> bool {
-        matches!(self.tiltfile.origin, Origin::Main(_))
+        matches!(self.job.tiltfile.origin, Origin::Main(_))
     }
 
     /// Where relative paths start, and commands run.
@@ -131,17 +118,12 @@ impl Session {
 
     /// The name of the Kubernetes context, if it might be production and has not been allowed.
     pub fn unsafe_context(&self) -> Option<&str> {
-        let context = self.loader.context.as_deref().filter(|_| self.is_main())?;
+        let context = self.job.context.as_ref().filter(|_| self.is_main())?;
         let safe = context.name.is_empty()
             || context.product != Product::Other
             || self.declared().allowed_contexts.contains(&context.name);
         (!safe).then_some(&context.name)
     }
-}
-
-/// Waits on this load's own thread.
-pub fn block_on<T>(work: impl Future<Output = T>) -> T {
-    tokio::runtime::Handle::current().block_on(work)
 }
 
 /// `None` for no patterns, since such a list would ignore `base` itself.

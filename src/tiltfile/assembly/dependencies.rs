@@ -8,11 +8,11 @@ use itertools::Itertools;
 
 use crate::{
     model::Name,
-    tiltfile::{declared::Draft, language::Site, output::Output},
+    tiltfile::{declared::Draft, language::Site, worker::Printer},
 };
 
 /// Drops what is repeated or unknown, and refuses cycles.
-pub fn resolve(drafts: &mut [Draft], output: &Output) -> Result<()> {
+pub fn resolve(drafts: &mut [Draft], output: &Printer) -> Result<()> {
     let known: HashSet<_> = drafts.iter().map(|draft| draft.name.clone()).collect();
     for Draft { name, row, .. } in drafts.iter_mut() {
         let mut seen = HashSet::new();

@@ -49,9 +49,9 @@ pub fn assemble(session: &Session) -> Result<Plan> {
     drafts.extend(uncategorized);
 
     dependencies::resolve(&mut drafts, &session.output)?;
-    let requested = std::mem::take(&mut declared.config).requested(&session.tiltfile.args);
+    let requested = std::mem::take(&mut declared.config).requested(&session.job.tiltfile.args);
     let disabled = dependencies::disabled(&drafts, requested)?;
-    let label = match &session.tiltfile.origin {
+    let label = match &session.job.tiltfile.origin {
         Origin::Extension { name, .. } => Some(extension_label(name)),
         Origin::Main(_) => None,
     };

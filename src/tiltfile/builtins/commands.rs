@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
+use serde_bytes::ByteBuf;
 use starlark::values::Value;
 
 use crate::{
     model::Cmd,
-    process::{Canceled, Scope, Sink},
     tiltfile::{
         language::{Arg, Blob, Builtin, Call},
-        output::Kind,
-        session::{Session, block_on},
+        session::Session,
+        worker::{Message, Run, Stdouts},
     },
 };
 
@@ -55,63 +55,20 @@ fn local<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         );
     }
     let announcement = (!call.arg("echo_off").bool()?).then(|| format!("local: {cmd}"));
-    let run = Run { announcement, shown: !call.arg("quiet").bool()?, stdin };
-    call.give(Blob::named(format!("the output of `{cmd}`"), call.session.run(&cmd, run)?.to_vec()))
-}
-
-#[derive(Default)]
-pub struct Run {
-    announcement: Option<String>,
-    shown: bool,
-    stdin: Option<Vec<u8>>,
-}
-
-impl Run {
-    /// For a tool that prints manifests.
-    pub fn announced(cmd: &Cmd) -> Self {
-        Self { announcement: Some(format!("Running: {cmd}")), ..Self::default() }
-    }
+    let (source, shown) = (format!("the output of `{cmd}`"), !call.arg("quiet").bool()?);
+    let run = Run { cmd, announcement, shown, stdin: stdin.map(Into::into), twice: false };
+    call.give(Blob::named(source, call.session.run(run)?.0))
 }
 
 impl Session {
     /// The stdout of a tool that prints manifests, and if `twice`, that of a second run beside it.
     pub fn render(&self, cmd: &Cmd, twice: bool) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
-        let silent = self.scope.command(cmd).stdout(Sink::Capture).stderr(Sink::Capture);
-        let second = twice.then(|| tokio::spawn(silent.run()));
-        let first = self.run(cmd, Run::announced(cmd))?.to_vec();
-        Ok((first, second.and_then(|run| Some(block_on(run).ok()?.ok()?.stdout))))
+        let announcement = Some(format!("Running: {cmd}"));
+        self.run(Run { cmd: cmd.clone(), announcement, twice, ..Run::default() })
     }
 
-    /// Gives the command's stdout.
-    pub fn run(&self, cmd: &Cmd, Run { announcement, shown, stdin }: Run) -> Result<Arc<Vec<u8>>> {
-        let output = &self.output;
-        let [stdout, stderr] = [Kind::Stdout, Kind::Stderr].map(|kind| output.tap(kind, shown));
-        let scope = Scope { cancel: self.scope.cancel.child_token(), ..self.scope.clone() };
-        let [out, err] = [&stdout, &stderr].map(|tap| tap.sink(scope.cancel.clone()));
-        let mut launch = scope.command(cmd).allow_background().stdout(out).stderr(err);
-        if let Some(bytes) = stdin {
-            launch = launch.stdin(bytes);
-        }
-        output.command_started(announcement);
-        let exit = launch.spawn().map(|child| block_on(child.wait()));
-        let (stdout, stderr) = (Arc::new(stdout.finish()), stderr.finish());
-        output.command_ended(stdout.clone());
-        ensure!(!self.scope.cancel.is_cancelled(), Canceled);
-        ensure!(
-            !scope.cancel.is_cancelled(),
-            "command \"{cmd}\" printed more than the limit of 256 MiB"
-        );
-        let problem = match exit {
-            Ok(exit) if exit.status.success() => return Ok(stdout),
-            Ok(exit) => exit.status.to_string().replace(": ", " "),
-            Err(error) => format!("{error:#}"),
-        };
-        let mut message = format!("command \"{cmd}\" failed.\nerror: {problem}");
-        for (name, bytes) in [("stdout", &*stdout), ("stderr", &stderr)] {
-            if !shown && !bytes.is_empty() {
-                message += &format!("\n{name}:\n{}", String::from_utf8_lossy(bytes).trim_end());
-            }
-        }
-        bail!(message)
+    fn run(&self, run: Run) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
+        let (first, second): Stdouts = self.kilter.ask(Message::Run(run))?;
+        Ok((Arc::unwrap_or_clone(first).into_vec(), second.map(ByteBuf::into_vec)))
     }
 }

@@ -16,7 +16,7 @@ use crate::{
         declared::{DeclaredProject, DeclaredService},
         language::{Arg, Builtin, Call},
         paths,
-        session::block_on,
+        worker::Message,
     },
 };
 
@@ -47,7 +47,7 @@ fn docker_compose(call: &Call) -> Result<()> {
         }
     }
     let project = Arc::new(project);
-    let config = block_on(compose::config(project.clone(), &session.scope))?;
+    let config: compose::Config = session.kilter.ask(Message::Compose(project.clone()))?;
     config.files.iter().for_each(|file| session.reads.watch(file));
     let mut services = Vec::new();
     for (service, published) in config.services {
@@ -78,7 +78,7 @@ fn project(call: &Call) -> Result<ComposeProject> {
     let env_file = call.arg("env_file").optional(Arg::path)?;
     env_file.iter().for_each(|file| session.reads.watch(file));
     let profiles = call.arg("profiles").or_none().optional(Arg::texts)?.unwrap_or_else(|| {
-        let listed = session.scope.host.var("COMPOSE_PROFILES").unwrap_or_default();
+        let listed = session.host.var("COMPOSE_PROFILES").unwrap_or_default();
         listed.split_terminator(',').map(Into::into).collect()
     });
     let name = call.arg("project_name").filled_str()?.unwrap_or_else(|| default_name(&dir));

@@ -91,7 +91,7 @@ fn parse<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         Some(text) => config.read_file(&text, &session.show(&file))?,
         None => Map::new(),
     };
-    let given = config.read_args(&session.tiltfile.args);
+    let given = config.read_args(&session.job.tiltfile.args);
     values.extend(given.map_err(|error| {
         anyhow::anyhow!("invalid Tiltfile config args: {error:#}{}", config.usage())
     })?);

@@ -74,8 +74,7 @@ fn docker_build(call: &Call) -> Result<()> {
         extra_tags: call.arg("extra_tag").texts()?,
         cache_from: call.arg("cache_from").texts()?,
         pull: call.arg("pull").bool()?,
-        platform: platform
-            .or_else(|| session.scope.host.var("DOCKER_DEFAULT_PLATFORM").filter(filled)),
+        platform: platform.or_else(|| session.host.var("DOCKER_DEFAULT_PLATFORM").filter(filled)),
         extra_hosts: call.arg("extra_hosts").texts()?,
     };
     declare(call, Build::Docker(build.into()), vec![context], only, Vec::new())

@@ -43,10 +43,10 @@ pub static BUILTINS: &[Builtin] = &[
         Ok(())
     }),
     Builtin::function("k8s_context", "", |c| {
-        c.give(c.session.loader.context.as_ref().map_or("", |context| &context.name))
+        c.give(c.session.job.context.as_ref().map_or("", |context| &context.name))
     }),
     Builtin::function("k8s_namespace", "", |c| {
-        c.give(match c.session.loader.context.as_deref() {
+        c.give(match c.session.job.context.as_ref() {
             Some(context) if context.namespace.is_empty() => "default",
             Some(context) => &context.namespace,
             None => "",

@@ -42,7 +42,7 @@ fn kustomize<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 }
 
 fn is_on_path(session: &Session, program: &str) -> bool {
-    let path = session.scope.host.var("PATH").unwrap_or_default();
+    let path = session.host.var("PATH").unwrap_or_default();
     std::env::split_paths(&path).any(|dir| dir.join(program).is_file())
 }
 

@@ -28,10 +28,10 @@ pub use self::{
     rows::check_name,
 };
 
-use super::{Loader, language::Predeclared, paths};
-use crate::{model::TriggerMode, process::Scope};
+use super::{language::Predeclared, paths, worker::Job};
+use crate::{model::TriggerMode, process::Host, text};
 
-pub fn predeclared(loader: &Loader, main: &Path, scope: &Scope) -> Predeclared {
+pub fn predeclared(job: &Job, main: &Path, host: &Host) -> Predeclared {
     let mut names = Predeclared::new();
     for builtins in [
         api_objects::BUILTINS,
@@ -56,13 +56,12 @@ pub fn predeclared(loader: &Loader, main: &Path, scope: &Scope) -> Predeclared {
     }
     names.opaque("TRIGGER_MODE_AUTO", "TriggerMode", TriggerMode::Auto);
     names.opaque("TRIGGER_MODE_MANUAL", "TriggerMode", TriggerMode::Manual);
-    names.value("config.tilt_subcommand", &*loader.subcommand);
-    names.value("config.main_path", &*main.to_string_lossy());
-    names.value("config.main_dir", &*paths::parent(main).to_string_lossy());
+    names.value("config.tilt_subcommand", &*job.subcommand);
+    names.value("config.main_path", text::from_os(main));
+    names.value("config.main_dir", text::from_os(paths::parent(main)));
     names.value("os.name", "posix");
-    names.value("os.environ", os::Environ(scope.host.clone()));
-    let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-    names.value("sys.argv", std::env::args_os().map(lossy).collect::<Vec<_>>());
-    names.value("sys.executable", lossy(std::env::current_exe().unwrap_or_default().into()));
+    names.value("os.environ", os::Environ(host.clone()));
+    names.value("sys.argv", job.argv.clone());
+    names.value("sys.executable", &*job.executable);
     names
 }

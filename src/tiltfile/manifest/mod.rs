@@ -10,6 +10,7 @@ use base64::{
     engine::{GeneralPurpose, GeneralPurposeConfig},
 };
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::{images::Locator, selector::Selector};
@@ -122,9 +123,11 @@ pub fn text_entries(value: &Value) -> impl Iterator<Item = (&str, &str)> {
         .filter_map(|(key, value)| Some((&**key, value.as_str()?)))
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct SecretValue {
     pub name: String,
     pub key: String,
+    #[serde(with = "serde_bytes")]
     pub value: Vec<u8>,
 }
 

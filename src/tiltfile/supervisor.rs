@@ -1,0 +1,136 @@
+//! kilter's side of one load: it keeps what the worker reports, and does what the worker asks.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Result, bail, ensure};
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_bytes::ByteBuf;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Loader,
+    output::{Kind, Output},
+    worker::{Finished, Job, Message, Run, Stdouts, Worker},
+};
+use crate::{
+    compose,
+    model::{FileRead, Seen},
+    process::{Canceled, Scope, Sink},
+    text,
+};
+
+/// Of what a load and its commands print, and all else that kilter keeps until the load ends.
+const MAX_KEPT_BYTES: usize = 1 << 30;
+/// What keeping a message costs, beyond its own bytes.
+const BYTES_PER_MESSAGE: usize = 64;
+
+pub struct Supervisor<'a> {
+    loader: &'a Loader,
+    scope: &'a Scope,
+    output: &'a Arc<Output>,
+    reads: IndexMap<PathBuf, Seen>,
+    kept_bytes: usize,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(loader: &'a Loader, scope: &'a Scope, output: &'a Arc<Output>) -> Self {
+        Self { loader, scope, output, reads: IndexMap::new(), kept_bytes: 0 }
+    }
+
+    /// Fails if the worker does not get to the end. Once the scope is cancelled, only a running
+    /// command is waited for.
+    pub async fn evaluate(&mut self, job: &Job) -> Result<Finished> {
+        let Self { loader, scope, output, .. } = *self;
+        let mut worker = scope.unless_canceled(loader.workers.start(job)).await?;
+        loop {
+            let (message, size) = scope.unless_canceled(worker.receive()).await?;
+            if !matches!(message, Message::Run(_) | Message::Finished(_)) {
+                self.kept_bytes += size + BYTES_PER_MESSAGE;
+            }
+            ensure!(
+                self.kept_bytes <= MAX_KEPT_BYTES,
+                "the load and its commands printed more than the limit of 1 GiB"
+            );
+            match message {
+                Message::Info(text) => output.info(&text),
+                Message::Warning(text) => output.warn(text),
+                Message::Secrets(secrets) => output.add_secrets(secrets),
+                Message::DisableScrub(disabled) => output.disable_scrub(disabled),
+                Message::Read(read) => self.note(read),
+                Message::Put(vars) => {
+                    vars.iter().for_each(|(key, value)| scope.host.put_var(key, value.as_deref()))
+                }
+                Message::Run(run) => answer(&mut worker, self.run(run).await).await?,
+                Message::Compose(project) => {
+                    answer(&mut worker, compose::config(project, scope).await).await?
+                }
+                Message::Checkout(repo, wanted) => {
+                    answer(&mut worker, loader.repos.checkout(&repo, &wanted, scope).await).await?
+                }
+                Message::Finished(finished) => {
+                    loader.workers.release(worker, finished.peak_bytes);
+                    return Ok(*finished);
+                }
+            }
+        }
+    }
+
+    pub fn into_reads(self) -> Vec<FileRead> {
+        self.reads.into_iter().map(|(path, seen)| FileRead { path, seen }).collect()
+    }
+
+    /// What was seen first counts, so that an edit between two reads reloads. But a file that the
+    /// load itself makes and then reads is no reason to.
+    fn note(&mut self, FileRead { path, seen }: FileRead) {
+        let known = self.reads.entry(path).or_insert(seen);
+        if *known == Seen::Missing {
+            *known = seen;
+        }
+    }
+
+    async fn run(&mut self, run: Run) -> Result<Stdouts> {
+        let silent = self.scope.command(&run.cmd).stdout(Sink::Capture).stderr(Sink::Capture);
+        let second = run.twice.then(|| AbortOnDropHandle::new(tokio::spawn(silent.run())));
+        let first = self.run_once(run).await?;
+        let second = async { Some(second?.await.ok()?.ok()?.stdout.into()) };
+        Ok((first, second.await))
+    }
+
+    async fn run_once(&mut self, run: Run) -> Result<Arc<ByteBuf>> {
+        let (Run { cmd, announcement, shown, stdin, .. }, output) = (run, self.output);
+        let [stdout, stderr] = [Kind::Stdout, Kind::Stderr].map(|kind| output.tap(kind, shown));
+        let scope = Scope { cancel: self.scope.cancel.child_token(), ..self.scope.clone() };
+        let [out, err] = [&stdout, &stderr].map(|tap| tap.sink(scope.cancel.clone()));
+        let mut launch = scope.command(&cmd).allow_background().stdout(out).stderr(err);
+        if let Some(bytes) = stdin {
+            launch = launch.stdin(bytes.into_vec());
+        }
+        output.command_started(announcement);
+        let exit = async { anyhow::Ok(launch.spawn()?.wait().await) }.await;
+        let (stdout, stderr) = (Arc::new(ByteBuf::from(stdout.finish())), stderr.finish());
+        output.command_ended(stdout.clone());
+        self.kept_bytes += stdout.len() + stderr.len();
+        ensure!(!self.scope.cancel.is_cancelled(), Canceled);
+        ensure!(
+            !scope.cancel.is_cancelled(),
+            "command \"{cmd}\" printed more than the limit of 256 MiB"
+        );
+        let problem = match exit {
+            Ok(exit) if exit.status.success() => return Ok(stdout),
+            Ok(exit) => exit.status.to_string().replace(": ", " "),
+            Err(error) => format!("{error:#}"),
+        };
+        let mut message = format!("command \"{cmd}\" failed.\nerror: {problem}");
+        for (name, bytes) in [("stdout", &stdout[..]), ("stderr", &stderr)] {
+            if !shown && !bytes.is_empty() {
+                message += &format!("\n{name}:\n{}", text::from_bytes(bytes).trim_end());
+            }
+        }
+        bail!(message)
+    }
+}
+
+async fn answer(worker: &mut Worker, result: Result<impl Serialize + Sync>) -> Result<()> {
+    worker.send(&result.map_err(|error| format!("{error:#}"))).await
+}

@@ -1,0 +1,19 @@
+//! Workers: the processes in which Tiltfiles are evaluated, so that none can end kilter.
+//!
+//! A worker only computes and reads files. It tells kilter what it prints and reads as it goes, and
+//! asks kilter to run each command. So nothing is lost when it runs out of memory or stack, and it
+//! can be ended at any moment. A worker that is left in good shape serves the next load.
+
+mod link;
+mod memory;
+mod remote;
+mod serve;
+mod wire;
+
+pub use self::{
+    link::{Link, Printer},
+    memory::Allocator,
+    remote::{Worker, Workers, warm_up},
+    serve::serve_if_worker,
+    wire::{Finished, Job, Message, Run, Stdouts},
+};

@@ -1,0 +1,87 @@
+//! The life of a worker.
+//!
+//! It talks over its stdout. Its stderr is a socket too, which takes its last words, and whose
+//! closing ends it, however kilter went and whatever the Tiltfile is doing.
+
+use std::{
+    convert::Infallible,
+    ffi::CStr,
+    io,
+    os::{fd::FromRawFd, unix::net::UnixStream},
+    rc::Rc,
+    sync::Arc,
+};
+
+use anyhow::Result;
+use rustix::{
+    io::{read, retry_on_intr},
+    process::{Resource, Rlimit, getrlimit, setrlimit, setsid},
+    stdio::stderr,
+};
+
+use super::{Finished, Job, Link, Message, link::receive, memory};
+use crate::{
+    process::{Host, rename_process},
+    tiltfile::{language, session::Session},
+};
+
+/// The only argument of a worker that is started from kilter's file.
+pub const FLAG: &str = "--tiltfile-worker";
+/// What `ps` shows.
+const NAME: &CStr = c"tiltfile-worker";
+/// Starlark recurses on the native stack. Only the pages that a load reaches take memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// If this process was started as a worker, it does that job and never returns.
+pub fn serve_if_worker() {
+    if std::env::args_os().nth(1).is_some_and(|first| first == FLAG) {
+        serve();
+    }
+}
+
+pub fn serve() -> ! {
+    // Ctrl-C is for kilter, and an overflowing stack is no reason for a core file.
+    let _ = setsid();
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), ..getrlimit(Resource::Core) });
+    rename_process(NAME);
+    language::warm_up();
+    // SAFETY: nothing else in this process uses standard output.
+    match serve_on_thread(unsafe { UnixStream::from_raw_fd(libc::STDOUT_FILENO) }) {
+        Ok(()) => _ = retry_on_intr(|| read(stderr(), &mut [0])),
+        Err(error) => eprintln!("cannot start a thread: {error}"),
+    }
+    // SAFETY: it ends the process, which has nothing to flush.
+    unsafe { libc::_exit(0) }
+}
+
+pub fn serve_on_thread(socket: UnixStream) -> io::Result<()> {
+    let thread = std::thread::Builder::new().name("tiltfile".into()).stack_size(STACK_BYTES);
+    let serve = move || {
+        // The socket outlives the words, since kilter ends this process once it has closed.
+        let socket = Rc::new(socket);
+        let Err(error) = do_jobs(&socket);
+        if !error.is::<io::Error>() {
+            eprintln!("{error:#}");
+        }
+    };
+    thread.spawn(serve).map(drop)
+}
+
+fn do_jobs(socket: &Rc<UnixStream>) -> Result<Infallible> {
+    loop {
+        let mut job: Job = receive(socket)?;
+        memory::start_counting();
+        let link = Link::new(socket.clone(), Host::with_vars(std::mem::take(&mut job.vars)));
+        let session = Session::new(job, link.clone()).map_err(|error| format!("{error:#}"));
+        let (plan, watch_ignores) = match &session {
+            Ok(session) => (
+                session.evaluate().map(Arc::new).map_err(|error| format!("{error:#}")),
+                std::mem::take(&mut session.declared().watch_ignores),
+            ),
+            Err(error) => (Err(error.clone()), Vec::new()),
+        };
+        // Nothing is freed before this, so kilter need not wait for that.
+        let finished = Finished { plan, watch_ignores, peak_bytes: memory::peak_bytes() };
+        link.send(&Message::Finished(finished.into()))?;
+    }
+}
