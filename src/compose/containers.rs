@@ -6,27 +6,39 @@ use anyhow::Result;
 use bollard::{
     Docker,
     errors::Error,
-    models::{ContainerInspectResponse, MountPoint},
+    models::{ContainerInspectResponse, ContainerSummary, ContainerSummaryStateEnum, MountPoint},
     query_parameters::ListContainersOptions,
 };
 use futures::future::try_join_all;
+
+use crate::model::ComposeProject;
 
 pub const PROJECT_LABEL: &str = "com.docker.compose.project";
 pub const SERVICE_LABEL: &str = "com.docker.compose.service";
 /// Leaves out what `compose run` started.
 const NOT_ONE_OFF: &str = "com.docker.compose.oneoff=False";
+const FILES_LABEL: &str = "com.docker.compose.project.config_files";
 
-/// The containers of one service or of all, running or not, by name.
+/// The containers of one service or of all, running or not.
+pub async fn list(
+    docker: &Docker,
+    project: &str,
+    service: Option<&str>,
+) -> Result<Vec<ContainerSummary>> {
+    let mut labels = vec![format!("{PROJECT_LABEL}={project}"), NOT_ONE_OFF.to_owned()];
+    labels.extend(service.map(|service| format!("{SERVICE_LABEL}={service}")));
+    let filters = Some(HashMap::from([("label".to_owned(), labels)]));
+    let options = ListContainersOptions { all: true, filters, ..Default::default() };
+    Ok(docker.list_containers(Some(options)).await?)
+}
+
+/// As [`list`], in full and by name.
 pub async fn inspect(
     docker: &Docker,
     project: &str,
     service: Option<&str>,
 ) -> Result<Vec<ContainerInspectResponse>> {
-    let mut labels = vec![format!("{PROJECT_LABEL}={project}"), NOT_ONE_OFF.to_owned()];
-    labels.extend(service.map(|service| format!("{SERVICE_LABEL}={service}")));
-    let filters = Some(HashMap::from([("label".to_owned(), labels)]));
-    let options = ListContainersOptions { all: true, filters, ..Default::default() };
-    let listed = docker.list_containers(Some(options)).await?;
+    let listed = list(docker, project, service).await?;
     let ids = listed.iter().filter_map(|container| container.id.as_deref());
     let found =
         try_join_all(ids.map(async |id| unless_gone(docker.inspect_container(id, None).await)))
@@ -51,13 +63,14 @@ pub fn name(container: &ContainerInspectResponse) -> &str {
     container.name.as_deref().unwrap_or_default().trim_start_matches('/')
 }
 
-/// Whether a stopped container of the project may be kept for its anonymous volumes.
-pub async fn any_is_kept(docker: &Docker, project: &str) -> Result<bool> {
-    let filters = [("label", format!("{PROJECT_LABEL}={project}")), ("status", "exited".into())];
-    let filters = Some(filters.map(|(key, value)| (key.to_owned(), vec![value])).into());
-    let options = ListContainersOptions { all: true, filters, ..Default::default() };
-    let stopped = docker.list_containers(Some(options)).await?;
-    Ok(stopped.iter().any(|it| anonymous_volumes(&it.mounts).next().is_some()))
+/// Whether a container must not be removed as an orphan: it was stopped and kept for its anonymous
+/// volumes, or it comes from other Compose files that share the project's name.
+pub fn must_stay(container: &ContainerSummary, project: &ComposeProject) -> bool {
+    let is_kept = container.state == Some(ContainerSummaryStateEnum::EXITED)
+        && anonymous_volumes(&container.mounts).next().is_some();
+    let files = container.labels.as_ref().and_then(|labels| labels.get(FILES_LABEL));
+    let is_ours = |file: &str| project.files.iter().any(|ours| ours.as_os_str() == file);
+    is_kept || !files.is_some_and(|files| files.split(',').all(is_ours))
 }
 
 /// Docker names an anonymous volume with 64 random hex digits.

@@ -14,12 +14,16 @@ use crate::{logs::Log, model::*, process::Scope};
 
 impl Compose {
     /// For a disable or a removal. No volume is deleted.
-    pub async fn remove(&self, service: &ComposeService, scope: &Scope) -> Result<()> {
+    pub async fn remove(&self, made: &ComposeFootprint, scope: &Scope) -> Result<()> {
         let work = async {
             let found =
-                containers::inspect(&self.docker, &service.project.name, Some(&service.service))
-                    .await?;
-            try_join_all(found.iter().map(|container| self.remove_one(container, &scope.log))).await
+                containers::inspect(&self.docker, &made.project, Some(&made.service)).await?;
+            let (ours, others): (Vec<_>, Vec<_>) =
+                found.iter().partition(|it| made.containers.contains(containers::id(it)));
+            for name in others.into_iter().map(containers::name) {
+                scope.log.info(format!("Keeping container {name}: kilter did not start it"));
+            }
+            try_join_all(ours.into_iter().map(|it| self.remove_one(it, &scope.log))).await
         };
         scope.unless_canceled(work).await.map(drop)
     }

@@ -1,12 +1,18 @@
 //! Getting a service's image, starting the service, and waiting for it if the Tiltfile says so.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail};
-use bollard::query_parameters::{InspectImageOptions, TagImageOptions};
+use bollard::{
+    models::ContainerSummary,
+    query_parameters::{InspectImageOptions, TagImageOptions},
+};
+use tokio::time::timeout;
 
 use super::{
     Compose,
     batch::Flags,
-    containers::{any_is_kept, unless_gone},
+    containers::{self, must_stay, unless_gone},
     events::Connection,
     follow::after,
     status::{self, Status},
@@ -14,30 +20,52 @@ use super::{
 };
 use crate::{model::*, process::Scope, reference::Reference};
 
+const LISTING: Duration = Duration::from_secs(20);
+
 impl Compose {
     /// Builds if Compose does that, then starts the service. `image` is what the Tiltfile built for
-    /// it. `force` recreates the container, with its volumes.
+    /// it. `force` recreates the container, with its volumes. `footprint` gets the containers that
+    /// it made or took over, even if it then fails.
     pub async fn up(
         &self,
         service: &ComposeService,
         image: Option<&BuiltImage>,
         force: bool,
+        footprint: &mut Footprint,
         scope: &Scope,
     ) -> Result<()> {
         // Connecting now, while Compose works, saves the first `follow` the wait.
         self.events.connection();
         self.provide_image(service, image, scope).await?;
-        // The container of a service that has left the file is an orphan, even one that is kept.
-        let spares_orphans =
-            scope.unless_canceled(any_is_kept(&self.docker, &service.project.name)).await?;
+        let before = containers::list(&self.docker, &service.project.name, None);
+        let before = scope.unless_canceled(before).await?;
+        // Compose takes every container for an orphan that is not of a service in these files.
+        let spares_orphans = before.iter().any(|it| must_stay(it, &service.project));
         let flags = Flags { force, spares_orphans };
         let replacing = self.events.replacing(&service.project.name, &service.service);
-        self.batches.up(service, flags, scope).await?;
+        let started = self.batches.up(service, flags, scope).await;
         drop(replacing);
+        let untouched = if started.is_ok() { &[] } else { &before[..] };
+        let made = self.footprint(service, untouched).await;
+        footprint.compose = made.as_ref().ok().cloned();
+        started.and(made)?;
         if service.project.wait {
             scope.unless_canceled(self.wait_until_ready(service, scope)).await?;
         }
         Ok(())
+    }
+
+    async fn footprint(
+        &self,
+        service: &ComposeService,
+        untouched: &[ContainerSummary],
+    ) -> Result<ComposeFootprint> {
+        let (project, service) = (service.project.name.clone(), service.service.clone());
+        // This runs after a cancel too, so it must not wait long.
+        let found = containers::list(&self.docker, &project, Some(&service));
+        let found = timeout(LISTING, found).await.context("Docker does not answer")??;
+        let made = found.into_iter().filter(|it| untouched.iter().all(|old| old.id != it.id));
+        Ok(ComposeFootprint { project, service, containers: made.filter_map(|it| it.id).collect() })
     }
 
     /// A missing image is pulled here, where it holds up no other service of a batch.

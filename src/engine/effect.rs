@@ -1,7 +1,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use crate::model::{
-    ApiObject, Deployed, Name, Object, ObjectId, Options, Resource, ResourceSettings, Run, RunId,
+    ApiObject, Deployed, Footprint, Name, Object, Options, Resource, ResourceSettings, Run, RunId,
     Settings, System, WatchKey, WatchSettings, WatchSpec,
 };
 
@@ -87,9 +87,8 @@ pub struct Removal {
     pub job: Job,
     /// Stop what the row keeps running.
     pub stop: bool,
-    /// Run the `delete_cmd`, or remove the Compose container.
-    pub undeploy: bool,
-    pub objects: Vec<ObjectId>,
+    /// What to delete.
+    pub footprint: Footprint,
 }
 
 #[derive(Debug)]

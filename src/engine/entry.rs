@@ -9,8 +9,8 @@ use jiff::Timestamp;
 
 use super::{Job, Loaded, pending::Pending, queue::Ticket};
 use crate::model::{
-    ApiObject, Condition, Deployed, FileEvent, FileRead, IgnoreRules, Kind, Moment, Name, Object,
-    ObjectId, Outcome, Process, Resource, Run, RunId, TriggerMode, Uptime, WatchKey, WatchSpec,
+    ApiObject, Condition, Deployed, FileEvent, FileRead, Footprint, IgnoreRules, Kind, Moment,
+    Name, Object, Outcome, Process, Resource, Run, RunId, TriggerMode, Uptime, WatchKey, WatchSpec,
     Workload,
 };
 
@@ -32,7 +32,7 @@ pub struct Entry {
     /// Oldest first.
     pub runs: Arc<Vec<Run>>,
     pub life: Life,
-    pub footprint: Option<Footprint>,
+    pub footprint: Footprint,
     /// What must be taken down before it runs again.
     pub retiring: Option<Retiring>,
     /// A removal's task is under way.
@@ -156,17 +156,10 @@ pub struct Kept {
     pub restart_at: Option<Uptime>,
 }
 
-/// What its runs may have left outside kilter.
-pub struct Footprint {
-    /// As it was when it last ran.
-    pub resource: Arc<Resource>,
-    pub objects: BTreeSet<ObjectId>,
-}
-
 #[derive(Default)]
 pub struct Retiring {
-    /// `None` leaves the cluster as it is.
-    pub footprint: Option<Footprint>,
+    /// Its footprint is deleted.
+    pub undeploy: bool,
     /// It keeps something running.
     pub stop: bool,
 }
@@ -198,7 +191,7 @@ impl Entry {
             active: None,
             runs: Arc::default(),
             life: Life::default(),
-            footprint: None,
+            footprint: Footprint::default(),
             retiring: None,
             removing: false,
             declared: Declared::default(),

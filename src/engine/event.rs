@@ -1,8 +1,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use crate::model::{
-    ApiObject, Command, Deployed, Load, Name, Notice, Object, Process, RunId, Settings, System,
-    Workload,
+    ApiObject, Command, Deployed, Footprint, Load, Name, Notice, Object, Process, RunId, Settings,
+    System, Workload,
 };
 
 #[derive(Debug)]
@@ -24,6 +24,12 @@ pub enum Event {
     BuildsDone {
         row: Name,
         run: RunId,
+    },
+    /// What the run has deployed, whether or not it goes on to succeed.
+    Deployed {
+        row: Name,
+        run: RunId,
+        footprint: Footprint,
     },
     /// The run's task is over, and nothing of it is left. Every started run reports this once.
     RunEnded {

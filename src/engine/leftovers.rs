@@ -1,113 +1,130 @@
-//! Which deployed things a row owns, and which of them nobody wants any more.
+//! Which of the things that a row has deployed nobody wants any more.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 
 use super::{
-    Effect, Removal, State,
-    entry::{Footprint, Presence},
+    Effect, Job, Removal, State,
+    entry::{Entry, Presence},
 };
-use crate::model::{ComposeService, Deployed, Kind, KubeContext, Name, ObjectId, RunId};
-
-/// The same object can be written under several versions of its API group.
-type Identity<'a> = (&'a str, &'a str, &'a str);
-
-fn identity(id: &ObjectId) -> Identity<'_> {
-    (id.api_version.split_once('/').map_or("", |(group, _)| group), &id.kind, &id.name)
-}
+use crate::model::{
+    ComposeFootprint, Deployed, Footprint, Kind, KubeContext, Name, ObjectRef, RunId,
+};
 
 impl State {
-    /// A run that fails or is cancelled may have deployed any part, so all of it counts from now.
-    pub(super) fn record_footprint(&mut self, name: &Name) {
-        let resource = self.entries[name].resource.clone();
-        if matches!(resource.kind, Kind::Kubernetes(_) | Kind::Compose(_)) {
-            let ids: Vec<_> = resource.objects().iter().map(|it| self.placed(&it.id)).collect();
-            let entry = self.entry(name);
-            let mut objects = entry.footprint.take().map(|it| it.objects).unwrap_or_default();
-            objects.extend(ids);
-            entry.footprint = Some(Footprint { resource, objects });
+    pub(super) fn record_footprint(&mut self, name: &Name, run: RunId, footprint: Footprint) {
+        if self.active(name, run).is_some() {
+            self.entry(name).footprint.extend(footprint);
         }
     }
 
-    /// Deletes what the row deployed earlier and no longer lists.
-    pub(super) fn delete_leftovers(&mut self, name: &Name, deployed: &Deployed) {
-        let Some(mut footprint) = self.entry(name).footprint.take() else { return };
-        let listed = footprint.resource.objects().iter();
-        let mut current: BTreeSet<_> = listed.map(|object| self.placed(&object.id)).collect();
-        // A custom deploy's objects are left to its `delete_cmd`.
-        if !current.is_empty() {
-            current.extend(deployed.applied.objects.iter().map(|object| object.id.clone()));
+    /// Deletes what the row deployed earlier, and its latest deploy did not.
+    pub(super) fn delete_leftovers(&mut self, name: &Name, job: &Job, deployed: &Deployed) {
+        let applied = &deployed.applied.objects;
+        let uids: HashSet<_> = applied.iter().map(|object| Some(&object.uid)).collect();
+        let is_left = |object: &mut ObjectRef| !uids.contains(&object.uid.as_ref());
+        let footprint = &mut self.entry(name).footprint;
+        let mut left = Footprint::default();
+        if job.resource.custom_deploy().is_none() {
+            left.custom = footprint.custom.take();
+        } else if applied.is_empty() {
+            // A command that prints nothing may have applied the very objects that were listed before.
+            return;
         }
-        let earlier = footprint.objects.difference(&current).cloned().collect();
-        let applied: Vec<_> = deployed.applied.objects.iter().map(|object| &object.id).collect();
-        let objects = self.unclaimed(name, earlier, &applied);
-        footprint.objects = current;
-        if !objects.is_empty() {
-            let job = self.job(RunId::default(), footprint.resource.clone());
-            self.effects.push(Effect::Remove(Removal {
-                job,
-                stop: false,
-                undeploy: false,
-                objects,
-            }));
+        left.objects = footprint.objects.extract_if(.., is_left).collect();
+        if let Some(custom) = &mut left.custom {
+            custom.objects = custom.objects.extract_if(.., is_left).collect();
+            custom.risk = Some("the resource now has manifests instead".into());
+        }
+        // The returned objects now belong to the `apply_cmd`.
+        footprint.objects.retain(|_| job.resource.custom_deploy().is_none());
+        let footprint = self.unclaimed(name, left);
+        if !footprint.is_empty() {
+            let job = self.job(RunId::default(), job.resource.clone());
+            self.effects.push(Effect::Remove(Removal { job, stop: false, footprint }));
             self.entry(name).removing = true;
         }
-        self.entry(name).footprint = Some(footprint);
     }
 
-    /// Those of `objects` that are not among `kept`, and have not just moved to another row.
-    pub(super) fn unclaimed(
-        &self,
-        name: &Name,
-        objects: BTreeSet<ObjectId>,
-        kept: &[&ObjectId],
-    ) -> Vec<ObjectId> {
-        if objects.is_empty() {
-            return Vec::new();
+    /// The part of a row's footprint that no row wants. An object that has moved to another row goes
+    /// into the footprint of that one.
+    pub(super) fn unclaimed(&mut self, name: &Name, mut footprint: Footprint) -> Footprint {
+        footprint.compose.take_if(|compose| self.is_service_declared(compose));
+        if footprint.all_objects().next().is_none() {
+            return footprint;
         }
-        // Rows that are disabled together must not each leave a shared object to the other.
-        let disabling = self.entries[name].presence == Presence::Disabled;
-        let others = self.order.iter().filter(|other| *other != name).map(|it| &self.entries[it]);
-        let others = others.filter(|other| other.is_enabled() || !disabling);
-        let declared = others.flat_map(|other| other.resource.objects()).map(|object| &object.id);
-        let default = self.default_namespace();
-        let mut claims: HashMap<Identity, Vec<Option<&str>>> = HashMap::new();
-        for id in declared {
-            let namespace = id.namespace.as_deref().unwrap_or(default);
-            claims.entry(identity(id)).or_default().push(Some(namespace));
-        }
-        for id in kept {
-            claims.entry(identity(id)).or_default().push(id.namespace.as_deref());
-        }
-        // Only the cluster knows which kinds have no namespace. It reports those with `None`.
-        let global: BTreeSet<_> =
-            objects.iter().filter(|id| id.namespace.is_none()).map(identity).collect();
-        let is_claimed = |id: &ObjectId| {
-            claims.get(&identity(id)).into_iter().flatten().any(|claim| {
-                claim.is_none()
-                    || global.contains(&identity(id))
-                    || *claim == id.namespace.as_deref()
-            })
+        let claims = Claims::against(self, name);
+        let mut moved: HashMap<Name, Footprint> = HashMap::new();
+        let mut claimant = |object: &ObjectRef| {
+            let row = claims.on(object)?;
+            if row.retiring.is_none() && row.resource.custom_deploy().is_none() {
+                moved.entry(row.resource.name.clone()).or_default().objects.push(object.clone());
+            }
+            Some(&row.resource.name)
         };
-        let twin = |id: &ObjectId| id.namespace.is_some() && global.contains(&identity(id));
-        objects.iter().filter(|id| !is_claimed(id) && !twin(id)).cloned().collect()
+        footprint.objects.retain(|object| claimant(object).is_none());
+        if let Some(custom) = &mut footprint.custom {
+            custom.objects.retain(|object| {
+                let risk = claimant(object).map(|row| format!("{row} deploys {} too", object.id));
+                risk.map(|risk| custom.risk.get_or_insert(risk)).is_none()
+            });
+        }
+        for (row, mut handed_over) in moved {
+            // What that row has applied itself is the later word.
+            let own = &mut self.entry(&row).footprint;
+            handed_over.extend(std::mem::take(own));
+            *own = handed_over;
+        }
+        footprint
     }
 
     /// A renamed resource takes over the container of its old name.
-    pub(super) fn is_service_declared(&self, service: &ComposeService) -> bool {
+    fn is_service_declared(&self, compose: &ComposeFootprint) -> bool {
         let mut enabled =
             self.entries.values().filter(|it| it.is_enabled() && it.retiring.is_none());
         enabled.any(|entry| {
             matches!(&entry.resource.kind, Kind::Compose(other)
-                if other.service == service.service && other.project.name == service.project.name)
+                if other.service == compose.service && other.project.name == compose.project)
         })
     }
+}
 
-    pub(super) fn placed(&self, id: &ObjectId) -> ObjectId {
-        let namespace = id.namespace.clone().unwrap_or_else(|| self.default_namespace().into());
-        ObjectId { namespace: Some(namespace), ..id.clone() }
+/// The objects that rows declare, or have deployed.
+#[derive(Default)]
+struct Claims<'a> {
+    /// By identity, each with the namespace that it goes to if its kind has one.
+    declared: HashMap<(&'a str, &'a str, &'a str), Vec<(&'a str, &'a Entry)>>,
+    deployed: HashMap<&'a Option<String>, &'a Entry>,
+}
+
+impl<'a> Claims<'a> {
+    /// Those that keep `name` from deleting an object. Its own count unless it is being taken down.
+    fn against(state: &'a State, name: &Name) -> Self {
+        let context = state.launch.instance.context.as_ref();
+        let default = context.map_or("default", KubeContext::default_namespace);
+        let own = &state.entries[name];
+        let mut claims = Self::default();
+        for row in state.order.iter().map(|row| &state.entries[row]) {
+            // Rows that are disabled together must not each leave a shared object to the other.
+            let disabled_too = own.presence == Presence::Disabled && !row.is_enabled();
+            if disabled_too || row.resource.name == *name && own.retiring.is_some() {
+                continue;
+            }
+            for id in row.resource.objects().iter().map(|object| &object.id) {
+                let namespace = id.namespace.as_deref().unwrap_or(default);
+                claims.declared.entry(id.identity()).or_default().push((namespace, row));
+            }
+            if row.retiring.is_none() {
+                claims.deployed.extend(row.footprint.all_objects().map(|it| (&it.uid, row)));
+            }
+        }
+        claims
     }
 
-    fn default_namespace(&self) -> &str {
-        self.launch.instance.context.as_ref().map_or("default", KubeContext::default_namespace)
+    fn on(&self, object: &ObjectRef) -> Option<&'a Entry> {
+        // The server has said whether the object has a namespace, which a manifest cannot.
+        let namespace = object.id.namespace.as_deref();
+        let mut declared = self.declared.get(&object.id.identity()).into_iter().flatten();
+        let declared = declared.find(|(wanted, _)| namespace.is_none_or(|it| it == *wanted));
+        declared.map(|(_, row)| *row).or(self.deployed.get(&object.uid).copied())
     }
 }

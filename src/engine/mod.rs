@@ -42,6 +42,7 @@ pub fn update(state: &mut State, event: Event, now: Moment) -> Vec<Effect> {
         Event::FilesNoticed(notices) => notices.into_iter().for_each(|it| state.notice(it)),
         Event::StepStarted { row, run, name, image } => state.step_started(&row, run, name, image),
         Event::BuildsDone { row, run } => state.give_up_slot(&row, run),
+        Event::Deployed { row, run, footprint } => state.record_footprint(&row, run, footprint),
         Event::RunEnded { row, run, result } => state.run_ended(&row, run, result),
         Event::WorkloadChanged { row, run, workload } => {
             state.workload_changed(&row, run, workload)

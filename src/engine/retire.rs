@@ -6,7 +6,7 @@ use super::{
     Effect, Removal, State,
     entry::{Presence, Retiring, Verdict},
 };
-use crate::model::{Deploy, Kind, Name, Outcome, RunId};
+use crate::model::{Footprint, Name, Outcome, RunId};
 
 impl State {
     /// Starts the row's life anew. Its dependencies are the caller's business.
@@ -33,8 +33,7 @@ impl State {
             let retiring = entry.retiring.get_or_insert_default();
             retiring.stop |= stop;
             // Quitting deletes nothing, but what an earlier disable began is seen through.
-            let footprint = entry.footprint.take().filter(|_| !quitting);
-            retiring.footprint = footprint.or(retiring.footprint.take());
+            retiring.undeploy |= !quitting;
             let ground = entry.ground().filter(|_| !quitting);
             self.leaving.extend(ground.map(|ground| (name.clone(), ground)));
             self.rewatch(name);
@@ -83,7 +82,7 @@ impl State {
             {
                 continue;
             }
-            if retiring.stop || retiring.footprint.is_some() {
+            if retiring.stop || retiring.undeploy && !entry.footprint.is_empty() {
                 self.begin_removal(&name);
                 continue;
             }
@@ -104,18 +103,13 @@ impl State {
     fn begin_removal(&mut self, name: &Name) {
         let entry = self.entry(name);
         entry.removing = true;
-        let Some(Retiring { footprint, stop }) = entry.retiring.replace(Retiring::default()) else {
-            return;
-        };
-        let resource = footprint.as_ref().map_or(&entry.resource, |it| &it.resource).clone();
-        let undeploy = footprint.is_some()
-            && match &resource.kind {
-                Kind::Kubernetes(kubernetes) => matches!(kubernetes.deploy, Deploy::Custom(_)),
-                Kind::Compose(service) => !self.is_service_declared(service),
-                Kind::Tiltfile(_) | Kind::Local(_) => false,
-            };
-        let objects = footprint.map_or_else(Vec::new, |it| self.unclaimed(name, it.objects, &[]));
-        let job = self.job(RunId::default(), resource);
-        self.effects.push(Effect::Remove(Removal { job, stop, undeploy, objects }));
+        let Retiring { undeploy, stop } =
+            entry.retiring.replace(Retiring::default()).unwrap_or_default();
+        let footprint =
+            if undeploy { mem::take(&mut entry.footprint) } else { Footprint::default() };
+        let resource = entry.resource.clone();
+        let (job, footprint) =
+            (self.job(RunId::default(), resource), self.unclaimed(name, footprint));
+        self.effects.push(Effect::Remove(Removal { job, stop, footprint }));
     }
 }

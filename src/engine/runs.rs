@@ -64,9 +64,6 @@ impl State {
         entry.active =
             Some(Active { job: job.clone(), mode, taken, deadline, building, verdict, held_back });
 
-        if mode == Mode::Full {
-            self.record_footprint(name);
-        }
         if lane != Lane::Immediate {
             self.running.insert(name.clone(), lane);
         }
@@ -166,7 +163,7 @@ impl State {
             }
             Mode::Full => {
                 let job = active.job.clone();
-                self.delete_leftovers(name, &deployed);
+                self.delete_leftovers(name, &job, &deployed);
                 self.keep(job, deployed);
             }
             Mode::Live => {}

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     logs::Log,
-    model::{ObjectId, brief},
+    model::{ObjectId, ObjectRef, brief},
     process::Scope,
 };
 
@@ -25,40 +25,62 @@ use crate::{
 pub enum Deletion {
     /// A removed line or a disable: volumes, namespaces and CRDs are kept, and the log says so.
     Removal,
+    /// The same, in place of a `delete_cmd`. Secrets are kept too: a chart would make up new
+    /// passwords, which a database that was kept does not know.
+    RemovalBesideData,
     Down {
         namespaces: bool,
     },
 }
 
 impl Cluster {
-    /// In reverse order, honouring `tilt.dev/down-policy`. What is already gone is no error, and
+    /// In reverse order, honouring the keep annotations. What is already gone is no error, and
     /// one that cannot be deleted does not save the rest.
     pub async fn delete(
         &self,
-        objects: &[ObjectId],
+        objects: &[ObjectRef],
         deletion: Deletion,
         timeout: Duration,
         scope: &Scope,
     ) -> Result<()> {
-        let one = |id| async move {
+        let one = async |object: &ObjectRef| {
+            let id = &object.id;
             let deleted =
-                tokio::time::timeout(timeout, delete(&self.api, id, deletion, &scope.log));
+                tokio::time::timeout(timeout, delete(&self.api, object, deletion, &scope.log));
             let late = || format!("cannot delete {id}: no answer in {}", brief(timeout));
             let deleted = deleted.await.with_context(late)?;
             anyhow::Ok(deleted.with_context(|| format!("cannot delete {id}")))
         };
         let all = async {
             let mut results = Vec::new();
-            let together =
-                |a: &ObjectId, b: &ObjectId| a.kind == b.kind || is_leaf(a) && is_leaf(b);
+            let together = |a: &ObjectRef, b: &ObjectRef| {
+                a.id.kind == b.id.kind || is_leaf(&a.id) && is_leaf(&b.id)
+            };
             for batch in objects.chunk_by(together).rev() {
-                let each = batch.iter().rev().map(|id| one(id).boxed()).collect_vec();
+                let each = batch.iter().rev().map(|object| one(object).boxed()).collect_vec();
                 let each = stream::iter(each).buffered(PARALLEL_REQUESTS);
                 results.extend(each.try_collect::<Vec<_>>().await?);
             }
             results.into_iter().collect()
         };
         scope.unless_canceled(all).await
+    }
+
+    /// What could be lost if a command deleted these objects by name, as `helm uninstall` does.
+    pub async fn risk_of_deleting(
+        &self,
+        objects: &[ObjectRef],
+        timeout: Duration,
+        scope: &Scope,
+    ) -> Result<Option<String>> {
+        let each = objects.iter().map(|object| risk(&self.api, object).boxed()).collect_vec();
+        let risks = stream::iter(each).buffered(PARALLEL_REQUESTS).try_collect::<Vec<_>>();
+        let first = async {
+            let risks = tokio::time::timeout(timeout, risks).await;
+            let risks = risks.with_context(|| format!("no answer in {}", brief(timeout)))??;
+            Ok(risks.into_iter().flatten().next())
+        };
+        scope.unless_canceled(first).await
     }
 }
 
@@ -68,10 +90,24 @@ fn is_leaf(id: &ObjectId) -> bool {
         || ["Service", "Ingress", "ConfigMap", "Secret"].iter().any(|kind| is_a(id, kind))
 }
 
-async fn delete(api: &Api, id: &ObjectId, deletion: Deletion, log: &Log) -> api::Result<()> {
-    let Some(place) = api.locate(id).await? else { return Ok(()) };
-    let Some(live) = api.get(&place.path).await? else { return Ok(()) };
-    match reason_to_keep(api, id, &live, deletion).await? {
+/// `None` if nothing has that name.
+async fn find(api: &Api, id: &ObjectId) -> api::Result<Option<(Place, Value)>> {
+    let Some(place) = api.locate(id).await? else { return Ok(None) };
+    Ok(api.get(&place.path).await?.map(|live| (place, live)))
+}
+
+fn is_another(object: &ObjectRef, live: &Value) -> bool {
+    object.uid.as_ref().is_some_and(|uid| uid != text(live, "/metadata/uid"))
+}
+
+async fn delete(api: &Api, object: &ObjectRef, deletion: Deletion, log: &Log) -> api::Result<()> {
+    let id = &object.id;
+    let Some((place, live)) = find(api, id).await? else { return Ok(()) };
+    let reason = match is_another(object, &live) {
+        true => Some("it is not the one that kilter applied"),
+        false => reason_to_keep(api, id, &live, deletion).await?,
+    };
+    match reason {
         Some(reason) => log.info(format!("Keeping {id}: {reason}")),
         None => {
             remove(api, &place, &live, deletion).await?;
@@ -81,34 +117,61 @@ async fn delete(api: &Api, id: &ObjectId, deletion: Deletion, log: &Log) -> api:
     Ok(())
 }
 
+async fn risk(api: &Api, object: &ObjectRef) -> api::Result<Option<String>> {
+    let id = &object.id;
+    let Some((_, live)) = find(api, id).await? else { return Ok(None) };
+    let has_volumes =
+        is_a(id, "StatefulSet") && !items(&live["spec"]["volumeClaimTemplates"]).is_empty();
+    Ok(if has_volumes || may_hold_data(api, id, &live).await? {
+        Some(format!("{id} may hold data"))
+    } else if is_another(object, &live) {
+        Some(format!("{id} is not the one that apply_cmd returned"))
+    } else {
+        asks_to_be_kept(&live).map(|_| format!("{id} asks to be kept"))
+    })
+}
+
 pub async fn reason_to_keep(
     api: &Api,
     id: &ObjectId,
     live: &Value,
     deletion: Deletion,
 ) -> api::Result<Option<&'static str>> {
-    Ok(if asks_to_be_kept(live) {
-        Some("it has the annotation tilt.dev/down-policy: keep")
+    Ok(if let Some(reason) = asks_to_be_kept(live) {
+        Some(reason)
+    } else if deletion == Deletion::RemovalBesideData && is_a(id, "Secret") {
+        Some("the data that is kept may need it")
     } else if is_a(id, "Namespace") && deletion != (Deletion::Down { namespaces: true }) {
         Some("only `kilter down --delete-namespaces` deletes a namespace")
-    } else if deletion == Deletion::Removal && may_hold_data(api, id, live).await? {
+    } else if !matches!(deletion, Deletion::Down { .. }) && may_hold_data(api, id, live).await? {
         Some("it may hold data, so only `kilter down` deletes it")
     } else {
         None
     })
 }
 
-/// Whether a manifest, or a live object, has the annotation that exempts it from deletion.
-pub fn asks_to_be_kept(object: &Value) -> bool {
-    object["metadata"]["annotations"]["tilt.dev/down-policy"] == "keep"
+/// Says so, if a manifest or a live object has an annotation that exempts it from deletion.
+pub fn asks_to_be_kept(object: &Value) -> Option<&'static str> {
+    let policy = |name: &str| object["metadata"]["annotations"][name].as_str().unwrap_or_default();
+    if policy("tilt.dev/down-policy") == "keep" {
+        Some("it has the annotation tilt.dev/down-policy: keep")
+    } else if policy("helm.sh/resource-policy").trim().eq_ignore_ascii_case("keep") {
+        Some("it has the annotation helm.sh/resource-policy: keep")
+    } else {
+        None
+    }
 }
 
-/// True of a custom resource if it owns a volume or a namespace, which would be collected with it.
+/// True of a custom resource if it is a volume's snapshot, or owns a volume or a namespace, which
+/// would be collected with it.
 pub async fn may_hold_data(api: &Api, id: &ObjectId, live: &Value) -> api::Result<bool> {
     if is_built_in(id) {
         let kinds =
             ["PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition"];
         return Ok(kinds.contains(&&*id.kind));
+    }
+    if id.identity().0.ends_with("snapshot.storage.k8s.io") && !id.kind.ends_with("Class") {
+        return Ok(true);
     }
     let lists = match text(live, "/metadata/namespace") {
         "" => {
@@ -138,27 +201,30 @@ pub async fn may_hold_data(api: &Api, id: &ObjectId, live: &Value) -> api::Resul
 pub async fn remove(api: &Api, place: &Place, live: &Value, deletion: Deletion) -> api::Result<()> {
     let takes_volumes_along = is_a(&place.id, "StatefulSet")
         && text(live, "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete";
-    if deletion != Deletion::Removal || !takes_volumes_along {
-        return request(api, &place.path, "Background").await;
+    if matches!(deletion, Deletion::Down { .. }) || !takes_volumes_along {
+        return request(api, &place.path, live, "Background").await;
     }
     // Let go of all that it owns, and then delete its pods one by one.
     let pods = format!("/api/v1/namespaces/{}/pods", escape(text(live, "/metadata/namespace")));
     let listed = api.get(&pods).await?.unwrap_or_default();
-    request(api, &place.path, "Orphan").await?;
+    request(api, &place.path, live, "Orphan").await?;
     api.wait_for(&place.path, |found| found.is_none()).await?;
     for pod in items(&listed["items"]) {
         let owners = items(&pod["metadata"]["ownerReferences"]);
         if owners.iter().any(|owner| owner["uid"] == live["metadata"]["uid"]) {
-            request(api, &format!("{pods}/{}", text(pod, "/metadata/name")), "Background").await?;
+            let path = format!("{pods}/{}", text(pod, "/metadata/name"));
+            request(api, &path, pod, "Background").await?;
         }
     }
     Ok(())
 }
 
-async fn request(api: &Api, path: &str, propagation: &str) -> api::Result<()> {
-    match api.write(Method::DELETE, path, "json", &json!({"propagationPolicy": propagation})).await
-    {
-        Err(error) if !error.is(404) => Err(error),
+/// Deletes `live`, and not an object that has taken its name since it was read.
+async fn request(api: &Api, path: &str, live: &Value, propagation: &str) -> api::Result<()> {
+    let uid = &live["metadata"]["uid"];
+    let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": uid}});
+    match api.write(Method::DELETE, path, "json", &options).await {
+        Err(error) if !error.is(404) && !error.is(409) => Err(error),
         _ => Ok(()),
     }
 }

@@ -6,11 +6,11 @@ use anyhow::{Context, Result};
 
 use super::{images, world::World};
 use crate::{
-    engine::{Failure, Job, Recipe},
+    engine::{Event, Failure, Job, Recipe},
     image::shipwright,
     k8s::Deployment,
     live_update::NeedsRebuild,
-    model::{Deployed, Kind},
+    model::{Applied, BuiltImage, Deployed, Footprint, Kind},
     process::{Canceled, Scope},
 };
 
@@ -20,26 +20,40 @@ pub async fn update(world: &World, job: &Job, recipe: &Recipe, scope: &Scope) ->
     }
     let built = images::build_all(world, job, recipe, scope).await?;
     world.step(job, "deploy".into(), None);
-    let mut applied = Arc::default();
+    let mut footprint = Footprint::default();
+    let applied = deploy(world, job, recipe, &built, &mut footprint, scope).await;
+    world.report(Event::Deployed { row: job.row(), run: job.run, footprint });
+    Ok(Deployed { built, applied: Arc::new(applied?) })
+}
+
+async fn deploy(
+    world: &World,
+    job: &Job,
+    recipe: &Recipe,
+    built: &[BuiltImage],
+    footprint: &mut Footprint,
+    scope: &Scope,
+) -> Result<Applied> {
     match &job.resource.kind {
         Kind::Kubernetes(spec) => {
             let deployment = Deployment {
                 spec,
                 images: &job.resource.images,
-                built: &built,
+                built,
                 force: recipe.force,
                 configs: &recipe.configs,
                 restart_on_config: job.own_settings().restart_on_config,
                 options: &job.options,
             };
-            applied = Arc::new(world.systems.cluster().await?.deploy(deployment, scope).await?);
+            return world.systems.cluster().await?.deploy(deployment, footprint, scope).await;
         }
         Kind::Compose(service) => {
-            world.systems.compose().await?.up(service, built.last(), recipe.force, scope).await?;
+            let compose = world.systems.compose().await?;
+            compose.up(service, built.last(), recipe.force, footprint, scope).await?;
         }
         Kind::Tiltfile(_) | Kind::Local(_) => {}
     }
-    Ok(Deployed { built, applied })
+    Ok(Applied::default())
 }
 
 pub async fn sync(world: &World, job: &Job, files: &[PathBuf], scope: &Scope) -> Result<()> {

@@ -10,7 +10,7 @@ use super::{Workspace, remove::run_delete_cmd, systems::Systems};
 use crate::{
     k8s::{self, Deletion},
     logs::Source,
-    model::{Kind, Name, Options, Resource},
+    model::{Kind, Name, ObjectRef, Options, Resource},
     process::Scope,
 };
 
@@ -36,15 +36,14 @@ pub async fn down(
     // Deletion goes through the list backwards.
     let objects = resources.iter().rev().flat_map(|resource| resource.objects());
     // The cluster may not have been given the annotation yet.
-    let (kept, objects): (Vec<_>, Vec<_>) =
-        objects.partition(|object| k8s::asks_to_be_kept(&object.body));
-    for object in kept {
-        main.log.info(format!(
-            "Keeping {}: it has the annotation tilt.dev/down-policy: keep",
-            object.id
-        ));
-    }
-    let objects: Vec<_> = objects.iter().map(|object| object.id.clone()).collect();
+    let doomed = objects.filter_map(|object| match k8s::asks_to_be_kept(&object.body) {
+        Some(reason) => {
+            main.log.info(format!("Keeping {}: {reason}", object.id));
+            None
+        }
+        None => Some(ObjectRef { id: object.id.clone(), uid: None }),
+    });
+    let objects: Vec<_> = doomed.collect();
     if !objects.is_empty() {
         let deletion = Deletion::Down { namespaces: options.namespaces };
         let timeout = plan_options.upsert_timeout;

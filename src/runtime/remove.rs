@@ -1,5 +1,7 @@
 //! Deletes what a disabled or removed resource had deployed.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
@@ -7,7 +9,7 @@ use super::systems::Systems;
 use crate::{
     engine::Removal,
     k8s::Deletion,
-    model::{Cmd, Kind, System},
+    model::{Cmd, CustomFootprint, System},
     process::{Canceled, Scope},
 };
 
@@ -20,11 +22,7 @@ pub async fn undeploy(
     scope: &Scope,
     quitting: &CancellationToken,
 ) {
-    let system = match removal.job.resource.kind {
-        _ if !removal.undeploy && removal.objects.is_empty() => return,
-        Kind::Compose(_) => System::Docker,
-        _ => System::Cluster,
-    };
+    let system = if removal.footprint.compose.is_some() { System::Docker } else { System::Cluster };
     let reach = || scope.cancel.run_until_cancelled(systems.reach(system));
     while let Err(error) = attempt(systems, removal, scope).await {
         if error.is::<Canceled>() {
@@ -41,20 +39,38 @@ pub async fn undeploy(
 }
 
 async fn attempt(systems: &Systems, removal: &Removal, scope: &Scope) -> Result<()> {
-    let Removal { job, undeploy, objects, .. } = removal;
-    if !objects.is_empty() {
+    let (footprint, timeout) = (&removal.footprint, removal.job.options.upsert_timeout);
+    if !footprint.objects.is_empty() {
         let cluster = systems.cluster().await?;
-        let deleting =
-            cluster.delete(objects, Deletion::Removal, job.options.upsert_timeout, scope);
-        scope.unless_canceled(deleting).await?;
+        cluster.delete(&footprint.objects, Deletion::Removal, timeout, scope).await?;
     }
-    match (&job.resource.kind, job.resource.custom_deploy()) {
-        (Kind::Compose(service), _) if *undeploy => {
-            systems.compose().await?.remove(service, scope).await
-        }
-        (_, Some(custom)) if *undeploy => run_delete_cmd(&custom.delete, scope).await,
-        _ => Ok(()),
+    if let Some(custom) = &footprint.custom {
+        undo_apply_cmd(systems, custom, timeout, scope).await?;
     }
+    if let Some(compose) = &footprint.compose {
+        systems.compose().await?.remove(compose, scope).await?;
+    }
+    Ok(())
+}
+
+/// A `delete_cmd` takes everything, so it runs only where nothing would be lost.
+async fn undo_apply_cmd(
+    systems: &Systems,
+    custom: &CustomFootprint,
+    timeout: Duration,
+    scope: &Scope,
+) -> Result<()> {
+    let cluster = systems.cluster().await?;
+    let risk = match &custom.risk {
+        None => cluster.risk_of_deleting(&custom.objects, timeout, scope).await?,
+        risk => risk.clone(),
+    };
+    let Some(risk) = risk else { return run_delete_cmd(&custom.delete_cmd, scope).await };
+    let cmd = &custom.delete_cmd;
+    scope.log.info(format!(
+        "Not running delete_cmd, since {risk}. To delete everything, use `kilter down` or run: {cmd}"
+    ));
+    cluster.delete(&custom.objects, Deletion::RemovalBesideData, timeout, scope).await
 }
 
 pub async fn run_delete_cmd(cmd: &Cmd, scope: &Scope) -> Result<()> {

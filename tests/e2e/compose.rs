@@ -366,3 +366,25 @@ fn a_pruned_image_is_built_again_and_a_renamed_project_leaves_nothing() {
     up.until("the new container", || !stack.container("other-web").is_empty());
     assert_eq!(stack.container("web"), "");
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn containers_that_kilter_did_not_start_are_kept() {
+    let stack = Stack::new("compose()", "\n  web: {<<: *base}\n  guest: {<<: *base}");
+    stack.write("other.yaml", stack.read("compose.yaml"));
+    stack.docker("compose -p $STACK -f other.yaml up --detach");
+    let theirs = || ["web", "guest"].map(|service| stack.container(service));
+    let original = theirs();
+
+    stack.set_services(
+        "\n  web: {<<: *base, image: $STACK-web, build: nowhere}\n  ours: {<<: *base}",
+    );
+    stack.write("nowhere/Dockerfile", "FROM localhost:5001/base\nRUN false\n");
+    let up = stack.up();
+    stack.await_status("web", "update", "failed");
+    stack.await_runs(&up, "ours", 1);
+    stack.ok("disable web ours");
+    up.quit();
+    assert_eq!(theirs(), original);
+    assert_eq!(stack.container("ours"), "");
+}

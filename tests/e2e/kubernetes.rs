@@ -5,6 +5,7 @@ mod applying;
 mod data;
 mod forwards;
 pub mod outages;
+mod ownership;
 mod pods;
 
 use itertools::Itertools;

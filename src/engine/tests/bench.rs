@@ -21,6 +21,8 @@ pub struct Bench {
     pub connecting: BTreeSet<System>,
     /// Every run so far.
     pub started: Vec<(Name, RunId)>,
+    /// The names of all objects that runs have applied.
+    applied: BTreeSet<String>,
     pub warnings: Vec<String>,
     /// What the next load finds.
     pub plans: BTreeMap<Name, Result<Plan, String>>,
@@ -125,6 +127,7 @@ impl Bench {
             cut_short: Vec::new(),
             connecting: BTreeSet::new(),
             started: Vec::new(),
+            applied: BTreeSet::new(),
             warnings: Vec::new(),
             plans: BTreeMap::new(),
             settings: Settings::default(),
@@ -178,6 +181,8 @@ impl Bench {
                 Effect::Remove(removal) => {
                     let row = removal.job.row();
                     assert!(!self.running.contains_key(&row), "{row} is removed while it runs");
+                    let was_applied = |it: &ObjectRef| self.applied.contains(&it.id.name);
+                    assert!(removal.footprint.all_objects().all(was_applied), "never applied");
                     if removal.stop {
                         self.kept.remove(&row);
                     }
@@ -248,10 +253,30 @@ impl Bench {
                 let settings = (name == MAIN).then(|| Arc::new(self.settings.clone()));
                 Output::Loaded(Box::new(Loaded { load, settings, configs: Default::default() }))
             }
-            (Kind::Kubernetes(_), Work::Update(_)) => Output::Deployed(Deployed::default()),
+            (Kind::Kubernetes(_), Work::Update(_)) => {
+                Output::Deployed(self.apply(name, usize::MAX))
+            }
             _ => Output::Nothing,
         };
         self.end(name, Ok(product));
+    }
+
+    /// The row's run applies that many of its objects. Each has its name as its uid.
+    pub fn apply(&mut self, name: &str, count: usize) -> Deployed {
+        let job = &self.running[name].0;
+        let applied = |object: &Arc<Object>| AppliedObject {
+            id: ObjectId { namespace: Some("default".into()), ..object.id.clone() },
+            uid: object.id.name.clone(),
+            ..AppliedObject::default()
+        };
+        let objects: Vec<_> = job.resource.objects().iter().take(count).map(applied).collect();
+        let footprint = Footprint {
+            objects: objects.iter().map(ObjectRef::from).collect(),
+            ..Footprint::default()
+        };
+        self.applied.extend(footprint.objects.iter().map(|object| object.id.name.clone()));
+        self.send(Event::Deployed { row: job.row(), run: job.run, footprint });
+        Deployed { applied: Arc::new(Applied { objects }), ..Deployed::default() }
     }
 
     pub fn fail(&mut self, name: &str) {

@@ -10,7 +10,7 @@ fn manual(resource: Resource) -> Resource {
 }
 
 fn deleted(removal: Removal) -> Vec<String> {
-    removal.objects.into_iter().map(|id| id.name).collect()
+    removal.footprint.all_objects().map(|object| object.id.name.clone()).collect()
 }
 
 #[test]
@@ -343,6 +343,29 @@ fn what_left_the_plan_is_deleted_unless_it_only_moved() {
     assert_eq!(deleted(bench.removed("b")), ["gone"]);
     bench.finish("a");
     assert_eq!(deleted(bench.removed("a")), ["goes"]);
+}
+
+#[test]
+fn only_what_a_run_has_applied_is_deleted() {
+    let mut bench = Bench::with([manifests("none", &["x"]), manifests("some", &["y", "z"])]);
+    bench.fail("none");
+    bench.set_enabled("none", false);
+    assert!(bench.removing.is_empty());
+
+    bench.set_enabled("some", false);
+    bench.apply("some", 1);
+    bench.fail("some");
+    assert_eq!(deleted(bench.removed("some")), ["y"]);
+}
+
+#[test]
+fn an_object_that_moves_is_deleted_with_its_new_row_even_if_that_never_applied_it() {
+    let mut bench = Bench::with([manifests("old", &["x"])]).settled();
+    bench.reload([manifests("new", &["x"])]);
+    assert!(deleted(bench.removed("old")).is_empty());
+    bench.fail("new");
+    bench.set_enabled("new", false);
+    assert_eq!(deleted(bench.removed("new")), ["x"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Deployment, applied_object, late};
 use crate::{
-    model::{AppliedObject, CustomDeploy},
+    model::{AppliedObject, CustomDeploy, CustomFootprint, Footprint, ObjectRef},
     process::{Scope, Sink},
     yaml,
 };
@@ -13,6 +13,7 @@ use crate::{
 pub async fn run(
     custom: &CustomDeploy,
     deployment: &Deployment<'_>,
+    footprint: &mut Footprint,
     scope: &Scope,
 ) -> Result<Vec<AppliedObject>> {
     let mut cmd = custom.apply.clone();
@@ -21,6 +22,11 @@ pub async fn run(
         cmd.env.push((format!("TILT_IMAGE_MAP_{index}"), name.replace(['/', '%'], "_")));
     }
     scope.log.info(format!("Running cmd: {cmd}"));
+    let made = footprint.custom.insert(CustomFootprint {
+        objects: Vec::new(),
+        delete_cmd: custom.delete.clone(),
+        risk: Some("the last apply_cmd did not say what it made".into()),
+    });
 
     let limited = Scope { cancel: scope.cancel.child_token(), ..scope.clone() };
     let limit = deployment.options.upsert_timeout;
@@ -31,7 +37,9 @@ pub async fn run(
         return Err(late("running apply_cmd", limit));
     };
 
-    let objects = parse(&String::from_utf8_lossy(&exit?.stdout))?;
+    let output = String::from_utf8(exit?.stdout).context("apply_cmd's output is not UTF-8")?;
+    let objects = parse(&output)?;
+    (made.objects, made.risk) = (objects.iter().map(ObjectRef::from).collect(), None);
     for object in &objects {
         scope.log.info(format!(" → {}", object.id));
     }

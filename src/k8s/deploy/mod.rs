@@ -8,17 +8,23 @@ mod prepare;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::{FutureExt, StreamExt, stream};
 use itertools::Itertools;
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 pub use configs::configs_read_at_start;
 
 use self::apply::Apply;
 use super::{Cluster, api::PARALLEL_REQUESTS, manifest};
-use crate::{logs::Log, model::*, process::Scope};
+use crate::{
+    model::*,
+    process::{Canceled, Scope},
+};
+
+/// How long a cancelled deploy waits for a write that is under way, to learn what it made.
+const LAST_WRITE: Duration = Duration::from_secs(1);
 
 pub struct Deployment<'a> {
     pub spec: &'a Kubernetes,
@@ -34,11 +40,17 @@ pub struct Deployment<'a> {
 
 impl Cluster {
     /// Applies objects or runs a custom deploy. What already matches the cluster is skipped.
-    pub async fn deploy(&self, deployment: Deployment<'_>, scope: &Scope) -> Result<Applied> {
+    /// `footprint` gets all that was applied, even if the rest fails or is cancelled.
+    pub async fn deploy(
+        &self,
+        deployment: Deployment<'_>,
+        footprint: &mut Footprint,
+        scope: &Scope,
+    ) -> Result<Applied> {
         let objects = match &deployment.spec.deploy {
-            Deploy::Custom(custom) => custom::run(custom, &deployment, scope).await?,
+            Deploy::Custom(custom) => custom::run(custom, &deployment, footprint, scope).await?,
             Deploy::Objects(objects) => {
-                scope.unless_canceled(self.apply_all(objects, &deployment, &scope.log)).await?
+                self.apply_all(objects, &deployment, footprint, scope).await?
             }
         };
         Ok(Applied { objects })
@@ -49,28 +61,34 @@ impl Cluster {
         &self,
         objects: &[Arc<Object>],
         deployment: &Deployment<'_>,
-        log: &Log,
+        footprint: &mut Footprint,
+        scope: &Scope,
     ) -> Result<Vec<AppliedObject>> {
         let limit = deployment.options.upsert_timeout;
         let wanted =
             objects.iter().filter(|object| deployment.force || !object.only_when_triggered);
         let applies: Vec<_> = wanted
-            .map(|object| Apply::new(&self.api, object, deployment, log))
+            .map(|object| Apply::new(&self.api, object, deployment, &scope.log))
             .collect::<Result<_>>()?;
 
         // Reading needs no order, so an unchanged resource costs one round trip.
         let reads = applies.iter().map(|apply| apply.read_ahead().boxed()).collect_vec();
         let reads = stream::iter(reads).buffered(PARALLEL_REQUESTS).collect::<Vec<_>>();
-        let reads = timeout_at(Instant::now() + limit, reads).await;
+        let reads = timeout_at(Instant::now() + limit, reads).map(anyhow::Ok);
+        let reads = scope.unless_canceled(reads).await?;
         let mut reads = reads.map_err(|_| late("waiting for the cluster", limit))?.into_iter();
 
         let mut applied = Vec::new();
         for batch in applies.chunk_by(|a, b| a.id().kind == b.id().kind) {
             let writes = batch.iter().zip(&mut reads).map(|(apply, read)| {
                 async move {
+                    ensure!(!scope.cancel.is_cancelled(), Canceled);
                     let old = read.as_ref().and_then(|(_, live)| live.as_ref());
                     let limit = limit + time_to_end(apply.id(), old);
-                    let live = timeout_at(Instant::now() + limit, apply.run(read)).await;
+                    let live = tokio::select! {
+                        live = timeout_at(Instant::now() + limit, apply.run(read)) => live,
+                        () = scope.cancel.cancelled().then(|()| sleep(LAST_WRITE)) => bail!(Canceled),
+                    };
                     let live =
                         live.map_err(|_| late(&format!("applying {}", apply.id()), limit))?;
                     live.map(applied_object).with_context(|| format!("cannot apply {}", apply.id()))
@@ -78,7 +96,9 @@ impl Cluster {
                 .boxed()
             });
             let writes = stream::iter(writes.collect_vec()).buffered(PARALLEL_REQUESTS);
-            applied.extend(writes.try_collect::<Vec<_>>().await?);
+            let written: Vec<_> = writes.collect().await;
+            footprint.objects.extend(written.iter().flatten().map(ObjectRef::from));
+            applied.extend(written.into_iter().collect::<Result<Vec<_>>>()?);
         }
         Ok(applied)
     }

@@ -8,7 +8,7 @@ fn claim_spec(class: &str) -> Value {
     json!({"accessModes": ["ReadWriteOnce"], "resources": size, "storageClassName": class})
 }
 
-fn claim(class: &str) -> Value {
+pub fn claim(class: &str) -> Value {
     object("v1", "PersistentVolumeClaim", "data", json!({"spec": claim_spec(class)}))
 }
 
@@ -88,14 +88,17 @@ fn down_keeps_namespaces_unless_asked_and_honours_the_policy() {
     let name = format!("test-{:08x}", fastrand::u32(..));
     let mut kept = config_map("kept", json!({}));
     kept["metadata"]["annotations"] = json!({"tilt.dev/down-policy": "keep"});
-    let objects =
-        [kept, config_map("plain", json!({})), object("v1", "Namespace", &name, json!({}))];
+    let mut by_helm = config_map("by-helm", json!({}));
+    by_helm["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
+    let namespace = object("v1", "Namespace", &name, json!({}));
+    let objects = [kept, by_helm, config_map("plain", json!({})), namespace];
     let project = deploying(&objects, "");
     project.ok("ci");
     assert_has(&project.ok("down"), "--delete-namespaces");
     assert!(stands(&project, &format!("ns/{name}")) && !stands(&project, "cm/plain"));
     project.ok("down --delete-namespaces");
     assert!(!stands(&project, &format!("ns/{name}")) && stands(&project, "cm/kept"));
+    assert!(stands(&project, "cm/by-helm"));
 }
 
 #[test]
