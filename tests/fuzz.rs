@@ -243,7 +243,11 @@ fn dockerfiles() {
     ];
     fuzz(corpus, |input| {
         let args = [("A".into(), "z".into())];
-        _ = (dockerfile::images(input, &args), dockerfile::with_arg(input, "B", "'"));
+        _ = (
+            dockerfile::images(input, &args),
+            dockerfile::with_arg(input, "B", "'$", |c| c == '$'),
+        );
+        _ = dockerfile::Builder::default().reads(input);
         let file = Dockerfile::parse(input, &args);
         let breaks = |text: &str| text.matches('\n').count();
         assert_eq!(breaks(&file.rewrite(|_| Some("other".into()))), breaks(input));

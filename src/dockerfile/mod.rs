@@ -1,9 +1,10 @@
-//! The images that a Dockerfile names, and the lines of its steps.
+//! The images and files that a Dockerfile names, and the lines of its steps.
 //!
 //! Judging a Dockerfile is the builder's job, since `# syntax=` can name any dialect. So what does
 //! not parse here is no error: it only ends the search.
 
 mod args;
+mod reads;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +15,10 @@ use itertools::Itertools;
 use parse_dockerfile::{Flag, Instruction, Keyword, Source, UnescapedString};
 
 use self::args::Args;
-pub use self::args::with_arg;
+pub use self::{
+    args::with_arg,
+    reads::{Base, Builder, Read},
+};
 use crate::reference::Reference;
 
 /// What `FROM` and `COPY --from` name, less stages and `scratch`, with `ARG`s expanded.

@@ -57,14 +57,84 @@ fn steps_lead_back_to_their_lines() {
 
 #[test]
 fn a_value_written_into_an_arg_stays_text() {
-    let text = with_arg("ARG A=\"x y\" B\nFROM $A\nARG A\nARG AB", "A", "it's $5").unwrap();
+    let written = |text| with_arg(text, "A", "it's $5", |_| true).map(|(text, _)| text);
     let quoted = r#"A='it'"'"'s $5'"#;
+    let text = written("ARG A=\"x y\" B\nFROM $A\nARG A\nARG AB").unwrap();
     assert_eq!(text, format!("ARG {quoted} B\nFROM $A\nARG {quoted}\nARG AB"));
-    assert!(with_arg("FROM a", "A", "$").is_err());
+    assert!(written("FROM a").is_err());
+}
+
+/// Each pattern, with `.` for the whole context.
+fn reads(builder: &Builder, text: &str) -> String {
+    let words = |read: Read| {
+        let pattern = if read.pattern.is_empty() { ".".into() } else { read.pattern };
+        [pattern].into_iter().chain(read.except).join("-")
+    };
+    builder.reads(text).unwrap().into_iter().map(words).join(" ")
+}
+
+#[test]
+fn the_context_is_read_by_copies_adds_and_bind_mounts() {
+    for (lines, expected) in [
+        ("RUN cat .env", ""),
+        ("COPY ./a /b/ ../c *.go /to/\nADD [\"d e\", \"/\"]", "a b c *.go d e"),
+        ("ADD https://example.com/a git@example.com:b /\nCOPY <<EOF /a\ntext\nEOF", ""),
+        ("COPY --from=image a b\nRUN --mount=type=cache,target=/a --mount=type=secret,id=b c", ""),
+        ("RUN --mount=type=bind,source=go.mod,target=a --mount=src=[b],dst=b c", "go.mod [[]b]"),
+        ("RUN --mount=target=/src make", "."),
+        ("COPY --exclude=.env --exclude=*.md . .\nCOPY --exclude=a b* .", ".-.env-*.md b*"),
+        ("ARG A=a B\nENV C=$A/c D=${B:-d}\nENV E e f\nCOPY $C $D \"$E\" /", "a/c d e f"),
+        ("ARG TARGETARCH\nCOPY bin/$TARGETARCH/app out-${BUILDOS}/x /", "bin/*/app out-*"),
+        ("ONBUILD COPY . .", ""),
+    ] {
+        assert_eq!(reads(&Builder::default(), &format!("FROM scratch\n{lines}\n")), expected);
+    }
+    assert!(Builder::default().reads("FROM a\nINCLUDE b").is_err());
+}
+
+#[test]
+fn only_the_stages_that_are_built_read() {
+    let text = "ARG DIR=g\nFROM scratch AS deps\nCOPY a /\nONBUILD COPY b /\nFROM deps AS dev\nCOPY . .\n\
+                FROM scratch AS tools\nCOPY c /\nFROM scratch AS Prod\nARG DIR\nCOPY $DIR /\n\
+                COPY --from=0 x /\nRUN --mount=from=tools true\nFROM dev\nCOPY d /";
+    let target = |name: &str| Builder { target: Some(name.into()), ..Builder::default() };
+    assert_eq!(reads(&Builder::default(), text), "a b . d");
+    assert_eq!(reads(&target("prod"), text), "a c g");
+    let build_args = vec![("DIR".into(), "h".into())];
+    assert_eq!(reads(&Builder { build_args, ..target("prod") }, text), "a c h");
+    assert_eq!(reads(&Builder { builds_unused_stages: true, ..target("prod") }, text), "a b . c g");
+    let by_platform = "FROM scratch AS on-arm64\nCOPY a /\nFROM on-$TARGETARCH";
+    assert_eq!(reads(&Builder::default(), by_platform), "a");
+}
+
+#[test]
+fn a_base_image_adds_its_variables_and_triggers() {
+    let text = "FROM base\nCOPY src/$APP/main /";
+    assert_eq!(reads(&Builder::default(), text), "src/*");
+    let base = Base { env: vec!["APP=web".into()], triggers: vec!["COPY $APP.json /".into()] };
+    let bases = [(Reference::parse("base").unwrap(), base)].into();
+    assert_eq!(reads(&Builder { bases, ..Builder::default() }, text), "web.json src/web/main");
 }
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn a_value_that_is_split_into_pieces_is_whole_again(value in r#"[ab '$"`\\{}]{1,12}"#) {
+        let is_special = |c| "$\"`\\".contains(c);
+        let text = "FROM scratch\nARG A=old\nCOPY x${A}x /";
+        let (text, build_args) = with_arg(text, "A", &value, is_special).unwrap();
+        prop_assert!(!text.contains('b') && !build_args.iter().any(|(_, it)| it.contains(is_special)));
+        prop_assert_eq!(reads(&Builder { build_args, ..Builder::default() }, &text), format!("x{value}x"));
+    }
+
+    #[test]
+    fn no_text_breaks_the_search_for_reads(
+        text in r#"FROM a AS b\n((FROM |ARG |ENV |COPY |COPY --from=|RUN --mount=)[ab0$/.,{}:='"é\\ -]{0,12} a\n){1,5}"#
+    ) {
+        let reads = Builder::default().reads(&text).unwrap_or_default();
+        prop_assert!(reads.iter().all(|read| !read.pattern.starts_with('/') && !read.pattern.starts_with("../")));
+    }
 
     #[test]
     fn replacing_nothing_changes_nothing(

@@ -1,6 +1,6 @@
 //! Build secrets, written as for `docker build --secret`.
 
-use std::{collections::BTreeMap, fs::File, io::Read};
+use std::{collections::BTreeMap, fs::File, io::Read, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -19,7 +19,22 @@ pub fn read(specs: &[String], host: &Host) -> Result<Secrets> {
         .collect()
 }
 
-fn read_one(spec: &str, host: &Host) -> Result<(String, Vec<u8>)> {
+/// The files that the specs name.
+pub fn files(specs: &[String], host: &Host) -> Vec<PathBuf> {
+    let file = |spec: &String| match parse(spec, host) {
+        Ok((_, Origin::File(name))) => Some(name.into()),
+        _ => None,
+    };
+    specs.iter().filter_map(file).collect()
+}
+
+enum Origin<'a> {
+    Variable(&'a str),
+    File(&'a str),
+}
+
+/// Also returns the ID.
+fn parse<'a>(spec: &'a str, host: &Host) -> Result<(&'a str, Origin<'a>)> {
     let (mut id, mut source, mut variable, mut kind) = (None, None, None, None);
     for field in spec.split(',') {
         let (key, value) = field.split_once('=').context("each field must be key=value")?;
@@ -34,13 +49,18 @@ fn read_one(spec: &str, host: &Host) -> Result<(String, Vec<u8>)> {
     let id = id.context("it has no id")?;
     let name = source.unwrap_or(id);
     let is_variable = kind == Some("env") || (kind.or(source).is_none() && host.var(id).is_some());
-    let mut data = Vec::new();
-    if let Some(name) = variable.or(is_variable.then_some(name)) {
+    Ok((id, variable.or(is_variable.then_some(name)).map_or(Origin::File(name), Origin::Variable)))
+}
+
+fn read_one(spec: &str, host: &Host) -> Result<(String, Vec<u8>)> {
+    let ((id, origin), mut data) = (parse(spec, host)?, Vec::new());
+    match origin {
         // As for `docker build`, a variable that is not set is an empty secret.
-        data = host.var(name).unwrap_or_default().into();
-    } else {
-        let read = File::open(name).and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut data));
-        read.with_context(|| format!("cannot read {name}"))?;
+        Origin::Variable(name) => data = host.var(name).unwrap_or_default().into(),
+        Origin::File(name) => {
+            let read = File::open(name).and_then(|it| it.take(MAX_SIZE + 1).read_to_end(&mut data));
+            read.with_context(|| format!("cannot read {name}"))?;
+        }
     }
     ensure!(data.len() as u64 <= MAX_SIZE, "it is larger than 500 KiB");
     Ok((id.to_owned(), data))

@@ -8,7 +8,7 @@ use serde_json::json;
 use self::controller::Controller;
 use crate::{
     images::{BASE, LOGIN},
-    project::assert_has,
+    project::{assert_has, http_get},
 };
 
 #[test]
@@ -38,8 +38,11 @@ fn a_docker_build_runs_in_the_cluster_and_is_deployed_by_digest() {
     cluster.start_pod(&run, &[("source", "echo fetched"), ("build", "echo building; sleep 600")]);
     cluster.answer(&run, "Unknown", "Running", json!({}));
     ci.await_output("[build] building");
-    let digest = cluster.succeed(&run);
+    let (bundle, digest) = (cluster.unpack(&run), cluster.succeed(&run));
     let output = ci.wait().expect_code(0).all();
+    assert!(!cluster.keeps(&bundle));
+    let dockerfile = cluster.read("../source/.kilter.Dockerfile");
+    assert!(!dockerfile.contains("HOME") && !dockerfile.contains("s ok"), "{dockerfile}");
     for once in ["[source] fetched", "[build] building", ": Pending", ": Running", ": Succeeded"] {
         assert_eq!(output.matches(once).count(), 1, "{once}\n{output}");
     }
@@ -61,7 +64,42 @@ fn a_docker_build_runs_in_the_cluster_and_is_deployed_by_digest() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn the_bundle_is_pushed_once_and_with_the_users_login() {
+fn a_bundle_holds_only_what_the_dockerfile_reads() {
+    let cluster = Controller::new(
+        "secret='id=token,src=src/token'",
+        "FROM localhost:5001/base AS dev\nCOPY . /all\n\
+         FROM localhost:5001/APP_IMAGE-base\nCOPY $CODE /src\n\
+         RUN --mount=type=secret,id=token --mount=source=version,target=/v cat /v /run/secrets/token > /saw",
+        "",
+    );
+    cluster.put("../base/Dockerfile", &format!("{BASE}ENV CODE=src\nONBUILD COPY *.json /\n"));
+    let base = format!("localhost:5001/{}-base", cluster.image);
+    cluster.docker(&format!("docker build -q -t {base} ../base && docker push {base}"));
+    for file in [".env", "notes/todo", "package.json", "src/main", "src/token", "version"] {
+        cluster.put(file, file);
+    }
+    let ci = cluster.start("ci");
+    cluster.succeed(&cluster.next_run(&ci));
+    assert_has(&ci.wait().expect_code(0).stdout, "Leaving src/token out");
+    assert_eq!(
+        cluster.shell("echo $(tar tzf ../blobs | grep -v '^.kilter.Dockerfile')"),
+        "package.json src src/main version"
+    );
+    let run = format!("docker run --rm --network none {}", cluster.deployed());
+    assert_eq!(
+        cluster.docker(&format!("{run} cat /package.json /saw")),
+        "package.jsonversionsrc/token"
+    );
+    let tags = http_get(5001, &format!("/v2/{}/tags/list", cluster.image)).unwrap();
+    assert!(tags.contains("tilt-") && !tags.contains("source"), "{tags}");
+
+    assert_has(&cluster.put(".env", "changed").ok("ci"), "is up to date");
+    cluster.put("src/main", "changed").start("ci").await_output("Created BuildRun");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn the_bundle_is_pushed_with_the_users_login_and_named_if_the_registry_keeps_it() {
     let mut cluster = Controller::new("", BASE, "");
     let (_registry, address) = cluster.private_registry();
     cluster.restrict("deployments.apps,pods,pods/log,events,buildruns.shipwright.io,buildruns.shipwright.io/status");
@@ -74,21 +112,19 @@ fn the_bundle_is_pushed_once_and_with_the_users_login() {
 
     cluster.app.fake("docker-credential-test", &format!("echo '{LOGIN}'"));
     cluster.app.docker_config(r#"{"credsStore": "test"}"#);
-    let [first, second] = ["Pushing the context", "already has this context"].map(|expected| {
-        cluster.shell("touch Dockerfile");
-        let ci = cluster.start("ci");
-        let run = cluster.next_run(&ci);
-        assert_has(&ci.quit().all(), expected);
-        run["spec"]["build"]["spec"]["source"]["ociArtifact"]["image"].clone()
-    });
-    assert_eq!(first, second);
-    assert_has(first.as_str().unwrap(), &format!("inside:5000/{}@sha256:", cluster.image));
+    let ci = cluster.start("ci");
+    let run = cluster.next_run(&ci);
+    let kept = ci.quit().all();
+    assert_has(&kept, "Cannot remove the bundle, which is tagged kilter-source-");
+    assert_has(&kept, "405 Method Not Allowed");
+    let bundle = &run["spec"]["build"]["spec"]["source"]["ociArtifact"]["image"];
+    assert_has(bundle.as_str().unwrap(), &format!("inside:5000/{}@sha256:", cluster.image));
 }
 
 #[test]
 #[ignore = "needs the rig"]
 fn what_cannot_be_built_is_refused_with_the_reason() {
-    let cluster = Controller::new("", BASE, "");
+    let cluster = Controller::new("", &format!("{BASE}COPY . /src"), "");
     for (options, expected) in [
         ("ssh='default'", "no equivalent of `ssh`"),
         ("platform='linux/arm64'", "no parameter `platforms`"),
@@ -105,6 +141,8 @@ fn what_cannot_be_built_is_refused_with_the_reason() {
     );
     cluster.shell("mkdir dir && rm link && ln -s ../dir dir/loop");
     assert_has(&cluster.fails("ci"), "symlink dir/loop leads to a folder that contains it");
+    cluster.put("Dockerfile", &format!("{BASE}CPOY . /src"));
+    assert_has(&cluster.fails("ci"), "cannot tell which files Dockerfile reads");
     assert!(cluster.runs().is_empty());
 }
 

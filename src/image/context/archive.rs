@@ -1,21 +1,21 @@
-//! A whole context as a tar archive, for builders that cannot ask for single files.
+//! A context as a tar archive, for builders that cannot ask for single files.
 
 use std::io::{self, Seek, Write};
 
 use anyhow::Result;
 use tar::{Builder, EntryType, Header};
 
-use super::{Context, Kind, links};
+use super::{Context, Kind, Part};
 
 /// Larger files wait on disk for their size to be known.
 const MAX_IN_MEMORY: usize = 8 << 20;
 
 #[derive(Clone, Copy)]
-pub enum Archive {
+pub enum Archive<'a> {
     /// For Docker's classic builder.
     Classic,
-    /// For Shipwright. Each symlink becomes a copy of its target, which must be in the context.
-    Bundle,
+    /// For Shipwright.
+    Bundle(&'a Part),
 }
 
 impl Context {
@@ -24,19 +24,21 @@ impl Context {
 
     /// Files keep their times, which tools like make and cargo go by. It blocks.
     pub fn archive<W: Write>(&self, dockerfile: &str, kind: Archive, out: W) -> Result<W> {
-        let listing = self.list(&[])?;
-        let (mut entries, ignore_file) = match kind {
+        let listing;
+        let (mut entries, ignore_file): (Vec<_>, String) = match kind {
             Archive::Classic => {
-                (listing.iter().map(|e| (e.path.clone(), e)).collect(), ".dockerignore".into())
+                listing = self.list(&[])?;
+                (listing.iter().map(|e| (&e.path, e)).collect(), ".dockerignore".into())
             }
-            Archive::Bundle => {
-                (links::replace(&listing)?, format!("{}.dockerignore", Self::DOCKERFILE))
+            Archive::Bundle(part) => {
+                let entries = part.entries.iter().map(|(path, entry)| (path, entry));
+                (entries.collect(), format!("{}.dockerignore", Self::DOCKERFILE))
             }
         };
         // The context is already filtered. These rules only keep kilter's two files out of the image.
         let rules = format!("{}\n{ignore_file}\n", Self::DOCKERFILE);
         let own = [(Self::DOCKERFILE, dockerfile), (&ignore_file, &rules)];
-        entries.retain(|(path, _)| own.iter().all(|(name, _)| name != path));
+        entries.retain(|(path, _)| own.iter().all(|(name, _)| name != *path));
         let mut archive = Builder::new(out);
         for (name, text) in own {
             let mut header = header(EntryType::Regular, 0o644, 0, text.len() as u64);

@@ -7,23 +7,24 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Entry, Kind};
+use super::{Entry, Kind, part::Wanted};
 
 /// How many links one path may pass through, as on Linux.
 const MAX_LINKS: usize = 40;
 /// Links to folders can multiply one another's contents.
 const MAX_COPIES: usize = 1_000_000;
 
-/// Only folders and files, each with the path that it is to have.
-pub fn replace(listing: &[Entry]) -> Result<Vec<(String, &Entry)>> {
+/// The folders and files that `wanted` reaches, each with the path that it is to have.
+pub fn replace<'a>(listing: &'a [Entry], wanted: &'a Wanted) -> Result<Vec<(String, &'a Entry)>> {
     let places = listing.iter().enumerate().map(|(place, entry)| (Path::new(&entry.path), place));
-    let mut tree = Tree { listing, places: places.collect(), out: Vec::new() };
+    let mut tree = Tree { listing, wanted, places: places.collect(), out: Vec::new() };
     tree.add(listing, "", "", &[])?;
     Ok(tree.out)
 }
 
 struct Tree<'a> {
     listing: &'a [Entry],
+    wanted: &'a Wanted,
     places: HashMap<&'a Path, usize>,
     out: Vec<(String, &'a Entry)>,
 }
@@ -33,13 +34,20 @@ impl<'a> Tree<'a> {
     fn add(&mut self, entries: &'a [Entry], from: &str, to: &str, through: &[&str]) -> Result<()> {
         for entry in entries {
             let path = format!("{to}{}", &entry.path[from.len()..]);
+            if !self.wanted.reaches(&path) {
+                continue;
+            }
             let Kind::Link(target) = &entry.kind else {
                 self.out.push((path, entry));
                 continue;
             };
             let link = &*entry.path;
             let found = self.resolve(PathBuf::new(), Path::new(link), &mut 0);
-            let place = found.and_then(|found| self.places.get(&*found)).with_context(|| {
+            let place = found.and_then(|found| self.places.get(&*found));
+            if place.is_none() && !self.wanted.has(&path) {
+                continue;
+            }
+            let place = place.with_context(|| {
                 format!("the symlink {link} leads to {target}, which is not in the build context")
             })?;
             let loops = through.contains(&link) || through.len() > MAX_LINKS;

@@ -6,6 +6,7 @@
 mod archive;
 mod index;
 mod links;
+mod part;
 mod select;
 
 use std::{
@@ -24,12 +25,13 @@ use parking_lot::Mutex;
 use prost::Message;
 use tokio::task::spawn_blocking;
 
-pub use self::archive::Archive;
+pub use self::{archive::Archive, part::Part};
 use super::store;
 use crate::{model::DockerBuild, patterns::Ignores};
 
 const CHUNK: usize = 128 * 1024;
 
+#[derive(Clone)]
 pub struct Entry {
     /// Relative to the context.
     pub path: String,
@@ -40,6 +42,7 @@ pub struct Entry {
     pub kind: Kind,
 }
 
+#[derive(Clone)]
 pub enum Kind {
     Folder,
     Link(String),
@@ -204,7 +207,7 @@ impl Shared {
 }
 
 /// Covers names, modes and content, but not times: images go by content.
-pub fn digest(listing: &[Entry]) -> String {
+fn digest(listing: &[Entry]) -> String {
     let mut hasher = blake3::Hasher::new();
     for Entry { path, mode, kind, .. } in listing {
         let (kind, content) = match kind {

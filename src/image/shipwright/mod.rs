@@ -1,13 +1,15 @@
 //! Building a `docker_build` inside the cluster, as a Shipwright BuildRun. It needs no Docker.
 //!
-//! The context goes to the registry as a *bundle*. A BuildRun names it by digest, and reports the
-//! digest of the image that it pushed. Runs outlive a crash, so they carry labels by which the next
-//! kilter adopts them or clears them away.
+//! What the Dockerfile reads goes to the registry as a *bundle*. A BuildRun names it by digest, and
+//! reports the digest of the image that it pushed. Runs outlive a crash, so they carry labels by
+//! which the next kilter adopts them or clears them away.
 
 mod buildrun;
 mod bundle;
 mod cluster;
+mod contents;
 mod doctor;
+mod hashing;
 mod parameters;
 mod pod_view;
 mod registry;
@@ -23,6 +25,7 @@ use tokio::time::{Instant, timeout_at};
 pub use self::doctor::check;
 use self::{
     buildrun::{BuildRun, Verdict},
+    bundle::Bundle,
     cluster::Cluster,
     parameters::Parameters,
     pod_view::PodView,
@@ -73,7 +76,11 @@ pub async fn build(
         timeout,
         // The strategy takes its layer cache from this tag, so it stays the same.
         output: names.tagged(&format!("kilter-{:.8}", runs.owner))?,
-        repository: Repository::new(names.local.clone(), Some(scope.clone())),
+        // The login is still needed after a cancel, to remove the bundle.
+        repository: Repository::new(
+            names.local.clone(),
+            Some(Scope::new(scope.host.clone(), scope.log.clone())),
+        ),
         recipe: Recipe::new(build, request, |base| pods.name(base))?,
         context: Context::open(name, build).await?,
         pods,
@@ -81,11 +88,15 @@ pub async fn build(
         runs,
     };
 
-    let start = async { timeout_at(deadline, job.start()).await.map_err(|_| late())? };
+    let bundle = Bundle::new(&job.repository, &job.runs.owner, &job.runs.image);
+    let start = async { timeout_at(deadline, job.start(&bundle)).await.map_err(|_| late())? };
     let (key, start) = match scope.unless_canceled(start).await {
         Ok(started) => started,
         Err(error) => {
             job.runs.abandon_new().await;
+            if bundle.was_sent() {
+                bundle.remove(&scope.log).await;
+            }
             return Err(error);
         }
     };
@@ -99,7 +110,9 @@ pub async fn build(
                 true => deadline,
                 false => Instant::now() + timeout.saturating_sub(run.age()),
             };
-            let digest = job.runs.finish(*run, deadline, timeout).await?;
+            let finished = job.runs.finish(*run, deadline, timeout).await;
+            bundle.remove(&scope.log).await;
+            let digest = finished?;
             if let Some(key) = key {
                 job.context.remember(key, digest.clone()).await;
             }
@@ -153,7 +166,7 @@ enum Start {
 
 impl Job<'_> {
     /// Also returns the key to remember the result under, if any key can cover this build.
-    async fn start(&self) -> Result<(Option<String>, Start)> {
+    async fn start(&self, bundle: &Bundle<'_>) -> Result<(Option<String>, Start)> {
         let Self { request, settings, scope, recipe, context, runs, .. } = self;
         let (earlier, key) = tokio::try_join!(runs.earlier(), self.key())?;
         if let Some(key) = key.as_ref().filter(|_| !request.force)
@@ -161,16 +174,19 @@ impl Job<'_> {
             && self.repository.digest_of(&digest).await?.is_some()
         {
             runs.clear(&earlier, None).await;
+            // A run that outlived its kilter still has its bundle.
+            if earlier.iter().any(|run| runs.is_of_image(run)) {
+                let _ = bundle.delete().await;
+            }
             return Ok((None, Start::UpToDate(digest)));
         }
 
         scope.log.info(format!("Building {} in the cluster", request.image.name));
         let declared = self.cluster.strategy_parameters(settings).await?;
         let parameters = Parameters::map(recipe, settings, declared, &runs.new_name, &scope.host)?;
-        let bundle =
-            bundle::push(context, &parameters.dockerfile, &self.repository, &scope.log).await?;
-        let inputs =
-            format!("{bundle} {key:?} {recipe:?} {settings:?} {}", self.pods.name(&self.output));
+        let part = contents::gather(self).await?;
+        let (content, output) = (part.digest(), self.pods.name(&self.output));
+        let inputs = format!("{content} {key:?} {recipe:?} {settings:?} {output}");
         let inputs = &blake3::hash(inputs.as_bytes()).to_hex()[..32];
 
         let mut adopted = None;
@@ -192,7 +208,10 @@ impl Job<'_> {
                 run.clone()
             }
             None => {
-                let spec = self.spec(&bundle, &parameters).await?;
+                let digest = bundle.push(context, part, &parameters.dockerfile, &scope.log).await?;
+                // What was packed while a file changed must not be adopted for what was listed.
+                let inputs = if context.is_tainted() { "unknown" } else { inputs };
+                let spec = self.spec(&digest, &parameters).await?;
                 runs.create(spec, inputs, &parameters.secrets).await?
             }
         };
@@ -200,8 +219,7 @@ impl Job<'_> {
     }
 
     async fn key(&self) -> Result<Option<String>> {
-        let bases = self.request.bases()?;
-        for base in &bases {
+        for base in self.request.bases()? {
             ensure!(
                 self.version_of(Reference::parse(&base.local)?).await.is_some(),
                 "the base image {} is not in the registry, so the cluster cannot build on it. \
@@ -209,18 +227,23 @@ impl Job<'_> {
                 base.name
             );
         }
-        let version_of = |image: Reference| {
-            let base = bases.iter().find(|base| self.pods.name(base) == image.to_string());
-            self.version_of(base.and_then(|b| Reference::parse(&b.local).ok()).unwrap_or(image))
-        };
-        let digest = self.recipe.digest(version_of).await;
+        let digest = self.recipe.digest(|image| self.version_of(image)).await;
         Ok(digest.map(|digest| format!("{digest} {:?} {:?}", self.settings, self.output)))
     }
 
     async fn version_of(&self, image: Reference) -> Option<String> {
-        let version = image.digest.clone().or(image.tag.clone()).unwrap_or("latest".into());
-        let repository = Repository::new(image, Some(self.scope.clone()));
+        let (repository, version) = self.locate(&image);
         repository.digest_of(&version).await.ok()?
+    }
+
+    /// Where this machine finds an image that the build pod knows by this name, and its version.
+    fn locate(&self, image: &Reference) -> (Repository, String) {
+        let bases = self.request.bases().unwrap_or_default();
+        let base = bases.iter().find(|base| self.pods.name(base) == image.to_string());
+        let image =
+            base.and_then(|base| Reference::parse(&base.local).ok()).unwrap_or(image.clone());
+        let version = image.digest.clone().or(image.tag.clone()).unwrap_or("latest".into());
+        (Repository::new(image, Some(self.scope.clone())), version)
     }
 
     async fn spec(&self, bundle: &str, parameters: &Parameters) -> Result<serde_json::Value> {

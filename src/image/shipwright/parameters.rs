@@ -64,14 +64,22 @@ impl Parameters {
         }
 
         let mut dockerfile = recipe.dockerfile.clone();
+        let takes_args = set.declared.as_ref().is_none_or(|all| all.contains_key("build-args"));
         for (key, value) in recipe.build_args() {
-            let pair = format!("{}={value}", word(key, "")?);
-            if pair.contains(SPECIAL) {
-                // No one way of escaping is right for every strategy, so it bypasses them all.
-                dockerfile = dockerfile::with_arg(&dockerfile, key, value)
+            let mut args = vec![(word(key, "")?.to_owned(), value.to_owned())];
+            if value.contains(SPECIAL) {
+                // No one way of escaping is right for every strategy, so these characters bypass it.
+                let is_written = |c| SPECIAL.contains(&c) || !takes_args;
+                (dockerfile, args) = dockerfile::with_arg(&dockerfile, key, value, is_written)
                     .with_context(|| format!("cannot pass the build arg {key} to Shipwright"))?;
-            } else {
-                set.add("build-args", "`build_args`", true, json!({"value": pair}))?;
+            }
+            for (key, value) in args {
+                set.add(
+                    "build-args",
+                    "`build_args`",
+                    true,
+                    json!({"value": format!("{key}={value}")}),
+                )?;
             }
         }
 

@@ -11,7 +11,8 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use url::{Url, form_urlencoded};
 
-use crate::{image::credentials, process::Scope, reference::Reference};
+use super::hashing::digest;
+use crate::{dockerfile::Base, image::credentials, process::Scope, reference::Reference};
 
 pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const ANY_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json, \
@@ -42,11 +43,40 @@ impl Repository {
 
     /// `None` if it has no such tag or digest.
     pub async fn digest_of(&self, version: &str) -> Result<Option<String>> {
-        let ask =
-            |r: RequestBuilder| Ok(r.header(header::ACCEPT, ANY_MANIFEST).timeout(ANSWER_WITHIN));
         let reply = self.send(Method::HEAD, &format!("manifests/{version}"), ask).await?;
         let digest = reply.headers().get("Docker-Content-Digest").and_then(|d| d.to_str().ok());
         Ok(digest.filter(|_| reply.status().is_success()).map(str::to_owned))
+    }
+
+    /// With its digest. `None` if it has no such tag or digest.
+    pub async fn manifest(&self, version: &str) -> Result<Option<(String, Value)>> {
+        let reply = self.send(Method::GET, &format!("manifests/{version}"), ask).await?;
+        if reply.status() == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        let manifest = reply.error_for_status()?.bytes().await?;
+        Ok(Some((digest(&manifest), serde_json::from_slice(&manifest)?)))
+    }
+
+    /// Of an image for several platforms, the first for Linux. `None` if it cannot be read.
+    pub async fn base(&self, version: &str) -> Option<Base> {
+        let (_, mut manifest) = self.manifest(version).await.ok()??;
+        if let Some(all) = manifest["manifests"].as_array() {
+            let linux = all.iter().find(|it| it["platform"]["os"] == "linux")?;
+            manifest = self.manifest(linux["digest"].as_str()?).await.ok()??.1;
+        }
+        let blob = format!("blobs/{}", manifest["config"]["digest"].as_str()?);
+        let reply = self.send(Method::GET, &blob, ask).await.ok()?.error_for_status().ok()?;
+        let image: Value = serde_json::from_slice(&reply.bytes().await.ok()?).ok()?;
+        let list = |key| serde_json::from_value(image["config"][key].clone()).unwrap_or_default();
+        Some(Base { env: list("Env"), triggers: list("OnBuild") })
+    }
+
+    /// `path` is `manifests/VERSION` or `blobs/DIGEST`.
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        let status = self.send(Method::DELETE, path, ask).await?.status();
+        ensure!(status.is_success(), "the registry answered {status}");
+        Ok(())
     }
 
     pub async fn push_blob(
@@ -73,8 +103,6 @@ impl Repository {
     }
 
     pub async fn tag(&self, digest: &str, tag: &str) -> Result<()> {
-        let ask =
-            |r: RequestBuilder| Ok(r.header(header::ACCEPT, ANY_MANIFEST).timeout(ANSWER_WITHIN));
         let found = self.send(Method::GET, &format!("manifests/{digest}"), ask).await?;
         let found = self.accepted(found).await?;
         let kind = found.headers().get(header::CONTENT_TYPE).context("the manifest has no type")?;
@@ -153,7 +181,11 @@ impl Repository {
         let reply = attempt().await?;
         match reply.headers().get(header::WWW_AUTHENTICATE) {
             Some(challenge) if is_registry && reply.status() == StatusCode::UNAUTHORIZED => {
-                let actions = if method == Method::HEAD { "pull" } else { "pull,push" };
+                let actions = match method {
+                    Method::HEAD | Method::GET => "pull",
+                    Method::DELETE => "pull,push,delete",
+                    _ => "pull,push",
+                };
                 let answer = self.answer(challenge.to_str()?, actions, client).await?;
                 *self.authorization.lock() = answer;
                 attempt().await
@@ -212,6 +244,11 @@ impl Repository {
         let token = granted["token"].as_str().or(granted["access_token"].as_str());
         Ok(token.map(|token| format!("Bearer {token}")))
     }
+}
+
+/// Completes a request that sends no body.
+fn ask(request: RequestBuilder) -> Result<RequestBuilder> {
+    Ok(request.header(header::ACCEPT, ANY_MANIFEST).timeout(ANSWER_WITHIN))
 }
 
 fn is_near(host: &str) -> bool {

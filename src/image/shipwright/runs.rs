@@ -41,7 +41,7 @@ pub struct Runs {
     cluster: Cluster,
     scope: Scope,
     pub owner: String,
-    image: String,
+    pub image: String,
     uses_secrets: bool,
     /// Of the run and the Secret that this build may create. Choosing it here makes a repeated
     /// create harmless, and lets a create that was cut short be cancelled.
@@ -73,8 +73,12 @@ impl Runs {
         run.name() == self.new_name
     }
 
+    pub fn is_of_image(&self, run: &BuildRun) -> bool {
+        run.label(IMAGE) == Some(&self.image)
+    }
+
     pub fn has_inputs(&self, run: &BuildRun, inputs: &str) -> bool {
-        run.label(IMAGE) == Some(&self.image) && run.label(INPUTS) == Some(inputs)
+        self.is_of_image(run) && run.label(INPUTS) == Some(inputs)
     }
 
     /// All that this user made for this project.
@@ -89,7 +93,7 @@ impl Runs {
     pub async fn clear(&self, earlier: &[BuildRun], keep: Option<&BuildRun>) {
         for run in earlier {
             let name = run.name();
-            let is_leftover = run.label(IMAGE) == Some(&self.image) || run.age() > FORGOTTEN_AFTER;
+            let is_leftover = self.is_of_image(run) || run.age() > FORGOTTEN_AFTER;
             if is_leftover && keep.is_none_or(|keep| keep.name() != name) {
                 let _ = self.cluster.buildruns().delete(&name, &DeleteParams::background()).await;
             }

@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 
 use crate::{images::App, project::Running};
 
+const CURL: &str = "curl -sf --noproxy '*' -u me:open-sesame \
+                    -H 'Accept: application/vnd.oci.image.manifest.v1+json'";
+
 /// An app that builds with Shipwright, on a machine with no Docker.
 pub struct Controller {
     pub app: App,
@@ -85,28 +88,36 @@ impl Controller {
         ));
     }
 
-    /// Unpacks the bundle by Shipwright's rules, builds and pushes it, and reports the digest.
-    pub fn succeed(&self, run: &Value) -> String {
-        let spec = &run["spec"]["build"]["spec"];
-        let bundle = spec["source"]["ociArtifact"]["image"].as_str().unwrap();
-        let (repository, digest) = bundle.split_once('@').unwrap();
+    /// Unpacks the bundle by Shipwright's rules into `../source`. Returns the URLs of its manifest
+    /// and its layer.
+    pub fn unpack(&self, run: &Value) -> [String; 2] {
+        let bundle = &run["spec"]["build"]["spec"]["source"]["ociArtifact"]["image"];
+        let (repository, digest) = bundle.as_str().unwrap().split_once('@').unwrap();
         let (host, path) = repository.split_once('/').unwrap();
         let fetch = |kind: &str, digest: &str| {
-            let accept = "Accept: application/vnd.oci.image.manifest.v1+json";
-            let curl =
-                format!("curl -sf --noproxy '*' -u me:open-sesame -H '{accept}' -o ../{kind}");
-            let sum = self.shell(&format!(
-                "{curl} http://{host}/v2/{path}/{kind}/{digest} && sha256sum ../{kind}"
-            ));
+            let url = format!("http://{host}/v2/{path}/{kind}/{digest}");
+            let sum = self.shell(&format!("{CURL} -o ../{kind} {url} && sha256sum ../{kind}"));
             assert_eq!(format!("sha256:{sum:.64}"), digest);
+            url
         };
-        fetch("manifests", digest);
+        let manifest_url = fetch("manifests", digest);
         let manifest: Value = serde_json::from_str(&self.read("../manifests")).unwrap();
-        fetch("blobs", manifest["layers"][0]["digest"].as_str().unwrap());
+        let layer_url = fetch("blobs", manifest["layers"][0]["digest"].as_str().unwrap());
         let listing = self.shell("tar tvzf ../blobs");
         assert!(listing.lines().all(|line| line.starts_with(['-', 'd'])), "{listing}");
         self.shell("rm -rf ../source && mkdir ../source && tar xzf ../blobs -C ../source");
+        [manifest_url, layer_url]
+    }
 
+    /// The registry still serves some of this bundle.
+    pub fn keeps(&self, bundle: &[String; 2]) -> bool {
+        bundle.iter().any(|url| self.sh(&format!("{CURL} {url}")).status.success())
+    }
+
+    /// Builds and pushes the bundle, and reports the digest.
+    pub fn succeed(&self, run: &Value) -> String {
+        self.unpack(run);
+        let spec = &run["spec"]["build"]["spec"];
         let output = spec["output"]["image"].as_str().unwrap();
         let mut build = format!("cd ../source && docker build -q -t {output} .");
         for parameter in spec["paramValues"].as_array().unwrap() {

@@ -28,10 +28,11 @@ fn each_of_shipwrights_verdicts_ends_the_run() {
         ("True", "Succeeded", json!({}), "failed", "no image digest"),
     ] {
         let run = cluster.next_run(&up);
+        let bundle = cluster.unpack(&run);
         cluster.answer(&run, "Unknown", "BuildRunCanceled", json!({}));
         cluster.answer(&run, status, reason, more);
         assert_has(&await_end(&cluster, result), expected);
-        assert!(!cluster.is_canceled(&run));
+        assert!(!cluster.is_canceled(&run) && !cluster.keeps(&bundle));
         cluster.ok("trigger app");
     }
     let run = cluster.next_run(&up);
@@ -60,17 +61,21 @@ fn a_cancel_a_change_and_quitting_each_cancel_the_run() {
     states.await_output("BuildRunCanceled");
 
     let run = cluster.next_run(&up);
+    let bundle = cluster.unpack(&run);
     cluster.ok("cancel app");
     await_end(&cluster, "canceled");
     assert!(cluster.is_canceled(&run));
+    until("the bundle to go", || !cluster.keeps(&bundle));
     // The request came too late, but the run that kilter has ended stays as it is.
-    cluster.succeed(&run);
+    let digest = format!("sha256:{:064}", 0);
+    cluster.answer(&run, "True", "Succeeded", json!({"output": {"digest": digest}}));
     await_end(&cluster, "canceled");
 
     cluster.ok("trigger app");
     let run = cluster.next_run(&up);
+    let bundle = cluster.unpack(&run);
     up.quit();
-    assert!(cluster.is_canceled(&run));
+    assert!(cluster.is_canceled(&run) && !cluster.keeps(&bundle));
 }
 
 fn outlive_the_deadline(cluster: &Controller, run: &Value) {
@@ -94,9 +99,10 @@ fn after_a_crash_a_result_counts_before_the_deadline_does() {
     ci.await_output(&format!("Adopted BuildRun {}", name(&run)));
     drop(ci);
 
-    let digest = cluster.succeed(&run);
+    let (bundle, digest) = (cluster.unpack(&run), cluster.succeed(&run));
     outlive_the_deadline(&cluster, &run);
     cluster.ok("ci");
+    assert!(!cluster.keeps(&bundle));
     assert!(cluster.deployed().ends_with(&digest));
     assert_eq!(cluster.runs().len(), 1);
 }
@@ -104,13 +110,14 @@ fn after_a_crash_a_result_counts_before_the_deadline_does() {
 #[test]
 #[ignore = "needs the rig"]
 fn leftovers_are_cleared_but_never_another_users() {
-    let mut cluster = Controller::new("", BASE, "");
+    let mut cluster = Controller::new("", &format!("{BASE}COPY . /"), "");
     let theirs = crash(&cluster);
     let state = cluster.scratch("other-user");
     cluster.app.project.set_env("XDG_STATE_HOME", state.to_str().unwrap());
-    crash(&cluster);
+    let left = cluster.unpack(&crash(&cluster));
     cluster.put("file", "new");
     let current = crash(&cluster);
+    assert!(!cluster.keeps(&left) && cluster.keeps(&cluster.unpack(&theirs)));
     let mut expected = [name(&theirs), name(&current)];
     expected.sort();
     assert_eq!(cluster.runs().iter().map(name).collect::<Vec<_>>(), expected);

@@ -1,0 +1,180 @@
+//! What a Dockerfile reads of its context, for a builder that cannot ask for it.
+
+use std::{collections::HashMap, path::Path};
+
+use anyhow::Result;
+use itertools::Itertools;
+use parse_dockerfile::{Flag, Instruction, Source};
+
+use super::{args::Args, flags};
+use crate::{patterns::clean, reference::Reference};
+
+/// One source of a `COPY`, an `ADD` or a bind mount.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Read {
+    /// Clean, and relative to the context. Empty for all of it.
+    pub pattern: String,
+    /// Patterns that start at `pattern`.
+    pub except: Vec<String>,
+}
+
+/// What an image hands down to a stage that is built on it.
+#[derive(Default)]
+pub struct Base {
+    pub env: Vec<String>,
+    /// Its `ONBUILD` instructions.
+    pub triggers: Vec<String>,
+}
+
+/// All that decides what is read, besides the text.
+#[derive(Default)]
+pub struct Builder {
+    pub build_args: Vec<(String, String)>,
+    pub target: Option<String>,
+    /// It builds every stage before the target, needed or not.
+    pub builds_unused_stages: bool,
+    pub bases: HashMap<Reference, Base>,
+}
+
+#[derive(Default)]
+struct Stage<'a, 'text> {
+    name: Option<&'a str>,
+    vars: Args,
+    triggers: Vec<&'a Instruction<'text>>,
+    /// The stages or images that it uses. `None` may be any of them.
+    uses: Vec<Option<String>>,
+    reads: Vec<Read>,
+}
+
+impl Builder {
+    /// A source with a variable that only the builder knows becomes a pattern for all it may be.
+    pub fn reads(&self, text: &str) -> Result<Vec<Read>> {
+        let file = parse_dockerfile::parse(text.trim_start_matches('\u{feff}'))?;
+        let (given, mut global) = (Args::given(&self.build_args), Args::default());
+        file.global_args().for_each(|arg| global.declare(&arg.arguments.value, &given));
+        let mut stages: Vec<Stage> = Vec::new();
+        for written in file.stages() {
+            let from = global.expand(&written.from.image.value);
+            let parents = named(&stages, from.as_deref());
+            let image =
+                from.as_deref().and_then(|from| self.bases.get(&Reference::parse(from).ok()?));
+            let vars = match (from.as_deref(), &parents[..]) {
+                (Some(_), &[parent]) => stages[parent].vars.clone(),
+                (Some("scratch"), _) => Args::default(),
+                _ => Args::of_image(image.map(|image| &image.env[..])),
+            };
+            let name = written.from.as_.as_ref().map(|(_, name)| &*name.value);
+            let mut stage = Stage { name, vars, uses: vec![from], ..Stage::default() };
+
+            let triggers = image.into_iter().flat_map(|image| &image.triggers).join("\n");
+            let triggers = format!("FROM scratch\n{triggers}");
+            let of_image = parse_dockerfile::parse(&triggers)?.instructions;
+            let of_parents = parents.iter().flat_map(|parent| stages[*parent].triggers.clone());
+            of_image.iter().for_each(|trigger| stage.follow(trigger, &given, &global));
+            for instruction in of_parents.chain(written.instructions) {
+                match instruction {
+                    Instruction::Onbuild(later) => stage.triggers.push(&later.instruction),
+                    _ => stage.follow(instruction, &given, &global),
+                }
+            }
+            stages.push(stage);
+        }
+        let built = self.built(&stages).into_iter().sorted();
+        Ok(built.flat_map(|stage| stages[stage].reads.clone()).unique().collect())
+    }
+
+    /// None if the target is no stage, which the builder will say.
+    fn built(&self, stages: &[Stage]) -> Vec<usize> {
+        let mut built = match &self.target {
+            Some(target) => named(stages, Some(target)),
+            None => Vec::from_iter(stages.len().checked_sub(1)),
+        };
+        let mut next = 0;
+        while let Some(&stage) = built.get(next) {
+            let unused = self.builds_unused_stages.then_some(&None);
+            for name in stages[stage].uses.iter().chain(unused) {
+                let among = if name.is_some() { stages } else { &stages[..stage] };
+                built.extend(named(among, name.as_deref()));
+            }
+            built = built.into_iter().unique().collect();
+            next += 1;
+        }
+        built
+    }
+}
+
+/// The stages that a name or a number may mean.
+fn named(stages: &[Stage], name: Option<&str>) -> Vec<usize> {
+    let Some(name) = name.filter(|name| !name.contains('*')) else {
+        return (0..stages.len()).collect();
+    };
+    let is_named = |stage: &Stage| stage.name.is_some_and(|own| own.eq_ignore_ascii_case(name));
+    let numbered = name.parse().ok().filter(|number| *number < stages.len());
+    Vec::from_iter(stages.iter().position(is_named).or(numbered))
+}
+
+impl Stage<'_, '_> {
+    fn follow(&mut self, instruction: &Instruction, given: &Args, global: &Args) {
+        match instruction {
+            Instruction::Arg(arg) => {
+                self.vars.declare_in_stage(&arg.arguments.value, given, global)
+            }
+            Instruction::Env(env) => self.vars.set_env(&env.arguments.value),
+            Instruction::Copy(copy) => self.copy(&copy.options, &copy.src),
+            Instruction::Add(add) => self.copy(&add.options, &add.src),
+            Instruction::Run(run) => {
+                flags(&run.options, "mount").for_each(|it| self.mount(&it.value))
+            }
+            _ => {}
+        }
+    }
+
+    fn copy(&mut self, options: &[Flag], sources: &[Source]) {
+        if let Some(from) = flags(options, "from").next() {
+            return self.use_stage(&from.value);
+        }
+        let excludes = flags(options, "exclude").filter_map(|it| self.vars.expand(&it.value));
+        let excludes = excludes.collect_vec();
+        // With these, an exclusion does not simply cut from the source's own folder.
+        let is_plain = options.iter().all(|flag| flag.name.value != "parents")
+            && excludes.iter().all(|exclude| !exclude.starts_with('!'));
+        for source in sources {
+            let Source::Path(path) = source else { continue };
+            let path = self.widened(&path.value);
+            let is_exact = is_plain && !path.contains(['*', '?', '[']);
+            if !path.contains("://") && !path.starts_with("git@") {
+                self.read(&path, if is_exact { excludes.clone() } else { Vec::new() });
+            }
+        }
+    }
+
+    fn mount(&mut self, fields: &str) {
+        let fields =
+            fields.split(',').filter_map(|field| field.trim_matches(['"', '\'']).split_once('='));
+        let fields: HashMap<_, _> =
+            fields.map(|(key, value)| (key.to_lowercase(), value)).collect();
+        if let Some(from) = fields.get("from") {
+            self.use_stage(from);
+        } else if fields.get("type").is_none_or(|kind| kind.eq_ignore_ascii_case("bind")) {
+            let source = fields.get("source").or(fields.get("src")).unwrap_or(&".");
+            // A mount takes no patterns, so its brackets are part of a name.
+            self.read(&self.widened(source).replace('[', "[[]"), Vec::new());
+        }
+    }
+
+    fn use_stage(&mut self, name: &str) {
+        self.uses.push(self.vars.expand(name));
+    }
+
+    fn widened(&self, path: &str) -> String {
+        self.vars.expand(path).unwrap_or_else(|| {
+            let mut starts = path.rmatch_indices('$').map(|(at, _)| &path[..at]);
+            starts.find_map(|start| self.vars.expand(start)).unwrap_or_default() + "*"
+        })
+    }
+
+    fn read(&mut self, path: &str, except: Vec<String>) {
+        let path = clean(&Path::new("/").join(path));
+        self.reads.push(Read { pattern: path.to_string_lossy()[1..].to_owned(), except });
+    }
+}

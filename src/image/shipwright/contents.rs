@@ -1,0 +1,54 @@
+//! What goes into a bundle: the files that the Dockerfile reads, and no others.
+
+use anyhow::{Context as _, Result, ensure};
+use futures::future::join_all;
+use serde_json::Value;
+use tokio::task::spawn_blocking;
+
+use super::Job;
+use crate::{
+    dockerfile::{self, Builder},
+    image::{context::Part, secrets},
+};
+
+pub async fn gather(job: &Job<'_>) -> Result<Part> {
+    let Job { recipe, scope, .. } = job;
+    let reads = builder(job).await?.reads(&recipe.dockerfile);
+    let reads =
+        reads.with_context(|| format!("cannot tell which files {} reads", recipe.source()))?;
+    let (context, secrets) =
+        (job.context.clone(), secrets::files(&recipe.build.secrets, &scope.host));
+    let part = spawn_blocking(move || context.part(&reads, &secrets)).await??;
+    for path in part.paths() {
+        ensure!(
+            !path.rsplit('/').next().unwrap_or_default().starts_with(".wh."),
+            "Shipwright would drop {path}, as a name that starts with .wh. Rename it, or ignore it."
+        );
+    }
+    for path in &part.withheld {
+        scope.log.info(format!("Leaving {path} out of the context, since it is a build secret"));
+    }
+    Ok(part)
+}
+
+async fn builder(job: &Job<'_>) -> Result<Builder> {
+    let Job { recipe, settings, .. } = job;
+    let build = recipe.build;
+    let param = |name| settings.params.iter().find(|(key, _)| *key == name).map(|(_, value)| value);
+    let more_args = param("build-args").and_then(Value::as_array).into_iter().flatten();
+    let more_args = more_args.filter_map(|pair| pair.as_str()?.split_once('='));
+    let mut build_args = build.build_args.clone();
+    build_args.extend(more_args.map(|(name, value)| (name.into(), value.into())));
+
+    let bases =
+        dockerfile::images(&recipe.dockerfile, &build_args)?.into_iter().map(async |image| {
+            let (repository, version) = job.locate(&image);
+            Some((image, repository.base(&version).await?))
+        });
+    Ok(Builder {
+        bases: join_all(bases).await.into_iter().flatten().collect(),
+        target: build.target.clone().or_else(|| Some(param("target")?.as_str()?.into())),
+        builds_unused_stages: settings.strategy.contains("kaniko"),
+        build_args,
+    })
+}
