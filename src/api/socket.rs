@@ -113,3 +113,19 @@ fn no_answer(pid: Option<i32>) -> Error {
     let signal = pid.map(|pid| format!(" or `kill -CONT {pid}`")).unwrap_or_default();
     anyhow!("kilter does not answer. If it is suspended, resume it with `fg`{signal}.")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_instance_that_is_too_busy_to_take_its_clients_still_answers() {
+        let dir = tempfile::tempdir().unwrap();
+        let (socket, (clients, _untaken)) = (dir.path().join("sock"), mpsc::unbounded_channel());
+        let listener = listen(&socket).unwrap();
+        let instance = Found { tiltfile: "".into(), started_in: "".into(), port: 1, socket };
+        assert!(answers(&instance).await.is_err());
+        greet(listener, clients).unwrap();
+        answers(&instance).await.unwrap();
+    }
+}

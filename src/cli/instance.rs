@@ -151,7 +151,10 @@ pub async fn with_workspace<T>(
     out: impl io::Write + Send + 'static,
     work: impl AsyncFnOnce(Arc<Workspace>, CancellationToken) -> Result<T>,
 ) -> Result<T> {
-    let workspace = Arc::new(Workspace::open(flags.project()?, subcommand, Store::temporary()?)?);
+    let project = flags.project()?;
+    // `down` must work on a full disk, since it is a way to free one.
+    let store = Store::temporary().or_else(|_| Store::create(&project.tiltfile))?;
+    let workspace = Arc::new(Workspace::open(project, subcommand, store)?);
     let (reader, cancel) = (workspace.store.reader(), CancellationToken::new());
     let query = Query { follow: true, ..Query::default() };
     let printer = tokio::task::spawn_blocking(move || logs::print(&reader, &query, out));

@@ -118,6 +118,12 @@ fn output_that_a_full_disk_refuses_fails_the_command() {
 }
 
 #[test]
+fn down_needs_no_temporary_folder() {
+    let project = Project::new("print('loaded')\nlocal_resource('a', 'true')");
+    assert_has(&project.sh("TMPDIR=$PWD/none $KILTER down").expect_code(0).stdout, "loaded");
+}
+
+#[test]
 fn damaged_records_count_as_missing() {
     let project = counting();
     project.ok("ci");
