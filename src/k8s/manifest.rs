@@ -8,6 +8,29 @@ use crate::model::ObjectId;
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "tilt");
 pub const TEMPLATE_HASH: &str = "tilt.dev/pod-template-hash";
 
+/// The groups under `k8s.io` that an API server serves itself. Others there, such as
+/// `gateway.networking` and `snapshot.storage`, come from CRDs.
+const BUILT_IN_GROUPS: [&str; 18] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "internal.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+    "storagemigration",
+];
+
 pub fn id_of(object: &Value) -> ObjectId {
     let namespace = text(object, "/metadata/namespace");
     ObjectId {
@@ -19,17 +42,15 @@ pub fn id_of(object: &Value) -> ObjectId {
 }
 
 /// Empty for the core group.
-fn group(id: &ObjectId) -> &str {
+pub fn group(id: &ObjectId) -> &str {
     id.api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 /// Whether Kubernetes itself defines the kind. Any other may have a controller that starts pods.
 pub fn is_built_in(id: &ObjectId) -> bool {
     let group = group(id);
-    let extended = ["admissionregistration", "apiextensions", "apiregistration", "networking"];
-    let more = ["rbac.authorization", "scheduling", "storage", "coordination", "discovery", "node"];
     match group.strip_suffix(".k8s.io") {
-        Some(group) => extended.contains(&group) || more.contains(&group),
+        Some(group) => BUILT_IN_GROUPS.contains(&group),
         None => !group.contains('.'),
     }
 }
@@ -73,6 +94,19 @@ pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// A quantity such as `500m`, `1.5Gi` or `2e3`, in thousandths.
+pub fn quantity(value: &Value) -> Option<i128> {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let suffix = &text[number.len()..];
+    let power = |suffixes: &[&str]| Some(suffixes.iter().position(|it| *it == suffix)? as i32);
+    let decimal = power(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]);
+    let binary = power(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]);
+    let scale = (decimal.map(|power| 1000f64.powi(power - 2)))
+        .or(binary.map(|power| 1024f64.powi(power + 1) * 1000.0))?;
+    Some((number.parse::<f64>().ok().filter(|it| *it >= 0.0)? * scale).round() as i128)
+}
+
 /// The entry of `status.conditions` of that type, if it holds.
 pub fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
     let conditions = items(&object["status"]["conditions"]);
@@ -94,4 +128,27 @@ pub fn set(object: &mut Value, path: &[&str], value: impl Into<Value>) {
 pub fn digest(mut value: Value) -> String {
     value.sort_all_objects();
     blake3::hash(value.to_string().as_bytes()).to_hex()[..20].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use serde_json::json;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..<_>::default() })]
+
+        #[test]
+        fn a_quantity_is_the_same_however_it_is_written(n in 0..100_000i128, junk in ".{0,6}") {
+            let read = |text: String| quantity(&text.into());
+            prop_assert_eq!(read(format!("{n}m")), Some(n));
+            prop_assert_eq!(read(format!("{}.{:03}", n / 1000, n % 1000)), Some(n));
+            prop_assert_eq!(quantity(&json!(n)), Some(n * 1000));
+            prop_assert_eq!(read(format!("{n}e3")), read(format!("{n}k")));
+            prop_assert_eq!(read(format!("{n}Gi")), Some((n << 30) * 1000));
+            prop_assert_eq!(read(format!("{junk}x")), None);
+        }
+    }
 }

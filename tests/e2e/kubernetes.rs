@@ -7,6 +7,7 @@ mod forwards;
 pub mod outages;
 mod ownership;
 mod pods;
+mod replacing;
 
 use itertools::Itertools;
 use serde_json::{Value, json};

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::{Api, Error, Result};
@@ -44,12 +45,22 @@ pub struct Place {
     pub path: String,
 }
 
+/// Where an object belongs, and what is there now.
+pub type Found = (Place, Option<Value>);
+
 impl Api {
+    /// `None` if the cluster does not serve that kind in that version.
+    pub async fn read(&self, id: &ObjectId) -> Result<Option<Found>> {
+        let Some(place) = self.locate(id).await? else { return Ok(None) };
+        let live = self.get(&place.path).await?;
+        Ok(Some((place, live)))
+    }
+
     /// `None` if the cluster does not serve that kind in that version.
     pub async fn locate(&self, id: &ObjectId) -> Result<Option<Place>> {
         if id.name.is_empty() {
             // Its path would be that of the whole collection.
-            return Err(Error { code: Some(400), message: "it has no metadata.name".into() });
+            return Err(Error::invalid("it has no metadata.name".into()));
         }
         let root = match id.api_version.split_once('/') {
             Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),

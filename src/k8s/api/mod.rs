@@ -12,8 +12,9 @@ use kube::client::Body;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-pub use kinds::{Place, escape};
+pub use kinds::{Found, Place, escape};
 
+use super::manifest::{items, set, text};
 use crate::model::backoff;
 
 /// How many requests one deploy or deletion has in flight.
@@ -71,6 +72,16 @@ impl Api {
         }
     }
 
+    /// The items of a collection, each with the `kind` that the server leaves out.
+    pub async fn list(&self, collection: &str) -> Result<Vec<Value>> {
+        let list = self.get(collection).await?.unwrap_or_default();
+        let mut all = items(&list["items"]).to_vec();
+        for item in &mut all {
+            set(item, &["kind"], text(&list, "/kind").trim_end_matches("List"));
+        }
+        Ok(all)
+    }
+
     /// `format` is the end of the body's media type: `json`, `merge-patch+json`.
     pub async fn write(
         &self,
@@ -126,6 +137,16 @@ pub async fn pause_after(failures: u32) {
 }
 
 impl Error {
+    /// A refusal that kilter has worked out itself.
+    pub fn invalid(message: String) -> Self {
+        Self { code: Some(400), message }
+    }
+
+    /// Whether it comes from an admission webhook or policy, which chooses its own code and words.
+    pub fn is_denial(&self) -> bool {
+        ["denied the request", "denied request"].iter().any(|words| self.message.contains(words))
+    }
+
     pub fn is(&self, code: u16) -> bool {
         self.code == Some(code)
     }

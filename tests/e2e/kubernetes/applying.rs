@@ -96,6 +96,46 @@ fn tilt_and_kilter_take_turns() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn a_removed_field_goes_whichever_tool_applied_it_and_on_whichever_side() {
+    let settings = "if os.getenv('SERVER') == 'true': update_settings(k8s_server_side_apply='true')\n\
+                    k8s_resource('web', pod_readiness='ignore')";
+    let project = deploying(&[], settings);
+    let [kubectl, tilt, kilter] =
+        ["kubectl apply -f k8s.yaml", "tilt ci --port 0", "$KILTER ci --port 0"];
+    let turns = [
+        (kubectl, false),
+        (tilt, false),
+        (kilter, false),
+        (kilter, true),
+        (kilter, true),
+        (kilter, false),
+        (kilter, true),
+        (kilter, true),
+        (kilter, false),
+    ];
+    for (turn, (tool, server_side)) in turns.into_iter().enumerate() {
+        // Each turn adds a name, and drops the one that was added three turns before.
+        let names = (turn..turn + 3).map(|number| format!("K{number:02}")).collect_vec();
+        let mut web = deployment("web", IDLE);
+        web["spec"]["replicas"] = 0.into();
+        let env = names.iter().map(|name| json!({"name": name, "value": "1"})).collect_vec();
+        pod_spec(&mut web)["containers"][0]["env"] = env.into();
+        let notes = config_map("notes", names.iter().map(|name| (name, "1")).collect());
+        declare(&project, &[web, notes]);
+        project.sh(&format!("SERVER={server_side} {tool}")).expect_code(0);
+        if turn == 0 {
+            project.kubectl(r#"patch cm notes -p '{"data": {"theirs": "2"}}'"#);
+        }
+        let env = live(&project, "deploy/web", ".spec.template.spec.containers[0].env[*].name");
+        assert_eq!(env, names.join(" "), "turn {turn}");
+        let data: Value = serde_json::from_str(&live(&project, "cm/notes", ".data")).unwrap();
+        let keys = data.as_object().unwrap().keys().join(" ");
+        assert_eq!(keys, names.join(" ") + " theirs", "turn {turn}");
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn an_edited_config_map_restarts_the_pods_that_read_it_as_environment() {
     let reading = |mut workload: Value| {
         pod_spec(&mut workload)["containers"][0]["envFrom"] =

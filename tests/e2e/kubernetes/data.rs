@@ -26,7 +26,7 @@ fn only_down_deletes_a_volume_claim() {
     up.await_count("│ started", 2);
 
     declare(&project, &[db(), claim("fast")]);
-    up.await_output("Keeping PersistentVolumeClaim/data as it is");
+    up.await_output("PersistentVolumeClaim/data cannot be changed in place, and is kept");
 
     project.ok("disable db");
     up.await_output("Keeping PersistentVolumeClaim/data: it may hold data");
@@ -118,7 +118,7 @@ fn a_custom_resource_that_owns_a_claim_is_kept() {
 
     owner["spec"]["colour"] = "grey".into();
     declare(&project, &[crd.clone(), owner, plain]);
-    up.await_output("Keeping Mouse/jerry as it is");
+    up.await_output("Mouse/jerry cannot be changed in place, and is kept");
     declare(&project, &[crd]);
     up.await_output("Keeping Mouse/jerry: it may hold data");
     up.await_output("Deleted Mouse/plain");

@@ -1,36 +1,35 @@
 //! Bringing one object in line with its manifest, in the least disruptive way that works.
 
+mod quota;
+mod record;
+mod rehearsal;
+mod stale;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use http::Method;
 use serde_json::Value;
+use tokio::time::Instant;
 
-use super::{
-    Deployment, merge,
-    prepare::{CONFIG_HASH, encode_string_data},
-};
+use self::record::{MANAGER, tidy};
+use super::Deployment;
 use crate::{
     k8s::{
-        api::{self, Api, Place},
+        api::{self, Api, Found, Place},
         delete::{self, Deletion},
-        manifest::{self, is_a, set},
+        manifest::{self, is_a},
     },
     logs::Log,
     model::{Object, ObjectId},
 };
 
-/// Where Tilt and kubectl keep it too, so each removes the fields that another applied.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-/// All annotations together must fit in 256 KiB.
-const LAST_APPLIED_LIMIT: usize = 240 * 1024;
-/// Set by the server, but often left in manifests that were exported from one.
-const SERVER_METADATA: [&str; 6] =
-    ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
-/// How the server words a refusal to change a field.
-const IMMUTABLE: [&str; 4] = ["immutable", "Forbidden:", "may not change", "cannot change"];
-/// How it words the refusal of a dry run that the old object is in the way of, or that it cannot do.
-const INCONCLUSIVE: [&str; 3] = ["already allocated", "exceeded quota", "dry run"];
+/// How the server words a refusal to change a field. It says the same of some values that are
+/// plainly invalid, which a dry run tells apart.
+const IMMUTABLE: [&str; 5] =
+    ["immutable", "Forbidden:", "may not change", "cannot change", "may not be set to 'None'"];
+/// How long a quota or a node port may take to be given back after its holder has gone.
+const RELEASED_WITHIN: Duration = Duration::from_secs(10);
 /// How often to start over because the object came or went meanwhile, or its kind is too new.
 const ATTEMPTS: u32 = 5;
 
@@ -42,9 +41,6 @@ pub struct Apply<'a> {
     recreate: bool,
     server_side: bool,
 }
-
-/// Where the object belongs, and what is there now.
-pub type Found = (Place, Option<Value>);
 
 impl<'a> Apply<'a> {
     pub fn new(
@@ -69,20 +65,14 @@ impl<'a> Apply<'a> {
 
     /// Best effort: its kind may only come with an earlier object of the same deploy.
     pub async fn read_ahead(&self) -> Option<Found> {
-        self.read().await.ok().flatten()
-    }
-
-    async fn read(&self) -> api::Result<Option<Found>> {
-        let Some(place) = self.api.locate(self.id()).await? else { return Ok(None) };
-        let live = self.api.get(&place.path).await?;
-        Ok(Some((place, live)))
+        self.api.read(self.id()).await.ok().flatten()
     }
 
     /// Returns the object as the server has it afterwards.
     pub async fn run(&self, mut read_ahead: Option<Found>) -> Result<Value> {
         for attempt in 1..=ATTEMPTS {
             let found = match read_ahead.take() {
-                None => self.read().await?,
+                None => self.api.read(self.id()).await?,
                 found => found,
             };
             let Some((place, live)) = found else {
@@ -113,26 +103,24 @@ impl<'a> Apply<'a> {
             && delete::reason_to_keep(self.api, self.id(), &live, Deletion::Removal)
                 .await?
                 .is_none();
-        if forced || is_outdated_pod(self.id(), &wanted, &live) {
+        if forced || stale::needs_replacing(&place.id, &wanted, &live) {
             return self.replace(place, &live, wanted).await;
         }
         match self.update(place, &live, wanted.clone()).await {
-            Err(error)
-                if error.is(422) && IMMUTABLE.iter().any(|word| error.message.contains(word)) =>
-            {
+            Err(refusal) if may_be_immutable(&refusal) => {
                 // An operator may delete volumes without owning them, so a database is never risked.
                 let foreign =
                     !manifest::is_built_in(self.id()) && self.object.image_slots.is_empty();
                 if foreign || delete::may_hold_data(self.api, self.id(), &live).await? {
-                    self.log.warn(format!(
-                        "Keeping {} as it is: only `kilter down` deletes what may hold data, and it \
-                         cannot be changed in place. {}",
-                        self.id(),
-                        error.message.lines().next().unwrap_or_default(),
-                    ));
-                    return Ok(live);
+                    return Err(
+                        match rehearsal::dry_run(self.api, &place.collection, &wanted).await {
+                            Err(invalid) if invalid.is(422) => invalid,
+                            _ => {
+                                holds_data(&place.id, refusal.message.lines().next().unwrap_or(""))
+                            }
+                        },
+                    );
                 }
-                self.log.info(format!("{} has a field that cannot be changed in place", self.id()));
                 self.replace(place, &live, wanted).await
             }
             result => result,
@@ -140,12 +128,15 @@ impl<'a> Apply<'a> {
     }
 
     async fn update(&self, place: &Place, live: &Value, wanted: Value) -> api::Result<Value> {
+        let patch =
+            async |patch| self.write(Method::PATCH, &place.path, "merge-patch+json", &patch).await;
+        if let Some(handover) = self.server_side.then(|| record::handover_patch(live)).flatten() {
+            patch(handover).await?;
+        }
         let updated = match self.apply_on_server(place, &wanted).await? {
             Some(updated) => updated,
-            None => match three_way_patch(&place.id, wanted, live) {
-                Some(patch) => {
-                    self.write(Method::PATCH, &place.path, "merge-patch+json", &patch).await?
-                }
+            None => match record::three_way_patch(&place.id, wanted, live) {
+                Some(changes) => patch(changes).await?,
                 None => live.clone(),
             },
         };
@@ -156,14 +147,15 @@ impl<'a> Apply<'a> {
         Ok(updated)
     }
 
-    /// Deletes and creates, but only once the server has said that it would accept the new one.
+    /// Deletes and creates, but only if the new one will be admitted.
     async fn replace(&self, place: &Place, live: &Value, wanted: Value) -> api::Result<Value> {
-        let rehearsal = format!("{}?dryRun=All", place.collection);
-        if let Err(error) = self.api.write(Method::POST, &rehearsal, "json", &wanted).await
-            && !error.is(409)
-            && !INCONCLUSIVE.iter().any(|words| error.message.contains(words))
+        rehearsal::rehearse(self.api, place, live, &wanted).await.map_err(|error| {
+            api::Error::invalid(format!("the old one is kept, as a new one is refused: {error}"))
+        })?;
+        if let Some((claim, field)) =
+            stale::outdated_claim(self.api, &place.id, &wanted, live).await?
         {
-            return Err(error);
+            return Err(holds_data(&claim, &format!("its template has a new {field}")));
         }
         delete::remove(self.api, place, live, Deletion::Removal).await?;
         self.succeed(place, live, wanted).await
@@ -175,14 +167,22 @@ impl<'a> Apply<'a> {
         let gone =
             |found: Option<&Value>| found.is_none_or(|found| found["metadata"]["uid"] != *uid);
         self.api.wait_for(&place.path, gone).await?;
-        self.create(place, wanted, "recreated").await
+        let (began, mut pause) = (Instant::now(), Duration::from_millis(5));
+        loop {
+            match self.create(place, wanted.clone(), "recreated").await {
+                Err(error) if is_still_held(&error) && began.elapsed() < RELEASED_WITHIN => {}
+                result => return result,
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(200));
+        }
     }
 
     async fn create(&self, place: &Place, mut wanted: Value, verb: &str) -> api::Result<Value> {
         let created = match self.apply_on_server(place, &wanted).await? {
             Some(created) => created,
             None => {
-                record(&mut wanted);
+                record::annotate(&mut wanted);
                 self.write(Method::POST, &place.collection, "json", &wanted).await?
             }
         };
@@ -196,7 +196,7 @@ impl<'a> Apply<'a> {
         if !self.server_side {
             return Ok(None);
         }
-        let path = format!("{}?fieldManager=tilt&force=true", place.path);
+        let path = format!("{}?fieldManager={MANAGER}&force=true", place.path);
         match self.write(Method::PATCH, &path, "apply-patch+yaml", wanted).await {
             Err(error) if error.message.contains("failed to create typed patch") => {
                 self.log.warn(format!("Applying {} client-side: {error}", self.id()));
@@ -234,61 +234,26 @@ impl<'a> Apply<'a> {
     }
 }
 
-/// Leaves only what is a user's to say, in the form that the server would store.
-fn tidy(mut body: Value, id: &ObjectId) -> Value {
-    if is_a(id, "Secret") {
-        encode_string_data(&mut body);
-    }
-    if let Some(fields) = body.as_object_mut().filter(|_| manifest::is_built_in(id)) {
-        fields.shift_remove("status");
-    }
-    if let Some(Value::Object(metadata)) = body.get_mut("metadata") {
-        metadata.retain(|name, _| name != "namespace" && !SERVER_METADATA.contains(&name.as_str()));
-        metadata
-            .extend(id.namespace.clone().map(|namespace| ("namespace".into(), namespace.into())));
-        if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
-            annotations.shift_remove(LAST_APPLIED);
-        }
-    }
-    body
+/// A policy that forbids an update is not to be got around by replacing the object.
+fn may_be_immutable(error: &api::Error) -> bool {
+    error.is(422) && !error.is_denial() && IMMUTABLE.iter().any(|it| error.message.contains(it))
 }
 
-/// Stores a manifest in an annotation on itself. False if it is too large for that.
-fn record(wanted: &mut Value) -> bool {
-    let mut sorted = wanted.clone();
-    sorted.sort_all_objects();
-    let text = sorted.to_string();
-    let fits =
-        text.len() + wanted["metadata"]["annotations"].to_string().len() < LAST_APPLIED_LIMIT;
-    if fits {
-        set(wanted, &["metadata", "annotations", LAST_APPLIED], text);
-    }
-    fits
+fn is_still_held(error: &api::Error) -> bool {
+    quota::is_exceeded(error) || error.message.contains("already allocated")
 }
 
-fn last_applied(id: &ObjectId, live: &Value) -> Option<Value> {
-    let text = live["metadata"]["annotations"][LAST_APPLIED].as_str()?;
-    Some(tidy(serde_json::from_str(text).ok()?, id))
-}
-
-fn three_way_patch(id: &ObjectId, mut wanted: Value, live: &Value) -> Option<Value> {
-    let recorded = last_applied(id, live);
-    let fits = record(&mut wanted);
-    let mut last = recorded.unwrap_or_default();
-    if !fits {
-        // With no record of what is ours, all of it is, except for others' metadata.
-        last = tidy(live.clone(), id);
-        last["metadata"] = serde_json::json!({"annotations": {LAST_APPLIED: ""}});
-    }
-    merge::patch(&last, &wanted, live, manifest::is_built_in(id))
-}
-
-/// A Pod accepts a new image or annotation in place, and then goes on looking ready with the old.
-fn is_outdated_pod(id: &ObjectId, wanted: &Value, live: &Value) -> bool {
-    let started_with = |pod: &Value| {
-        let images = manifest::containers(pod).map(|container| container["image"].clone());
-        images.chain([pod["metadata"]["annotations"][CONFIG_HASH].clone()]).collect::<Vec<_>>()
+fn holds_data(id: &ObjectId, cause: &str) -> api::Error {
+    let kind = match manifest::group(id) {
+        "" => id.kind.to_lowercase(),
+        group => format!("{}.{group}", id.kind.to_lowercase()),
     };
-    is_a(id, "Pod")
-        && started_with(last_applied(id, live).as_ref().unwrap_or(live)) != started_with(wanted)
+    let namespace = id.namespace.iter().flat_map(|namespace| ["-n", namespace]);
+    let words = ["kubectl", "delete", &kind, &id.name].into_iter().chain(namespace);
+    api::Error::invalid(format!(
+        "{id} cannot be changed in place, and is kept because it may hold data: {cause}\n\
+         Undo the edit. Or, to replace it and lose that data, stop the pods that use it, run `{}` \
+         and deploy again.",
+        shlex::try_join(words).unwrap_or_default(),
+    ))
 }
