@@ -9,7 +9,7 @@ use std::{
     os::unix::ffi::OsStringExt,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 
 /// The stand-in for the byte `b`, which is at least 0x80, is this code point plus `b`.
 const STAND_INS: u32 = 0x10_FE00;
@@ -18,15 +18,47 @@ const LEAD_BYTE: u8 = 0xF4;
 
 /// UTF-8, without its byte-order mark. The error for anything else names `source` and the line.
 pub fn decode<'a>(bytes: &'a [u8], source: &str) -> Result<&'a str> {
-    let text = str::from_utf8(bytes).map_err(|error| {
-        let (before, rest) = bytes.split_at(error.valid_up_to());
-        let line = memchr::memchr_iter(b'\n', before).count() + 1;
-        anyhow!(
-            "{source}:{line}: the byte {:#04X} is not valid here: the text must be UTF-8",
-            rest[0]
-        )
-    })?;
-    Ok(text.trim_start_matches('\u{feff}'))
+    refuse_nul(bytes, source)?;
+    Ok(utf8(bytes, source, 1)?.trim_start_matches('\u{feff}'))
+}
+
+/// As [`decode`], but stray bytes get their stand-ins.
+pub fn decode_any(bytes: &[u8], source: &str) -> Result<String> {
+    refuse_nul(bytes, source)?;
+    Ok(from_bytes(bytes).trim_start_matches('\u{feff}').into())
+}
+
+/// For Dockerfiles and ignore files: only a `#` line may hold stray bytes. Elsewhere Docker would
+/// silently replace them, or match nothing with them.
+pub fn decode_commented(bytes: &[u8], source: &str) -> Result<String> {
+    let text = decode_any(bytes, source)?;
+    for (line, number) in bytes.split(|byte| *byte == b'\n').zip(1..) {
+        if !line.trim_ascii_start().starts_with(b"#") {
+            utf8(line, source, number)?;
+        }
+    }
+    Ok(text)
+}
+
+fn utf8<'a>(bytes: &'a [u8], source: &str, first_line: usize) -> Result<&'a str> {
+    str::from_utf8(bytes).map_err(|error| {
+        let at = error.valid_up_to();
+        let (line, byte) = (first_line + lines_before(bytes, at), bytes[at]);
+        anyhow!("{source}:{line}: the byte {byte:#04X} is not UTF-8: save the text as UTF-8")
+    })
+}
+
+/// UTF-16 with no byte-order mark can be valid UTF-8, but text has no NUL.
+fn refuse_nul(bytes: &[u8], source: &str) -> Result<()> {
+    let Some(at) = memchr::memchr(0, bytes) else { return Ok(()) };
+    bail!(
+        "{source}:{}: a NUL byte, as in UTF-16: save the text as UTF-8",
+        1 + lines_before(bytes, at)
+    )
+}
+
+fn lines_before(bytes: &[u8], offset: usize) -> usize {
+    memchr::memchr_iter(b'\n', &bytes[..offset]).count()
 }
 
 /// Any bytes, as a string that [`to_bytes`] turns back into exactly those.

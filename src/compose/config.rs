@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{sources, tool};
-use crate::{model::*, patterns, process::Scope};
+use crate::{model::*, patterns, process::Scope, text::from_bytes};
 
 /// A project's services, dependencies first.
 #[derive(Serialize, Deserialize)]
@@ -23,6 +23,8 @@ pub struct Config {
     pub services: Vec<(ComposeService, Vec<Link>)>,
     /// All that the configuration is made from: Compose files, env files and Dockerfiles.
     pub files: Vec<PathBuf>,
+    /// Those that Docker will heed when it builds the services, if they exist.
+    pub ignore_files: Vec<PathBuf>,
 }
 
 /// The caller learns of the files only after Compose has read them, too late to see an edit made
@@ -44,11 +46,12 @@ async fn read_once(project: &Arc<ComposeProject>, scope: &Scope) -> Result<Confi
     let (model, warnings) = model?;
     warnings.lines().for_each(|warning| scope.log.warn(warning));
 
-    let mut services = Vec::new();
+    let (mut services, mut ignore_files) = (Vec::new(), Vec::new());
     for name in dependencies_first(&model["services"]) {
         let config = &model["services"][name];
         let build = config.get("build").map(BuildInputs::new);
         files.extend(build.iter().flat_map(BuildInputs::files));
+        ignore_files.extend(build.iter().flat_map(BuildInputs::heeded_ignore_files));
         let mut service = ComposeService {
             project: project.clone(),
             service: name.to_owned(),
@@ -60,7 +63,7 @@ async fn read_once(project: &Arc<ComposeProject>, scope: &Scope) -> Result<Confi
         service.build_watch = build.map(|build| build.watch(&service));
         services.push((service, links(config)));
     }
-    Ok(Config { services, files: files.into_iter().unique().collect() })
+    Ok(Config { services, files: files.into_iter().unique().collect(), ignore_files })
 }
 
 /// The project as one JSON document, and Compose's warnings about it.
@@ -145,20 +148,32 @@ fn with_all_it_uses(config: &Value, model: &Value, build: Option<&BuildInputs>) 
 struct BuildInputs {
     context: Option<PathBuf>,
     dockerfile: Option<PathBuf>,
+    additional_contexts: Vec<PathBuf>,
 }
 
 impl BuildInputs {
     fn new(build: &Value) -> Self {
-        let context = text(&build["context"]).map(PathBuf::from).filter(|dir| dir.is_absolute());
+        let folder = |value| text(value).map(PathBuf::from).filter(|dir| dir.is_absolute());
+        let context = folder(&build["context"]);
+        let additional = fields(&build["additional_contexts"]).filter_map(|(_, it)| folder(it));
         let name = text(&build["dockerfile"]).unwrap_or_else(|| "Dockerfile".into());
         let dockerfile = context.as_ref().filter(|_| build.get("dockerfile_inline").is_none());
-        Self { dockerfile: dockerfile.map(|dir| sources::join(dir, &name)), context }
+        Self {
+            dockerfile: dockerfile.map(|dir| sources::join(dir, &name)),
+            context,
+            additional_contexts: additional.collect(),
+        }
     }
 
     /// In the order in which Docker looks for them.
     fn ignore_files(&self) -> impl Iterator<Item = PathBuf> {
         let own = self.dockerfile.iter().map(|file| file.with_added_extension("dockerignore"));
         own.chain(self.context.iter().map(|dir| dir.join(".dockerignore")))
+    }
+
+    fn heeded_ignore_files(&self) -> impl Iterator<Item = PathBuf> {
+        let additional = self.additional_contexts.iter().map(|dir| dir.join(".dockerignore"));
+        self.ignore_files().find(|file| file.exists()).into_iter().chain(additional)
     }
 
     fn files(&self) -> impl Iterator<Item = PathBuf> {
@@ -183,7 +198,7 @@ impl BuildInputs {
 }
 
 pub(super) fn read(file: &Path) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(file).ok()?).into_owned())
+    Some(from_bytes(&fs::read(file).ok()?).into_owned())
 }
 
 #[cfg(test)]

@@ -70,7 +70,7 @@ async fn look_up(server: &str, scope: &Scope) -> Result<Option<DockerCredentials
     let Some(mut login) = exact.or_else(|| Some(by_host()?.1)) else { return Ok(None) };
     if let Some(auth) = login.auth.take().filter(|auth| !auth.is_empty()) {
         let decoded = BASE64_STANDARD.decode(auth).context("its `auth` is not base64")?;
-        let decoded = String::from_utf8_lossy(&decoded);
+        let decoded = String::from_utf8(decoded).ok().context("its `auth` is not UTF-8")?;
         let (user, password) = decoded.split_once(':').context("its `auth` has no password")?;
         (login.username, login.password) = (Some(user.into()), Some(password.into()));
     }

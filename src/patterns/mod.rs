@@ -5,11 +5,22 @@ mod walk;
 
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use rule::Rule;
 pub use walk::walk;
 
-use crate::model::IgnoreRules;
+use crate::{model::IgnoreRules, text};
+
+/// The text of any ignore file. Docker and Git would read those that it refuses as matching nothing.
+pub fn decode(bytes: &[u8], source: &str) -> anyhow::Result<String> {
+    let text = text::decode_commented(bytes, source)?;
+    let ends_lines_in_cr = !text.contains('\n') && text.trim().contains('\r');
+    ensure!(
+        !ends_lines_in_cr,
+        "{source}:1: lines end in CR alone: save it as UTF-8 with LF or CRLF"
+    );
+    Ok(text)
+}
 
 /// The patterns in a `.dockerignore` or `.tiltignore` file.
 pub fn parse(text: &str) -> Vec<String> {

@@ -7,7 +7,10 @@ mod values;
 
 use std::{collections::HashSet, io::Read, path::Path};
 
-use crate::model::{FileRead, Kind, Name, Plan, Resource, Seen, Settings, closure, suggestion};
+use crate::{
+    model::{FileRead, Kind, Name, Plan, Resource, Seen, Settings, closure, suggestion},
+    text,
+};
 
 const FILE: &str = "kilter.yaml";
 const MAX_BYTES: u64 = 4 << 20;
@@ -28,7 +31,9 @@ pub fn read(project: &Path, plan: Option<&Plan>) -> (Result<Settings, String>, F
             (Err(format!("{FILE} is larger than 4 MiB")), Seen::Since(jiff::Timestamp::now()))
         }
         Ok(_) => (
-            parse(&String::from_utf8_lossy(&bytes), plan),
+            text::decode(&bytes, FILE)
+                .map_err(|it| it.to_string())
+                .and_then(|text| parse(text, plan)),
             Seen::Content(blake3::hash(&bytes).into()),
         ),
     };

@@ -2,7 +2,7 @@
 
 use std::{
     io::{ErrorKind, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,11 +11,18 @@ use super::{
     paths,
     worker::{Link, Message},
 };
-use crate::model::{FileRead, Seen};
+use crate::{
+    model::{FileRead, Seen},
+    patterns, text,
+};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
-pub struct Reads(pub Link);
+pub struct Reads {
+    pub kilter: Link,
+    /// Empty until the Tiltfile has been found.
+    pub main_dir: PathBuf,
+}
 
 impl Reads {
     /// `None` if there is no such file.
@@ -54,16 +61,27 @@ impl Reads {
     }
 
     pub fn find_text(&self, path: &Path) -> Result<Option<String>> {
-        Ok(self.find(path)?.map(text))
+        self.find(path)?.map(|bytes| Ok(text::decode(&bytes, &self.show(path))?.into())).transpose()
     }
 
     pub fn text(&self, path: &Path) -> Result<String> {
-        self.bytes(path).map(text)
+        Ok(text::decode(&self.bytes(path)?, &self.show(path))?.into())
     }
 
-    /// Starlark or a Dockerfile, in which any bytes may stand.
+    /// Starlark, in whose comments any bytes may stand.
     pub fn source(&self, path: &Path) -> Result<String> {
-        Ok(crate::text::from_bytes(&self.bytes(path)?).trim_start_matches('\u{feff}').into())
+        text::decode_any(&self.bytes(path)?, &self.show(path))
+    }
+
+    /// Those of an ignore file, or `None` if there is no such file.
+    pub fn find_patterns(&self, path: &Path) -> Result<Option<Vec<String>>> {
+        let text = self.find(path)?.map(|bytes| patterns::decode(&bytes, &self.show(path)));
+        Ok(text.transpose()?.as_deref().map(patterns::parse))
+    }
+
+    /// A path as messages give it.
+    pub fn show(&self, path: &Path) -> String {
+        path.strip_prefix(&self.main_dir).unwrap_or(path).display().to_string()
     }
 
     /// A file or a whole folder that something else is about to read.
@@ -74,10 +92,6 @@ impl Reads {
     }
 
     fn note(&self, path: &Path, seen: Seen) {
-        self.0.tell(Message::Read(FileRead { path: paths::clean(path), seen }));
+        self.kilter.tell(Message::Read(FileRead { path: paths::clean(path), seen }));
     }
-}
-
-fn text(bytes: Vec<u8>) -> String {
-    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
 }

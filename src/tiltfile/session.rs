@@ -6,13 +6,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexSet;
 use starlark::values::ProvidesStaticType;
 
 use super::{
     assembly, builtins,
     declared::Declared,
     extensions,
-    language::Interpreter,
+    language::{Blob, Interpreter},
     paths,
     reads::Reads,
     worker::{Job, Link, Printer},
@@ -23,6 +24,8 @@ use crate::{
     process::Host,
 };
 
+const MAX_BINARIES_NAMED: usize = 5;
+
 #[derive(ProvidesStaticType)]
 pub struct Session {
     pub job: Job,
@@ -32,7 +35,8 @@ pub struct Session {
     pub output: Printer,
     pub reads: Reads,
     pub interpreter: Interpreter,
-    main_dir: PathBuf,
+    /// Each blob that is not UTF-8, by its source.
+    binaries: RefCell<IndexSet<String>>,
     declared: RefCell<Declared>,
 }
 
@@ -55,11 +59,13 @@ fn locate(origin: &Origin, kilter: &Link, reads: &Reads) -> Result<PathBuf> {
 impl Session {
     /// Fails if the Tiltfile cannot be found.
     pub fn new(job: Job, kilter: Link) -> Result<Self> {
-        let (reads, host) = (Reads(kilter.clone()), kilter.host().clone());
+        let mut reads = Reads { kilter: kilter.clone(), main_dir: PathBuf::new() };
         let main = locate(&job.tiltfile.origin, &kilter, &reads)?;
+        reads.main_dir = paths::parent(&main);
+        let host = kilter.host().clone();
         Ok(Self {
             interpreter: Interpreter::new(&main, builtins::predeclared(&job, &main, &host)),
-            main_dir: paths::parent(&main),
+            binaries: RefCell::default(),
             declared: RefCell::default(),
             output: Printer(kilter.clone()),
             job,
@@ -69,10 +75,25 @@ impl Session {
         })
     }
 
-    pub fn evaluate(&self) -> Result<Plan> {
-        let tiltignore = self.reads.find_text(&self.main_dir.join(".tiltignore"))?;
-        let ignores =
-            ignore_rules(&self.main_dir, patterns::parse(&tiltignore.unwrap_or_default()));
+    pub fn evaluate(&self) -> Result<Plan, String> {
+        self.plan().map_err(|error| {
+            // A string does not know which file its bytes came from.
+            let (message, binaries) = (format!("{error:#}"), self.binaries.take());
+            match message.contains("UTF-8") && !binaries.iter().any(|it| message.contains(it)) {
+                true => {
+                    binaries.iter().take(MAX_BINARIES_NAMED).fold(message, |message, source| {
+                        format!("{message}\nThe bytes may come from {source}, which is not UTF-8")
+                    })
+                }
+                false => message,
+            }
+        })
+    }
+
+    fn plan(&self) -> Result<Plan> {
+        let main_dir = &self.reads.main_dir;
+        let tiltignore = self.reads.find_patterns(&main_dir.join(".tiltignore"))?;
+        let ignores = ignore_rules(main_dir, tiltignore.unwrap_or_default());
         self.declared().watch_ignores.extend(ignores.context(".tiltignore")?);
         self.interpreter.run_main(self)?;
         let plan = assembly::assemble(self)?;
@@ -113,7 +134,15 @@ impl Session {
 
     /// A path as messages give it.
     pub fn show(&self, path: &Path) -> String {
-        path.strip_prefix(&self.main_dir).unwrap_or(path).display().to_string()
+        self.reads.show(path)
+    }
+
+    /// What a file or a command gave the Tiltfile.
+    pub fn blob(&self, source: String, bytes: Vec<u8>) -> Blob {
+        if str::from_utf8(&bytes).is_err() {
+            self.binaries.borrow_mut().insert(source.clone());
+        }
+        Blob::named(source, bytes)
     }
 
     /// The name of the Kubernetes context, if it might be production and has not been allowed.

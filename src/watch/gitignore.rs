@@ -3,17 +3,23 @@
 use std::{
     cell::RefCell,
     collections::HashMap,
+    fs,
     path::{Path, PathBuf},
 };
 
-use ignore::gitignore::Gitignore;
+use anyhow::{Context, Result};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::file::Stamp;
+use crate::patterns;
 
 pub const FILE: &str = ".gitignore";
 
 #[derive(Default)]
-pub struct Gitignores(RefCell<HashMap<PathBuf, Folder>>);
+pub struct Gitignores {
+    folders: RefCell<HashMap<PathBuf, Folder>>,
+    refused: RefCell<Vec<(PathBuf, String)>>,
+}
 
 struct Folder {
     rules: Option<Box<Gitignore>>,
@@ -30,14 +36,19 @@ impl Gitignores {
     }
 
     pub fn are_stale(&self) -> bool {
-        self.0.borrow().iter().any(|(dir, folder)| folder.stamp != stamp(dir))
+        self.folders.borrow().iter().any(|(dir, folder)| folder.stamp != stamp(dir))
+    }
+
+    /// The folders whose file cannot be used, each with the reason.
+    pub fn refused(&self) -> Vec<(PathBuf, String)> {
+        self.refused.borrow().clone()
     }
 
     /// The nearest file with a say decides.
     fn match_exactly(&self, path: &Path, is_dir: bool) -> bool {
-        let mut folders = self.0.borrow_mut();
+        let mut folders = self.folders.borrow_mut();
         for dir in path.ancestors().skip(1) {
-            let folder = folders.entry(dir.into()).or_insert_with(|| Folder::read(dir));
+            let folder = folders.entry(dir.into()).or_insert_with(|| self.read(dir));
             let verdict = folder.rules.as_ref().map(|rules| rules.matched(path, is_dir));
             match verdict.filter(|verdict| !verdict.is_none()) {
                 Some(verdict) => return verdict.is_ignore(),
@@ -47,15 +58,22 @@ impl Gitignores {
         }
         false
     }
+
+    fn read(&self, dir: &Path) -> Folder {
+        let stamp = stamp(dir);
+        let refuse = |error| self.refused.borrow_mut().push((dir.into(), format!("{error:#}")));
+        let rules = stamp.and_then(|_| rules(dir).map_err(refuse).ok()).map(Box::new);
+        Folder { rules, stamp, is_repository: dir.join(".git").exists() }
+    }
 }
 
-impl Folder {
-    fn read(dir: &Path) -> Self {
-        let stamp = stamp(dir);
-        // Like Git, it passes over a malformed line.
-        let rules = stamp.map(|_| Gitignore::new(dir.join(FILE)).0.into());
-        Self { rules, stamp, is_repository: dir.join(".git").exists() }
-    }
+fn rules(dir: &Path) -> Result<Gitignore> {
+    let (file, mut rules) = (dir.join(FILE), GitignoreBuilder::new(dir));
+    let name = file.display().to_string();
+    let bytes = fs::read(&file).with_context(|| format!("cannot read {name}"))?;
+    // Like Git, it passes over a malformed line.
+    patterns::decode(&bytes, &name)?.lines().for_each(|line| _ = rules.add_line(None, line));
+    rules.build().context(name)
 }
 
 fn stamp(dir: &Path) -> Option<Stamp> {

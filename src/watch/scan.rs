@@ -36,7 +36,20 @@ impl Service {
         if self.routes.gitignores.as_ref().is_some_and(Gitignores::are_stale) {
             self.read_gitignores(true);
         }
+        self.report_refused_gitignores();
         self.watches.recover();
+    }
+
+    /// Such a file is a trouble of each watch that it would have a say in.
+    pub(super) fn report_refused_gitignores(&mut self) {
+        for (dir, why) in self.routes.gitignores.iter().flat_map(Gitignores::refused) {
+            for route in self.routes.ids().into_iter().map(|id| &self.routes[id]) {
+                let is_below = route.way.end.starts_with(&dir) && route.way.end.is_dir();
+                if is_below || self.routes.name(route, &dir, Interest::Contents).is_some() {
+                    self.watches.trouble(&route.key, || why.clone());
+                }
+            }
+        }
     }
 
     /// For a folder that a look has found. If it was `replaced`, all that is known of it is in doubt.

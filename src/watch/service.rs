@@ -65,6 +65,7 @@ impl Service {
     /// Long jobs are done a slice at a time, so that a flush never waits long.
     pub fn run(mut self, orders: &Receiver<Order>, notify: impl Fn(Vec<Notice>)) {
         let tell = |service: &mut Self| {
+            service.report_refused_gitignores();
             let notices = mem::take(&mut service.watches.notices);
             if !notices.is_empty() {
                 notify(notices);

@@ -308,8 +308,11 @@ fn scalar_value(text: String, style: ScalarStyle, tag: Option<&Tag>) -> Result<V
         "null" => scalar::resolve(&text).filter(Value::is_null),
         "bool" => scalar::resolve(&text).filter(Value::is_boolean),
         "int" | "float" => scalar::resolve(&text).filter(Value::is_number),
-        "binary" => (BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).ok())
-            .map(|bytes| String::from_utf8_lossy(&bytes).into()),
+        "binary" => {
+            let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).ok();
+            let problem = |_| "this !!binary value is not UTF-8, so no string can hold it";
+            bytes.map(String::from_utf8).transpose().map_err(problem)?.map(Value::String)
+        }
         _ => return Ok(Value::String(text)),
     };
     value.ok_or_else(|| format!("{text:?} is not a valid !!{kind}"))

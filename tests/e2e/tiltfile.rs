@@ -1,5 +1,7 @@
 //! `plan`, and extensions from a repository.
 
+mod encodings;
+
 use serde_json::{Value, json};
 
 use crate::project::*;

@@ -59,14 +59,15 @@ fn values(metadata: &MetadataMap, key: &str) -> Vec<String> {
 }
 
 fn send_dockerfile(text: &str, peer: &Peer) -> Result<()> {
+    let text = crate::text::to_bytes(text);
     // The context is already filtered, so BuildKit must not apply a `.dockerignore` of its own.
-    let files = [("Dockerfile", text), ("Dockerfile.dockerignore", "#\n")];
+    let files = [("Dockerfile", &*text), ("Dockerfile.dockerignore", b"#\n")];
     let mod_time = jiff::Timestamp::now().as_nanosecond() as i64;
-    let stat = |(name, text): &(&str, &str)| {
+    let stat = |(name, text): &(&str, &[u8])| {
         let (path, size) = (name.to_string(), text.len() as i64);
         Stat { path, size, mod_time, mode: 0o644, ..Stat::default() }
     };
-    peer.exchange(&files, stat, |(_, text), out| Ok(out.write_all(text.as_bytes())?))
+    peer.exchange(&files, stat, |(_, text), out| Ok(out.write_all(text)?))
 }
 
 fn send_context(session: &Session, paths: &[String], peer: &Peer) -> Result<()> {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use tar::{Builder, EntryType, Header};
 
 use super::{Context, Kind, Part};
+use crate::text::to_bytes;
 
 /// Larger files wait on disk for their size to be known.
 const MAX_IN_MEMORY: usize = 8 << 20;
@@ -41,8 +42,9 @@ impl Context {
         entries.retain(|(path, _)| own.iter().all(|(name, _)| name != *path));
         let mut archive = Builder::new(out);
         for (name, text) in own {
-            let mut header = header(EntryType::Regular, 0o644, 0, text.len() as u64);
-            archive.append_data(&mut header, name, text.as_bytes())?;
+            let bytes = to_bytes(text);
+            let mut header = header(EntryType::Regular, 0o644, 0, bytes.len() as u64);
+            archive.append_data(&mut header, name, &*bytes)?;
         }
         for (path, entry) in entries {
             let header = |kind, size| header(kind, entry.mode, entry.mtime, size);

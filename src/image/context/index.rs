@@ -97,7 +97,7 @@ pub fn describe(files: &Files, root: &Path, found: Vec<(String, Metadata)>) -> L
         let kind = if meta.is_dir() {
             Kind::Folder
         } else if meta.is_symlink() {
-            Kind::Link(fs::read_link(root.join(&path)).ok()?.to_string_lossy().into_owned())
+            Kind::Link(fs::read_link(root.join(&path)).ok()?.to_str()?.to_owned())
         } else {
             let version = files.get(&path)?;
             fraction += (fraction + version.nudge) % MILLISECOND - fraction % MILLISECOND;

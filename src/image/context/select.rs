@@ -5,7 +5,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 
 use crate::patterns::{self, Ignores};
 
@@ -47,6 +47,11 @@ pub fn entries(
         }
         if meta.is_dir() {
             folder = path.into();
+        }
+        if meta.is_symlink()
+            && let Ok(target) = fs::read_link(root.join(path))
+        {
+            text(&target).with_context(|| format!("the link {path:?}"))?;
         }
         listed.push((text(path)?, meta));
     }

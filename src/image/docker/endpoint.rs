@@ -113,7 +113,8 @@ async fn minikube_env(host: &Host, profile: &str) -> Result<Vec<(String, String)
         let (key, value) = line.strip_prefix("export ")?.split_once('=')?;
         Some((key.to_owned(), value.trim_matches('"').to_owned()))
     };
-    Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(export).collect())
+    let exports = crate::text::decode(&output.stdout, "the output of `minikube docker-env`")?;
+    Ok(exports.lines().filter_map(export).collect())
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ use super::{
     tree::Tree,
     wire::{self, Ending, Job, Leftovers, Order, Started},
 };
-use crate::process::os;
+use crate::{process::os, text::to_os};
 
 /// What a finished command's group gets to flush its output or to turn into a daemon.
 const LINGER: Duration = Duration::from_millis(50);
@@ -59,7 +59,10 @@ pub fn serve(kilter: UnixStream) -> io::Result<Infallible> {
 fn start(job: &Job, streams: Vec<OwnedFd>) -> io::Result<u32> {
     let [stdin, stdout, stderr] = streams.try_into().map_err(|_| rustix::io::Errno::MFILE)?;
     let mut command = Command::new(&job.program);
-    command.arg0(&job.argv[0]).args(&job.argv[1..]).current_dir(&job.dir);
+    command
+        .arg0(to_os(&job.argv[0]))
+        .args(job.argv[1..].iter().map(|word| to_os(word)))
+        .current_dir(&job.dir);
     command.env_clear().envs(&job.vars);
     command.stdin::<OwnedFd>(stdin).stdout::<OwnedFd>(stdout).stderr::<OwnedFd>(stderr);
     if job.tty {

@@ -13,7 +13,6 @@ use itertools::Itertools;
 use crate::{
     dockerfile,
     model::{Build, IgnoreRules, Image},
-    patterns,
     reference::Reference,
     tiltfile::{
         builtins::git_ignores,
@@ -244,8 +243,8 @@ impl<'a> Images<'a> {
 fn dockerignore(session: &Session, dir: &Path, dockerfile: Option<&Path>) -> Result<Vec<String>> {
     let own = dockerfile.map(|path| path.with_added_extension("dockerignore"));
     for file in own.into_iter().chain([dir.join(".dockerignore")]) {
-        if let Some(text) = session.reads.find_text(&file)? {
-            return Ok(patterns::parse(&text));
+        if let Some(patterns) = session.reads.find_patterns(&file)? {
+            return Ok(patterns);
         }
     }
     Ok(Vec::new())

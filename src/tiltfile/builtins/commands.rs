@@ -1,6 +1,6 @@
 //! Commands as arguments, and those that run during the load.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 use serde_bytes::ByteBuf;
@@ -9,7 +9,7 @@ use starlark::values::Value;
 use crate::{
     model::Cmd,
     tiltfile::{
-        language::{Arg, Blob, Builtin, Call},
+        language::{Arg, Builtin, Call},
         session::Session,
         worker::{Message, Run, Stdouts},
     },
@@ -21,20 +21,28 @@ pub static BUILTINS: &[Builtin] =
 impl Arg<'_, '_> {
     /// A shell script, or a sequence of words. `None` if it is empty.
     pub fn argv(self) -> Result<Option<Vec<String>>> {
-        let argv = match self.any().unpack_str() {
-            Some("") => Vec::new(),
-            Some(script) => Cmd::shell(script.trim()).argv,
-            None => self.strings()?,
+        self.argv_by(Self::str)
+    }
+
+    fn argv_by(self, read: fn(Self) -> Result<String>) -> Result<Option<Vec<String>>> {
+        let argv = match self.word() {
+            Ok(script) if script.is_empty() => Vec::new(),
+            Ok(_) => Cmd::shell(read(self)?.trim()).argv,
+            Err(_not_a_string) => self.sequence(read)?,
         };
         Ok(Some(argv).filter(|argv| !argv.is_empty()))
     }
 
-    /// A command for this machine. `None` if it is empty.
+    /// A command for this machine, whose words and variables may be any bytes. `None` if it is empty.
     pub fn command(self, dir: Self, env: Self) -> Result<Option<Cmd>> {
         let dir = dir.or_none().path()?;
-        let variables = env.map()?;
-        ensure!(!variables.contains_key(""), env.invalid("a variable has an empty name"));
-        Ok(self.argv()?.map(|argv| Cmd { argv, dir, env: variables.into_iter().collect() }))
+        let mut variables = BTreeMap::new();
+        for (name, value) in env.or_none().entries()? {
+            ensure!(!name.is_empty(), env.invalid("a variable has an empty name"));
+            variables.insert(name, value.content()?);
+        }
+        let argv = self.argv_by(Self::word)?;
+        Ok(argv.map(|argv| Cmd { argv, dir, env: variables.into_iter().collect() }))
     }
 
     pub fn required_command(self, dir: Self, env: Self) -> Result<Cmd> {
@@ -44,10 +52,7 @@ impl Arg<'_, '_> {
 
 fn local<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let cmd = call.arg("command").required_command(call.arg("dir"), call.arg("env"))?;
-    let stdin = call.arg("stdin").optional(|stdin| match stdin.blob() {
-        Some(blob) => Ok(blob.bytes.to_vec()),
-        None => stdin.str().map(Vec::from),
-    })?;
+    let stdin = call.arg("stdin").optional(Arg::bytes)?;
     if let Some(context) = call.session.unsafe_context() {
         bail!(
             "Refusing to run 'local' because {context} might be a production kube context.\n\
@@ -55,9 +60,14 @@ fn local<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         );
     }
     let announcement = (!call.arg("echo_off").bool()?).then(|| format!("local: {cmd}"));
-    let (source, shown) = (format!("the output of `{cmd}`"), !call.arg("quiet").bool()?);
+    // `echo_off` may keep a secret out of the log, and an error's first line must stay one line.
+    let source = match announcement.as_ref().filter(|line| !line.contains('\n')) {
+        Some(_) => format!("the output of `{cmd}`"),
+        None => "local's output".into(),
+    };
+    let shown = !call.arg("quiet").bool()?;
     let run = Run { cmd, announcement, shown, stdin: stdin.map(Into::into), twice: false };
-    call.give(Blob::named(source, call.session.run(run)?.0))
+    call.give(call.session.blob(source, call.session.run(run)?.0))
 }
 
 impl Session {

@@ -49,6 +49,8 @@ fn docker_compose(call: &Call) -> Result<()> {
     let project = Arc::new(project);
     let config: compose::Config = session.kilter.ask(Message::Compose(project.clone()))?;
     config.files.iter().for_each(|file| session.reads.watch(file));
+    // Docker reads these itself, and would take one that is not UTF-8 to ignore nothing.
+    config.ignore_files.iter().try_for_each(|file| session.reads.find_patterns(file).map(drop))?;
     let mut services = Vec::new();
     for (service, published) in config.services {
         let name = service.service.clone();

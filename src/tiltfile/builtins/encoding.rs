@@ -19,11 +19,9 @@ pub static BUILTINS: &[Builtin] = &[
         c.arg("default").sequence(|_| Ok(()))?;
         read(c, yaml_stream)
     }),
-    Builtin::function("decode_json", "json", |c| json(c, &c.arg("json").text()?, "text")),
-    Builtin::function("decode_yaml", "yaml", |c| single_yaml(c, &c.arg("yaml").text()?, "text")),
-    Builtin::function("decode_yaml_stream", "yaml", |c| {
-        yaml_stream(c, &c.arg("yaml").text()?, "text")
-    }),
+    Builtin::function("decode_json", "json", |c| decode(c, "json", json)),
+    Builtin::function("decode_yaml", "yaml", |c| decode(c, "yaml", single_yaml)),
+    Builtin::function("decode_yaml_stream", "yaml", |c| decode(c, "yaml", yaml_stream)),
     Builtin::function("encode_json", "obj", encode_json),
     Builtin::function("encode_yaml", "obj", |c| {
         c.give(Blob::new(yaml::encode(&to_json(c.arg("obj").any())?)))
@@ -35,6 +33,13 @@ pub static BUILTINS: &[Builtin] = &[
 ];
 
 type Decode = for<'v> fn(&Call<'v, '_>, &str, &str) -> Result<Value<'v>>;
+
+fn decode<'v>(call: &Call<'v, '_>, param: &'static str, decode: Decode) -> Result<Value<'v>> {
+    match call.arg(param).blob() {
+        Some(blob) => decode(call, blob.text()?, &blob.source),
+        None => decode(call, &call.arg(param).str()?, "text"),
+    }
+}
 
 fn read<'v>(call: &Call<'v, '_>, decode: Decode) -> Result<Value<'v>> {
     let (path, reads) = (call.arg("paths").path()?, &call.session.reads);

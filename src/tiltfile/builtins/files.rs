@@ -8,6 +8,7 @@ use starlark::values::Value;
 
 use crate::{
     model::IgnoreRules,
+    text,
     tiltfile::{
         language::{Arg, Blob, Builtin, Call, Record},
         paths,
@@ -20,7 +21,9 @@ pub static BUILTINS: &[Builtin] = &[
         c.arg("paths").path().map(|path| c.session.reads.watch(&path))
     }),
     Builtin::function("listdir", "dir | recursive", listdir),
-    Builtin::function("blob", "input", |c| c.give(Blob::new(c.arg("input").str()?))),
+    Builtin::function("blob", "input", |c| {
+        c.give(Blob::new(text::to_bytes(&c.arg("input").word()?)))
+    }),
     Builtin::function("local_git_repo", "paths", local_git_repo),
 ];
 
@@ -52,11 +55,11 @@ pub fn git_ignores<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<Igno
 
 fn read_file<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let (path, reads) = (call.arg("paths").path()?, &call.session.reads);
-    let bytes = match call.arg("default").or_none().optional(Arg::str)? {
-        Some(default) => reads.find(&path)?.unwrap_or(default.into()),
+    let bytes = match call.arg("default").or_none().optional(Arg::word)? {
+        Some(default) => reads.find(&path)?.unwrap_or(text::to_bytes(&default).into()),
         None => reads.bytes(&path)?,
     };
-    call.give(Blob::named(call.session.show(&path), bytes))
+    call.give(call.session.blob(call.session.show(&path), bytes))
 }
 
 fn listdir<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
@@ -65,7 +68,7 @@ fn listdir<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         call.session.reads.watch(&dir);
     }
     let files = files_in(&dir, recursive)?;
-    call.give(files.iter().map(|path| path.to_string_lossy().into_owned()).collect::<Vec<_>>())
+    call.give(files.iter().map(text::from_os).collect::<Vec<_>>())
 }
 
 /// All but folders, sorted. Symlinks below `dir` are not followed.

@@ -8,6 +8,7 @@ use starlark::values::Value;
 use crate::{
     model::{Build, Cmd, ContainerSelector, CustomBuild, DockerBuild, FileSet, IgnoreRules, Image},
     reference::Reference,
+    text::decode_commented,
     tiltfile::{
         declared::DeclaredImage,
         language::{Arg, Builtin, Call, Record},
@@ -41,12 +42,13 @@ fn docker_build(call: &Call) -> Result<()> {
     let context = paths::clean(&call.arg("context").path()?);
     let given_path = call.arg("dockerfile").or_none().optional(Arg::path)?;
     let (dockerfile, dockerfile_path) =
-        match (call.arg("dockerfile_contents").optional(Arg::text)?, given_path) {
+        match (call.arg("dockerfile_contents").optional(Arg::bytes)?, given_path) {
             (Some(_), Some(_)) => bail!("Cannot specify both dockerfile and dockerfile_contents"),
-            (Some(text), None) => (text, None),
+            (Some(bytes), None) => (decode_commented(&bytes, "dockerfile_contents")?, None),
             (None, path) => {
                 let path = paths::clean(&path.unwrap_or_else(|| context.join("Dockerfile")));
-                (session.reads.text(&path).context("error reading dockerfile")?, Some(path))
+                let bytes = session.reads.bytes(&path).context("error reading dockerfile")?;
+                (decode_commented(&bytes, &session.show(&path))?, Some(path))
             }
         };
     if call.arg("cache").is_given() {

@@ -6,7 +6,6 @@ use starlark::values::Value;
 use super::git_ignores;
 use crate::{
     model::*,
-    patterns,
     tiltfile::{
         declared::{DeclaredDeploy, K8sResource},
         language::{Arg, Builtin, Call, Record},
@@ -169,8 +168,8 @@ fn k8s_custom_deploy(call: &Call) -> Result<()> {
         // The sync heeds `.dockerignore`, and the deploy leaves to it all that it covers.
         let mut watch = deps.clone();
         for dir in deps.paths.iter().filter(|path| path.is_dir()) {
-            let text = call.session.reads.find_text(&dir.join(".dockerignore"))?;
-            watch.ignores.extend(ignore_rules(dir, patterns::parse(&text.unwrap_or_default()))?);
+            let patterns = call.session.reads.find_patterns(&dir.join(".dockerignore"))?;
+            watch.ignores.extend(ignore_rules(dir, patterns.unwrap_or_default())?);
         }
         let synced = update.syncs.iter().map(|sync| &sync.local).chain(&update.fall_back_on);
         deps.ignores

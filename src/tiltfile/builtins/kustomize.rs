@@ -56,7 +56,7 @@ fn watch_inputs(session: &Session, dir: &Path, seen: &mut HashSet<PathBuf>) -> R
         return Ok(true);
     }
     // If this is malformed, kustomize says so.
-    for kustomization in yaml::decode_stream(&session.reads.text(file)?).unwrap_or_default() {
+    for kustomization in yaml::decode_stream(&session.reads.source(file)?).unwrap_or_default() {
         for input in inputs(&kustomization) {
             let path = paths::clean(&dir.join(input));
             let is_remote = input.contains([':', '\n', '?']) || input.starts_with("github.com/");

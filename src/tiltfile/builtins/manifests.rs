@@ -49,7 +49,7 @@ impl Arg<'_, '_> {
 fn manifests(call: &Call) -> Result<Vec<Manifest>> {
     let (session, site) = (call.session, call.site());
     let parsed = call.arg("yaml").many(|source| match source.blob() {
-        Some(blob) => manifest::parse(&blob.text(), &blob.source, &site),
+        Some(blob) => manifest::parse(blob.text()?, &blob.source, &site),
         None => {
             let path = source.path()?;
             manifest::parse(&session.reads.text(&path)?, &session.show(&path), &site)
@@ -107,7 +107,8 @@ fn filter_yaml<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let (matching, unlabelled): (Vec<_>, Vec<_>) = selected.into_iter().partition(has_labels);
     rest.extend(unlabelled);
     let blob = |manifests: Vec<Manifest>| {
-        Blob::new(manifest::encode(manifests.iter().map(|manifest| &manifest.body)))
+        let text = manifest::encode(manifests.iter().map(|manifest| &manifest.body));
+        Blob::named("filter_yaml's output", text)
     };
     call.give((blob(matching), blob(rest)))
 }

@@ -2,11 +2,11 @@
 
 use std::{any::Any, collections::BTreeMap, fmt::Display, path::PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use starlark::values::{Heap, UnpackValue, Value, dict::DictRef};
 
 use super::{Blob, Record, values::type_name};
-use crate::tiltfile::session::Session;
+use crate::{text, tiltfile::session::Session};
 
 #[derive(Clone, Copy)]
 pub struct Arg<'v, 'c> {
@@ -70,7 +70,27 @@ impl<'v> Arg<'v, '_> {
     }
 
     pub fn str(self) -> Result<String> {
+        let word = self.word()?;
+        match text::first_stray_byte(&word) {
+            Some(byte) => Err(self.invalid(format_args!("the byte {byte:#04X} is not UTF-8"))),
+            None => Ok(word),
+        }
+    }
+
+    /// A string of any bytes, in the form that [`text::to_bytes`] takes.
+    pub fn word(self) -> Result<String> {
         self.read("string", |value| value.unpack_str().map(Into::into))
+    }
+
+    /// The same, or a blob.
+    pub fn content(self) -> Result<String> {
+        self.blob().map_or_else(|| self.word(), |blob| Ok(text::from_bytes(&blob.bytes).into()))
+    }
+
+    /// Of a string or a blob.
+    pub fn bytes(self) -> Result<Vec<u8>> {
+        let of_string = || Ok(text::to_bytes(&self.word()?).into());
+        self.blob().map_or_else(of_string, |blob| Ok(blob.bytes.clone()))
     }
 
     /// A string, where an empty one means none.
@@ -84,7 +104,7 @@ impl<'v> Arg<'v, '_> {
 
     /// A string or a blob.
     pub fn text(self) -> Result<String> {
-        self.blob().map_or_else(|| self.str(), |blob| Ok(blob.text().into()))
+        self.blob().map_or_else(|| self.str(), |blob| blob.text().and_then(|_| self.content()))
     }
 
     /// What another builtin put in a [`Record`].
@@ -94,7 +114,13 @@ impl<'v> Arg<'v, '_> {
 
     /// A string or a `git.Repo`, made absolute.
     pub fn path(self) -> Result<PathBuf> {
-        self.payload().map_or_else(|| Ok(self.session.absolute(&self.str()?)), Ok)
+        let Some(path) = self.payload() else {
+            let word = self.word()?;
+            let problem = || self.invalid(format_args!("{:?} is not UTF-8", text::to_os(&word)));
+            ensure!(text::first_stray_byte(&word).is_none(), problem());
+            return Ok(self.session.absolute(&word));
+        };
+        Ok(path)
     }
 
     fn is_sequence(self) -> bool {

@@ -13,6 +13,7 @@ use super::{
     format::{Allowance, MAX_DEPTH},
     values::type_name,
 };
+use crate::text::first_stray_byte;
 
 pub fn from_json<'v>(json: &Json, heap: Heap<'v>) -> Value<'v> {
     match json {
@@ -53,6 +54,7 @@ fn convert(value: Value, depth: usize, allowance: &Allowance) -> Result<Json> {
         "the value holds itself, or nests deeper than the limit of {MAX_DEPTH}"
     );
     Ok(if let Some(text) = value.unpack_str() {
+        ensure!(first_stray_byte(text).is_none(), "cannot encode a string that is not UTF-8");
         text.into()
     } else if let Some(dict) = DictRef::from_value(value) {
         let entry = |(key, item): (Value, Value)| {

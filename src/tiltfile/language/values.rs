@@ -1,6 +1,6 @@
 //! The kinds of value that Tilt adds to Starlark.
 
-use std::{any::Any, borrow::Cow, collections::BTreeMap, fmt, hash::Hash, sync::Arc};
+use std::{any::Any, collections::BTreeMap, fmt, hash::Hash, sync::Arc};
 
 use allocative::Allocative;
 use itertools::Itertools;
@@ -12,6 +12,8 @@ use starlark::{
         StarlarkValue, Trace, Value, ValueLike, starlark_value,
     },
 };
+
+use crate::text;
 
 /// Content, as opposed to a path. It keeps bytes, so that binary files pass through unharmed.
 #[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
@@ -31,14 +33,16 @@ impl Blob {
         Self { source: source.into(), bytes: bytes.into() }
     }
 
-    pub fn text(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(&self.bytes)
+    /// Fails with its source and line, unless it is UTF-8.
+    pub fn text(&self) -> anyhow::Result<&str> {
+        text::decode(&self.bytes, &self.source)
     }
 }
 
+/// For logs and messages.
 impl fmt::Display for Blob {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.text())
+        f.write_str(&String::from_utf8_lossy(&self.bytes))
     }
 }
 

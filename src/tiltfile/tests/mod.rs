@@ -2,6 +2,7 @@
 
 mod api;
 mod builtins;
+mod encodings;
 mod images;
 mod kubernetes;
 mod language;
@@ -35,8 +36,12 @@ fn project(tiltfile: &str) -> Project {
 
 impl Project {
     fn with(self, path: &str, text: &str) -> Self {
+        self.with_bytes(path, text)
+    }
+
+    fn with_bytes(self, path: &str, bytes: impl AsRef<[u8]>) -> Self {
         fs::create_dir_all(self.dir.join(path).parent().unwrap()).unwrap();
-        fs::write(self.dir.join(path), text).unwrap();
+        fs::write(self.dir.join(path), bytes).unwrap();
         self
     }
 

@@ -75,7 +75,7 @@ fn do_jobs(socket: &Rc<UnixStream>) -> Result<Infallible> {
         let session = Session::new(job, link.clone()).map_err(|error| format!("{error:#}"));
         let (plan, watch_ignores) = match &session {
             Ok(session) => (
-                session.evaluate().map(Arc::new).map_err(|error| format!("{error:#}")),
+                session.evaluate().map(Arc::new),
                 std::mem::take(&mut session.declared().watch_ignores),
             ),
             Err(error) => (Err(error.clone()), Vec::new()),
