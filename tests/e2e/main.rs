@@ -7,6 +7,7 @@ mod faults;
 mod headless;
 mod images;
 mod kubernetes;
+mod language;
 mod limits;
 mod live_update;
 mod objects;

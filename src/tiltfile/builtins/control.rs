@@ -20,14 +20,18 @@ pub static BUILTINS: &[Builtin] = &[
 
 fn print(call: &Call) -> Result<()> {
     let separator = call.arg("sep").optional(|sep| sep.str())?;
-    let text = call.rest.iter().copied().map(to_str).join(separator.as_deref().unwrap_or(" "));
+    let text = call
+        .rest
+        .iter()
+        .map(|value| to_str(*value, call.heap))
+        .join(separator.as_deref().unwrap_or(" "));
     call.session.output.info(text);
     Ok(())
 }
 
 fn exit(call: &Call) -> Result<()> {
     if let Some(code) = call.arg("code").or_none().value {
-        call.session.output.info(repr(code));
+        call.session.output.info(repr(code, call.heap));
     }
     Err(Exit.into())
 }

@@ -3,12 +3,13 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 use starlark::values::Value;
 
 use crate::{
     model::{Cmd, LiveUpdate, RunStep, SyncStep},
     tiltfile::{
-        language::{Arg, Builtin, Call, Record, Site},
+        language::{Arg, Builtin, Call, Record, Site, repr},
         paths,
     },
 };
@@ -70,7 +71,17 @@ fn step<'v>(call: &Call<'v, '_>, step: Step) -> Result<Value<'v>> {
     // Extensions take the text of a sync step apart.
     let text = match &step {
         Step::Sync(sync) => format!("sync step: '{}'->'{}'", sync.local.display(), sync.remote),
-        Step::Run { cmd, .. } => format!("run step: {:?}", cmd.to_string()),
+        Step::Run { cmd, triggers, .. } => {
+            let text = format!("run step: {}", repr(call.heap.alloc(cmd.to_string()), call.heap));
+            if triggers.is_empty() {
+                text
+            } else {
+                format!("{text} (triggers: {})", triggers.join("; "))
+            }
+        }
+        Step::FallBackOn(files) => {
+            format!("fall_back_on step: [{}]'", files.iter().map(|file| file.display()).join(" "))
+        }
         _ => format!("{name} step"),
     };
     let site = call.site();

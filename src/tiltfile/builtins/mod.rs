@@ -28,7 +28,11 @@ pub use self::{
     rows::check_name,
 };
 
-use super::{language::Predeclared, paths, worker::Job};
+use super::{
+    language::{Predeclared, Word},
+    paths,
+    worker::Job,
+};
 use crate::{model::TriggerMode, process::Host, text};
 
 pub fn predeclared(job: &Job, main: &Path, host: &Host) -> Predeclared {
@@ -57,11 +61,11 @@ pub fn predeclared(job: &Job, main: &Path, host: &Host) -> Predeclared {
     names.opaque("TRIGGER_MODE_AUTO", "TriggerMode", TriggerMode::Auto);
     names.opaque("TRIGGER_MODE_MANUAL", "TriggerMode", TriggerMode::Manual);
     names.value("config.tilt_subcommand", &*job.subcommand);
-    names.value("config.main_path", text::from_os(main));
-    names.value("config.main_dir", text::from_os(paths::parent(main)));
+    names.value("config.main_path", Word(text::from_os(main)));
+    names.value("config.main_dir", Word(text::from_os(paths::parent(main))));
     names.value("os.name", "posix");
     names.value("os.environ", os::Environ(host.clone()));
-    names.value("sys.argv", job.argv.clone());
-    names.value("sys.executable", &*job.executable);
+    names.value("sys.argv", job.argv.iter().cloned().map(Word).collect::<Vec<_>>());
+    names.value("sys.executable", Word(job.executable.clone()));
     names
 }

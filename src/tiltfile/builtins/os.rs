@@ -9,23 +9,24 @@ use starlark::{
     starlark_simple_value,
     values::{
         Heap, NoSerialize, ProvidesStaticType, StarlarkValue, Value, dict::AllocDict,
-        starlark_value,
+        list::AllocList, starlark_value,
     },
 };
 
 use crate::{
     process::Host,
+    text::from_os,
     tiltfile::{
-        language::{Builtin, Call, repr},
+        language::{Builtin, Call, Word, repr, update},
         paths,
     },
 };
 
 pub static BUILTINS: &[Builtin] = &[
     Builtin::function("os.getcwd", "", |c| give_path(c, &c.session.dir())),
-    Builtin::function("os.getenv", "key | default", get),
+    Builtin::function("os.getenv", "key | default", |c| c.arg("key").text().and_then(|_| get(c))),
     Builtin::action("os.putenv", "key value", |c| {
-        set(host(c), &c.arg("key").text()?, &c.arg("value").text()?)
+        set(host(c), c.arg("key").any(), c.arg("value").any())
     }),
     Builtin::action("os.unsetenv", "key", |c| {
         c.arg("key").text().map(|key| host(c).put_var(&key, None))
@@ -47,7 +48,7 @@ pub static BUILTINS: &[Builtin] = &[
 ];
 
 fn give_path<'v>(call: &Call<'v, '_>, path: &Path) -> Result<Value<'v>> {
-    call.give(&*path.to_string_lossy())
+    call.give(Word(from_os(path)))
 }
 
 fn basename<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
@@ -86,12 +87,21 @@ fn host<'c>(call: &Call<'_, 'c>) -> &'c Host {
     &call.session.host
 }
 
-fn get<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let found = host(call).var(&call.arg("key").text()?);
-    Ok(found.map_or(call.arg("default").any(), |value| call.heap.alloc(value)))
+fn vars(host: &Host) -> impl Iterator<Item = (Word, Word)> {
+    host.vars().into_iter().map(|(key, value)| (Word(key), Word(value)))
 }
 
-fn set(host: &Host, key: &str, value: &str) -> Result<()> {
+/// As in a dict, a key that is not text is only missing.
+fn lookup<'v>(host: &Host, key: Value, heap: Heap<'v>) -> Option<Value<'v>> {
+    Some(heap.alloc(Word(host.var(&Word::of(key)?.0)?)))
+}
+
+fn get<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    Ok(lookup(host(call), call.arg("key").any(), call.heap).unwrap_or(call.arg("default").any()))
+}
+
+fn set(host: &Host, key: Value, value: Value) -> Result<()> {
+    let (key, value) = (&text(key)?, &text(value)?);
     let valid = !key.is_empty() && !key.contains(['=', '\0']) && !value.contains('\0');
     ensure!(valid, "{key:?} and its value do not make a valid environment variable");
     host.put_var(key, Some(value));
@@ -105,59 +115,40 @@ starlark_simple_value!(Environ);
 
 static METHODS: &[Builtin] = &[
     Builtin::function("get", "key | default", get),
-    Builtin::function("items", "", |c| c.give(host(c).vars())),
-    Builtin::function("keys", "", |c| {
-        c.give(host(c).vars().into_iter().map(|(key, _)| key).collect_vec())
-    }),
-    Builtin::function("values", "", |c| {
-        c.give(host(c).vars().into_iter().map(|(_, value)| value).collect_vec())
-    }),
+    Builtin::function("items", "", |c| c.give(AllocList(vars(host(c))))),
+    Builtin::function("keys", "", |c| c.give(AllocList(vars(host(c)).map(|(key, _)| key)))),
+    Builtin::function("values", "", |c| c.give(AllocList(vars(host(c)).map(|(_, value)| value)))),
     Builtin::action("clear", "", |c| {
         host(c).vars().iter().for_each(|(key, _)| host(c).put_var(key, None));
         Ok(())
     }),
     Builtin::function("pop", "key | default", |c| {
-        let (key, value) = (c.arg("key").text()?, get(c)?);
-        ensure!(!value.is_none() || c.arg("default").is_given(), "key {key:?} not in environ");
-        host(c).put_var(&key, None);
-        Ok(value)
+        let (key, found) = (c.arg("key").any(), lookup(host(c), c.arg("key").any(), c.heap));
+        if found.is_some() {
+            host(c).put_var(&text(key)?, None);
+        }
+        found.or(c.arg("default").value).with_context(|| format!("key {key} not in environ"))
     }),
     Builtin::function("popitem", "", |c| {
-        let item = host(c).vars().into_iter().next().context("the environment is empty")?;
-        host(c).put_var(&item.0, None);
+        let item = vars(host(c)).next().context("the environment is empty")?;
+        host(c).put_var(&item.0.0, None);
         c.give(item)
     }),
-    Builtin::function("setdefault", "key default", |c| {
+    Builtin::function("setdefault", "key | default", |c| {
         let value = get(c)?;
-        set(host(c), &c.arg("key").text()?, &c.arg("default").part(value).text()?).map(|()| value)
+        set(host(c), c.arg("key").any(), value).map(|()| value)
     }),
-    Builtin::action("update", "| pairs **", update),
+    Builtin::action("update", "* **", |c| update(c.this, c)),
 ];
 
-fn update(call: &Call) -> Result<()> {
-    let pairs = call.arg("pairs");
-    let mut all: Vec<(String, String)> = match pairs.type_name() {
-        "dict" => pairs.map()?.into_iter().collect(),
-        _ => pairs.list(|pair| {
-            pair.texts()?.into_iter().collect_tuple().ok_or_else(|| pair.mismatch("a pair"))
-        })?,
-    };
-    for &(key, value) in &call.named_rest {
-        all.push((key.into(), pairs.part(value).text()?));
-    }
-    all.iter().try_for_each(|(key, value)| set(host(call), key, value))
-}
-
 fn text(value: Value) -> Result<String> {
-    let is_text = matches!(value.get_type(), "string" | "blob");
-    is_text
-        .then(|| value.to_str())
-        .with_context(|| format!("os.environ holds strings, not {}", value.get_type()))
+    let problem = || format!("the environment holds strings, not {}", value.get_type());
+    Ok(Word::of(value).with_context(problem)?.0)
 }
 
 impl fmt::Display for Environ {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&Heap::temp(|heap| repr(heap.alloc(AllocDict(self.0.vars())))))
+        f.write_str(&Heap::temp(|heap| repr(heap.alloc(AllocDict(vars(&self.0))), heap)))
     }
 }
 
@@ -170,16 +161,19 @@ impl fmt::Debug for Environ {
 #[starlark_value(type = "environ")]
 impl<'v> StarlarkValue<'v> for Environ {
     fn at(&self, key: Value<'v>, heap: Heap<'v>) -> starlark::Result<Value<'v>> {
-        Ok(heap
-            .alloc(self.0.var(&text(key)?).with_context(|| format!("key {key} not in environ"))?))
+        Ok(lookup(&self.0, key, heap).with_context(|| format!("key {key} not in environ"))?)
     }
 
     fn set_at(&self, key: Value<'v>, value: Value<'v>) -> starlark::Result<()> {
-        Ok(set(&self.0, &text(key)?, &text(value)?)?)
+        Ok(set(&self.0, key, value)?)
     }
 
     fn is_in(&self, key: Value<'v>) -> starlark::Result<bool> {
         Ok(text(key).is_ok_and(|key| self.0.var(&key).is_some()))
+    }
+
+    fn to_bool(&self) -> bool {
+        !self.0.vars().is_empty()
     }
 
     fn length(&self) -> starlark::Result<i32> {
@@ -187,12 +181,12 @@ impl<'v> StarlarkValue<'v> for Environ {
     }
 
     fn iterate_collect(&self, heap: Heap<'v>) -> starlark::Result<Vec<Value<'v>>> {
-        Ok(self.0.vars().into_iter().map(|(key, _)| heap.alloc(key)).collect())
+        Ok(vars(&self.0).map(|(key, _)| heap.alloc(key)).collect())
     }
 
     fn get_attr(&self, name: &str, heap: Heap<'v>) -> Option<Value<'v>> {
         let method = METHODS.iter().find(|method| method.name == name)?;
-        Some(heap.alloc(method.bound(Value::new_none())))
+        Some(heap.alloc(method.bound(heap.alloc(Self(self.0.clone())))))
     }
 
     fn dir_attr(&self) -> Vec<String> {

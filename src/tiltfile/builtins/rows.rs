@@ -8,7 +8,7 @@ use crate::{
     model::{Link, TriggerMode},
     tiltfile::{
         declared::RowOptions,
-        language::{Arg, Builtin, Call, Record},
+        language::{Arg, Builtin, Call, Record, repr},
     },
 };
 
@@ -94,5 +94,7 @@ pub fn check_name(name: &str) -> Result<()> {
 fn link<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let link = Link { url: call.arg("url").url()?, name: call.arg("name").str()? };
     let fields = [("url", call.heap.alloc(&link.url)), ("name", call.heap.alloc(&link.name))];
-    call.give(Record::new("struct", fields).carrying(link))
+    let [url, name] = fields.map(|(_, value)| repr(value, call.heap));
+    let text = format!("link(name = {name}, url = {url})");
+    call.give(Record::new("struct", fields).shown_as(text).carrying(link))
 }

@@ -1,10 +1,17 @@
 //! Builtins, and the binding of their arguments.
 
-use std::{cell::RefCell, fmt};
+use std::{
+    borrow::Cow,
+    cell::RefCell,
+    fmt,
+    hash::Hash,
+    ops::{Index, RangeInclusive},
+};
 
 use allocative::Allocative;
 use anyhow::{Context, Result, bail, ensure};
 use starlark::{
+    collections::StarlarkHasher,
     eval::{Arguments, CallStack, Evaluator},
     starlark_complex_value,
     values::{
@@ -13,7 +20,7 @@ use starlark::{
     },
 };
 
-use super::{Arg, Exit, Site, failure::Failure, format::plain};
+use super::{Arg, Exit, Site, failure::Failure, format::plain, methods, names, universe::type_of};
 use crate::{model::suggestion, tiltfile::session::Session};
 
 #[derive(Debug)]
@@ -31,11 +38,10 @@ pub struct Builtin {
 enum Run {
     Action(fn(&Call) -> Result<()>),
     Function(for<'v> fn(&Call<'v, '_>) -> Result<Value<'v>>),
-    Operator(Operator),
+    Positional(RangeInclusive<usize>, Positional),
 }
 
-/// Its second operand is `None` if it has only one.
-type Operator = for<'v> fn(Value<'v>, Value<'v>, Heap<'v>) -> Result<Value<'v>>;
+pub(super) type Positional = for<'v> fn(&Operands<'v, '_>) -> Result<Value<'v>>;
 
 impl Builtin {
     /// One that returns `None`.
@@ -55,9 +61,14 @@ impl Builtin {
         Self { name, params, run: Run::Function(run) }
     }
 
-    /// One that only rewritten code calls. Loops are full of them, so their operands are not checked.
-    pub const fn operator(name: &'static str, run: Operator) -> Self {
-        Self { name, params: "", run: Run::Operator(run) }
+    /// One of the language's own, which names no parameter. Loops are full of them, so their calls
+    /// allocate nothing.
+    pub(super) const fn positional(
+        name: &'static str,
+        count: RangeInclusive<usize>,
+        run: Positional,
+    ) -> Self {
+        Self { name, params: "", run: Run::Positional(count, run) }
     }
 
     /// As a method of `this`.
@@ -93,16 +104,65 @@ pub struct Call<'v, 'c> {
     pub(super) eval: &'c dyn Caller<'v>,
 }
 
+/// The arguments of a [`Builtin::positional`]. Those that were not given index as `None`.
+#[derive(Clone, Copy)]
+pub(super) struct Operands<'v, 'c> {
+    pub name: &'static str,
+    pub heap: Heap<'v>,
+    pub this: Value<'v>,
+    pub eval: &'c dyn Caller<'v>,
+    values: [Value<'v>; 4],
+    count: usize,
+}
+
+impl<'v> Operands<'v, '_> {
+    pub fn given(&self) -> &[Value<'v>] {
+        &self.values[..self.count]
+    }
+
+    pub fn get(&self, index: usize) -> Option<Value<'v>> {
+        self.given().get(index).copied()
+    }
+
+    pub fn with_first(mut self, value: Value<'v>) -> Self {
+        self.values[0] = value;
+        self
+    }
+
+    pub fn give(&self, value: impl AllocValue<'v>) -> Result<Value<'v>> {
+        Ok(self.heap.alloc(value))
+    }
+
+    /// Calls a method as the crate has it.
+    pub fn call_crates(&self, on: Value<'v>, name: &str, args: &[Value<'v>]) -> Result<Value<'v>> {
+        plain(on.get_attr_error(name, self.heap).and_then(|it| self.eval.invoke(it, args)))
+    }
+
+    fn bind(&mut self, args: &Arguments<'v, '_>, wanted: &RangeInclusive<usize>) -> Result<()> {
+        plain(args.no_named_args())?;
+        for value in plain(args.positions(self.heap))? {
+            ensure!(self.count < *wanted.end(), "want at most {} arguments", wanted.end());
+            self.values[self.count] = value;
+            self.count += 1;
+        }
+        ensure!(self.count >= *wanted.start(), "want at least {} arguments", wanted.start());
+        Ok(())
+    }
+}
+
+impl<'v> Index<usize> for Operands<'v, '_> {
+    type Output = Value<'v>;
+
+    fn index(&self, index: usize) -> &Value<'v> {
+        &self.values[index]
+    }
+}
+
 /// What a call needs of the evaluator, without that type's other lifetimes.
 pub(super) trait Caller<'v> {
     fn stack(&self) -> CallStack;
     fn keep(&self, value: Value<'v>);
-    fn invoke(
-        &self,
-        function: Value<'v>,
-        args: &[Value<'v>],
-        named: &[(&str, Value<'v>)],
-    ) -> starlark::Result<Value<'v>>;
+    fn invoke(&self, function: Value<'v>, args: &[Value<'v>]) -> starlark::Result<Value<'v>>;
 }
 
 impl<'v> Caller<'v> for RefCell<&mut Evaluator<'v, '_, '_>> {
@@ -114,13 +174,8 @@ impl<'v> Caller<'v> for RefCell<&mut Evaluator<'v, '_, '_>> {
         self.borrow().module().set_extra_value(value);
     }
 
-    fn invoke(
-        &self,
-        function: Value<'v>,
-        args: &[Value<'v>],
-        named: &[(&str, Value<'v>)],
-    ) -> starlark::Result<Value<'v>> {
-        self.borrow_mut().eval_function(function, args, named)
+    fn invoke(&self, function: Value<'v>, args: &[Value<'v>]) -> starlark::Result<Value<'v>> {
+        self.borrow_mut().eval_function(function, args, &[])
     }
 }
 
@@ -147,6 +202,12 @@ impl<'v, 'c> Call<'v, 'c> {
         self.session.interpreter.expect_kept();
     }
 
+    /// Calls one of the Tiltfile's functions.
+    pub(super) fn apply(&self, function: Value<'v>, argument: Value<'v>) -> Result<Value<'v>> {
+        let result = self.eval.invoke(function, &[argument]);
+        result.map_err(|error| self.session.interpreter.blame(error))
+    }
+
     /// Shorthand for a builtin's last line.
     pub fn give(&self, value: impl AllocValue<'v>) -> Result<Value<'v>> {
         Ok(self.heap.alloc(value))
@@ -168,7 +229,10 @@ impl<'v, 'c> Call<'v, 'c> {
             taken + extra
         );
         for (name, value) in plain(args.names_map())? {
-            let name = name.as_str();
+            let name = match names::unescape(name.as_str()) {
+                Cow::Borrowed(name) => name,
+                Cow::Owned(name) => self.heap.alloc_str(&name).as_str(),
+            };
             if self.has(name) {
                 bail!("got multiple values for keyword argument {name:?}");
             } else if builtin.param_names().any(|param| param == name) {
@@ -203,9 +267,19 @@ pub struct FunctionGen<V: ValueLifetimeless> {
 }
 starlark_complex_value!(pub Function);
 
-impl<V: ValueLifetimeless> fmt::Display for FunctionGen<V> {
+impl Function<'_> {
+    pub(super) fn name(&self) -> &'static str {
+        self.builtin.name
+    }
+}
+
+impl<'v, V: ValueLike<'v>> fmt::Display for FunctionGen<V> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "<built-in function {}>", self.builtin.name)
+        let (name, this) = (self.builtin.name, self.this.to_value());
+        match methods::names(this).iter().any(|method| method == name) {
+            false => write!(f, "<built-in function {name}>"),
+            true => write!(f, "<built-in method {name} of {} value>", type_of(this)),
+        }
     }
 }
 
@@ -220,38 +294,38 @@ where
         args: &Arguments<'v, '_>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<Value<'v>> {
-        if let Run::Operator(run) = self.builtin.run {
-            let mut operands = args.positions(eval.heap())?;
-            let mut next = || operands.next().unwrap_or_else(Value::new_none);
-            return Ok(run(next(), next(), eval.heap())?);
-        }
-        let session =
-            eval.extra.and_then(|extra| extra.downcast_ref()).context("no Tiltfile is running")?;
-        let mut call = Call {
-            builtin: self.builtin,
-            session,
-            heap: eval.heap(),
-            this: self.this.to_value(),
-            rest: Vec::new(),
-            named_rest: Vec::new(),
-            given: Vec::new(),
-            eval: &RefCell::new(eval),
+        let (builtin, this, heap) = (self.builtin, self.this.to_value(), eval.heap());
+        let (name, extra, eval) = (builtin.name, eval.extra, &RefCell::new(eval));
+        let call = || {
+            let session =
+                extra.and_then(|it| it.downcast_ref()).context("no Tiltfile is running")?;
+            let (rest, named_rest, given) = Default::default();
+            let mut call = Call { builtin, session, heap, this, rest, named_rest, given, eval };
+            call.bind(args).map(|()| call)
         };
-        let result = call.bind(args).and_then(|()| match self.builtin.run {
-            Run::Action(run) => run(&call).map(|()| Value::new_none()),
-            Run::Function(run) => run(&call),
-            Run::Operator(_) => unreachable!("it has returned above"),
-        });
-        let name = self.builtin.name;
+        let result = match &builtin.run {
+            Run::Action(run) => call().and_then(|call| run(&call)).map(|()| Value::new_none()),
+            Run::Function(run) => call().and_then(|call| run(&call)),
+            Run::Positional(count, run) => {
+                let values = [Value::new_none(); 4];
+                let mut operands = Operands { name, heap, this, eval, values, count: 0 };
+                operands.bind(args, count).and_then(|()| run(&operands))
+            }
+        };
         Ok(result.map_err(|error| {
             match error.is::<Failure>()
                 || error.is::<Exit>()
-                || name.starts_with("__")
+                || name.starts_with(names::MARK)
                 || error.to_string() == name
             {
                 true => error,
                 false => error.context(name),
             }
         })?)
+    }
+
+    fn write_hash(&self, hasher: &mut StarlarkHasher) -> starlark::Result<()> {
+        self.builtin.name.hash(hasher);
+        Ok(())
     }
 }

@@ -1,16 +1,14 @@
 //! Values as text, as Tilt writes them.
 
-use std::{cell::Cell, fmt::Write};
+use std::{borrow::Cow, cell::Cell, fmt::Write};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
-use starlark::values::{
-    Heap, Value, ValueLike, dict::DictRef, float::StarlarkFloat, list::ListRef, tuple::TupleRef,
-};
+use starlark::values::{Heap, Value, dict::DictRef, list::ListRef, tuple::TupleRef};
 
-use super::Record;
+use super::{Blob, Call, Record, names, numbers, text, unicode::is_printable};
 
-/// Past this, a nested value prints as `...`, and cannot be encoded.
+/// Past this, a nested value cannot be compared, encoded or made a string.
 pub const MAX_DEPTH: usize = 200;
 
 /// What is left to write of one value. Items can be shared, so a small value can be a vast text.
@@ -31,85 +29,132 @@ impl Allowance {
     }
 }
 
-pub fn to_str(value: Value) -> String {
-    value.unpack_str().map_or_else(|| repr(value), Into::into)
+/// What `print` shows.
+pub fn to_str<'v>(value: Value<'v>, heap: Heap<'v>) -> String {
+    let bytes = text::as_bytes(value).or_else(|| text::binary(value));
+    bytes.map_or_else(|| repr(value, heap), |bytes| String::from_utf8_lossy(bytes).into())
 }
 
-/// The crate's own escapes all that is not ASCII, and rounds large floats.
-pub fn repr(value: Value) -> String {
-    nested(value, &[], &Allowance::new())
+/// For logs and messages, where a value past the limits may end in `...`.
+pub fn repr<'v>(value: Value<'v>, heap: Heap<'v>) -> String {
+    Printer::new(heap).nested(value, &[])
 }
 
-fn nested<'v>(value: Value<'v>, outer: &[Value<'v>], allowance: &Allowance) -> String {
-    if !allowance.covers(value)
-        || outer.len() > MAX_DEPTH
-        || outer.iter().any(|outer| outer.ptr_eq(value))
-    {
-        return "...".into();
+/// What `%r` gives.
+pub fn literal<'v>(value: Value<'v>, heap: Heap<'v>) -> Result<Cow<'v, [u8]>> {
+    if let Some(blob) = Blob::from_value(value) {
+        return Ok(blob.bytes[..].into());
     }
-    let path = [outer, &[value]].concat();
-    let inner = |value| nested(value, &path, allowance);
-    if let Some(text) = value.unpack_str() {
-        quoted(text)
-    } else if let Some(&StarlarkFloat(number)) = value.downcast_ref() {
-        float(number).unwrap_or_else(|| value.to_repr())
-    } else if let Some(list) = ListRef::from_value(value) {
-        format!("[{}]", list.iter().map(inner).join(", "))
-    } else if let Some(tuple) = TupleRef::from_value(value) {
-        format!(
-            "({}{})",
-            tuple.iter().map(inner).join(", "),
-            if tuple.len() == 1 { "," } else { "" }
-        )
-    } else if let Some(dict) = DictRef::from_value(value) {
-        format!(
-            "{{{}}}",
-            dict.iter().map(|(key, item)| inner(key) + ": " + &inner(item)).join(", ")
-        )
-    } else if let Some(record) = Record::from_value(value) {
-        record.describe(inner)
-    } else {
-        value.to_repr()
-    }
+    let printer = Printer::new(heap);
+    let text = printer.nested(value, &[]);
+    printer.loss.take().map_or(Ok(text.into_bytes().into()), Err)
 }
 
-fn quoted(text: &str) -> String {
-    let mut out = String::from('"');
-    for c in text.chars() {
-        _ = match "\x07\x08\x0c\n\r\t\x0b\"\\".find(c) {
-            Some(at) => write!(out, "\\{}", &"abfnrtv\"\\"[at..=at]),
-            None if c.is_ascii_control() => write!(out, "\\x{:02x}", c as u32),
-            None if c.is_control() || c.is_whitespace() && c != ' ' => {
-                write!(out, "\\u{:04x}", c as u32)
+/// What `%s` gives.
+pub fn content<'v>(value: Value<'v>, heap: Heap<'v>) -> Result<Cow<'v, [u8]>> {
+    text::as_bytes(value).map_or_else(|| literal(value, heap), |bytes| Ok(bytes.into()))
+}
+
+struct Printer<'v> {
+    heap: Heap<'v>,
+    allowance: Allowance,
+    /// Why the text is not the whole value.
+    loss: Cell<Option<anyhow::Error>>,
+}
+
+impl<'v> Printer<'v> {
+    fn new(heap: Heap<'v>) -> Self {
+        Self { heap, allowance: Allowance::new(), loss: Cell::default() }
+    }
+
+    fn nested(&self, value: Value<'v>, outer: &[Value<'v>]) -> String {
+        if !self.allowance.covers(value) || outer.len() > MAX_DEPTH {
+            let limit = Allowance::LIMIT;
+            let loss = || anyhow!("the value is past the limit of {MAX_DEPTH} levels, {limit}");
+            self.loss.set(self.loss.take().or_else(|| Some(loss())));
+            return "...".into();
+        }
+        let holds_itself = || outer.iter().any(|outer| outer.ptr_eq(value));
+        let inner = |item| self.nested(item, &[outer, &[value]].concat());
+        if let Some(bytes) = text::as_bytes(value) {
+            quoted(bytes)
+        } else if let Some(number) = numbers::as_float(value) {
+            float(number, 'g')
+        } else if let Some(list) = ListRef::from_value(value) {
+            let items = || format!("[{}]", list.iter().map(inner).join(", "));
+            if holds_itself() { "[...]".into() } else { items() }
+        } else if let Some(tuple) = TupleRef::from_value(value) {
+            let comma = if tuple.len() == 1 { "," } else { "" };
+            format!("({}{comma})", tuple.iter().map(inner).join(", "))
+        } else if let Some(dict) = DictRef::from_value(value) {
+            let mut entries = dict.iter().map(|(key, item)| inner(key) + ": " + &inner(item));
+            if holds_itself() { "{...}".into() } else { format!("{{{}}}", entries.join(", ")) }
+        } else if let Some(record) = Record::from_value(value) {
+            record.describe(inner)
+        } else if let Some(bytes) = text::binary(value) {
+            format!("b{}", quoted(bytes))
+        } else if let Some(name) = value.function_name() {
+            format!("<function {}>", names::unescape(name))
+        } else if value.get_type() == "set" {
+            format!(
+                "set([{}])",
+                value.iterate(self.heap).into_iter().flatten().map(inner).join(", ")
+            )
+        } else {
+            if let Some(blob) =
+                Blob::from_value(value).filter(|it| str::from_utf8(&it.bytes).is_err())
+            {
+                self.loss.set(Some(anyhow!("{} is not UTF-8", blob.source)));
             }
-            None => out.write_char(c),
-        };
+            value.to_repr()
+        }
+    }
+}
+
+pub fn quoted(bytes: &[u8]) -> String {
+    let mut out = String::from('"');
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            _ = match "\x07\x08\x0c\n\r\t\x0b\"\\".find(c) {
+                Some(at) => write!(out, "\\{}", &"abfnrtv\"\\"[at..=at]),
+                None if is_printable(c) => out.write_char(c),
+                None if c.is_ascii() => write!(out, "\\x{:02x}", c as u32),
+                None if c <= '\u{ffff}' => write!(out, "\\u{:04x}", c as u32),
+                None => write!(out, "\\U{:08x}", c as u32),
+            };
+        }
+        out.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")));
     }
     out + "\""
 }
 
-/// `None` if it is not finite.
-fn float(number: f64) -> Option<String> {
-    let scientific = format!("{number:e}");
-    let (digits, exponent) = scientific.split_once('e')?;
-    Some(match exponent.parse::<i32>().ok()? {
-        -4..6 => format!("{number:?}"),
-        exponent => format!("{digits}e{exponent:+03}"),
-    })
+/// `conversion` is a letter that can follow `%`.
+fn float(number: f64, conversion: char) -> String {
+    let style = conversion.to_ascii_lowercase();
+    let scientific = if style == 'e' { format!("{number:.6e}") } else { format!("{number:e}") };
+    let Some((digits, exponent)) = scientific.split_once('e') else {
+        return format!("{number:+}").to_lowercase();
+    };
+    match (style, exponent.parse().unwrap_or(0)) {
+        // Go knows no such format, and says so in the result.
+        _ if conversion == 'F' => "%F".into(),
+        ('f', _) => format!("{number:.6}"),
+        ('g', -4..6) => format!("{number:?}"),
+        (_, exponent) => {
+            format!("{digits}{}{exponent:+03}", if conversion == style { 'e' } else { 'E' })
+        }
+    }
 }
 
 /// `template.format(...)`.
-pub fn format<'v>(
-    template: &str,
-    args: &[Value<'v>],
-    named: &[(&str, Value<'v>)],
-) -> Result<String> {
-    let (mut out, mut rest, mut automatic) = (String::new(), template, args.iter());
+pub fn format<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    let (mut out, mut rest) = (Vec::new(), text::string(call.this)?);
+    let (mut automatic, mut is_numbered) = (0, false);
     while let Some(at) = rest.find(['{', '}']) {
-        out.push_str(&rest[..at]);
+        out.extend(&rest.as_bytes()[..at]);
         let (brace, after) = rest[at..].split_at(1);
         if let Some(after) = after.strip_prefix(brace) {
-            out.push_str(brace);
+            out.extend(brace.as_bytes());
             rest = after;
             continue;
         }
@@ -118,71 +163,85 @@ pub fn format<'v>(
             .split_once('}')
             .filter(|_| brace == "{")
             .with_context(|| format!("unmatched '{brace}'"))?;
-        let (field, spec) = field.split_once(':').unwrap_or((field, ""));
-        ensure!(spec.is_empty(), "format specs such as {spec:?} are not supported");
+        let field = field.strip_suffix(':').unwrap_or(field);
         let (name, conversion) = field.split_once('!').unwrap_or((field, "s"));
-        let value = match name.parse::<usize>() {
-            _ if name.is_empty() => automatic.next(),
-            Ok(index) => args.get(index),
-            Err(_) => named.iter().find(|(key, _)| *key == name).map(|(_, value)| value),
+        ensure!(!field.contains(':'), "format specs, as in {{{field}}}, are not supported");
+        let value = if name.is_empty() {
+            automatic += 1;
+            call.rest.get(automatic - 1)
+        } else if name.bytes().all(|byte| byte.is_ascii_digit()) {
+            is_numbered = true;
+            name.parse().ok().and_then(|index: usize| call.rest.get(index))
+        } else {
+            call.named_rest.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
         };
+        ensure!(automatic == 0 || !is_numbered, "cannot mix {{}} with numbered fields");
         let value = *value.with_context(|| format!("no argument for {{{name}}}"))?;
-        out += &match conversion {
-            "s" => to_str(value),
-            "r" => repr(value),
+        out.extend(&*match conversion {
+            "s" => content(value, call.heap)?,
+            "r" => literal(value, call.heap)?,
             _ => bail!("unknown conversion !{conversion}"),
-        };
+        });
     }
-    Ok(out + rest)
+    out.extend(rest.as_bytes());
+    Ok(text::from_bytes(&out, call.heap))
 }
 
-/// `left % right`, which in Tilt also knows `%(name)s`, `%i` and `%c`.
-pub fn percent<'v>(left: Value<'v>, right: Value<'v>, heap: Heap<'v>) -> Result<Value<'v>> {
-    let Some(mut rest) = left.unpack_str() else { return plain(left.percent(right, heap)) };
-    let single = [right];
+/// `template % right`.
+pub fn percent<'v>(template: &str, right: Value<'v>, heap: Heap<'v>) -> Result<Value<'v>> {
+    let (single, is_mapping) = ([right], matches!(right.get_type(), "dict" | "environ"));
     let mut items = TupleRef::from_value(right).map_or(&single[..], TupleRef::content).iter();
-    let mut out = String::new();
+    let (mut out, mut rest) = (Vec::new(), template);
     while let Some((before, spec)) = rest.split_once('%') {
-        out.push_str(before);
+        out.extend(before.as_bytes());
         if let Some(after) = spec.strip_prefix('%') {
-            out.push('%');
+            out.push(b'%');
             rest = after;
             continue;
         }
-        let (item, spec) = match spec.strip_prefix('(') {
-            Some(named) => {
+        let (item, spec) = match (spec.strip_prefix('('), items.next()) {
+            (Some(named), _) => {
                 let (key, spec) = named.split_once(')').context("incomplete format key")?;
+                ensure!(is_mapping, "%({key}) needs a mapping, not {}", right.get_type());
                 (plain(right.at(heap.alloc(key), heap))?, spec)
             }
-            None => (*items.next().context("not enough arguments for format string")?, spec),
+            (None, item) => (*item.context("not enough arguments for format string")?, spec),
         };
         let conversion = spec.chars().next().context("incomplete format")?;
-        out.push_str(&convert(conversion, item, heap)?);
+        out.extend(&*convert(conversion, item, heap).with_context(|| format!("%{conversion}"))?);
         rest = &spec[conversion.len_utf8()..];
     }
-    let used_up = items.len() == 0 || DictRef::from_value(right).is_some();
-    ensure!(used_up, "too many arguments for format string");
-    Ok(heap.alloc(out + rest))
+    ensure!(items.len() == 0 || is_mapping, "too many arguments for format string");
+    out.extend(rest.as_bytes());
+    Ok(text::from_bytes(&out, heap))
 }
 
-fn convert<'v>(conversion: char, item: Value<'v>, heap: Heap<'v>) -> Result<String> {
-    Ok(match conversion {
-        's' => to_str(item),
-        'r' => repr(item),
-        'c' => match item.unpack_str() {
-            Some(text) if text.chars().count() == 1 => text.into(),
-            _ => (item.unpack_i32().and_then(|code| char::from_u32(code as u32)))
-                .context("%c format requires an int or a single character")?
-                .into(),
-        },
-        'd' | 'i' | 'o' | 'x' | 'X' | 'e' | 'E' | 'f' | 'F' | 'g' | 'G' => {
-            let is_number = matches!(item.get_type(), "int" | "float");
-            ensure!(is_number, "%{conversion} format requires a number, not {}", item.get_type());
-            let spec = heap.alloc(format!("%{}", if conversion == 'i' { 'd' } else { conversion }));
-            plain(spec.percent(item, heap))?.to_str()
-        }
-        _ => bail!("unknown conversion %{conversion}"),
-    })
+fn convert<'v>(conversion: char, item: Value<'v>, heap: Heap<'v>) -> Result<Cow<'v, [u8]>> {
+    let text = match conversion {
+        's' => return content(item, heap),
+        'r' => return literal(item, heap),
+        'c' if item.get_type() == "int" => character(item)?.into(),
+        'c' => only_character(item)?.into(),
+        'd' | 'i' => numbers::truncated(item)?.to_string(),
+        'o' => format!("{:o}", numbers::truncated(item)?),
+        'x' => format!("{:x}", numbers::truncated(item)?),
+        'X' => format!("{:X}", numbers::truncated(item)?),
+        'e' | 'E' | 'f' | 'F' | 'g' | 'G' => float(numbers::approximated(item)?, conversion),
+        '%' => "%".into(),
+        _ => bail!("unknown conversion"),
+    };
+    Ok(text.into_bytes().into())
+}
+
+/// As in Tilt, a surrogate gives U+FFFD.
+pub fn character(code: Value) -> Result<char> {
+    let code = numbers::int(code)?;
+    ensure!(code <= char::MAX as u32, "{code} is out of range");
+    Ok(char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER))
+}
+
+pub fn only_character(string: Value) -> Result<char> {
+    text::characters(text::string_bytes(string)?).exactly_one().ok().context("want one character")
 }
 
 /// The crate's error as one of ours.

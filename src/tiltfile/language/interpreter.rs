@@ -9,35 +9,26 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use indexmap::IndexMap;
 use starlark::{
     ErrorKind,
     codemap::FileSpan,
     environment::{FrozenModule, Globals, Module},
-    eval::{BeforeStmtFunc, CallStack, Evaluator, FileLoader},
-    syntax::{AstModule, Dialect},
+    eval::{CallStack, Evaluator, FileLoader},
+    syntax::AstModule,
     values::{Heap, OwnedFrozenValue, Value, dict::AllocDict},
 };
-use starlark_syntax::syntax::ast::{AstStmt, Stmt};
 
 use super::{
-    At, Predeclared, Site,
+    At, Predeclared, Site, Word,
     failure::{Failure, Offset, Place},
-    size,
-    source::{Source, TURN},
-    universe::{PERCENT, TIMES},
+    names,
+    source::{DIALECT, Source},
+    translate::{Program, SHADOWED},
 };
-use crate::tiltfile::session::Session;
+use crate::{text::from_os, tiltfile::session::Session};
 
 const MAX_CALL_DEPTH: usize = 3_000;
 const MAX_LOAD_DEPTH: usize = 100;
-
-const DIALECT: Dialect = Dialect {
-    enable_top_level_stmt: true,
-    enable_keyword_only_arguments: true,
-    enable_load_reexport: false,
-    ..Dialect::Standard
-};
 
 /// The error that unwinds an `exit()`.
 #[derive(Debug, thiserror::Error)]
@@ -64,10 +55,12 @@ pub struct File {
 
 impl File {
     pub fn globals<'v>(&self, heap: Heap<'v>) -> Value<'v> {
-        let global = |name| Some((name, self.module.get_any_visibility(name).ok()?.0));
+        let global =
+            |name| Some((names::unescape(name), self.module.get_any_visibility(name).ok()?.0));
         let globals = self.assigned.iter().map(String::as_str).filter_map(global);
         heap.alloc(AllocDict(
-            globals.map(|(name, value)| (name, heap.access_owned_frozen_value(&value))),
+            globals
+                .map(|(name, value)| (name.into_owned(), heap.access_owned_frozen_value(&value))),
         ))
     }
 }
@@ -125,7 +118,7 @@ impl Interpreter {
     ) -> Result<Option<File>> {
         let source = self.read(session, path, is_users).at(&from)?;
         self.running.borrow_mut().push((path.into(), from));
-        let result = self.parse(&source).and_then(|ast| self.execute(session, ast, path));
+        let result = self.execute(session, &source, path);
         self.running.borrow_mut().pop();
         result
     }
@@ -143,37 +136,33 @@ impl Interpreter {
         Ok(source)
     }
 
-    fn parse(&self, source: &Arc<Source>) -> Result<AstModule> {
-        if let Some((offset, message)) = &source.refusal {
-            let place = Place { source: source.clone(), offset: Offset::Original(*offset) };
-            return Err(self.site_of([place]).error(message));
-        }
-        let ast = AstModule::parse(&source.name, source.rewritten(), &DIALECT);
-        let mut ast = ast.map_err(|error| self.blame(error))?;
-        ast.replace_binary_operators(
-            &[("%".into(), PERCENT.into()), ("*".into(), TIMES.into())].into(),
-        );
-        Ok(ast)
-    }
-
     /// `None` for the main file, unless it keeps a function.
-    fn execute(&self, session: &Session, ast: AstModule, path: &Path) -> Result<Option<File>> {
-        let mut bound = IndexMap::new();
-        top_level_names(ast.statement(), &mut bound);
+    fn execute(
+        &self,
+        session: &Session,
+        source: &Arc<Source>,
+        path: &Path,
+    ) -> Result<Option<File>> {
+        let Program { text, globals } = source.program().map_err(|refusal| {
+            let place = Place { source: source.clone(), offset: Offset::Original(refusal.offset) };
+            self.site_of([place]).error(refusal.message)
+        })?;
+        let ast = AstModule::parse(&source.name, text, &DIALECT).map_err(|it| self.blame(it))?;
         let loads =
             ast.loads().into_iter().rev().map(|load| (load.module_id.to_owned(), load.span));
         let loads = Loads { session, spans: loads.collect() };
         let depth = self.running.borrow().len();
         Module::with_temp_heap(|module| {
-            // A global that shadows a builtin reads as that builtin until it is assigned.
-            for (name, builtin) in self.globals.iter().filter(|(name, _)| bound.contains_key(*name))
-            {
-                module.set(name, builtin.to_value());
-            }
-            let base_name = path.file_name().unwrap_or_default().to_string_lossy();
+            let base_name = from_os(path.file_name().unwrap_or_default());
             let name = if depth == 1 { "__main__" } else { &base_name };
-            module.set("__name__", module.heap().alloc(name));
-            module.set("__file__", module.heap().alloc(&*path.to_string_lossy()));
+            let own = [("__name__", name), ("__file__", &from_os(path))];
+            let own = own.map(|(name, text)| (name, module.heap().alloc(Word(text.into()))));
+            own.iter().for_each(|(name, value)| module.set(name, *value));
+            let builtins = self.globals.iter().map(|(name, value)| (name, value.to_value()));
+            for (name, value) in builtins.chain(own).filter(|(name, _)| globals.contains_key(*name))
+            {
+                module.set(&format!("{SHADOWED}{name}"), value);
+            }
             let result = {
                 let mut eval = evaluator(session, &module)?;
                 eval.set_loader(&loads);
@@ -189,7 +178,8 @@ impl Interpreter {
                 self.keeper.set(None);
                 self.kept.replace(module.owned_extra_value());
             }
-            let assigned = bound.into_iter().filter_map(|(name, loaded)| (!loaded).then_some(name));
+            let assigned =
+                globals.into_iter().filter_map(|(name, loaded)| (!loaded).then_some(name));
             result.map(|()| Some(File { module, assigned: assigned.collect() }))
         })
     }
@@ -237,16 +227,16 @@ impl Interpreter {
         Site(outer.chain(places).collect())
     }
 
-    fn blame(&self, error: starlark::Error) -> anyhow::Error {
+    pub(super) fn blame(&self, error: starlark::Error) -> anyhow::Error {
         let site = self.site(error.call_stack(), error.span());
-        let message = format!("{}", error.without_diagnostic());
+        let message = error.without_diagnostic().to_string().replace(SHADOWED, "");
         match error.into_kind() {
             ErrorKind::Other(error) if error.is::<Failure>() || error.is::<Exit>() => error,
             ErrorKind::Other(error) => site.error(error),
             ErrorKind::StackOverflow(_) => site.error(format_args!(
                 "calls nest deeper than the limit of {MAX_CALL_DEPTH}: is this recursion endless?"
             )),
-            _ => site.error(message),
+            _ => site.error(names::unescape(&message)),
         }
     }
 }
@@ -257,32 +247,9 @@ fn evaluator<'v, 'a>(
 ) -> Result<Evaluator<'v, 'a, 'static>> {
     let mut eval = Evaluator::new(module);
     eval.extra = Some(session);
-    // It would only run between top-level statements, and it recurses as deep as values nest.
-    eval.disable_gc();
     eval.set_max_callstack_size(MAX_CALL_DEPTH)?;
-    eval.set_max_heap_size(size::MAX_BYTES_IN_STATEMENT)?;
-    eval.before_stmt_for_dap(BeforeStmtFunc::from_dyn(Box::new(size::BeforeEachStatement)));
     eval.set_check_cancelled(Box::new(|| session.is_canceled()));
     Ok(eval)
-}
-
-/// The file's globals, each with whether `load` binds it.
-fn top_level_names(statement: &AstStmt, names: &mut IndexMap<String, bool>) {
-    let mut assign = |name: &str| {
-        if name != TURN {
-            names.entry(name.into()).or_default();
-        }
-    };
-    match &statement.node {
-        Stmt::Def(def) => return assign(&def.name.ident),
-        Stmt::Assign(assignment) => assignment.lhs.visit_lvalue(|name| assign(&name.ident)),
-        Stmt::For(each) => each.var.visit_lvalue(|name| assign(&name.ident)),
-        Stmt::Load(load) => {
-            names.extend(load.args.iter().map(|arg| (arg.local.ident.clone(), true)))
-        }
-        _ => {}
-    }
-    statement.visit_stmt(|inner| top_level_names(inner, names));
 }
 
 /// The `load` statements of one file.

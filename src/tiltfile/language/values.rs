@@ -103,6 +103,10 @@ impl<V: starlark::values::ValueLifetimeless> RecordGen<V> {
         self
     }
 
+    pub(super) fn values(&self) -> &[V] {
+        &self.values
+    }
+
     fn fields(&self) -> impl Iterator<Item = (&String, &V)> {
         self.head.names.iter().zip(&self.values)
     }

@@ -53,7 +53,7 @@ fn expressions_give_what_they_do_in_tilt() {
             "[1.23456789e+08, 100000.0, 1e-05, 0.30000000000000004]",
         ),
         ("('abc'[1:None], 'aa'.replace('a', 'b', -1), ' a '.lstrip(''))", r#"("bc", "bb", "a ")"#),
-        ("'{{{1}{:}{k!r}}}'.format(1, 2, k='\\a')", r#""{21\"\\a\"}""#),
+        ("'{{{1}{0:}{k!r}}}'.format(1, 2, k='\\a')", r#""{21\"\\a\"}""#),
         (
             "[dict(os.environ)['PATH'], '{PATH}'.format(**os.environ)] == [os.getenv('PATH')] * 2",
             "True",
@@ -76,6 +76,77 @@ fn expressions_give_what_they_do_in_tilt() {
 }
 
 #[test]
+fn numbers_keep_every_digit() {
+    assert_values(&[
+        ("[4 << 30, -3 << 62, 1 << 31]", "[4294967296, -13835058055282163712, 2147483648]"),
+        (
+            "'%d %x %e' % (8*1024*1024*1024/2, -1e10, 0.9999999)",
+            r#""4294967296 -2540be400 9.999999e-01""#,
+        ),
+        ("[(1 << 53) + 1] > [float(1 << 53)]", "True"),
+        ("list(range((1 << 31) - 1, (1 << 31) + 1))", "[2147483647, 2147483648]"),
+    ]);
+}
+
+#[test]
+fn text_is_cut_by_bytes_and_mends_when_it_is_joined() {
+    assert_values(&[
+        (
+            "(list('aé'.elems()), b'ab'[0], list(b'a'.elems()))",
+            r#"(["a", "\xc3", "\xa9"], b"a", [97])"#,
+        ),
+        ("('é'[0] + 'é'[1], 'é'[0] == '#', ' aé'[:3].strip())", r#"("é", False, "a\xc3")"#),
+        ("''.join([c if c.isalnum() else '-' for c in 'aé'.elems()])", r#""a--""#),
+    ]);
+}
+
+#[test]
+fn tuples_need_no_brackets_and_any_name_will_do() {
+    let tiltfile = "
+load('lib', 'assert', size='größe')
+d = {}
+for n in 'a', 'b': d[n, 1] = n
+def f(assert, **named): return assert, named
+print(d['a', 1], dict(assert=1), f(**{'assert': assert, 'é': size}), load_dynamic('lib'), [] in d)
+";
+    assert_eq!(
+        project(tiltfile).with("lib", "assert, größe = 1, 2").printed(),
+        "a {\"assert\": 1} (1, {\"é\": 2}) {\"assert\": 1, \"größe\": 2} False\n"
+    );
+}
+
+#[test]
+fn the_environment_is_a_mapping_under_any_name() {
+    let tiltfile = "
+os.putenv('A', 'é'[:1])
+def read(e, **named):
+  copy = {}
+  copy.update(e)
+  return [dict(e)['A'], copy['A'], named['A'], '%(A)s' % e]
+e = [os.environ]
+print(read(e[0], **e[0]) == ['é'[:1]] * 4)
+";
+    assert_eq!(project(tiltfile).printed(), "True\n");
+}
+
+#[test]
+fn a_loop_can_build_a_long_text() {
+    let lib = "
+def build():
+  s = ''
+  for i in range(5000):
+    if s: s = s + ',' + 'x' * 399
+    else: s += 'x' * 400
+  return s
+top = ''
+while len(top) < 2000000: top += 'x' * 100
+";
+    let tiltfile =
+        "load('lib', 'build', 'top')\nprint(len(build()), len(top), type(top), top[-2:])";
+    assert_eq!(project(tiltfile).with("lib", lib).printed(), "2000000 2000000 string xx\n");
+}
+
+#[test]
 fn builtins_can_be_shadowed() {
     let tiltfile = "
 def late(): return blob
@@ -90,7 +161,7 @@ assert(True)
 #[test]
 fn errors_point_at_the_users_own_column() {
     assert_errors(&[
-        ("if True:\n\twhile 'é'[0].index('x'): pass", "Tiltfile:2:8: index: substring not found"),
+        ("if True:\n\twhile 'é'[:2].index('x'): pass", "Tiltfile:2:8: index: substring not found"),
         ("x = [1][0]; y = missing", "Tiltfile:1:17: "),
         ("x = 1\ny = '\\d'", "Tiltfile:2:6: invalid escape sequence"),
         ("x = 1\ny = 'open\n", "Tiltfile:2:5: this string is never closed"),
@@ -107,13 +178,15 @@ fn errors_point_at_the_users_own_column() {
             "local_resource('a', 'b', allow_parallel=1)",
             r#"for parameter "allow_parallel": got int, want bool"#,
         ),
-        ("max([1], key=lambda x: fail('inner'))", "fail: inner"),
-        ("def f(x): sorted([x], key=f)\nf(1)", "overflow"),
-        ("x = [1] * 2000000000", "Tiltfile:1:5: this file's values would take more than"),
-        ("x = 'ab'\nx *= 1 + 2000000000  # c", "Tiltfile:2:"),
-        ("x = list(range(2000000000))", "list: this file's values would take more than"),
-        ("x = 'a' * 100000\nx.replace('a', x)", "replace: this file's values would take"),
-        ("x = 'a' * 100000\nx.join(x.elems())", "join: this file's values would take"),
+        ("max([1], key=lambda x: fail('inner'))", "Tiltfile:1:24: fail: inner"),
+        ("def f(x): sorted([x], key=f)\nf(1)", "calls nest deeper than the limit"),
+        ("x = 1\nx <<= 1 - 2  # c", "Tiltfile:2:1: the shift count is negative"),
+        ("größe = 1; x = (größe + 1) * größer", "Tiltfile:1:30: Variable `größer` not found"),
+        ("print(later)\nlater = 1", "Tiltfile:1:7: Variable `later` not found"),
+        ("x = 'a'.uper()", "Tiltfile:1:5: "),
+        ("x = 'é'[0].upper()", "upper: got a string that is not UTF-8"),
+        ("x = {1e16: 1}", "Tiltfile:1:6: a key or set member as large as this float"),
+        ("x = []\nfor i in range(300): x = [x]\nstr(x)", "str: the value is past the limit of 200"),
         ("blob()", "missing argument for input"),
         ("blob('a', 'b')", "got 2 arguments, want at most 1"),
         ("load('Tiltfile', 'x')", "Circular load"),
