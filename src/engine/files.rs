@@ -17,7 +17,7 @@ use crate::{
     children::{Change, diff},
     model::{
         Build, ChangedPaths, Deploy, FileRead, FileSet, Health, Kind, Name, Notice, OnChange,
-        Outcome, Seen, WatchKey, WatchSpec, backoff,
+        Outcome, Seen, Touches, WatchKey, WatchSpec, backoff,
     },
 };
 
@@ -88,27 +88,33 @@ impl State {
         };
         let read = entry.declared.reads.iter().map(|read| read.path.clone());
         let read = FileSet { paths: read.collect(), ignores: Vec::new() };
-        let (own, by_content) = match &resource.kind {
-            Kind::Tiltfile(_) => (Some(&read), false),
-            Kind::Local(local) => (Some(&local.deps), false),
+        let (own, touches) = match &resource.kind {
+            Kind::Tiltfile(_) => (Some(&read), Touches::Always),
+            Kind::Local(local) => (Some(&local.deps), Touches::Always),
             Kind::Kubernetes(kubernetes) => match &kubernetes.deploy {
-                Deploy::Custom(custom) => (Some(&custom.deps), false),
-                Deploy::Objects(_) => (None, false),
+                Deploy::Custom(custom) => (Some(&custom.deps), Touches::Always),
+                Deploy::Objects(_) => (None, Touches::Never),
             },
-            Kind::Compose(service) => (service.build_watch.as_ref(), true),
+            Kind::Compose(service) => (service.build_watch.as_ref(), Touches::Never),
         };
         let images = resource.images.iter().map(|image| {
-            (Some(image.name.clone()), &image.watch, matches!(image.build, Build::Docker(_)))
+            let updates = resource.live_updates_for(&image.name);
+            let touches = match (&image.build, updates.filter(|_| !self.launch.no_live_update)) {
+                (Build::Docker(_), Some(updates)) => Touches::IfSyncedBy(updates),
+                (Build::Docker(_), None) => Touches::Never,
+                _ => Touches::Always,
+            };
+            (Some(image.name.clone()), &image.watch, touches)
         });
-        let sets = own.map(|files| (None, files, by_content)).into_iter().chain(images);
+        let sets = own.map(|files| (None, files, touches)).into_iter().chain(images);
         sets.filter(|(_, files, _)| !files.paths.is_empty())
-            .map(|(image, files, by_content)| {
+            .map(|(image, files, touches)| {
                 let mut files = files.clone();
                 files.ignores.extend(tiltfile.declared.ignores.iter().cloned());
                 let debounce = self.settings_of(entry).debounce;
                 let reads = entry.declared.reads.clone();
                 let key = WatchKey { row: resource.name.clone(), image };
-                (key, WatchSpec { files, by_content, debounce, reads })
+                (key, WatchSpec { files, touches, debounce, reads })
             })
             .collect()
     }

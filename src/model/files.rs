@@ -7,7 +7,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Name;
+use super::{LiveUpdate, Name};
 
 /// Files and whole folders, less what is ignored. Paths are absolute and need not exist.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,12 +51,32 @@ pub struct WatchKey {
 pub struct WatchSpec {
     /// A path with glob characters is a glob, unless a path of that very name exists.
     pub files: FileSet,
-    /// A plain `touch` does not count, as for an image.
-    pub by_content: bool,
+    pub touches: Touches,
     /// Overrides the watcher's own.
     pub debounce: Option<Duration>,
     /// Whatever no longer matches these, once the watch is live, is reported as changed.
     pub reads: Vec<FileRead>,
+}
+
+/// When a plain `touch` counts as a change.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Touches {
+    #[default]
+    Always,
+    /// It would change nothing in an image.
+    Never,
+    /// Only of a file that each of these syncs, since it must not cause a rebuild.
+    IfSyncedBy(Vec<Arc<LiveUpdate>>),
+}
+
+impl Touches {
+    pub fn count_at(&self, path: &Path) -> bool {
+        match self {
+            Self::Always => true,
+            Self::Never => false,
+            Self::IfSyncedBy(updates) => updates.iter().all(|it| it.refusal(path).is_none()),
+        }
+    }
 }
 
 /// Watches that saw the same burst share the list, and those that saw the same file share its path.

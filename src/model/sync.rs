@@ -8,13 +8,16 @@ impl Resource {
     /// Why these changes to the files of `image` need a rebuild, or `None` if all can be synced.
     /// The reason is empty if there is no live update to explain.
     pub fn unsyncable(&self, image: &str, files: &[Arc<Path>]) -> Option<String> {
+        let Some(updates) = self.live_updates_for(image) else { return Some(String::new()) };
+        updates.iter().find_map(|update| files.iter().find_map(|file| update.refusal(file)))
+    }
+
+    /// Those of all that runs on `image`, unless some of that has none.
+    pub fn live_updates_for(&self, image: &str) -> Option<Vec<Arc<LiveUpdate>>> {
         let is_built_on_it = |top: &&Image| self.lineage(top).iter().any(|it| it.name == image);
         let affected = self.running_images().filter(is_built_on_it);
-        let updates: Option<Vec<_>> = affected.map(|top| top.live_update.as_deref()).collect();
-        match updates.filter(|updates| !updates.is_empty()) {
-            Some(updates) => updates.iter().find_map(|update| update.refusal(files)),
-            None => Some(String::new()),
-        }
+        let updates: Option<Vec<_>> = affected.map(|top| top.live_update.clone()).collect();
+        updates.filter(|updates| !updates.is_empty())
     }
 
     /// The images that its containers run. Only their live update steps count, never a base's.
@@ -41,14 +44,13 @@ impl LiveUpdate {
         self.syncs.iter().find(|sync| path.starts_with(&sync.local))
     }
 
-    fn refusal(&self, files: &[Arc<Path>]) -> Option<String> {
-        files.iter().find_map(|file| {
-            let shown = file.display();
-            if self.fall_back_on.iter().any(|path| overlap(path, file)) {
-                return Some(format!("{shown} matches fall_back_on"));
-            }
-            self.sync_of(file).is_none().then(|| format!("{shown} is outside every sync"))
-        })
+    /// Why a change to this file needs a rebuild.
+    pub(super) fn refusal(&self, file: &Path) -> Option<String> {
+        let shown = file.display();
+        if self.fall_back_on.iter().any(|path| overlap(path, file)) {
+            return Some(format!("{shown} matches fall_back_on"));
+        }
+        self.sync_of(file).is_none().then(|| format!("{shown} is outside every sync"))
     }
 }
 

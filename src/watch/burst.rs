@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::file::Version;
-use crate::model::ChangedPaths;
+use crate::model::{ChangedPaths, Touches};
 
 /// The most that a long burst adds to the quiet that ends it.
 const MAX_GROWTH: Duration = Duration::from_millis(200);
@@ -48,11 +48,11 @@ impl Change {
         self.now = next.now;
     }
 
-    fn counts(&self, by_content: bool) -> bool {
+    fn counts(&self, path: &Path, touches: &Touches) -> bool {
         // What came and went was a temporary file.
         !self.now.is_same_as(self.before)
             || (self.strayed && self.before != Version::Missing)
-            || (self.touched && !self.wrote && !by_content)
+            || (self.touched && !self.wrote && touches.count_at(path))
     }
 }
 
@@ -115,9 +115,9 @@ impl Burst {
     }
 
     /// The paths that changed, sorted. A new folder is listed only if nothing in it is.
-    pub fn finish(self, by_content: bool) -> ChangedPaths {
+    pub fn finish(self, touches: &Touches) -> ChangedPaths {
         let mut changes =
-            self.changes.into_iter().filter(|(_, it)| it.counts(by_content)).peekable();
+            self.changes.into_iter().filter(|(path, it)| it.counts(path, touches)).peekable();
         let mut paths = Vec::new();
         while let Some((path, change)) = changes.next() {
             let is_new_folder = (change.before, change.now) == (Version::Missing, Version::Folder);

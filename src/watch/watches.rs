@@ -12,14 +12,14 @@ use super::{
     burst::{Burst, Change},
     routes::RouteId,
 };
-use crate::model::{Name, Notice, WatchKey, WatchSettings, backoff};
+use crate::model::{Name, Notice, Touches, WatchKey, WatchSettings, backoff};
 
 /// A longer debounce is cut to this.
 const MAX_DEBOUNCE: Duration = Duration::from_hours(24);
 
 pub struct Watch {
     pub routes: Vec<RouteId>,
-    pub by_content: bool,
+    pub touches: Touches,
     pub debounce: Option<Duration>,
 }
 
@@ -124,7 +124,7 @@ impl Watches {
             if burst.was_held_long && !self.troubles.told.contains(&key) {
                 self.notices.push(Notice::Trouble(key.clone(), None));
             }
-            let paths = burst.finish(watch.by_content);
+            let paths = burst.finish(&watch.touches);
             let paths = match self.notices.last() {
                 Some(Notice::Settled(_, same)) if *same == paths => same.clone(),
                 _ => paths,

@@ -130,7 +130,7 @@ fn the_same_bytes_start_nothing_but_a_touch_does() {
         let spec =
             WatchSpec { debounce: Some(Duration::from_millis(200)), ..bench.spec(&["."], &[]) };
         bench.set("row", spec.clone());
-        bench.set("image", WatchSpec { by_content: true, ..spec });
+        bench.set("image", WatchSpec { touches: crate::model::Touches::Never, ..spec });
         bench.expect("echo 1 > lock", NOTHING);
         bench.expect("touch lock", ["lock"]);
         bench.expect("echo 1 > tmp; mv tmp lock", NOTHING);
