@@ -23,7 +23,10 @@ mod store;
 use anyhow::{Context, Result, bail};
 
 use self::naming::Names;
-pub use self::{delivery::is_still_there, docker::Docker};
+pub use self::{
+    delivery::is_still_there,
+    docker::{Docker, WentSilent},
+};
 use crate::{model::*, process::Scope};
 
 #[derive(Clone, Copy)]

@@ -61,9 +61,11 @@ pub async fn down(
         }
     }
     for project in projects.values() {
-        results.push(
-            async { systems.compose().await?.down(project, options.volumes, &main).await }.await,
-        );
+        let systems = &systems;
+        let down = |scope| async move {
+            systems.compose().await?.down(project, options.volumes, &scope).await
+        };
+        results.push(async { systems.docker().await?.unless_silent(&main, down).await }.await);
     }
     let errors: Vec<_> =
         results.into_iter().filter_map(Result::err).map(|it| format!("{it:#}")).collect();

@@ -119,7 +119,10 @@ async fn is_still_there(
         return Ok(true);
     }
     let docker = world.systems.docker_for(cluster).await?;
-    scope.unless_canceled(image::is_still_there(docker, built, request, scope)).await
+    let look = |scope: Scope| async move {
+        scope.unless_canceled(image::is_still_there(docker, built, request, &scope)).await
+    };
+    docker.unless_silent(scope, look).await
 }
 
 async fn build(
@@ -143,8 +146,9 @@ async fn build(
         if !job.settings.builds_with_docker(image) {
             return image::build(None, request, scope).await;
         }
-        let built =
-            image::build(Some(world.systems.docker_for(cluster).await?), request, scope).await?;
+        let docker = world.systems.docker_for(cluster).await?;
+        let build = |scope| async move { image::build(Some(docker), request, &scope).await };
+        let built = docker.unless_silent(scope, build).await?;
         world.builds.litter.lock().add(&built, cluster.is_some(), job.options.prune);
         Ok(built)
     };

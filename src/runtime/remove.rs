@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::systems::Systems;
 use crate::{
     engine::Removal,
+    image::WentSilent,
     k8s::Deletion,
     model::{Cmd, CustomFootprint, System},
     process::{Canceled, Scope},
@@ -28,7 +29,7 @@ pub async fn undeploy(
         if error.is::<Canceled>() {
             return scope.log.warn(ABANDONED);
         }
-        if reach().await.is_none_or(|reached| reached.is_ok()) {
+        if !error.is::<WentSilent>() && reach().await.is_none_or(|reached| reached.is_ok()) {
             return scope.log.error(format!("Cannot delete what it deployed: {error:#}"));
         }
         scope.log.warn(format!("What it deployed will be deleted when {system} is back"));
@@ -48,7 +49,8 @@ async fn attempt(systems: &Systems, removal: &Removal, scope: &Scope) -> Result<
         undo_apply_cmd(systems, custom, timeout, scope).await?;
     }
     if let Some(compose) = &footprint.compose {
-        systems.compose().await?.remove(compose, scope).await?;
+        let remove = |scope| async move { systems.compose().await?.remove(compose, &scope).await };
+        systems.docker().await?.unless_silent(scope, remove).await?;
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod reply;
+mod silence;
 mod transport;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -21,6 +22,7 @@ use self::transport::Transport;
 pub use self::{
     endpoint::Endpoint,
     reply::{BuildFailed, Update, follow_build},
+    silence::WentSilent,
 };
 use super::credentials;
 use crate::{

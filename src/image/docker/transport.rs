@@ -4,14 +4,16 @@ use std::{io, path::Path, process::Stdio, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use bollard::{BollardRequest, errors::Error as ApiError};
-use futures::{FutureExt, future::BoxFuture};
-use http::{Response, Uri};
-use hyper::body::Incoming;
+use bytes::Bytes;
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+use http::{Request, Response, Uri, header::HOST};
+use http_body_util::{BodyExt, Empty};
+use hyper::{body::Incoming, client::conn::http1};
 use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::{
     client::legacy::{
         Client,
-        connect::{Connect, Connected, Connection, HttpConnector},
+        connect::{Connected, Connection, HttpConnector},
     },
     rt::{TokioExecutor, TokioIo},
 };
@@ -24,6 +26,7 @@ use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::UnixStream,
 };
+use tower::{BoxError, Service, ServiceExt};
 use url::Url;
 
 use super::endpoint::Endpoint;
@@ -37,11 +40,38 @@ const KEEPALIVE: Duration = Duration::from_secs(15);
 const IDLE_SSH: usize = 4;
 
 type Reply = BoxFuture<'static, Result<Response<Incoming>, ApiError>>;
+type Dial = Arc<dyn Fn() -> BoxFuture<'static, Result<Line>> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Transport {
     origin: String,
     send: Arc<dyn Fn(BollardRequest) -> Reply + Send + Sync>,
+    /// `None` where connections are slow to make.
+    dial: Option<Dial>,
+}
+
+/// One connection, for pings alone.
+pub enum Line {
+    Own(http1::SendRequest<Empty<Bytes>>),
+    /// Whichever of the kept connections is free. Those check their own health.
+    Kept(Transport),
+}
+
+impl Line {
+    pub async fn ping(&mut self) -> Result<()> {
+        let reply = match self {
+            Self::Own(line) => {
+                line.ready().await?;
+                let ping = Request::get("/_ping").header(HOST, "docker");
+                line.send_request(ping.body(Empty::new())?).await?
+            }
+            Self::Kept(transport) => {
+                let ping = Request::get(format!("{}/_ping", transport.origin));
+                transport.send(ping.body(bollard::body_full(Bytes::new()))?).await?
+            }
+        };
+        Ok(reply.into_body().collect().await.map(drop)?)
+    }
 }
 
 impl Transport {
@@ -86,15 +116,37 @@ impl Transport {
         (self.send)(request)
     }
 
-    fn over(
-        origin: String,
-        idle: usize,
-        connector: impl Connect + Clone + Send + Sync + 'static,
-    ) -> Self {
-        let client =
-            Client::builder(TokioExecutor::new()).pool_max_idle_per_host(idle).build(connector);
+    /// It connects, and sends nothing yet.
+    pub async fn line(&self) -> Result<Line> {
+        match &self.dial {
+            Some(dial) => dial().await,
+            None => Ok(Line::Kept(self.clone())),
+        }
+    }
+
+    fn over<C>(origin: String, idle: usize, connector: C) -> Self
+    where
+        C: Service<Uri> + Clone + Send + Sync + 'static,
+        C::Response: hyper::rt::Read + hyper::rt::Write + Connection + Unpin + Send + 'static,
+        C::Future: Unpin + Send,
+        C::Error: Into<BoxError>,
+    {
+        let mut builder = Client::builder(TokioExecutor::new());
+        let client = builder.pool_max_idle_per_host(idle).build(connector.clone());
+        let address = origin.clone();
+        let dial = move || {
+            let (connector, address) = (connector.clone(), address.clone());
+            async move {
+                let pipe = connector.oneshot(address.parse()?).map_err(Into::into).await;
+                let pipe = pipe.map_err(anyhow::Error::from_boxed)?;
+                let (line, connection) = http1::handshake(pipe).await?;
+                tokio::spawn(connection);
+                Ok(Line::Own(line))
+            }
+            .boxed()
+        };
         let send = move |request| client.request(request).map(|reply| Ok(reply?)).boxed();
-        Self { origin, send: Arc::new(send) }
+        Self { origin, send: Arc::new(send), dial: (idle == 0).then(|| Arc::new(dial) as _) }
     }
 
     fn piped<P, F>(idle: usize, dial: impl Fn() -> F + Clone + Send + Sync + 'static) -> Self
