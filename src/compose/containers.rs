@@ -1,6 +1,6 @@
 //! Finding a project's containers by the labels that Compose gives them.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::Result;
 use bollard::{
@@ -71,6 +71,13 @@ pub fn must_stay(container: &ContainerSummary, project: &ComposeProject) -> bool
     let files = container.labels.as_ref().and_then(|labels| labels.get(FILES_LABEL));
     let is_ours = |file: &str| project.files.iter().any(|ours| ours.as_os_str() == file);
     is_kept || !files.is_some_and(|files| files.split(',').all(is_ours))
+}
+
+/// Where it can write to a volume. Only a volume's mount has a name.
+pub fn volume_paths(mounts: &Option<Vec<MountPoint>>) -> Vec<PathBuf> {
+    let is_volume = |it: &&MountPoint| it.name.as_ref().is_some_and(|name| !name.is_empty());
+    let writable = mounts.iter().flatten().filter(is_volume).filter(|it| it.rw == Some(true));
+    writable.filter_map(|mount| Some(mount.destination.as_ref()?.into())).collect()
 }
 
 /// Docker names an anonymous volume with 64 random hex digits.

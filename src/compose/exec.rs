@@ -7,15 +7,17 @@ use bollard::{
     exec::StartExecResults, models::ExecConfig, query_parameters::RestartContainerOptions,
 };
 use futures::{FutureExt, TryStreamExt, future::BoxFuture};
+use tokio::time::timeout;
 use tokio_util::io::StreamReader;
 
 use super::{
     Compose,
     containers::{PROJECT_LABEL, SERVICE_LABEL},
+    events::PATIENCE,
 };
 use crate::{
     model::Container,
-    process::{Pipes, Transport},
+    process::{Mark, Pipes, Transport},
 };
 
 impl Transport for Compose {
@@ -50,6 +52,11 @@ impl Transport for Compose {
                 exit: exit.boxed(),
             })
         })
+    }
+
+    fn mark<'a>(&'a self, container: &'a Container, mark: &'a Mark) -> BoxFuture<'a, Result<()>> {
+        async { timeout(PATIENCE, self.write_mark(container, mark)).await.context("no answer")? }
+            .boxed()
     }
 
     /// With no grace period, as in Tilt.

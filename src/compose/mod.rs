@@ -11,6 +11,7 @@ mod progress;
 mod remove;
 mod sources;
 mod status;
+mod synced;
 mod tail;
 mod tool;
 mod up;

@@ -73,6 +73,8 @@ impl Status {
                 },
                 ready: health == Health::Ready,
                 restarts: inspected.restart_count.unwrap_or_default() as u32,
+                volumes: containers::volume_paths(&inspected.mounts),
+                ..Container::default()
             },
             started,
             health,

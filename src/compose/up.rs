@@ -24,21 +24,27 @@ const LISTING: Duration = Duration::from_secs(20);
 
 impl Compose {
     /// Builds if Compose does that, then starts the service. `image` is what the Tiltfile built for
-    /// it. `force` recreates the container, with its volumes. `footprint` gets the containers that
-    /// it made or took over, even if it then fails.
+    /// it. `force` recreates the container, with its volumes, and so does one that `must_go`.
+    /// `footprint` gets the containers that it made or took over, even if it then fails.
     pub async fn up(
         &self,
         service: &ComposeService,
         image: Option<&BuiltImage>,
         force: bool,
+        must_go: impl Fn(&Container) -> bool,
         footprint: &mut Footprint,
         scope: &Scope,
     ) -> Result<()> {
         // Connecting now, while Compose works, saves the first `follow` the wait.
         self.events.connection();
-        self.provide_image(service, image, scope).await?;
-        let before = containers::list(&self.docker, &service.project.name, None);
-        let before = scope.unless_canceled(before).await?;
+        let prepare = async {
+            self.provide_image(service, image, scope).await?;
+            scope.unless_canceled(containers::list(&self.docker, &service.project.name, None)).await
+        };
+        let (before, own) =
+            tokio::join!(prepare, scope.unless_canceled(self.marked_containers(service)));
+        let before = before?;
+        let force = own?.iter().fold(force, |force, container| must_go(container) | force);
         // Compose takes every container for an orphan that is not of a service in these files.
         let spares_orphans = before.iter().any(|it| must_stay(it, &service.project));
         let flags = Flags { force, spares_orphans };

@@ -58,6 +58,12 @@ pub enum Event {
         row: Name,
         run: RunId,
     },
+    /// It holds files of a live update that no sync can put right. A full update replaces it.
+    ContainerIsStale {
+        row: Name,
+        run: RunId,
+        why: String,
+    },
     /// A [`super::Removal`] is over.
     Removed {
         row: Name,

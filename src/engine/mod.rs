@@ -51,6 +51,7 @@ pub fn update(state: &mut State, event: Event, now: Moment) -> Vec<Effect> {
             state.server_exited(&row, run, success, message);
         }
         Event::ContainerFellBehind { row, run } => state.container_fell_behind(&row, run),
+        Event::ContainerIsStale { row, run, why } => state.container_is_stale(&row, run, why),
         Event::Removed { row } => state.removed(&row),
         Event::Connected { system, result } => state.connected(system, result),
         Event::TimePassed => state.wake_due_timers(),

@@ -19,6 +19,8 @@ pub struct Pending {
     pub args: bool,
     pub dependency: Option<Name>,
     pub new_container: bool,
+    /// A container holds files of a live update, and must be replaced.
+    pub stale_container: bool,
     pub retry: u32,
     /// A retry, or a row that triggers itself, waits until then.
     pub not_before: Option<Uptime>,
@@ -34,7 +36,7 @@ pub struct Pending {
 impl Pending {
     /// There is a reason that even a manual resource runs for.
     pub fn is_demanded(&self) -> bool {
-        self.first || self.trigger || self.retry > 0
+        self.first || self.trigger || self.stale_container || self.retry > 0
     }
 
     pub fn has_changes(&self) -> bool {
@@ -60,6 +62,7 @@ impl Pending {
         self.config |= earlier.config;
         self.args |= earlier.args;
         self.new_container |= earlier.new_container;
+        self.stale_container |= earlier.stale_container;
         self.retry = self.retry.max(earlier.retry);
         self.dependency = self.dependency.take().or(earlier.dependency);
         self.unsyncable = self.unsyncable.take().or(earlier.unsyncable);
@@ -78,7 +81,7 @@ impl Pending {
             (self.trigger && !self.force).then_some(Reason::Trigger),
             self.config.then_some(Reason::Config),
             self.dependency.clone().map(Reason::Dependency),
-            self.new_container.then_some(Reason::NewContainer),
+            (self.new_container || self.stale_container).then_some(Reason::NewContainer),
             fallback.map(Reason::Fallback),
             (self.first && self.built_ahead).then_some(Reason::FirstRun),
         ];

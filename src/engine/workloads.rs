@@ -78,8 +78,17 @@ impl State {
     }
 
     pub(super) fn container_fell_behind(&mut self, name: &Name, run: RunId) {
-        if self.is_kept(name, run) && !self.launch.no_live_update {
+        if self.is_kept(name, run) {
             self.entry(name).life.pending.new_container = true;
+            self.reconsider(name);
+        }
+    }
+
+    /// Even a manual row runs for this: its last update is not done until the container has gone.
+    pub(super) fn container_is_stale(&mut self, name: &Name, run: RunId, why: String) {
+        if self.is_kept(name, run) {
+            let pending = &mut self.entry(name).life.pending;
+            (pending.stale_container, pending.unsyncable) = (true, Some(why));
             self.reconsider(name);
         }
     }

@@ -199,29 +199,29 @@ pub async fn may_hold_data(api: &Api, id: &ObjectId, live: &Value) -> api::Resul
 
 /// Starts the deletion of an object and of what it owns, except for a StatefulSet's volumes.
 pub async fn remove(api: &Api, place: &Place, live: &Value, deletion: Deletion) -> api::Result<()> {
+    let uid = text(live, "/metadata/uid");
     let takes_volumes_along = is_a(&place.id, "StatefulSet")
         && text(live, "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete";
     if matches!(deletion, Deletion::Down { .. }) || !takes_volumes_along {
-        return request(api, &place.path, live, "Background").await;
+        return request(api, &place.path, uid, "Background").await;
     }
     // Let go of all that it owns, and then delete its pods one by one.
     let pods = format!("/api/v1/namespaces/{}/pods", escape(text(live, "/metadata/namespace")));
     let listed = api.get(&pods).await?.unwrap_or_default();
-    request(api, &place.path, live, "Orphan").await?;
+    request(api, &place.path, uid, "Orphan").await?;
     api.wait_for(&place.path, |found| found.is_none()).await?;
     for pod in items(&listed["items"]) {
         let owners = items(&pod["metadata"]["ownerReferences"]);
         if owners.iter().any(|owner| owner["uid"] == live["metadata"]["uid"]) {
             let path = format!("{pods}/{}", text(pod, "/metadata/name"));
-            request(api, &path, pod, "Background").await?;
+            request(api, &path, text(pod, "/metadata/uid"), "Background").await?;
         }
     }
     Ok(())
 }
 
-/// Deletes `live`, and not an object that has taken its name since it was read.
-async fn request(api: &Api, path: &str, live: &Value, propagation: &str) -> api::Result<()> {
-    let uid = &live["metadata"]["uid"];
+/// Deletes the object with that uid, and not one that has taken its name since it was read.
+pub async fn request(api: &Api, path: &str, uid: &str, propagation: &str) -> api::Result<()> {
     let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": uid}});
     match api.write(Method::DELETE, path, "json", &options).await {
         Err(error) if !error.is(404) && !error.is(409) => Err(error),

@@ -7,7 +7,8 @@
 //! - `delete` removes objects, and knows which ones hold data;
 //! - `follow` finds what a deploy started, judges its health and streams its logs;
 //! - `forward` carries local connections to a pod;
-//! - `exec` starts a process in a container.
+//! - `exec` starts a process in a container;
+//! - `synced` marks the pods that a live update has changed, and replaces them.
 
 mod api;
 mod cluster;
@@ -19,6 +20,7 @@ mod forward;
 mod kubeconfig;
 mod manifest;
 mod registry;
+mod synced;
 
 pub use cluster::Cluster;
 pub use delete::{Deletion, asks_to_be_kept};

@@ -1,10 +1,13 @@
 //! Syncing files into running containers.
 //!
 //! A [`Syncer`] knows what each container lacks. It turns those paths into a patch, as they are on
-//! disk at that moment, and sends it to a shell that it keeps open in the container.
+//! disk at that moment, and sends it to a shell that it keeps open in the container. Before that, its
+//! `audit` tells whether a container that was already there can be brought up to date at all.
 
+mod audit;
 mod journal;
 mod patch;
+mod record;
 mod replica;
 mod shell;
 mod syncer;
@@ -12,7 +15,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 
-pub use syncer::Syncer;
+pub use syncer::{Need, Syncer};
 
 /// The error of a sync that a full update can mend.
 #[derive(Debug, thiserror::Error)]

@@ -108,6 +108,13 @@ impl Patch {
         self.changes.is_empty()
     }
 
+    /// The files and links on this machine that it copies.
+    pub fn sources(&self) -> impl Iterator<Item = &PathBuf> {
+        let copies =
+            self.changes.values().filter(|(_, it)| matches!(it, Change::File | Change::Link));
+        copies.map(|(local, _)| local)
+    }
+
     /// The first changes, for the log.
     pub fn summary(&self) -> String {
         let lines = self.changes.iter().map(|(remote, (_, change))| match change {

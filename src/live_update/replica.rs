@@ -11,8 +11,9 @@ use parking_lot::Mutex;
 
 use super::{
     NeedsRebuild,
-    journal::Journal,
+    audit::{Audit, Verdict},
     patch::Patch,
+    record::Record,
     shell::{Request, Shell},
     target::Target,
 };
@@ -22,8 +23,8 @@ pub struct Replica {
     pub container: Container,
     pub target: Arc<Target>,
     pub shell: Shell,
+    pub record: Arc<Record>,
     transport: Arc<dyn Transport>,
-    journal: Mutex<Result<Journal>>,
     lacks: Mutex<Lacks>,
 }
 
@@ -42,17 +43,27 @@ impl Replica {
         container: Container,
         target: Arc<Target>,
         transport: Arc<dyn Transport>,
-        journal: Result<Journal>,
+        audit: &Audit,
     ) -> Self {
-        let mut paths: Vec<_> = journal.iter().flat_map(Journal::paths).cloned().collect();
-        paths.retain(|path| target.steps.sync_of(path).is_some());
-        if target.steps.initial_sync {
+        let journal = audit.journals.open(&container, &target.image);
+        let mut paths: Vec<_> = journal.paths().iter().cloned().collect();
+        paths.retain(|path| target.covers(path));
+        let (marks, is_whole) = match audit.verdict(&container) {
+            Verdict::Accounted(marks) => (marks, target.steps.initial_sync),
+            Verdict::Borrowed | Verdict::Stale => (Vec::new(), true),
+        };
+        if is_whole {
             paths.extend(target.roots());
         }
         let shell = Shell::new(transport.clone(), container.clone());
-        let journal = Mutex::new(journal);
-        let replica =
-            Self { container, target, shell, transport, journal, lacks: Mutex::default() };
+        let record = Arc::new(Record::new(
+            container.clone(),
+            target.clone(),
+            transport.clone(),
+            journal,
+            &marks,
+        ));
+        let replica = Self { container, target, shell, record, transport, lacks: Mutex::default() };
         replica.lack(&paths);
         replica
     }
@@ -76,12 +87,8 @@ impl Replica {
         !lacks.paths.is_empty() || !lacks.runs.is_empty() || lacks.restart
     }
 
-    /// `pod/container`, or a Compose container's name.
-    pub fn name(&self) -> String {
-        match &self.container.pod {
-            Some((_, pod)) => format!("{pod}/{}", self.container.name),
-            None => self.container.name.clone(),
-        }
+    fn name(&self) -> String {
+        self.container.full_name()
     }
 
     /// With `has_company`, others write to the log at the same time.
@@ -111,13 +118,14 @@ impl Replica {
 
     async fn copy(&self, log: &Log) -> Result<()> {
         let paths = self.lacks.lock().paths.clone();
-        self.record(&paths, log);
         let target = self.target.clone();
         let prepare = move || {
             let mut patch = Patch::new(&target, &paths)?;
-            anyhow::Ok((patch.pack()?, patch))
+            anyhow::Ok((patch.pack()?, patch, paths))
         };
-        let (request, patch) = tokio::task::spawn_blocking(prepare).await??;
+        let (request, patch, paths) = tokio::task::spawn_blocking(prepare).await??;
+        // With the files of a folder, so that one that is deleted later is missed.
+        self.record.add(paths.iter().chain(patch.sources()), log);
         if patch.is_empty() {
             return Ok(());
         }
@@ -127,16 +135,6 @@ impl Replica {
             Ok(reply) if reply.status == 0 => Ok(()),
             Ok(reply) => Err(self.failure(anyhow!(patch.explain(&reply.output)))),
             Err(error) => Err(self.failure(error)),
-        }
-    }
-
-    fn record(&self, paths: &BTreeSet<PathBuf>, log: &Log) {
-        let trouble = match &mut *self.journal.lock() {
-            Ok(journal) => journal.record(paths).err().map(|error| format!("{error:#}")),
-            Err(error) => Some(format!("{error:#}")),
-        };
-        if let Some(trouble) = trouble {
-            log.warn(format!("A later kilter will not know of this sync: {trouble}"));
         }
     }
 

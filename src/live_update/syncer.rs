@@ -5,9 +5,10 @@ use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 use anyhow::{Result, anyhow};
 use futures::{FutureExt, future::join_all};
 use indexmap::IndexMap;
+use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{NeedsRebuild, journal::Journals, replica::Replica, target::Target};
+use super::{NeedsRebuild, audit::Audit, journal::Journals, replica::Replica, target::Target};
 use crate::{
     model::*,
     process::{Scope, Transport},
@@ -16,8 +17,19 @@ use crate::{
 /// Keeps the containers of one deploy of one resource up to date.
 pub struct Syncer {
     transport: Arc<dyn Transport>,
-    journals: Result<Journals>,
+    pub audit: Audit,
     groups: Mutex<Vec<Group>>,
+    stale: Mutex<Vec<Container>>,
+}
+
+/// What a resource's containers have newly come to need.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Need {
+    Nothing,
+    /// One has begun to run and lacks changes: it is new, has restarted, or was synced into before.
+    Sync,
+    /// One is among [`Syncer::stale`].
+    Replacement,
 }
 
 /// The containers that run one image.
@@ -25,6 +37,8 @@ struct Group {
     target: Arc<Target>,
     /// Every path that has changed since the deploy. A new container gets them all.
     changed: BTreeSet<PathBuf>,
+    /// What was synced into a volume before the deploy. A new container gets these too.
+    in_volumes: Vec<PathBuf>,
     /// By container id.
     replicas: IndexMap<String, (Arc<Replica>, ContainerState)>,
     /// There are containers, and each has exited or keeps crashing.
@@ -32,36 +46,56 @@ struct Group {
 }
 
 impl Syncer {
+    /// Without `may_sync` it only finds stale containers. `earlier` is of the deploy before.
     pub fn new(
-        resource: Arc<Resource>,
-        built: Vec<BuiltImage>,
+        resource: &Resource,
+        built: &[BuiltImage],
+        may_sync: bool,
         transport: Arc<dyn Transport>,
+        earlier: Option<&Self>,
     ) -> Self {
-        Self::with_journals(&resource, &built, transport, Journals::in_state_folder())
+        let targets = if may_sync { Target::all(resource, built) } else { Vec::new() };
+        Self::with_journals(resource, targets, transport, Journals::in_state_folder(), earlier)
     }
 
     pub(super) fn with_journals(
         resource: &Resource,
-        built: &[BuiltImage],
+        targets: Vec<Target>,
         transport: Arc<dyn Transport>,
-        journals: Result<Journals>,
+        journals: Journals,
+        earlier: Option<&Self>,
     ) -> Self {
+        let targets: Vec<_> = targets.into_iter().map(Arc::new).collect();
         let group = |target| Group {
-            target: Arc::new(target),
+            target,
             changed: BTreeSet::new(),
+            in_volumes: Vec::new(),
             replicas: IndexMap::new(),
             all_ended: false,
         };
-        let groups = Target::all(resource, built).into_iter().map(group).collect();
-        Self { transport, journals, groups: Mutex::new(groups) }
+        let groups = Mutex::new(targets.iter().cloned().map(group).collect());
+        let audit = Audit::new(resource, targets, journals, earlier.map(|it| &it.audit));
+        Self { transport, audit, groups, stale: Mutex::default() }
     }
 
-    /// Notes the current containers and opens streams to them in the background. True if one has
-    /// begun to run and lacks changes: it is new, has restarted, or an earlier syncer changed it.
-    pub fn track(&self, containers: &[Container]) -> bool {
+    /// The deploy is over. A volume still holds what was synced into the containers that it replaced,
+    /// so their successors are sent those paths again.
+    pub fn deployed(&self) {
+        let paths = self.audit.take_paths_in_volumes();
+        for Group { target, in_volumes, .. } in self.groups.lock().iter_mut() {
+            in_volumes.extend(paths.iter().filter(|path| target.covers(path)).cloned());
+        }
+    }
+
+    /// Notes the current containers and opens streams to them in the background.
+    pub fn track(&self, containers: &[Container]) -> Need {
+        let finds_stale = self.audit.finds_stale(containers);
+        let (stale, sound): (Vec<_>, Vec<_>) =
+            containers.iter().partition(|it| self.audit.is_stale(it));
+        *self.stale.lock() = stale.into_iter().cloned().collect();
         let mut is_behind = false;
         for group in self.groups.lock().iter_mut() {
-            let own: Vec<_> = containers.iter().filter(|it| group.target.is_for(it)).collect();
+            let own: Vec<_> = sound.iter().filter(|it| group.target.is_for(it)).collect();
             group.all_ended =
                 !own.is_empty() && own.iter().all(|it| it.state == ContainerState::Ended);
             let mut known = std::mem::take(&mut group.replicas);
@@ -76,16 +110,34 @@ impl Syncer {
                 group.replicas.insert(container.id.clone(), (replica, container.state));
             }
         }
-        is_behind
+        match (finds_stale, is_behind) {
+            (true, _) => Need::Replacement,
+            (_, true) => Need::Sync,
+            _ => Need::Nothing,
+        }
+    }
+
+    /// The current containers that hold files of a live update which no sync can put right.
+    pub fn stale(&self) -> Vec<Container> {
+        self.stale.lock().clone()
+    }
+
+    /// Returns once the marks of all syncs so far have been written.
+    pub async fn until_marked(&self) {
+        let records =
+            |group: &Group| group.replicas.values().map(|(it, _)| it.record.clone()).collect_vec();
+        let records = self.groups.lock().iter().flat_map(records).collect_vec();
+        join_all(records.iter().map(|record| record.until_marked())).await;
     }
 
     fn adopt(&self, container: &Container, group: &Group) -> Arc<Replica> {
-        let journals = self.journals.as_ref().map_err(|error| anyhow!("{error:#}"));
-        let key = format!("{} {}", container.id, group.target.image);
-        let journal = journals.map(|it| it.open(&key, group.target.roots()));
-        let replica =
-            Replica::new(container.clone(), group.target.clone(), self.transport.clone(), journal);
-        replica.lack(&group.changed);
+        let replica = Replica::new(
+            container.clone(),
+            group.target.clone(),
+            self.transport.clone(),
+            &self.audit,
+        );
+        replica.lack(group.changed.iter().chain(&group.in_volumes));
         Arc::new(replica)
     }
 
@@ -95,7 +147,8 @@ impl Syncer {
         let mut behind = self.running();
         behind.retain(|replica| replica.is_behind());
         let all = join_all(behind.iter().map(|it| it.catch_up(&scope.log, behind.len() > 1)));
-        let results = scope.unless_canceled(all.map(Ok)).await?;
+        let results = scope.unless_canceled(all.map(Ok)).await;
+        behind.iter().for_each(|replica| replica.record.update_mark(&scope.log));
 
         // A container that was replaced meanwhile no longer matters: its successor will catch up.
         let is_current = |replica: &Arc<Replica>| {
@@ -104,7 +157,7 @@ impl Syncer {
                 .iter()
                 .any(|group| group.replicas.contains_key(&replica.container.id))
         };
-        let current = behind.iter().zip(results).filter(|(replica, _)| is_current(replica));
+        let current = behind.iter().zip(results?).filter(|(replica, _)| is_current(replica));
         let errors = current.filter_map(|(_, result)| result.err());
         match errors.min_by_key(|error| !error.is::<NeedsRebuild>()) {
             None => Ok(()),

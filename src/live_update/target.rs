@@ -72,6 +72,17 @@ impl Target {
         self.steps.sync_of(path).is_some() && self.ignores_at(path).any(|it| !it.ignores(path))
     }
 
+    /// Whether a path from a journal is still these steps' to send.
+    pub fn covers(&self, path: &Path) -> bool {
+        self.syncs(path) || self.steps.syncs.iter().any(|sync| sync.local == path)
+    }
+
+    /// Whether the path's destination lies in one of these folders.
+    pub fn lands_in(&self, folders: &[PathBuf], path: &Path) -> bool {
+        let remote = self.steps.sync_of(path).map(|sync| destination(sync, path));
+        remote.is_some_and(|remote| folders.iter().any(|folder| remote.starts_with(folder)))
+    }
+
     /// Whether `remote` is `local` itself, seen through a bind mount. Writing it would replace the
     /// user's own file, perhaps with an older version.
     pub fn is_mounted(&self, local: &Path, remote: &Path) -> bool {

@@ -1,7 +1,9 @@
+use std::path::PathBuf;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Link;
+use super::{AppliedObject, Link};
 
 /// The state of what keeps running after an update: a server, a pod or a container.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,6 +52,35 @@ pub struct Container {
     pub state: ContainerState,
     pub ready: bool,
     pub restarts: u32,
+    #[serde(skip)]
+    pub pod_uid: String,
+    /// The applied object that its pod comes from, until the pod has finished.
+    #[serde(skip)]
+    pub owner: Option<Box<AppliedObject>>,
+    /// The digests that live updates have left on it.
+    #[serde(skip)]
+    pub marks: Vec<String>,
+    /// Where it mounts the volumes that its successor will have too.
+    #[serde(skip)]
+    pub volumes: Vec<PathBuf>,
+}
+
+impl Container {
+    /// Unlike `id`, it stays when a pod's container restarts, as the files in an `emptyDir` do.
+    pub fn lasting_id(&self) -> String {
+        match self.pod {
+            Some(_) => format!("{}/{}", self.pod_uid, self.name),
+            None => self.id.clone(),
+        }
+    }
+
+    /// `pod/container`, or a Compose container's name.
+    pub fn full_name(&self) -> String {
+        match &self.pod {
+            Some((_, pod)) => format!("{pod}/{}", self.name),
+            None => self.name.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! Processes in containers.
 
-use std::pin::Pin;
+use std::{path::PathBuf, pin::Pin};
 
 use anyhow::Result;
 use futures::future::BoxFuture;
@@ -17,6 +17,15 @@ pub struct Pipes {
     pub exit: BoxFuture<'static, Result<i32>>,
 }
 
+/// What a live update leaves on a container, for whoever finds it next.
+pub struct Mark {
+    /// A writer's new mark takes the place of its earlier one.
+    pub writer: String,
+    pub digest: String,
+    /// Where in the container the live update writes.
+    pub destinations: Vec<PathBuf>,
+}
+
 /// How a pod's or Compose's containers are reached.
 pub trait Transport: Send + Sync {
     fn exec<'a>(
@@ -25,4 +34,5 @@ pub trait Transport: Send + Sync {
         argv: &'a [String],
     ) -> BoxFuture<'a, Result<Pipes>>;
     fn restart<'a>(&'a self, container: &'a Container) -> BoxFuture<'a, Result<()>>;
+    fn mark<'a>(&'a self, container: &'a Container, mark: &'a Mark) -> BoxFuture<'a, Result<()>>;
 }

@@ -15,7 +15,7 @@ mod scope;
 mod terminal;
 
 pub use child::{Child, Exit};
-pub use contained::{Pipes, Transport};
+pub use contained::{Mark, Pipes, Transport};
 pub use host::Host;
 pub use launch::Launch;
 pub use os::{own_executable, rename_process};

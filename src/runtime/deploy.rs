@@ -3,14 +3,15 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
+use futures::FutureExt;
 
-use super::{images, world::World};
+use super::{follow, images, world::World};
 use crate::{
     engine::{Event, Failure, Job, Recipe},
-    image::shipwright,
+    image::{WentSilent, shipwright},
     k8s::Deployment,
-    live_update::NeedsRebuild,
-    model::{Applied, BuiltImage, Deployed, Footprint, Kind},
+    live_update::{NeedsRebuild, Syncer},
+    model::{Applied, BuiltImage, Container, Deployed, Footprint, Kind, System},
     process::{Canceled, Scope},
 };
 
@@ -34,6 +35,11 @@ async fn deploy(
     footprint: &mut Footprint,
     scope: &Scope,
 ) -> Result<Applied> {
+    let earlier = syncer_of(world, job);
+    if let Some(syncer) = &earlier {
+        // The containers that stay are about to be judged by their marks.
+        scope.unless_canceled(syncer.until_marked().map(Ok)).await?;
+    }
     match &job.resource.kind {
         Kind::Kubernetes(spec) => {
             let deployment = Deployment {
@@ -45,11 +51,32 @@ async fn deploy(
                 restart_on_config: job.own_settings().restart_on_config,
                 options: &job.options,
             };
-            return world.systems.cluster().await?.deploy(deployment, footprint, scope).await;
+            let cluster = world.systems.cluster().await?;
+            // A trigger recreates the workloads in any case.
+            if let Some(syncer) =
+                earlier.filter(|_| !recipe.force || job.resource.objects().is_empty())
+            {
+                let stale = syncer.stale();
+                cluster.replace_pods(&stale, &deployment, footprint, scope).await?;
+                stale.iter().for_each(|container| syncer.audit.note_replaced(container));
+            }
+            return cluster.deploy(deployment, footprint, scope).await;
         }
         Kind::Compose(service) => {
             let compose = world.systems.compose().await?;
-            compose.up(service, built.last(), recipe.force, footprint, scope).await?;
+            let syncer = follow::syncer_for(world, job, built);
+            let must_go = |container: &Container| {
+                let Some(syncer) = syncer.as_ref().filter(|it| it.audit.is_stale(container)) else {
+                    return false;
+                };
+                scope.log.info(format!("Recreating: {}", follow::why_stale(container)));
+                syncer.audit.note_replaced(container);
+                true
+            };
+            let up = |scope| async move {
+                compose.up(service, built.last(), recipe.force, must_go, footprint, &scope).await
+            };
+            world.systems.docker().await?.unless_silent(scope, up).await?;
         }
         Kind::Tiltfile(_) | Kind::Local(_) => {}
     }
@@ -57,8 +84,17 @@ async fn deploy(
 }
 
 pub async fn sync(world: &World, job: &Job, files: &[PathBuf], scope: &Scope) -> Result<()> {
-    let syncer = world.syncers.lock().get(&job.resource.name).map(|(_, syncer)| syncer.clone());
-    syncer.context(NeedsRebuild("nothing has been deployed yet".into()))?.sync(files, scope).await
+    let syncer = syncer_of(world, job);
+    let syncer = syncer.context(NeedsRebuild("nothing has been deployed yet".into()))?;
+    let sync = |scope| async move { syncer.sync(files, &scope).await };
+    match job.resource.kind {
+        Kind::Compose(_) => world.systems.docker().await?.unless_silent(scope, sync).await,
+        _ => sync(scope.clone()).await,
+    }
+}
+
+fn syncer_of(world: &World, job: &Job) -> Option<Arc<Syncer>> {
+    world.syncers.lock().get(&job.resource.name).map(|(_, syncer)| syncer.clone())
 }
 
 /// Tells a fault of the resource from an outage, which is waited out.
@@ -72,6 +108,9 @@ pub async fn explain(world: &World, job: &Job, error: anyhow::Error, scope: &Sco
     }
     if error.is::<Canceled>() {
         return Failure::Canceled(message);
+    }
+    if error.is::<WentSilent>() {
+        return Failure::Unreachable(System::Docker, message);
     }
     for system in job.settings.systems_needed(&job.resource, world.workspace.context().as_ref()) {
         if let Some(Err(outage)) =

@@ -10,9 +10,11 @@ use super::world::World;
 use crate::{
     engine::{Event, Job},
     k8s::{Cluster, ContainerFilter, Target},
-    live_update::Syncer,
-    model::{ComposeService, Container, Deployed, Kind, Kubernetes, RunId, Workload},
-    process::{Pipes, Scope, Transport},
+    live_update::{Need, Syncer},
+    model::{
+        BuiltImage, ComposeService, Container, Deployed, Health, Kind, Kubernetes, RunId, Workload,
+    },
+    process::{Mark, Pipes, Scope, Transport},
 };
 
 /// Points a running follower at each new deploy, so that its ports and log streams stay open.
@@ -82,30 +84,58 @@ fn target(world: &World, job: &Job, spec: &Kubernetes, deployed: &Deployed) -> T
 
 fn reporter(world: Arc<World>, job: &Job) -> impl Fn(RunId, Workload) + Send + Sync + use<> {
     let row = job.row();
-    move |run, workload| {
+    move |run, mut workload| {
         let syncer = world.syncers.lock().get(&row).filter(|(of, _)| *of == run).cloned();
-        // First, so that `ci` and `wait` never see it ready while it still lacks files.
-        if syncer.is_some_and(|(_, syncer)| syncer.track(&workload.containers)) {
-            world.report(Event::ContainerFellBehind { row: row.clone(), run });
+        // First, so that `ci` and `wait` never see it ready while its files are wrong.
+        if let Some((_, syncer)) = syncer {
+            let (row, need) = (row.clone(), syncer.track(&workload.containers));
+            let stale = syncer.stale().first().map(why_stale);
+            match (need, &stale) {
+                (Need::Sync, _) => world.report(Event::ContainerFellBehind { row, run }),
+                (Need::Replacement, Some(why)) => {
+                    world.report(Event::ContainerIsStale { row, run, why: why.clone() });
+                }
+                _ => {}
+            }
+            if let Some(why) = stale.filter(|_| workload.health != Health::Crashed) {
+                (workload.health, workload.message) = (Health::Pending, why);
+            }
         }
         world.report(Event::WorkloadChanged { row: row.clone(), run, workload });
     }
 }
 
+pub fn why_stale(container: &Container) -> String {
+    format!("{} holds files of an earlier live update", container.full_name())
+}
+
 pub fn renew_syncer(world: &World, job: &Job, deployed: &Deployed) {
-    let transport: Option<Arc<dyn Transport>> = match job.resource.kind {
-        _ if job.resource.images.iter().all(|image| image.live_update.is_none()) => None,
-        Kind::Compose(_) => world.systems.connected_compose().map(|compose| compose.transport()),
-        _ => {
-            world.systems.connected_cluster().map(|cluster| Arc::new(PodExec(cluster.clone())) as _)
-        }
-    };
-    let mut syncers = world.syncers.lock();
-    syncers.remove(&job.resource.name);
-    if let Some(transport) = transport {
-        let syncer = Syncer::new(job.resource.clone(), deployed.built.clone(), transport);
-        syncers.insert(job.row(), (job.run, Arc::new(syncer)));
+    if let Some(syncer) = syncer_for(world, job, &deployed.built) {
+        syncer.deployed();
     }
+}
+
+/// The syncer of this run's deploy, which takes the place of the one before. Even a resource with no
+/// live update has one, since its containers may be from a time when it had.
+pub fn syncer_for(world: &World, job: &Job, built: &[BuiltImage]) -> Option<Arc<Syncer>> {
+    let only_watches = job.object.as_ref().is_some_and(|object| object.discovers.is_some());
+    let mut syncers = world.syncers.lock();
+    let earlier = match syncers.get(&job.resource.name) {
+        Some((run, syncer)) if *run == job.run => return Some(syncer.clone()),
+        _ => syncers.remove(&job.resource.name).map(|(_, syncer)| syncer),
+    };
+    let transport = match job.resource.kind {
+        Kind::Compose(_) => world.systems.connected_compose()?.transport(),
+        Kind::Kubernetes(_) if !only_watches => {
+            Arc::new(PodExec(world.systems.connected_cluster()?.clone()))
+        }
+        _ => return None,
+    };
+    let may_sync = !world.options.no_live_update;
+    let syncer =
+        Arc::new(Syncer::new(&job.resource, built, may_sync, transport, earlier.as_deref()));
+    syncers.insert(job.row(), (job.run, syncer.clone()));
+    Some(syncer)
 }
 
 struct PodExec(Cluster);
@@ -117,6 +147,10 @@ impl Transport for PodExec {
         argv: &'a [String],
     ) -> BoxFuture<'a, Result<Pipes>> {
         self.0.exec(container, argv).boxed()
+    }
+
+    fn mark<'a>(&'a self, container: &'a Container, mark: &'a Mark) -> BoxFuture<'a, Result<()>> {
+        self.0.mark(container, mark).boxed()
     }
 
     fn restart<'a>(&'a self, _: &'a Container) -> BoxFuture<'a, Result<()>> {

@@ -3,6 +3,7 @@
 mod custom;
 mod delivery;
 mod options;
+mod silence;
 mod skipping;
 
 use std::{fs, ops::Deref, os::unix::fs::PermissionsExt};

@@ -1,5 +1,7 @@
 //! Live updates of real pods and Compose containers.
 
+mod kept;
+
 use rustix::process::Signal;
 
 use crate::{compose::Stack, project::*};
@@ -162,6 +164,21 @@ fn a_failed_step_shows_its_output_and_the_next_save_tries_again() {
     await_in_pods(&stack, &up, 1, count, "1\n");
     stack.ok("cancel app");
     await_in_pods(&stack, &up, 1, count, "0\n");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_touch_syncs_and_runs_the_steps_but_never_rebuilds() {
+    let steps = "fall_back_on('app/src/lock'), sync('app/src', '/app/src'), run('echo >>/ran')";
+    let stack = pods(steps, 1, "");
+    stack.write("app/src/lock", "").write("app/src/same", "same").write("app/other", "");
+    let up = stack.up();
+    stack.await_runs(&up, "app", 1);
+    stack.write("app/src/same", "same").sh("touch app/other app/src/lock app/src/page");
+    stack.await_runs(&up, "app", 2);
+    await_in_pods(&stack, &up, 1, "cat /ran", "\n");
+    up.await_output("copy \"/app/src/page\"");
+    assert_eq!((up.count("copy "), full_updates(&stack)), (1, 1));
 }
 
 #[test]

@@ -297,6 +297,14 @@ fn a_new_container_is_filled_without_releasing_a_manual_rows_changes() {
 }
 
 #[test]
+fn a_stale_container_gets_even_a_manual_row_a_full_update() {
+    let mut bench = Bench::with([manual(service("web", &[]))]).settled();
+    let (run, why) = (bench.kept["web"], "it is stale".into());
+    bench.send(Event::ContainerIsStale { row: "web".into(), run, why });
+    assert!(matches!(&bench.running["web"].1, Work::Update(recipe) if !recipe.force));
+}
+
+#[test]
 fn images_are_built_ahead_only_behind_no_command() {
     let db = Resource { resource_deps: vec!["gen".into()], ..manifests("db2", &["db2"]) };
     let resources = [

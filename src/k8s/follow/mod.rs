@@ -225,7 +225,8 @@ impl Follower {
             return None;
         }
         workload.pods = current.iter().map(|pod| pod.summary.clone()).collect();
-        workload.containers = current.iter().flat_map(|pod| pod.main_containers()).collect();
+        workload.containers =
+            current.iter().flat_map(|pod| pod.main_containers(&target.applied)).collect();
         workload.warnings.extend(self.trouble.clone());
         self.ports.describe(target, &mut workload).then_some(workload)
     }

@@ -1,12 +1,18 @@
 //! The little that kilter keeps of a pod.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 
 use super::owners::Lineage;
-use crate::model::{Container, ContainerState, Pod};
+use crate::{
+    k8s::synced,
+    model::{Applied, Container, ContainerState, Pod},
+};
 
 pub struct PodView {
     pub summary: Pod,
@@ -53,7 +59,13 @@ impl PodView {
                 let found =
                     statuses.into_iter().flatten().flatten().find(|it| it.name == container.name);
                 let pod = (namespace.clone(), name.clone());
-                ContainerView::of(container, found.cloned().unwrap_or_default(), init, pod)
+                let mut view =
+                    ContainerView::of(container, found.cloned().unwrap_or_default(), init, pod);
+                let notes = meta.annotations.iter().flatten().map(|(key, value)| (key, &**value));
+                view.summary.pod_uid = meta.uid.clone().unwrap_or_default();
+                view.summary.marks = synced::marks(&view.summary, notes);
+                view.summary.volumes = lasting_mounts(container, &spec);
+                view
             })
             .collect();
         let ports = spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
@@ -109,10 +121,27 @@ impl PodView {
     }
 
     /// Without the init containers, except those that keep running as sidecars.
-    pub fn main_containers(&self) -> impl Iterator<Item = Container> {
+    pub fn main_containers(&self, applied: &Applied) -> impl Iterator<Item = Container> {
+        let applied_as = |uid: &String| applied.objects.iter().find(|object| object.uid == *uid);
+        let owner = self.lineage.uids.iter().find_map(applied_as).filter(|_| !self.ended_by_itself);
+        let above = owner.filter(|owner| owner.uid != self.summary.uid);
         let is_main = |it: &&ContainerView| !it.init || (it.is_running() && self.can_serve(None));
-        self.containers.iter().filter(is_main).map(|container| container.summary.clone())
+        self.containers.iter().filter(is_main).map(move |ContainerView { summary, .. }| {
+            let notes = above.into_iter().flat_map(|owner| synced::annotations(&owner.live));
+            let marks = [summary.marks.clone(), synced::marks(summary, notes)].concat();
+            Container { owner: owner.cloned().map(Box::new), marks, ..summary.clone() }
+        })
     }
+}
+
+/// Where a container can write to a volume that outlives its pod.
+fn lasting_mounts(container: &core::Container, pod: &core::PodSpec) -> Vec<PathBuf> {
+    let lasts = |volume: &&core::Volume| volume.empty_dir.is_none() && volume.ephemeral.is_none();
+    let mounts = container.volume_mounts.iter().flatten().filter(|mount| {
+        mount.read_only != Some(true)
+            && pod.volumes.iter().flatten().filter(lasts).any(|volume| volume.name == mount.name)
+    });
+    mounts.map(|mount| mount.mount_path.clone().into()).collect()
 }
 
 /// The most telling of the containers' states, as kubectl picks it.
@@ -157,6 +186,7 @@ impl ContainerView {
                 state,
                 ready: status.ready,
                 restarts: status.restart_count.try_into().unwrap_or(0),
+                ..Container::default()
             },
             init,
             waiting: (now.waiting)

@@ -1,5 +1,7 @@
 //! The syncer against this machine's own `sh` and `tar`, with a folder standing in for a container.
 
+mod kept;
+
 use std::{
     collections::BTreeMap,
     ffi::OsStr,
@@ -21,12 +23,12 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{journal::Journals, *};
+use super::{journal::Journals, target::Target, *};
 use crate::{
     logs::{Source, Store},
     model::*,
     patterns::{self, Ignores},
-    process::{Canceled, Host, Pipes, Scope, Transport},
+    process::{Canceled, Host, Mark, Pipes, Scope, Transport},
 };
 
 struct ThisMachine {
@@ -35,6 +37,8 @@ struct ThisMachine {
     path: Mutex<Option<PathBuf>>,
     /// Every shell that was opened.
     shells: Mutex<Vec<Pid>>,
+    /// The digests that containers carry, by container and writer.
+    marks: Mutex<BTreeMap<(String, String), String>>,
 }
 
 impl Transport for ThisMachine {
@@ -53,6 +57,13 @@ impl Transport for ThisMachine {
                 exit: Box::pin(async move { Ok(child.wait().await?.code().unwrap_or(-1)) }),
             })
         })
+    }
+
+    fn mark<'a>(&'a self, container: &'a Container, mark: &'a Mark) -> BoxFuture<'a, Result<()>> {
+        self.marks
+            .lock()
+            .insert((container.lasting_id(), mark.writer.clone()), mark.digest.clone());
+        Box::pin(async { Ok(()) })
     }
 
     fn restart<'a>(&'a self, _: &'a Container) -> BoxFuture<'a, Result<()>> {
@@ -93,6 +104,7 @@ impl Bench {
             dir: dir.path().into(),
             path: Mutex::default(),
             shells: Mutex::default(),
+            marks: Mutex::default(),
         });
         Self { dir, machine, resource, store: Store::temporary().unwrap() }
     }
@@ -114,10 +126,15 @@ impl Bench {
 
     /// A new syncer, and whether it finds the container behind.
     fn deploy(&self, container: &str) -> (Syncer, bool) {
-        let journals = Ok(Journals::at(self.at("journals")));
-        let syncer = Syncer::with_journals(&self.resource, &[], self.machine.clone(), journals);
-        let is_behind = syncer.track(&[running(container)]);
+        let syncer = self.syncer("journals", None);
+        let is_behind = syncer.track(&[running(container)]) == Need::Sync;
         (syncer, is_behind)
+    }
+
+    fn syncer(&self, journals: &str, earlier: Option<&Syncer>) -> Syncer {
+        let (targets, journals) =
+            (Target::all(&self.resource, &[]), Journals::at(self.at(journals)));
+        Syncer::with_journals(&self.resource, targets, self.machine.clone(), journals, earlier)
     }
 
     fn scope(&self) -> Scope {
@@ -144,6 +161,7 @@ fn running(id: &str) -> Container {
         name: "main".into(),
         image: "web:v1".into(),
         pod: Some(("default".into(), id.into())),
+        pod_uid: id.into(),
         state: ContainerState::Running,
         ..Container::default()
     }
@@ -321,12 +339,13 @@ async fn a_new_container_gets_every_earlier_change() {
     let (syncer, is_behind) = bench.deploy("1");
     assert!(!is_behind);
     syncer.sync(&[bench.write("src/a", "a")], &bench.scope()).await.unwrap();
-    assert!(!syncer.track(&[running("1")]));
-    assert!(!syncer.track(&[Container { image: "sidecar".into(), ..running("other") }]));
+    assert_eq!(syncer.track(&[running("1")]), Need::Nothing);
+    let sidecar = Container { image: "sidecar".into(), ..running("other") };
+    assert_eq!(syncer.track(&[sidecar]), Need::Nothing);
     syncer.sync(&[bench.write("src/b", "b")], &bench.scope()).await.unwrap();
 
     fs::remove_dir_all(bench.at("app")).unwrap();
-    assert!(syncer.track(&[running("2")]));
+    assert_eq!(syncer.track(&[running("2")]), Need::Sync);
     syncer.sync(&[], &bench.scope()).await.unwrap();
     assert_eq!(bench.tree("app"), bench.tree("src"));
 }

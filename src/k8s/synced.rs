@@ -1,0 +1,185 @@
+//! Marking the pods that a live update has changed, and replacing them.
+//!
+//! A mark is an annotation, so it arrives with the watch of the pods and costs no request to read.
+//! Both jobs go to the pod if the user's role allows, and else to the applied object that owns it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use http::Method;
+use itertools::Itertools;
+use serde_json::{Map, Value, json};
+
+use super::{
+    Cluster, Deployment, api, asks_to_be_kept, delete,
+    manifest::{is_a, items, text},
+};
+use crate::{
+    model::{AppliedObject, Container, Deploy, Footprint, Kubernetes},
+    process::{Mark, Scope},
+};
+
+/// Then the pod's uid, a dot and the mark's writer. The value is the container's name and the digest.
+const MARK_PREFIX: &str = "synced.kilter.dev/";
+const MARK_WITHIN: Duration = Duration::from_secs(20);
+/// A controller rolls these out anew when their template changes.
+const RESTARTABLE: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
+
+/// The digests that these annotations hold for a container.
+pub fn marks<'a>(
+    container: &Container,
+    annotations: impl Iterator<Item = (&'a String, &'a str)>,
+) -> Vec<String> {
+    let own = annotations.filter(|(key, _)| marked_pod(key) == Some(&container.pod_uid));
+    let digests =
+        own.filter_map(|(_, value)| value.strip_prefix(&container.name)?.strip_prefix(' '));
+    digests.map(str::to_owned).collect()
+}
+
+pub fn annotations(object: &Value) -> impl Iterator<Item = (&String, &str)> {
+    let all = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    all.filter_map(|(key, value)| Some((key, value.as_str()?)))
+}
+
+fn marked_pod(key: &str) -> Option<&str> {
+    Some(key.strip_prefix(MARK_PREFIX)?.split_once('.')?.0)
+}
+
+impl Cluster {
+    pub async fn mark(&self, container: &Container, mark: &Mark) -> Result<()> {
+        let (pods, pod) = paths(container)?;
+        let key = format!("{MARK_PREFIX}{}.{}", container.pod_uid, mark.writer);
+        let note = Map::from_iter([(key, format!("{} {}", container.name, mark.digest).into())]);
+        let write = async {
+            match (self.annotate(&pod, &note).await, &container.owner) {
+                (Err(error), Some(owner)) if error.is(403) => {
+                    self.mark_owner(owner, &note, &pods).await
+                }
+                (Err(error), _) if !error.is(404) => Err(error.into()),
+                _ => Ok(()),
+            }
+        };
+        tokio::time::timeout(MARK_WITHIN, write).await.context("no answer")?
+    }
+
+    /// There a mark outlives its pod, so those of pods that are gone are taken off.
+    async fn mark_owner(
+        &self,
+        owner: &AppliedObject,
+        note: &Map<String, Value>,
+        pods: &str,
+    ) -> Result<()> {
+        let path = self.path_of(owner).await?;
+        let marked = self.annotate(&path, note).await?;
+        let others = annotations(&marked).filter(|(key, _)| !note.contains_key(*key));
+        let mut others = others.filter_map(|(key, _)| Some((key, marked_pod(key)?))).collect_vec();
+        if !others.is_empty() {
+            let listed = self.api.get(pods).await?.unwrap_or_default();
+            let listed = items(&listed["items"]);
+            others.retain(|(_, uid)| listed.iter().all(|pod| text(pod, "/metadata/uid") != *uid));
+        }
+        if !others.is_empty() {
+            let gone = others.into_iter().map(|(key, _)| (key.clone(), Value::Null));
+            self.annotate(&path, &gone.collect()).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives these containers new pods. `deployment` must be deployed next.
+    pub async fn replace_pods(
+        &self,
+        containers: &[Container],
+        deployment: &Deployment<'_>,
+        footprint: &mut Footprint,
+        scope: &Scope,
+    ) -> Result<()> {
+        let owned = containers.iter().filter_map(|it| Some((it.owner.as_deref()?, it)));
+        for group in owned.into_group_map_by(|(owner, _)| &owner.uid).into_values() {
+            let (owner, containers) = (group[0].0, group.iter().map(|(_, it)| *it).collect_vec());
+            // Nothing would bring a bare pod back, and a Job would count its pod's end as a failure.
+            let replaced = match is_a(&owner.id, "Pod") || is_a(&owner.id, "Job") {
+                true => self.recreate(owner, deployment, footprint, scope).await,
+                false => scope.unless_canceled(self.roll(owner, &containers, scope)).await,
+            };
+            let name = containers[0].full_name();
+            replaced.with_context(|| {
+                format!("cannot replace {name}, which holds files of an earlier live update")
+            })?;
+        }
+        Ok(())
+    }
+
+    async fn roll(&self, owner: &AppliedObject, pods: &[&Container], scope: &Scope) -> Result<()> {
+        for container in pods {
+            let (_, pod) = paths(container)?;
+            match delete::request(&self.api, &pod, &container.pod_uid, "Background").await {
+                Err(error) if error.is(403) && RESTARTABLE.iter().any(|it| is_a(&owner.id, it)) => {
+                    scope.log.info(format!("Restarting {}", owner.id));
+                    let now = json!({"kubectl.kubernetes.io/restartedAt": jiff::Timestamp::now()});
+                    let patch = json!({"spec": {"template": {"metadata": {"annotations": now}}}});
+                    return Ok(self.patch(&self.path_of(owner).await?, &patch).await.map(drop)?);
+                }
+                deleted => deleted?,
+            }
+            scope.log.info(format!("Deleted the pod of {}", container.full_name()));
+        }
+        Ok(())
+    }
+
+    async fn recreate(
+        &self,
+        owner: &AppliedObject,
+        deployment: &Deployment<'_>,
+        footprint: &mut Footprint,
+        scope: &Scope,
+    ) -> Result<()> {
+        if let Some(reason) = asks_to_be_kept(&owner.live) {
+            bail!("delete {} yourself, since {reason}", owner.id);
+        }
+        if let Deploy::Objects(objects) = &deployment.spec.deploy {
+            let id = &owner.id;
+            let declared = objects.iter().filter(|it| {
+                (&it.id.kind, &it.id.name) == (&id.kind, &id.name)
+                    && (it.id.namespace.is_none() || it.id.namespace == id.namespace)
+            });
+            let deploy = Deploy::Objects(declared.cloned().collect());
+            let spec = &Kubernetes { deploy, ..Kubernetes::default() };
+            return self
+                .deploy(Deployment { spec, force: true, ..*deployment }, footprint, scope)
+                .await
+                .map(drop);
+        }
+        // Its `apply_cmd` brings it back.
+        let remove = async {
+            let path = self.path_of(owner).await?;
+            delete::request(&self.api, &path, &owner.uid, "Background").await?;
+            scope.log.info(format!("Deleted {}", owner.id));
+            let is_gone =
+                |it: Option<&Value>| it.is_none_or(|it| it["metadata"]["uid"] != *owner.uid);
+            Ok(self.api.wait_for(&path, is_gone).await?)
+        };
+        scope.unless_canceled(remove).await
+    }
+
+    async fn annotate(&self, path: &str, notes: &Map<String, Value>) -> api::Result<Value> {
+        self.patch(path, &json!({"metadata": {"annotations": notes}})).await
+    }
+
+    async fn patch(&self, path: &str, patch: &Value) -> api::Result<Value> {
+        Ok(self.api.write(Method::PATCH, path, "merge-patch+json", patch).await?.object)
+    }
+
+    async fn path_of(&self, object: &AppliedObject) -> Result<String> {
+        let Some(place) = self.api.locate(&object.id).await? else {
+            bail!("the cluster has no kind {}", object.id.kind)
+        };
+        Ok(place.path)
+    }
+}
+
+/// Of the pods of its namespace, and of its own.
+fn paths(container: &Container) -> Result<(String, String)> {
+    let (namespace, name) = container.pod.as_ref().context("the container is in no pod")?;
+    let pods = format!("/api/v1/namespaces/{namespace}/pods");
+    Ok((pods.clone(), format!("{pods}/{name}")))
+}
