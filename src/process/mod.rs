@@ -18,7 +18,7 @@ pub use child::{Child, Exit};
 pub use contained::{Mark, Pipes, Transport};
 pub use host::Host;
 pub use launch::Launch;
-pub use os::{own_executable, rename_process};
+pub use os::{EXECUTABLE_OUTLIVES_UPGRADE, own_executable, rename_process};
 pub use output::Sink;
 pub use probe::probe;
 pub use scope::{Canceled, Scope};

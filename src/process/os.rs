@@ -27,7 +27,9 @@ mod system {
         unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
     }
 
-    /// It works even after an upgrade has replaced the file.
+    /// Whether [`own_executable`] works even after an upgrade has replaced the file.
+    pub const EXECUTABLE_OUTLIVES_UPGRADE: bool = true;
+
     pub fn own_executable() -> io::Result<PathBuf> {
         Ok("/proc/self/exe".into())
     }
@@ -84,6 +86,7 @@ mod system {
     pub use self::all_processes as likely_descendants;
 
     pub const ADOPTS_ORPHANS: bool = false;
+    pub const EXECUTABLE_OUTLIVES_UPGRADE: bool = false;
 
     pub fn adopt_orphans() -> io::Result<()> {
         Ok(())

@@ -6,12 +6,24 @@ use super::Workspace;
 use crate::{
     engine::Loaded,
     k8s,
-    model::{Kind, Name, Object, Origin, Plan, Settings, Tiltfile, brief},
+    model::{Kind, Name, Notice, Object, Origin, Plan, Settings, Tiltfile, brief},
     process::Scope,
     settings,
 };
 
 impl Workspace {
+    /// Has the loader get ready while an edit of the Tiltfile settles. Any thread may call the result.
+    pub(super) fn reload_preparer(self: Arc<Self>) -> impl Fn(&[Notice]) {
+        let runtime = tokio::runtime::Handle::current();
+        move |notices| {
+            if notices.iter().any(|it| matches!(it, Notice::Changing(key) if key.row.is_tiltfile()))
+            {
+                let _entered = runtime.enter();
+                self.loader.prepare();
+            }
+        }
+    }
+
     pub async fn load(&self, tiltfile: &Tiltfile, scope: &Scope) -> Loaded {
         let began = Instant::now();
         let mut load = self.loader.load(tiltfile, scope.clone()).await;

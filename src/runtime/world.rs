@@ -35,8 +35,11 @@ impl World {
         reports: mpsc::UnboundedSender<Event>,
     ) -> Self {
         let workspace = Arc::new(workspace);
-        let notices = reports.clone();
-        let notify = move |seen| drop(notices.send(Event::FilesNoticed(seen)));
+        let (notices, prepare) = (reports.clone(), workspace.clone().reload_preparer());
+        let notify = move |seen: Vec<_>| {
+            prepare(&seen);
+            drop(notices.send(Event::FilesNoticed(seen)));
+        };
         Self {
             watcher: (!options.ci).then(|| Watcher::new(notify)),
             systems: Systems::new(workspace.clone()),

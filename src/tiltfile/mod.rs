@@ -65,6 +65,11 @@ impl Loader {
         Self { workers: Workers::of(kilter), ..self }
     }
 
+    /// A load is likely to come. Call it within a Tokio runtime.
+    pub fn prepare(&self) {
+        self.workers.prepare();
+    }
+
     /// Ends soon after `scope` is cancelled. What the Tiltfile prints goes to the scope's log; a
     /// failure does not. Secrets are registered with the log.
     pub async fn load(&self, tiltfile: &Tiltfile, scope: Scope) -> Load {

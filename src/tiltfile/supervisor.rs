@@ -69,7 +69,7 @@ impl<'a> Supervisor<'a> {
                     answer(&mut worker, loader.repos.checkout(&repo, &wanted, scope).await).await?
                 }
                 Message::Finished(finished) => {
-                    loader.workers.release(worker, finished.peak_bytes);
+                    loader.workers.release(worker);
                     return Ok(*finished);
                 }
             }

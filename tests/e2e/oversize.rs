@@ -133,16 +133,12 @@ fn a_killed_worker_is_replaced_even_if_kilters_file_has_been() {
     let project = Project::new("");
     project.sh("cp $KILTER ../kilter").expect_code(0);
     let up = up_with_server(&project, "../kilter");
-    let kill_worker = || {
-        let [worker] = workers(&project, &up)[..] else { panic!("not one worker") };
-        project.sh(&format!("kill -9 {worker}")).expect_code(0);
-        until("the worker to end", || !is_alive(worker));
-    };
     project.sh("rm ../kilter; echo 'another program' > ../kilter").expect_code(0);
-    kill_worker();
+    up.until("the idle worker to end", || workers(&project, &up).is_empty());
     project.write("Tiltfile", format!("os.putenv('KEPT', 'over-reloads')\n{STUCK}"));
     up.await_output("stuck");
-    kill_worker();
+    let [worker] = workers(&project, &up)[..] else { panic!("not one worker") };
+    project.sh(&format!("kill -9 {worker}")).expect_code(0);
     up.await_output("Tiltfile: the load's process was killed");
     project.write("Tiltfile", "local_resource(os.getenv('KEPT'), 'true')");
     project.await_status("over-reloads", "update", "succeeded");

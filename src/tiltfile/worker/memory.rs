@@ -9,24 +9,14 @@ const LIMIT: isize = 4 << 30;
 pub const PAST_LIMIT: &str = "the load needs more than the limit of 4 GiB of memory";
 pub const REFUSED: &str = "the load needs more memory than the system gives it";
 
-#[derive(Clone, Copy)]
-struct Usage {
-    now: isize,
-    peak: isize,
-}
-
 thread_local! {
-    /// Only a thread that evaluates has one.
-    static USAGE: Cell<Option<Usage>> = const { Cell::new(None) };
+    /// In bytes. Only a thread that evaluates has a count.
+    static USAGE: Cell<Option<isize>> = const { Cell::new(None) };
 }
 
 /// Counts this thread's memory from now on. Past the limit, the process ends.
 pub fn start_counting() {
-    USAGE.set(Some(Usage { now: 0, peak: 0 }));
-}
-
-pub fn peak_bytes() -> usize {
-    USAGE.get().map_or(0, |usage| usage.peak as usize)
+    USAGE.set(Some(0));
 }
 
 /// The system's allocator, with a count of what a load holds.
@@ -52,9 +42,7 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        if let Some(usage) = USAGE.get() {
-            USAGE.set(Some(Usage { now: usage.now - layout.size() as isize, ..usage }));
-        }
+        USAGE.set(USAGE.get().map(|usage| usage - layout.size() as isize));
         unsafe { System.dealloc(block, layout) }
     }
 }
@@ -62,11 +50,11 @@ unsafe impl GlobalAlloc for Allocator {
 #[inline]
 fn counted(growth: isize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
     let Some(usage) = USAGE.get() else { return allocate() };
-    let now = usage.now.saturating_add(growth);
+    let now = usage.saturating_add(growth);
     if now > LIMIT {
         give_up(PAST_LIMIT);
     }
-    USAGE.set(Some(Usage { now, peak: usage.peak.max(now) }));
+    USAGE.set(Some(now));
     let block = allocate();
     if block.is_null() {
         give_up(REFUSED);

@@ -2,7 +2,7 @@
 //!
 //! A worker only computes and reads files. It tells kilter what it prints and reads as it goes, and
 //! asks kilter to run each command. So nothing is lost when it runs out of memory or stack, and it
-//! can be ended at any moment. A worker that is left in good shape serves the next load.
+//! can be ended at any moment. One that finishes also serves a load that follows soon.
 
 mod link;
 mod memory;

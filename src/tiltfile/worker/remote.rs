@@ -6,6 +6,8 @@ use std::{
     os::{fd::OwnedFd, unix::net::UnixStream},
     path::PathBuf,
     process::Command,
+    sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
@@ -15,16 +17,20 @@ use rustix::{
     stdio::{dup2_stderr, dup2_stdout},
 };
 use serde::Serialize;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, BufReader},
+    time::sleep,
+};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Job, Message, memory, serve,
     wire::{self, Header},
 };
-use crate::process::own_executable;
+use crate::process::{EXECUTABLE_OUTLIVES_UPGRADE, own_executable};
 
-/// After a load that took more, its worker ends, which gives all of that memory back.
-const MAX_PEAK_OF_KEPT: usize = 16 << 20;
+/// How long a worker waits for a job before it ends, which gives all its memory back.
+const MAX_IDLE: Duration = Duration::from_secs(1);
 
 static FIRST: Mutex<Option<Process>> = Mutex::new(None);
 
@@ -53,7 +59,12 @@ pub fn warm_up() {
 pub struct Workers {
     /// kilter's executable, if that is not this program.
     program: Option<PathBuf>,
-    idle: Mutex<Option<Process>>,
+    idle: Arc<Mutex<Option<Idle>>>,
+}
+
+struct Idle {
+    process: Process,
+    _expiry: Option<AbortOnDropHandle<()>>,
 }
 
 impl Workers {
@@ -61,8 +72,17 @@ impl Workers {
         Self { program: Some(program), ..Self::default() }
     }
 
+    /// Has one get ready. If that fails, so will `start`, which says why.
+    pub fn prepare(&self) {
+        if self.idle.lock().is_none()
+            && let Ok(process) = self.spawn()
+        {
+            self.keep(process);
+        }
+    }
+
     pub async fn start(&self, job: &Job) -> Result<Worker> {
-        let idle = self.idle.lock().take().or_else(|| FIRST.lock().take());
+        let idle = self.idle.lock().take().map(|idle| idle.process).or_else(|| FIRST.lock().take());
         // Somebody may have killed an idle one.
         if let Some(idle) = idle
             && let Ok(worker) = Worker::start(idle, job).await
@@ -72,10 +92,20 @@ impl Workers {
         Worker::start(self.spawn().context("cannot start a process for the load")?, job).await
     }
 
-    pub fn release(&self, worker: Worker, peak_bytes: usize) {
-        if peak_bytes <= MAX_PEAK_OF_KEPT {
-            *self.idle.lock() = Some(worker.process);
-        }
+    pub fn release(&self, worker: Worker) {
+        self.keep(worker.process);
+    }
+
+    /// For good, where an upgrade could leave no way to start another.
+    fn keep(&self, process: Process) {
+        let idle = Arc::downgrade(&self.idle);
+        let expire = async move {
+            sleep(MAX_IDLE).await;
+            drop(idle.upgrade().and_then(|idle| idle.lock().take()));
+        };
+        let _expiry =
+            EXECUTABLE_OUTLIVES_UPGRADE.then(|| AbortOnDropHandle::new(tokio::spawn(expire)));
+        *self.idle.lock() = Some(Idle { process, _expiry });
     }
 
     fn spawn(&self) -> io::Result<Process> {

@@ -81,7 +81,7 @@ fn do_jobs(socket: &Rc<UnixStream>) -> Result<Infallible> {
             Err(error) => (Err(error.clone()), Vec::new()),
         };
         // Nothing is freed before this, so kilter need not wait for that.
-        let finished = Finished { plan, watch_ignores, peak_bytes: memory::peak_bytes() };
+        let finished = Finished { plan, watch_ignores };
         link.send(&Message::Finished(finished.into()))?;
     }
 }

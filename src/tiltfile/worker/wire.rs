@@ -56,7 +56,6 @@ pub type Stdouts = (Arc<ByteBuf>, Option<ByteBuf>);
 pub struct Finished {
     pub plan: Result<Arc<Plan>, String>,
     pub watch_ignores: Vec<IgnoreRules>,
-    pub peak_bytes: usize,
 }
 
 /// What comes before each message: its length.
