@@ -15,7 +15,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use super::objects::Write;
 use crate::{
     logs::Growth,
-    model::{Command, Name, Row, Snapshot},
+    model::{Command, Name, ResourceStatus, Snapshot},
 };
 
 /// The two ends share their types, so they must be the same version.
@@ -58,29 +58,33 @@ pub enum Message {
     LogsGrew(Growth),
 }
 
-/// A snapshot, less the rows that the client has already.
+/// A snapshot, less the resources that the client has already.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delta {
     changed: Snapshot,
     order: Vec<Name>,
 }
 
-fn by_name(snapshot: &Snapshot) -> HashMap<&Name, &Arc<Row>> {
-    snapshot.rows.iter().map(|row| (&row.name, row)).collect()
+fn by_name(snapshot: &Snapshot) -> HashMap<&Name, &Arc<ResourceStatus>> {
+    snapshot.resources.iter().map(|resource| (&resource.name, resource)).collect()
 }
 
 impl Delta {
     pub fn between(old: &Snapshot, new: &Snapshot) -> Self {
         let (known, mut changed) = (by_name(old), new.clone());
-        changed.rows.retain(|row| known.get(&row.name) != Some(&row));
-        Self { changed, order: new.rows.iter().map(|row| row.name.clone()).collect() }
+        changed.resources.retain(|resource| known.get(&resource.name) != Some(&resource));
+        Self {
+            changed,
+            order: new.resources.iter().map(|resource| resource.name.clone()).collect(),
+        }
     }
 
     pub fn apply(self, old: &Snapshot) -> Snapshot {
         let mut known = by_name(old);
         known.extend(by_name(&self.changed));
-        let rows = self.order.iter().filter_map(|name| known.get(name).copied().cloned()).collect();
-        Snapshot { rows, ..self.changed }
+        let resources =
+            self.order.iter().filter_map(|name| known.get(name).copied().cloned()).collect();
+        Snapshot { resources, ..self.changed }
     }
 }
 
@@ -95,13 +99,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_delta_carries_only_the_rows_that_changed() {
-        let row = |name: &str, tty| Arc::new(Row { name: name.into(), tty, ..Row::default() });
-        let snapshot = |rows| Snapshot { rows, ..Snapshot::default() };
-        let old = snapshot(vec![row("a", false), row("b", false), row("c", false)]);
-        let new = snapshot(vec![row("c", true), row("a", false), row("d", false)]);
+    fn a_delta_carries_only_the_resources_that_changed() {
+        let resource = |name: &str, tty| {
+            Arc::new(ResourceStatus { name: name.into(), tty, ..ResourceStatus::default() })
+        };
+        let snapshot = |resources| Snapshot { resources, ..Snapshot::default() };
+        let old = snapshot(vec![resource("a", false), resource("b", false), resource("c", false)]);
+        let new = snapshot(vec![resource("c", true), resource("a", false), resource("d", false)]);
         let delta = Delta::between(&old, &new);
-        assert_eq!(delta.changed.rows.len(), 2);
+        assert_eq!(delta.changed.resources.len(), 2);
         let sent: Delta = serde_json::from_str(&serde_json::to_string(&delta).unwrap()).unwrap();
         assert_eq!(sent.apply(&old), new);
     }

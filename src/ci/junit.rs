@@ -12,25 +12,25 @@ const BYTES: usize = 1 << 20;
 
 pub fn junit(verdict: &Verdict, logs: &Reader) -> Result<String> {
     let mut suite = TestSuite::new("kilter");
-    for (row, standing) in verdict.standings() {
+    for (resource, standing) in verdict.standings() {
         let failure = || TestCaseStatus::non_success(NonSuccessKind::Failure);
         let (mut status, message) = match (standing, &verdict.result) {
             (Standing::Done, _) => (TestCaseStatus::success(), None),
             (Standing::Failed(message), _) => (failure(), Some(message)),
-            // No row may have failed, yet the report must not be green.
+            // No resource may have failed, yet the report must not be green.
             (Standing::Working { .. }, Err(why)) if verdict.cut_short => {
                 (failure(), Some(why.clone()))
             }
-            _ => (TestCaseStatus::skipped(), Some(row.activity())),
+            _ => (TestCaseStatus::skipped(), Some(resource.activity())),
         };
         if let Some(message) = message {
             status.set_message(xml(&message));
         }
-        let mut case = TestCase::new(xml(&plain(&row.name)), status);
-        let output = tail(logs, row, LINES);
+        let mut case = TestCase::new(xml(&plain(&resource.name)), status);
+        let output = tail(logs, resource, LINES);
         let output = &output[output.ceil_char_boundary(output.len().saturating_sub(BYTES))..];
         case.set_classname("kilter").set_system_out(xml(output));
-        case.set_time(verdict.duration(row).unwrap_or_default());
+        case.set_time(verdict.duration(resource).unwrap_or_default());
         suite.add_test_case(case);
     }
     let mut report = Report::new("kilter");

@@ -16,7 +16,7 @@ pub use standing::{Standing, standing};
 
 use crate::{
     handle::Handle,
-    model::{Hold, Moment, Name, Row, RowKind, Snapshot, Update, Uptime, brief},
+    model::{Hold, Moment, Name, ResourceStatus, ResourceType, Snapshot, Update, Uptime, brief},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +27,7 @@ pub struct Options {
     pub keep_going: bool,
 }
 
-/// Each row's first failure. One that recovers while others keep going has still failed.
+/// Each resource's first failure. One that recovers while others keep going has still failed.
 type Failures = IndexMap<Name, String>;
 
 /// How it ended, and how things stood at that moment.
@@ -36,7 +36,7 @@ pub struct Verdict {
     pub snapshot: Arc<Snapshot>,
     pub at: Moment,
     failures: Failures,
-    /// It was not a row's own failure that ended it, but time, a dead end or a signal.
+    /// It was not a resource's own failure that ended it, but time, a dead end or a signal.
     cut_short: bool,
 }
 
@@ -76,18 +76,20 @@ fn assess(
     failures: &mut Failures,
 ) -> Assessment {
     let (mut open, mut wait) = (Vec::new(), Duration::MAX);
-    for row in &snapshot.rows {
-        match standing(row, snapshot.ci, now) {
-            Standing::Failed(message) => _ = failures.entry(row.name.clone()).or_insert(message),
-            Standing::Working { patience } if !failures.contains_key(&row.name) => {
+    for resource in &snapshot.resources {
+        match standing(resource, snapshot.ci, now) {
+            Standing::Failed(message) => {
+                _ = failures.entry(resource.name.clone()).or_insert(message)
+            }
+            Standing::Working { patience } if !failures.contains_key(&resource.name) => {
                 wait = wait.min(patience.unwrap_or(Duration::MAX));
-                open.push(&**row);
+                open.push(&**resource);
             }
             _ => {}
         }
     }
     if let Some((_, failure)) = failures.first()
-        && (!options.keep_going || open.iter().all(|row| is_blocked(row)))
+        && (!options.keep_going || open.iter().all(|resource| is_blocked(resource)))
     {
         return Assessment::Over(Err(failure.clone()));
     }
@@ -102,35 +104,40 @@ fn assess(
         _ if timeout.is_zero() => Assessment::Open(wait),
         Some(left) if !left.is_zero() => Assessment::Open(wait.min(left)),
         _ => {
-            let rows = open.iter().map(|row| format!("{} {}", row.name, row.activity())).join("; ");
-            Assessment::CutShort(format!("Timeout after {}: {rows}", brief(timeout)))
+            let resources = open
+                .iter()
+                .map(|resource| format!("{} {}", resource.name, resource.activity()))
+                .join("; ");
+            Assessment::CutShort(format!("Timeout after {}: {resources}", brief(timeout)))
         }
     }
 }
 
-fn is_blocked(row: &Row) -> bool {
-    matches!(row.update, Update::Held(Hold::Dependency(_)))
+fn is_blocked(resource: &ResourceStatus) -> bool {
+    matches!(resource.update, Update::Held(Hold::Dependency(_)))
 }
 
-/// A row waits for one that will not run by itself. While a command or a load is still to finish,
+/// A resource waits for one that will not run by itself. While a command or a load is still to finish,
 /// that could yet trigger or enable it.
-fn dead_end(snapshot: &Snapshot, open: &[&Row], options: Options) -> Option<String> {
-    let could_help = |row: &&Row| {
-        let commands = matches!(row.kind, RowKind::Tiltfile | RowKind::Local { cmd: true, .. });
-        let unfinished = commands && !matches!(row.update, Update::Finished(_));
-        !is_blocked(row) && (unfinished || options.keep_going)
+fn dead_end(snapshot: &Snapshot, open: &[&ResourceStatus], options: Options) -> Option<String> {
+    let could_help = |resource: &&ResourceStatus| {
+        let commands =
+            matches!(resource.kind, ResourceType::Tiltfile | ResourceType::Local { cmd: true, .. });
+        let unfinished = commands && !matches!(resource.update, Update::Finished(_));
+        !is_blocked(resource) && (unfinished || options.keep_going)
     };
     if open.iter().any(could_help) {
         return None;
     }
-    let dormant = snapshot.rows.iter().filter_map(|row| match row.update {
-        Update::Disabled => Some((&row.name, "is disabled")),
-        Update::Idle => Some((&row.name, "has auto_init=False and is never triggered")),
+    let dormant = snapshot.resources.iter().filter_map(|resource| match resource.update {
+        Update::Disabled => Some((&resource.name, "is disabled")),
+        Update::Idle => Some((&resource.name, "has auto_init=False and is never triggered")),
         _ => None,
     });
     let dormant: HashMap<_, _> = dormant.collect();
-    open.iter().filter(|row| is_blocked(row)).find_map(|row| {
-        let (dep, why) = row.resource_deps.iter().find_map(|dep| dormant.get_key_value(dep))?;
-        Some(format!("ci can never finish: {} waits for {dep}, which {why}", row.name))
+    open.iter().filter(|resource| is_blocked(resource)).find_map(|resource| {
+        let (dep, why) =
+            resource.resource_deps.iter().find_map(|dep| dormant.get_key_value(dep))?;
+        Some(format!("ci can never finish: {} waits for {dep}, which {why}", resource.name))
     })
 }

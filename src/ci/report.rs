@@ -14,24 +14,27 @@ use tabwriter::TabWriter;
 use super::{Standing, Verdict, standing};
 use crate::{
     logs::{self, Query, Reader},
-    model::{Health, Outcome, Row, Update, brief, elapsed},
+    model::{Health, Outcome, ResourceStatus, Update, brief, elapsed},
 };
 
 const LAST_LINES: usize = 15;
 
 impl Verdict {
-    pub(super) fn standings(&self) -> impl Iterator<Item = (&Row, Standing)> {
-        self.snapshot.rows.iter().map(|row| match self.failures.get(&row.name) {
-            Some(failure) => (&**row, Standing::Failed(failure.clone())),
-            None => (&**row, standing(row, self.snapshot.ci, self.at.uptime)),
+    pub(super) fn standings(&self) -> impl Iterator<Item = (&ResourceStatus, Standing)> {
+        self.snapshot.resources.iter().map(|resource| match self.failures.get(&resource.name) {
+            Some(failure) => (&**resource, Standing::Failed(failure.clone())),
+            None => (&**resource, standing(resource, self.snapshot.ci, self.at.uptime)),
         })
     }
 
     /// From its first start until it was ready, or until it stopped trying.
-    pub(super) fn duration(&self, row: &Row) -> Option<Duration> {
-        let ended = row.runs.last().and_then(|run| run.end.as_ref()).map(|end| end.at);
-        let ended = ended.filter(|_| row.workload.health == Health::None);
-        Some(elapsed(row.first_started?, row.first_ready.or(ended).unwrap_or(self.at.wall)))
+    pub(super) fn duration(&self, resource: &ResourceStatus) -> Option<Duration> {
+        let ended = resource.runs.last().and_then(|run| run.end.as_ref()).map(|end| end.at);
+        let ended = ended.filter(|_| resource.workload.health == Health::None);
+        Some(elapsed(
+            resource.first_started?,
+            resource.first_ready.or(ended).unwrap_or(self.at.wall),
+        ))
     }
 }
 
@@ -40,14 +43,14 @@ pub fn summary(verdict: &Verdict, logs: &Reader, out: &mut impl Write) -> io::Re
     let mut table = TabWriter::new(&mut *out);
     let mut failed = Vec::new();
     writeln!(table, "\nRESOURCE\tRESULT\tTIME")?;
-    for (row, standing) in verdict.standings() {
+    for (resource, standing) in verdict.standings() {
         let (result, note) = match standing {
             Standing::Done => ("ok".into(), String::new()),
-            Standing::Skipped => ("skipped".into(), row.activity()),
-            Standing::Working { .. } => ("unfinished".into(), row.activity()),
+            Standing::Skipped => ("skipped".into(), resource.activity()),
+            Standing::Working { .. } => ("unfinished".into(), resource.activity()),
             Standing::Failed(message) => {
-                failed.push(row);
-                match row.update {
+                failed.push(resource);
+                match resource.update {
                     Update::Finished(outcome) if outcome != Outcome::Succeeded => {
                         (outcome.to_string(), message)
                     }
@@ -55,29 +58,29 @@ pub fn summary(verdict: &Verdict, logs: &Reader, out: &mut impl Write) -> io::Re
                 }
             }
         };
-        let time = verdict.duration(row).map_or("-".into(), brief);
+        let time = verdict.duration(resource).map_or("-".into(), brief);
         let line = format!(
             "{}\t{result}\t{time}\t{}",
-            logs::plain(&row.name),
+            logs::plain(&resource.name),
             logs::plain(note.lines().next().unwrap_or_default())
         );
         writeln!(table, "{}", line.trim_end())?;
     }
     table.flush()?;
-    for row in failed.into_iter().filter(|row| !row.runs.is_empty()) {
-        writeln!(out, "\nLast lines of {}:", logs::plain(&row.name))?;
-        tail(logs, row, LAST_LINES).lines().try_for_each(|line| writeln!(out, "  {line}"))?;
+    for resource in failed.into_iter().filter(|resource| !resource.runs.is_empty()) {
+        writeln!(out, "\nLast lines of {}:", logs::plain(&resource.name))?;
+        tail(logs, resource, LAST_LINES).lines().try_for_each(|line| writeln!(out, "  {line}"))?;
     }
     writeln!(out)
 }
 
-fn own_lines(row: &Row) -> Query {
-    Query { resources: vec![row.name.clone()], bare: true, ..Query::default() }
+fn own_lines(resource: &ResourceStatus) -> Query {
+    Query { resources: vec![resource.name.clone()], bare: true, ..Query::default() }
 }
 
-pub(super) fn tail(logs: &Reader, row: &Row, lines: usize) -> String {
+pub(super) fn tail(logs: &Reader, resource: &ResourceStatus, lines: usize) -> String {
     let mut text = Vec::new();
-    let _ = logs::print(logs, &Query { tail: Some(lines), ..own_lines(row) }, &mut text);
+    let _ = logs::print(logs, &Query { tail: Some(lines), ..own_lines(resource) }, &mut text);
     String::from_utf8_lossy(&text).into_owned()
 }
 
@@ -85,9 +88,9 @@ pub(super) fn tail(logs: &Reader, row: &Row, lines: usize) -> String {
 pub fn save_logs(verdict: &Verdict, logs: &Reader, dir: &Path) -> Result<()> {
     fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
     let mut taken = HashSet::new();
-    for row in &verdict.snapshot.rows {
+    for resource in &verdict.snapshot.resources {
         let safe = |c: char| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' };
-        let name = if row.name.is_tiltfile() { "Tiltfile" } else { &row.name };
+        let name = if resource.name.is_tiltfile() { "Tiltfile" } else { &resource.name };
         let stem: String = name.chars().map(safe).take(60).collect();
         // Some file systems ignore case.
         let numbered = (2..).map(|count| format!("{stem}-{count}.log"));
@@ -96,7 +99,8 @@ pub fn save_logs(verdict: &Verdict, logs: &Reader, dir: &Path) -> Result<()> {
             .chain(numbered)
             .find(|it| taken.insert(it.to_lowercase()));
         let path = dir.join(free.unwrap_or_default());
-        let written = File::create(&path).and_then(|file| logs::print(logs, &own_lines(row), file));
+        let written =
+            File::create(&path).and_then(|file| logs::print(logs, &own_lines(resource), file));
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())

@@ -1,8 +1,10 @@
-//! Whether one row has done what `ci` asks of it.
+//! Whether one resource has done what `ci` asks of it.
 
 use std::time::Duration;
 
-use crate::model::{CiOptions, Health, Hold, Outcome, Row, RowKind, Update, Uptime, brief};
+use crate::model::{
+    CiOptions, Health, Hold, Outcome, ResourceStatus, ResourceType, Update, Uptime, brief,
+};
 
 const READINESS_TIMEOUT: Duration = Duration::from_mins(5);
 /// A server that is set to restart fails once it has exited this often in a row.
@@ -20,35 +22,35 @@ pub enum Standing {
     Failed(String),
 }
 
-pub fn standing(row: &Row, options: CiOptions, now: Uptime) -> Standing {
-    let last = row.runs.last().and_then(|run| run.end.as_ref());
-    match &row.update {
+pub fn standing(resource: &ResourceStatus, options: CiOptions, now: Uptime) -> Standing {
+    let last = resource.runs.last().and_then(|run| run.end.as_ref());
+    match &resource.update {
         Update::Disabled | Update::Idle => Standing::Skipped,
         Update::Held(Hold::Unreachable { system, error: Some(error) }) => {
             Standing::Failed(format!("cannot reach {system}: {error}"))
         }
         Update::Held(_) | Update::Running => Standing::Working { patience: None },
-        Update::Finished(Outcome::Succeeded) => of_workload(row, options, now),
+        Update::Finished(Outcome::Succeeded) => of_workload(resource, options, now),
         Update::Finished(outcome) => {
             Standing::Failed(last.map_or_else(|| outcome.to_string(), |end| end.message.clone()))
         }
     }
 }
 
-fn of_workload(row: &Row, options: CiOptions, now: Uptime) -> Standing {
-    let (name, message) = (&row.name, &row.workload.message);
+fn of_workload(resource: &ResourceStatus, options: CiOptions, now: Uptime) -> Standing {
+    let (name, message) = (&resource.name, &resource.workload.message);
     let within =
         |limit: Duration, since, failure: String| match limit.saturating_sub(now.since(since)) {
             Duration::ZERO => Standing::Failed(failure),
             left => Standing::Working { patience: Some(left) },
         };
-    let is_job = row.kind == RowKind::Kubernetes { job: true };
+    let is_job = resource.kind == ResourceType::Kubernetes { job: true };
     let readiness = options.readiness_timeout.unwrap_or(READINESS_TIMEOUT);
-    match (row.workload.health, row.kind, options.k8s_grace_period) {
-        (Health::Crashed, RowKind::Kubernetes { .. }, Some(grace)) if !grace.is_zero() => {
-            within(grace, row.last_ended, format!("exceeded grace period: {name}: {message}"))
+    match (resource.workload.health, resource.kind, options.k8s_grace_period) {
+        (Health::Crashed, ResourceType::Kubernetes { .. }, Some(grace)) if !grace.is_zero() => {
+            within(grace, resource.last_ended, format!("exceeded grace period: {name}: {message}"))
         }
-        (Health::Crashed, ..) if row.restarting.is_none_or(|exits| exits >= MAX_EXITS) => {
+        (Health::Crashed, ..) if resource.restarting.is_none_or(|exits| exits >= MAX_EXITS) => {
             Standing::Failed(format!("{name}: {message}"))
         }
         (Health::None | Health::Completed, ..) => Standing::Done,
@@ -58,7 +60,7 @@ fn of_workload(row: &Row, options: CiOptions, now: Uptime) -> Standing {
                 "Readiness timeout after {}: {name} not ready: {message}",
                 brief(readiness)
             );
-            within(readiness, row.health_since.uptime, failure)
+            within(readiness, resource.health_since.uptime, failure)
         }
         _ => Standing::Working { patience: None },
     }

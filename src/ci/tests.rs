@@ -2,10 +2,10 @@ use super::*;
 use crate::model::{CiOptions, End, Health, Outcome, Run, System, Workload};
 
 const OPTIONS: Options = Options { timeout: Duration::from_mins(30), keep_going: false };
-const POD: RowKind = RowKind::Kubernetes { job: false };
-const TASK: RowKind = RowKind::Local { cmd: true, server: false };
+const POD: ResourceType = ResourceType::Kubernetes { job: false };
+const TASK: ResourceType = ResourceType::Local { cmd: true, server: false };
 
-fn row(name: &str, kind: RowKind, update: Update, health: Health) -> Row {
+fn resource(name: &str, kind: ResourceType, update: Update, health: Health) -> ResourceStatus {
     let end = match update {
         Update::Finished(outcome) => {
             Some(End { at: jiff::Timestamp::default(), outcome, message: format!("{name} broke") })
@@ -14,23 +14,31 @@ fn row(name: &str, kind: RowKind, update: Update, health: Health) -> Row {
     };
     let workload = Workload { health, message: "in words".into(), ..Workload::default() };
     let runs = Arc::new(vec![Run { end, ..Run::default() }]);
-    Row { name: name.into(), kind, update, workload, runs, ..Row::default() }
+    ResourceStatus { name: name.into(), kind, update, workload, runs, ..ResourceStatus::default() }
 }
 
-fn deployed(name: &str, kind: RowKind, health: Health) -> Row {
-    row(name, kind, Update::Finished(Outcome::Succeeded), health)
+fn deployed(name: &str, kind: ResourceType, health: Health) -> ResourceStatus {
+    resource(name, kind, Update::Finished(Outcome::Succeeded), health)
 }
 
-fn waiting(name: &str, on: &str) -> Row {
-    Row {
+fn waiting(name: &str, on: &str) -> ResourceStatus {
+    ResourceStatus {
         resource_deps: vec![on.into()],
-        ..row(name, TASK, Update::Held(Hold::Dependency(on.into())), Health::None)
+        ..resource(name, TASK, Update::Held(Hold::Dependency(on.into())), Health::None)
     }
 }
 
-fn after(seconds: u64, rows: &[Row], ci: CiOptions, options: Options) -> Assessment {
-    let snapshot =
-        Snapshot { rows: rows.iter().cloned().map(Arc::new).collect(), ci, ..Snapshot::default() };
+fn after(
+    seconds: u64,
+    resources: &[ResourceStatus],
+    ci: CiOptions,
+    options: Options,
+) -> Assessment {
+    let snapshot = Snapshot {
+        resources: resources.iter().cloned().map(Arc::new).collect(),
+        ci,
+        ..Snapshot::default()
+    };
     assess(
         &snapshot,
         options,
@@ -39,8 +47,8 @@ fn after(seconds: u64, rows: &[Row], ci: CiOptions, options: Options) -> Assessm
     )
 }
 
-fn now(rows: &[Row]) -> Assessment {
-    after(0, rows, CiOptions::default(), OPTIONS)
+fn now(resources: &[ResourceStatus]) -> Assessment {
+    after(0, resources, CiOptions::default(), OPTIONS)
 }
 
 fn failure(message: &str) -> Assessment {
@@ -53,8 +61,8 @@ fn open(seconds: u64) -> Assessment {
 
 #[test]
 fn servers_must_be_ready_and_jobs_complete() {
-    let job = |health| deployed("job", RowKind::Kubernetes { job: true }, health);
-    let skipped = row("off", TASK, Update::Disabled, Health::None);
+    let job = |health| deployed("job", ResourceType::Kubernetes { job: true }, health);
+    let skipped = resource("off", TASK, Update::Disabled, Health::None);
     assert_eq!(
         now(&[deployed("api", POD, Health::Ready), job(Health::Completed), skipped]),
         Assessment::Over(Ok(()))
@@ -64,11 +72,11 @@ fn servers_must_be_ready_and_jobs_complete() {
 
 #[test]
 fn a_crash_is_tolerated_for_the_grace_period() {
-    let rows = [deployed("api", POD, Health::Crashed)];
+    let resources = [deployed("api", POD, Health::Crashed)];
     let ci = CiOptions { k8s_grace_period: Some(Duration::from_secs(10)), ..CiOptions::default() };
-    assert_eq!(now(&rows), failure("api: in words"));
-    assert_eq!(after(4, &rows, ci, OPTIONS), open(6));
-    assert_eq!(after(10, &rows, ci, OPTIONS), failure("exceeded grace period: api: in words"));
+    assert_eq!(now(&resources), failure("api: in words"));
+    assert_eq!(after(4, &resources, ci, OPTIONS), open(6));
+    assert_eq!(after(10, &resources, ci, OPTIONS), failure("exceeded grace period: api: in words"));
 }
 
 #[test]
@@ -79,7 +87,7 @@ fn timeouts_say_what_was_left() {
         after(300, &unready, ci, OPTIONS),
         failure("Readiness timeout after 5m00s: api not ready: in words")
     );
-    let slow = [row("a", TASK, Update::Running, Health::None), waiting("b", "a")];
+    let slow = [resource("a", TASK, Update::Running, Health::None), waiting("b", "a")];
     let ci = CiOptions { timeout: Some(Duration::from_secs(2)), ..ci };
     assert_eq!(
         after(2, &slow, ci, OPTIONS),
@@ -91,41 +99,49 @@ fn timeouts_say_what_was_left() {
 
 #[test]
 fn it_fails_at_once_when_it_can_never_finish() {
-    let mut rows = vec![
-        row("seed", TASK, Update::Idle, Health::None),
+    let mut resources = vec![
+        resource("seed", TASK, Update::Idle, Health::None),
         waiting("a", "seed"),
         waiting("b", "a"),
     ];
-    rows.push(deployed("api", POD, Health::Starting));
+    resources.push(deployed("api", POD, Health::Starting));
     let never =
         "ci can never finish: a waits for seed, which has auto_init=False and is never triggered";
-    assert_eq!(now(&rows), Assessment::CutShort(never.into()));
-    rows.push(row("script", TASK, Update::Running, Health::None));
-    assert_eq!(now(&rows), open(300), "the script could still trigger it");
+    assert_eq!(now(&resources), Assessment::CutShort(never.into()));
+    resources.push(resource("script", TASK, Update::Running, Health::None));
+    assert_eq!(now(&resources), open(300), "the script could still trigger it");
     let down = Hold::Unreachable { system: System::Docker, error: Some("refused".into()) };
     assert_eq!(
-        now(&[row("web", POD, Update::Held(down), Health::None)]),
+        now(&[resource("web", POD, Update::Held(down), Health::None)]),
         failure("cannot reach Docker: refused")
     );
 }
 
 #[test]
-fn keep_going_ends_when_only_blocked_rows_are_left() {
+fn keep_going_ends_when_only_blocked_resources_are_left() {
     let options = Options { keep_going: true, ..OPTIONS };
-    let mut rows =
-        vec![row("a", TASK, Update::Finished(Outcome::Failed), Health::None), waiting("b", "a")];
-    assert_eq!(after(0, &rows, CiOptions::default(), options), failure("a broke"));
-    rows.push(row("c", TASK, Update::Running, Health::None));
-    assert_eq!(after(0, &rows, CiOptions::default(), options), open(1800));
-    assert_eq!(now(&rows), failure("a broke"));
+    let mut resources = vec![
+        resource("a", TASK, Update::Finished(Outcome::Failed), Health::None),
+        waiting("b", "a"),
+    ];
+    assert_eq!(after(0, &resources, CiOptions::default(), options), failure("a broke"));
+    resources.push(resource("c", TASK, Update::Running, Health::None));
+    assert_eq!(after(0, &resources, CiOptions::default(), options), open(1800));
+    assert_eq!(now(&resources), failure("a broke"));
 }
 
 #[test]
-fn a_row_that_recovers_while_others_keep_going_has_still_failed() {
+fn a_resource_that_recovers_while_others_keep_going_has_still_failed() {
     let (options, mut failures) = (Options { keep_going: true, ..OPTIONS }, Failures::new());
     let mut look = |api, other| {
-        let rows = [deployed("api", POD, api), deployed("other", POD, other)].map(Arc::new).into();
-        assess(&Snapshot { rows, ..Snapshot::default() }, options, Uptime::default(), &mut failures)
+        let resources =
+            [deployed("api", POD, api), deployed("other", POD, other)].map(Arc::new).into();
+        assess(
+            &Snapshot { resources, ..Snapshot::default() },
+            options,
+            Uptime::default(),
+            &mut failures,
+        )
     };
     assert_eq!(look(Health::Crashed, Health::Pending), open(1800));
     assert_eq!(look(Health::Ready, Health::Ready), failure("api: in words"));

@@ -60,8 +60,8 @@ fn resources(prefix: &str) -> Vec<CompletionCandidate> {
     let snapshot = tokio::runtime::Runtime::new().ok().and_then(|it| it.block_on(ask).ok());
     snapshot
         .unwrap_or_default()
-        .rows
+        .resources
         .iter()
-        .map(|row| CompletionCandidate::new(format!("{prefix}{}", row.name)))
+        .map(|resource| CompletionCandidate::new(format!("{prefix}{}", resource.name)))
         .collect()
 }

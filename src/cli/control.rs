@@ -14,7 +14,9 @@ use crate::{
     ci::{self, Standing},
     handle::Handle,
     logs::{self, Query},
-    model::{Command, Hold, Name, Outcome, Row, RowKind, RunId, Snapshot, Update, Uptime},
+    model::{
+        Command, Hold, Name, Outcome, ResourceStatus, ResourceType, RunId, Snapshot, Update, Uptime,
+    },
 };
 
 /// Update a resource now.
@@ -42,7 +44,8 @@ async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
     handle.send(Command::Flush).await?;
     let asked = Timestamp::now();
     let snapshot = handle.snapshot();
-    let earlier = snapshot.row(&name).and_then(|row| row.runs.last()).map(|run| run.id);
+    let earlier =
+        snapshot.resource(&name).and_then(|resource| resource.runs.last()).map(|run| run.id);
     handle.send(Command::Trigger(name.clone())).await?;
 
     // The printer gets a signal of its own, which ends with the run.
@@ -79,19 +82,23 @@ async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
 /// `None` until the run that the trigger asked for is over, with any retries, and a local server that
 /// it started is ready. `earlier` is the last run before the trigger.
 fn result_of(snapshot: &Snapshot, name: &Name, earlier: Option<RunId>) -> Option<Result<()>> {
-    let Some(row) = snapshot.row(name).filter(|row| row.update != Update::Disabled) else {
+    let Some(resource) =
+        snapshot.resource(name).filter(|resource| resource.update != Update::Disabled)
+    else {
         return Some(Err(anyhow!("{name} was disabled or removed")));
     };
-    if let Update::Held(Hold::Dependency(dep)) = &row.update {
+    if let Update::Held(Hold::Dependency(dep)) = &resource.update {
         let dep = snapshot
-            .row(dep)
+            .resource(dep)
             .filter(|dep| matches!(dep.update, Update::Disabled | Update::Idle))?;
         return Some(Err(anyhow!("{name} waits for {}, which {}", dep.name, dep.activity())));
     }
-    let mut runs = row.runs.iter().filter(|run| Some(run.id) > earlier && !run.ahead);
+    let mut runs = resource.runs.iter().filter(|run| Some(run.id) > earlier && !run.ahead);
     let succeeded = runs.any(|run| run.outcome() == Some(Outcome::Succeeded));
-    match ci::standing(row, snapshot.ci, Uptime::now()) {
-        _ if succeeded && !matches!(row.kind, RowKind::Local { server: true, .. }) => Some(Ok(())),
+    match ci::standing(resource, snapshot.ci, Uptime::now()) {
+        _ if succeeded && !matches!(resource.kind, ResourceType::Local { server: true, .. }) => {
+            Some(Ok(()))
+        }
         Standing::Done => Some(Ok(())),
         Standing::Failed(why) => Some(Err(anyhow!(why))),
         Standing::Working { .. } | Standing::Skipped => None,
@@ -126,19 +133,22 @@ struct Selection {
 impl Selection {
     /// What is selected, and the rest.
     fn split(&self, snapshot: &Snapshot) -> Result<(Vec<Name>, Vec<Name>)> {
-        let resources = || snapshot.rows.iter().filter(|row| row.kind != RowKind::Tiltfile);
+        let resources =
+            || snapshot.resources.iter().filter(|resource| resource.kind != ResourceType::Tiltfile);
         if let Some(label) =
-            self.labels.iter().find(|it| !resources().any(|row| row.labels.contains(it)))
+            self.labels.iter().find(|it| !resources().any(|resource| resource.labels.contains(it)))
         {
             bail!("no resource has the label {label:?}");
         }
-        let labelled =
-            |row: &Row| self.all || self.labels.iter().any(|label| row.labels.contains(label));
+        let labelled = |resource: &ResourceStatus| {
+            self.all || self.labels.iter().any(|label| resource.labels.contains(label))
+        };
         let named = self.names.iter().map(|name| Name::from(name.as_str()));
-        let matched = resources().filter(|row| labelled(row)).map(|row| row.name.clone());
+        let matched =
+            resources().filter(|resource| labelled(resource)).map(|resource| resource.name.clone());
         let selected: indexmap::IndexSet<_> = named.chain(matched).collect();
         let rest = resources()
-            .map(|row| row.name.clone())
+            .map(|resource| resource.name.clone())
             .filter(|name| !selected.contains(name))
             .collect();
         Ok((selected.into_iter().collect(), rest))

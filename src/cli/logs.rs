@@ -41,7 +41,7 @@ impl Logs {
         let handle = global.handle().await?;
         // A removed resource still has its log.
         let snapshot = handle.snapshot();
-        for name in self.names.iter().filter(|name| snapshot.row(name).is_none()) {
+        for name in self.names.iter().filter(|name| snapshot.resource(name).is_none()) {
             if !handle.logs.has_lines_of(name) && !snapshot.is_loading() {
                 snapshot.find(name).map_err(anyhow::Error::msg)?;
             }

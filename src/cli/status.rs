@@ -12,7 +12,10 @@ use tabwriter::TabWriter;
 use super::{flags::Global, print};
 use crate::{
     logs::plain,
-    model::{Health, Outcome, Reason, Row, RowKind, Run, Update, brief, changed_files, elapsed},
+    model::{
+        Health, Outcome, Reason, ResourceStatus, ResourceType, Run, Update, brief, changed_files,
+        elapsed,
+    },
 };
 
 /// List each resource with its state, and why it last ran or what holds it.
@@ -27,7 +30,8 @@ impl Status {
     pub async fn run(self, global: &Global) -> Result<()> {
         let (snapshot, now) = (global.client().await?.snapshot().await?, Timestamp::now());
         if self.json {
-            let resources: Vec<_> = snapshot.rows.iter().map(|row| describe(row, now)).collect();
+            let resources: Vec<_> =
+                snapshot.resources.iter().map(|resource| describe(resource, now)).collect();
             let instance = &snapshot.instance;
             let status =
                 json!({"tiltfile": instance.tiltfile, "pid": instance.pid, "resources": resources});
@@ -35,20 +39,23 @@ impl Status {
         }
         let mut table = TabWriter::new(std::io::stdout());
         writeln!(table, "RESOURCE\tUPDATE\tRUNTIME\tTIME\tNOTE\tENDPOINTS")?;
-        for row in &snapshot.rows {
-            let last = row.runs.last();
+        for resource in &snapshot.resources {
+            let last = resource.runs.last();
             let time = last.map_or("-".into(), |run| brief(run.duration(now)));
-            let note = match (&row.update, row.workload.health, row.warnings.first()) {
-                (Update::Held(_) | Update::Idle, ..) => row.activity(),
-                (Update::Finished(Outcome::Failed), ..) | (_, Health::Crashed, _) => row.activity(),
+            let note = match (&resource.update, resource.workload.health, resource.warnings.first())
+            {
+                (Update::Held(_) | Update::Idle, ..) => resource.activity(),
+                (Update::Finished(Outcome::Failed), ..) | (_, Health::Crashed, _) => {
+                    resource.activity()
+                }
                 (.., Some(warning)) => warning.clone(),
                 _ => last.map(|run| run.reasons.iter().join(", ")).unwrap_or_default(),
             };
-            let links = row.links.iter().map(|link| &link.url).join(" ");
+            let links = resource.links.iter().map(|link| &link.url).join(" ");
             let cells = [
-                &row.name,
-                update(row),
-                runtime(row).unwrap_or("-"),
+                &resource.name,
+                update(resource),
+                runtime(resource).unwrap_or("-"),
                 &time,
                 note.lines().next().unwrap_or_default(),
                 &links,
@@ -59,8 +66,8 @@ impl Status {
     }
 }
 
-fn update(row: &Row) -> &'static str {
-    match row.update {
+fn update(resource: &ResourceStatus) -> &'static str {
+    match resource.update {
         Update::Disabled => "disabled",
         Update::Idle => "idle",
         Update::Held(_) => "waiting",
@@ -78,8 +85,8 @@ fn result(outcome: Outcome) -> &'static str {
     }
 }
 
-fn runtime(row: &Row) -> Option<&'static str> {
-    match row.workload.health {
+fn runtime(resource: &ResourceStatus) -> Option<&'static str> {
+    match resource.workload.health {
         Health::None => None,
         Health::Pending => Some("pending"),
         Health::Starting => Some("starting"),
@@ -89,7 +96,7 @@ fn runtime(row: &Row) -> Option<&'static str> {
     }
 }
 
-fn describe(row: &Row, now: Timestamp) -> Value {
+fn describe(resource: &ResourceStatus, now: Timestamp) -> Value {
     let words = |reasons: &[Reason]| reasons.iter().map(Reason::to_string).collect_vec();
     let run = |run: &Run| {
         let files = changed_files(&run.reasons).cloned().unwrap_or_default();
@@ -106,23 +113,23 @@ fn describe(row: &Row, now: Timestamp) -> Value {
         })
     };
     json!({
-        "name": row.name,
-        "kind": match row.kind {
-            RowKind::Tiltfile => "tiltfile",
-            RowKind::Local { .. } => "local",
-            RowKind::Kubernetes { .. } => "kubernetes",
-            RowKind::Compose => "compose",
+        "name": resource.name,
+        "kind": match resource.kind {
+            ResourceType::Tiltfile => "tiltfile",
+            ResourceType::Local { .. } => "local",
+            ResourceType::Kubernetes { .. } => "kubernetes",
+            ResourceType::Compose => "compose",
         },
-        "labels": row.labels,
-        "update": update(row),
-        "runtime": runtime(row),
-        "message": row.workload.message,
-        "pid": row.workload.pid,
-        "hold": if let Update::Held(hold) = &row.update { Some(hold.to_string()) } else { None },
-        "pending": words(&row.pending),
-        "warnings": row.warnings,
-        "endpoints": row.links.iter().map(|link| &link.url).collect_vec(),
-        "runs": row.runs.iter().map(run).collect_vec(),
+        "labels": resource.labels,
+        "update": update(resource),
+        "runtime": runtime(resource),
+        "message": resource.workload.message,
+        "pid": resource.workload.pid,
+        "hold": if let Update::Held(hold) = &resource.update { Some(hold.to_string()) } else { None },
+        "pending": words(&resource.pending),
+        "warnings": resource.warnings,
+        "endpoints": resource.links.iter().map(|link| &link.url).collect_vec(),
+        "runs": resource.runs.iter().map(run).collect_vec(),
     })
 }
 
@@ -138,14 +145,14 @@ impl Why {
 
     pub async fn run(self, global: &Global) -> Result<()> {
         let (snapshot, now) = (global.client().await?.snapshot().await?, Timestamp::now());
-        let row = snapshot.find(&self.name).map_err(|why| anyhow!(why))?;
-        let blocker = |row: &&Row| match &row.update {
-            Update::Held(hold) => snapshot.row(&hold.blocker()?),
+        let resource = snapshot.find(&self.name).map_err(|why| anyhow!(why))?;
+        let blocker = |resource: &&ResourceStatus| match &resource.update {
+            Update::Held(hold) => snapshot.resource(&hold.blocker()?),
             _ => None,
         };
         let (mut seen, mut lines) = (HashSet::new(), Vec::new());
-        let chain =
-            std::iter::successors(Some(row), blocker).take_while(|row| seen.insert(&row.name));
+        let chain = std::iter::successors(Some(resource), blocker)
+            .take_while(|resource| seen.insert(&resource.name));
         for (depth, link) in chain.enumerate() {
             lines.push(format!("{}{} {}", "  ".repeat(depth.min(10)), link.name, link.activity()));
         }
@@ -159,17 +166,17 @@ impl Why {
                 );
             }
         };
-        if let Some(run) = row.runs.last() {
+        if let Some(run) = resource.runs.last() {
             let (age, took) = (brief(elapsed(run.started, now)), brief(run.duration(now)));
             let result =
                 run.outcome().map_or("running".into(), |outcome| format!("{outcome} in {took}"));
             explain(format!("Run {} ({result}) began {age} ago", run.number), &run.reasons);
         }
-        if !row.pending.is_empty() {
-            let due = matches!(row.update, Update::Held(_) | Update::Running);
+        if !resource.pending.is_empty() {
+            let due = matches!(resource.update, Update::Held(_) | Update::Running);
             explain(
                 if due { "It runs next for" } else { "A trigger would run it for" }.into(),
-                &row.pending,
+                &resource.pending,
             );
         }
         print(lines.iter().map(|line| plain(line)).join("\n"))

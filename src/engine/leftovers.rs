@@ -7,7 +7,7 @@ use super::{
     entry::{Entry, Presence},
 };
 use crate::model::{
-    ComposeFootprint, Deployed, Footprint, Kind, KubeContext, Name, ObjectRef, RunId,
+    ComposeFootprint, Deployed, Footprint, Identity, Kind, KubeContext, Name, ObjectRef, RunId,
 };
 
 impl State {
@@ -92,7 +92,7 @@ impl State {
 #[derive(Default)]
 struct Claims<'a> {
     /// By identity, each with the namespace that it goes to if its kind has one.
-    declared: HashMap<(&'a str, &'a str, &'a str), Vec<(&'a str, &'a Entry)>>,
+    declared: HashMap<Identity<'a>, Vec<(&'a str, &'a Entry)>>,
     deployed: HashMap<&'a Option<String>, &'a Entry>,
 }
 

@@ -8,7 +8,9 @@ use super::{
     queue::Lane,
     state::Reach,
 };
-use crate::model::{Deployed, End, Image, Name, Outcome, Row, Run, RunId, Step, backoff, brief};
+use crate::model::{
+    Deployed, End, Image, Name, Outcome, ResourceStatus, Run, RunId, Step, backoff, brief,
+};
 
 impl State {
     pub(super) fn start(&mut self, name: &Name, mode: Mode, lane: Lane) {
@@ -53,7 +55,7 @@ impl State {
             end: None,
         };
         let runs = Arc::make_mut(&mut entry.runs);
-        runs.drain(..(runs.len() + 1).saturating_sub(Row::HISTORY));
+        runs.drain(..(runs.len() + 1).saturating_sub(ResourceStatus::HISTORY));
         runs.push(run.clone());
         let note = match (&taken.unsyncable, blocker) {
             (_, Some(blocker)) => Some(format!("Building ahead, while waiting for {blocker}")),

@@ -7,7 +7,7 @@ use super::{
     entry::{Entry, Presence},
 };
 use crate::model::{
-    Detail, Details, Hold, Kind, Name, PodReadiness, Row, RowKind, Snapshot, Update,
+    Detail, Details, Hold, Kind, Name, PodReadiness, ResourceStatus, ResourceType, Snapshot, Update,
 };
 
 impl State {
@@ -21,13 +21,13 @@ impl State {
         let shown = details.iter().filter(|detail| detail.object.is_none());
         Snapshot {
             instance: self.launch.instance.clone(),
-            rows: shown.map(|detail| detail.row.clone()).collect(),
+            resources: shown.map(|detail| detail.status.clone()).collect(),
             buttons: self.objects.values().filter_map(|it| it.object.button.clone()).collect(),
             args,
             ci: self.options.ci,
             stopping: self.stopping.is_some(),
             details: Arc::new(Details {
-                rows: details,
+                resources: details,
                 objects: self.objects.values().cloned().collect(),
             }),
         }
@@ -35,7 +35,7 @@ impl State {
 
     fn detail(&self, entry: &Entry) -> Detail {
         Detail {
-            row: Arc::new(self.row(entry)),
+            status: Arc::new(self.row(entry)),
             resource: entry.resource.clone(),
             owner: entry.owner.clone(),
             object: entry.object.clone(),
@@ -48,23 +48,23 @@ impl State {
         }
     }
 
-    fn row(&self, entry: &Entry) -> Row {
+    fn row(&self, entry: &Entry) -> ResourceStatus {
         let (resource, life) = (&entry.resource, &entry.life);
         let kind = match &resource.kind {
-            Kind::Tiltfile(_) => RowKind::Tiltfile,
+            Kind::Tiltfile(_) => ResourceType::Tiltfile,
             Kind::Local(local) => {
-                RowKind::Local { cmd: local.cmd.is_some(), server: local.serve_cmd.is_some() }
+                ResourceType::Local { cmd: local.cmd.is_some(), server: local.serve_cmd.is_some() }
             }
             Kind::Kubernetes(it) => {
-                RowKind::Kubernetes { job: it.pod_readiness == PodReadiness::Succeeded }
+                ResourceType::Kubernetes { job: it.pod_readiness == PodReadiness::Succeeded }
             }
-            Kind::Compose(_) => RowKind::Compose,
+            Kind::Compose(_) => ResourceType::Compose,
         };
         let deps = entry.links.deps.iter().map(|(dep, _)| dep);
         let deps = deps.filter(|dep| self.entries[*dep].presence != Presence::Gone);
         let dir = resource.cmd().or(resource.server()).map(|cmd| cmd.dir.as_path());
         let restart = life.kept.as_ref().filter(|kept| kept.restart_at.is_some());
-        Row {
+        ResourceStatus {
             name: resource.name.clone(),
             kind,
             labels: resource.labels.clone(),
@@ -73,7 +73,7 @@ impl State {
             auto_init: resource.auto_init,
             resource_deps: deps.cloned().collect(),
             dir: dir.unwrap_or(self.launch.instance.project()).to_owned(),
-            tty: matches!(kind, RowKind::Local { .. }) && self.settings_of(entry).tty,
+            tty: matches!(kind, ResourceType::Local { .. }) && self.settings_of(entry).tty,
             update: self.update_of(entry),
             pending: life.pending.reasons(),
             runs: entry.runs.clone(),

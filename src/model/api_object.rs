@@ -14,7 +14,7 @@ pub struct ApiObject {
     pub name: String,
     /// As it was written, with `apiVersion`, `kind`, `metadata`, and `spec` or `data`.
     pub body: serde_json::Value,
-    /// What runs for it, as a row that is not shown, named by [`Self::row`].
+    /// What runs for it, as a resource that is not shown, named by [`Self::resource_name`].
     ///
     /// | kind | resource |
     /// |---|---|
@@ -23,7 +23,7 @@ pub struct ApiObject {
     /// | `KubernetesApply` | manifests or a custom deploy |
     /// | `KubernetesDiscovery` | no manifests, but forwards and selectors |
     ///
-    /// An `Extension` that a script made is a shown row instead, under its own name.
+    /// An `Extension` that a script made is a shown resource instead, under its own name.
     pub resource: Option<Arc<Resource>>,
     pub button: Option<Button>,
     /// ConfigMaps and keys. It is disabled while there are some, and all hold `true`.
@@ -45,7 +45,7 @@ pub struct ApiObject {
 
 impl ApiObject {
     /// No resource's name has a `/`, so this cannot clash with one.
-    pub fn row(kind: &str, name: &str) -> Name {
+    pub fn resource_name(kind: &str, name: &str) -> Name {
         format!("{kind}/{name}").into()
     }
 

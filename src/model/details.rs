@@ -5,20 +5,20 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 
 use super::{
-    ApiObject, Applied, BuiltImage, ChangedPaths, Input, Kind, Name, Resource, Row, WatchKey,
-    WatchSpec,
+    ApiObject, Applied, BuiltImage, ChangedPaths, Input, Kind, Name, Resource, ResourceStatus,
+    WatchKey, WatchSpec,
 };
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Details {
-    /// Every row, those of objects included.
-    pub rows: Vec<Detail>,
+    /// Every resource, those of objects included.
+    pub resources: Vec<Detail>,
     pub objects: Vec<Stored>,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Detail {
-    pub row: Arc<Row>,
+    pub status: Arc<ResourceStatus>,
     pub resource: Arc<Resource>,
     /// The Tiltfile that declares it.
     pub owner: Option<Name>,
@@ -75,13 +75,13 @@ pub fn image_object_name(image: &str) -> String {
 impl WatchKey {
     /// The name that Tilt gives this watch's `FileWatch`.
     pub fn object_name(&self, resource: &Resource) -> String {
-        let row = &self.row;
-        match (&self.image, &resource.kind, row.strip_prefix("FileWatch/")) {
+        let name = &self.row;
+        match (&self.image, &resource.kind, name.strip_prefix("FileWatch/")) {
             (Some(image), ..) => format!("image:{}", image_object_name(image)),
-            (.., Some(name)) => name.to_owned(),
-            (_, Kind::Tiltfile(_), _) => format!("configs:{row}"),
-            (_, Kind::Local(_), _) => format!("local:{row}"),
-            (_, Kind::Kubernetes(_), _) => format!("{}:apply", image_object_name(row)),
+            (.., Some(own)) => own.to_owned(),
+            (_, Kind::Tiltfile(_), _) => format!("configs:{name}"),
+            (_, Kind::Local(_), _) => format!("local:{name}"),
+            (_, Kind::Kubernetes(_), _) => format!("{}:apply", image_object_name(name)),
             (_, Kind::Compose(service), _) => {
                 format!("image:{}", image_object_name(&service.image))
             }

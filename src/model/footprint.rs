@@ -70,9 +70,11 @@ fn merged(mut earlier: Vec<ObjectRef>, later: Vec<ObjectRef>) -> Vec<ObjectRef> 
     earlier
 }
 
+/// Group, kind and name. One object can be written under several versions of its group.
+pub type Identity<'a> = (&'a str, &'a str, &'a str);
+
 impl ObjectId {
-    /// Group, kind and name. One object can be written under several versions of its group.
-    pub fn identity(&self) -> (&str, &str, &str) {
+    pub fn identity(&self) -> Identity<'_> {
         (self.api_version.split_once('/').map_or("", |(group, _)| group), &self.kind, &self.name)
     }
 }

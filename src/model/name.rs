@@ -11,7 +11,7 @@ impl Name {
     /// The resource that holds every Kubernetes object that belongs to no workload.
     pub const UNCATEGORIZED: &str = "uncategorized";
 
-    /// The row of the main Tiltfile.
+    /// The resource of the main Tiltfile.
     pub fn tiltfile() -> Self {
         Self::TILTFILE.into()
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ComposeService, Image, Kubernetes, Local, Name};
 
-/// One row of the UI, as its Tiltfile declares it.
+/// A resource, as its Tiltfile declares it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resource {
     pub name: Name,
@@ -44,7 +44,7 @@ pub enum Kind {
     Compose(Box<ComposeService>),
 }
 
-/// A Tiltfile is a row like any other: its run is a load, and it owns the rows that it declares.
+/// A Tiltfile is a resource like any other: its run is a load, and it owns the resources that it declares.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tiltfile {
     pub origin: Origin,

@@ -13,7 +13,7 @@ use super::{
 pub struct Snapshot {
     pub instance: Arc<Instance>,
     /// The main Tiltfile, then the rest in Tiltfile order.
-    pub rows: Vec<Arc<Row>>,
+    pub resources: Vec<Arc<ResourceStatus>>,
     pub buttons: Vec<Button>,
     /// The main Tiltfile's args.
     pub args: Vec<String>,
@@ -25,19 +25,22 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn row(&self, name: &str) -> Option<&Row> {
-        self.rows.iter().map(|row| &**row).find(|row| &*row.name == name)
+    pub fn resource(&self, name: &str) -> Option<&ResourceStatus> {
+        self.resources.iter().map(|resource| &**resource).find(|resource| &*resource.name == name)
     }
 
-    /// As [`Self::row`], with an error that suggests the nearest name.
-    pub fn find(&self, name: &str) -> Result<&Row, String> {
-        self.row(name).ok_or_else(|| no_such_resource(name, self.rows.iter().map(|row| &row.name)))
+    /// As [`Self::resource`], with an error that suggests the nearest name.
+    pub fn find(&self, name: &str) -> Result<&ResourceStatus, String> {
+        self.resource(name).ok_or_else(|| {
+            no_such_resource(name, self.resources.iter().map(|resource| &resource.name))
+        })
     }
 
-    /// A Tiltfile is loading or about to, so the rows may yet change.
+    /// A Tiltfile is loading or about to, so the resources may yet change.
     pub fn is_loading(&self) -> bool {
-        let mut tiltfiles = self.rows.iter().filter(|row| row.kind == RowKind::Tiltfile);
-        tiltfiles.any(|row| matches!(row.update, Update::Running | Update::Held(_)))
+        let mut tiltfiles =
+            self.resources.iter().filter(|resource| resource.kind == ResourceType::Tiltfile);
+        tiltfiles.any(|resource| matches!(resource.update, Update::Running | Update::Held(_)))
     }
 }
 
@@ -62,9 +65,9 @@ impl Instance {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Row {
+pub struct ResourceStatus {
     pub name: Name,
-    pub kind: RowKind,
+    pub kind: ResourceType,
     pub labels: Vec<String>,
     /// Declared links, then those of its port-forwards.
     pub links: Vec<Link>,
@@ -79,7 +82,7 @@ pub struct Row {
     pub update: Update,
     /// Why it will run next, or would if triggered.
     pub pending: Vec<Reason>,
-    /// Oldest first; the last may be running. Only the latest [`Row::HISTORY`] are kept.
+    /// Oldest first; the last may be running. Only the latest [`ResourceStatus::HISTORY`] are kept.
     pub runs: Arc<Vec<Run>>,
     pub workload: Workload,
     /// When `workload.health` last changed.
@@ -95,7 +98,7 @@ pub struct Row {
     pub warnings: Vec<String>,
 }
 
-impl Row {
+impl ResourceStatus {
     pub const HISTORY: usize = 50;
 
     /// What it is doing, in words that follow its name.
@@ -128,7 +131,7 @@ impl Row {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum RowKind {
+pub enum ResourceType {
     #[default]
     Tiltfile,
     Local {
@@ -141,7 +144,7 @@ pub enum RowKind {
     Compose,
 }
 
-/// Where a row's updates stand.
+/// Where a resource's updates stand.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Update {
     Disabled,
@@ -151,6 +154,6 @@ pub enum Update {
     /// It is due.
     Held(Hold),
     Running,
-    /// Its last run is over. If [`Row::pending`] is not empty, it awaits a trigger.
+    /// Its last run is over. If [`ResourceStatus::pending`] is not empty, it awaits a trigger.
     Finished(Outcome),
 }

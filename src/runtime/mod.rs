@@ -152,8 +152,8 @@ impl Core {
 
     fn log_new_holds(&self, earlier: &Snapshot) {
         let earlier: HashMap<_, _> =
-            earlier.rows.iter().map(|row| (&row.name, &row.update)).collect();
-        for row in &self.publisher.borrow().rows {
+            earlier.resources.iter().map(|row| (&row.name, &row.update)).collect();
+        for row in &self.publisher.borrow().resources {
             if let Update::Held(hold) = &row.update
                 && earlier.get(&row.name) != Some(&&row.update)
             {
@@ -182,8 +182,8 @@ fn compile(
     dir: &Path,
     snapshot: &Snapshot,
 ) -> anyhow::Result<ApiObject> {
-    let Details { rows, objects } = &*snapshot.details;
-    let images: Vec<_> = rows.iter().flat_map(|it| &it.resource.images).cloned().collect();
+    let Details { resources, objects } = &*snapshot.details;
+    let images: Vec<_> = resources.iter().flat_map(|it| &it.resource.images).cloned().collect();
     let repos = objects.iter().map(|stored| &stored.object).filter(|it| it.kind == "ExtensionRepo");
     tiltfile::compile_object(object, dir, &images, &repos.cloned().collect::<Vec<_>>())
 }

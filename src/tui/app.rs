@@ -133,7 +133,7 @@ impl App {
     pub fn refresh(&mut self) {
         let snapshot = self.handle.snapshot();
         if !Arc::ptr_eq(&snapshot, &self.list.snapshot) {
-            self.typing.take_if(|typing| snapshot.row(&typing.name).is_none());
+            self.typing.take_if(|typing| snapshot.resource(&typing.name).is_none());
             self.list.update(snapshot);
         }
         self.settle();
@@ -141,8 +141,9 @@ impl App {
 
     /// Brings the log in line with the selection.
     pub fn settle(&mut self) {
-        let rows = if matches!(self.list.selected(), Item::All) { &[] } else { self.list.rows() };
-        let resources: Vec<Name> = rows.iter().map(|row| row.name.clone()).collect();
+        let resources =
+            if matches!(self.list.selected(), Item::All) { &[] } else { self.list.resources() };
+        let resources: Vec<Name> = resources.iter().map(|resource| resource.name.clone()).collect();
         if resources != self.log.filter().resources {
             self.view_cursor = Cursor::default();
         }
@@ -222,7 +223,7 @@ impl App {
                 (self.focus, self.pressed) = (Focus::Detail, Some(line));
             }
             (Mouse::Press, Some(target)) => {
-                self.overlay.take_if(|overlay| overlay.filters_rows());
+                self.overlay.take_if(|overlay| overlay.filters_resources());
                 self.go_to(target);
             }
             (Mouse::Drag, Some(Target::LogLine(line))) => {

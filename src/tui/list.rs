@@ -5,22 +5,22 @@ use std::{
     sync::Arc,
 };
 
-use crate::model::{Name, Row, Snapshot};
+use crate::model::{Name, ResourceStatus, Snapshot};
 
-/// The heading of rows with no label.
+/// The heading of resources with no label.
 pub const UNLABELLED: &str = "unlabelled";
 
 pub enum Item {
     All,
-    /// `label` is empty for the rows that have none.
+    /// `label` is empty for the resources that have none.
     Group {
         label: String,
-        rows: Vec<Arc<Row>>,
+        resources: Vec<Arc<ResourceStatus>>,
         folded: bool,
     },
-    /// A row with several labels is in the list once for each.
-    Row {
-        row: Arc<Row>,
+    /// A resource with several labels is in the list once for each.
+    Resource {
+        resource: Arc<ResourceStatus>,
         group: Option<String>,
     },
 }
@@ -31,14 +31,14 @@ impl Item {
     }
 
     fn name(&self) -> Option<&Name> {
-        if let Self::Row { row, .. } = self { Some(&row.name) } else { None }
+        if let Self::Resource { resource, .. } = self { Some(&resource.name) } else { None }
     }
 
     fn group(&self) -> Option<&str> {
         match self {
             Self::All => None,
             Self::Group { label, .. } => Some(label),
-            Self::Row { group, .. } => group.as_deref(),
+            Self::Resource { group, .. } => group.as_deref(),
         }
     }
 }
@@ -63,16 +63,16 @@ impl List {
         &self.items[self.cursor.at]
     }
 
-    pub fn row(&self) -> Option<&Arc<Row>> {
-        if let Item::Row { row, .. } = self.selected() { Some(row) } else { None }
+    pub fn resource(&self) -> Option<&Arc<ResourceStatus>> {
+        if let Item::Resource { resource, .. } = self.selected() { Some(resource) } else { None }
     }
 
-    /// The rows that the selection stands for.
-    pub fn rows(&self) -> &[Arc<Row>] {
+    /// The resources that the selection stands for.
+    pub fn resources(&self) -> &[Arc<ResourceStatus>] {
         match self.selected() {
-            Item::All => &self.snapshot.rows,
-            Item::Group { rows, .. } => rows,
-            Item::Row { row, .. } => std::slice::from_ref(row),
+            Item::All => &self.snapshot.resources,
+            Item::Group { resources, .. } => resources,
+            Item::Resource { resource, .. } => std::slice::from_ref(resource),
         }
     }
 
@@ -80,7 +80,7 @@ impl List {
         &self.filter
     }
 
-    /// Selects the first row that matches.
+    /// Selects the first resource that matches.
     pub fn set_filter(&mut self, filter: &str) {
         self.filter = filter.into();
         self.rebuild();
@@ -90,7 +90,7 @@ impl List {
 
     pub fn move_by(&mut self, distance: isize) {
         self.cursor.move_by(distance, self.items.len());
-        // All comes before every heading, and a row after every open one.
+        // All comes before every heading, and a resource after every open one.
         if !self.selected().is_selectable() {
             self.cursor.move_by(if distance < 0 { -1 } else { 1 }, self.items.len());
         }
@@ -101,8 +101,8 @@ impl List {
         let find = |items: &[Item]| items.iter().position(|item| item.name() == Some(name));
         if find(&self.items).is_none() {
             self.filter.clear();
-            if let Some(row) = self.snapshot.row(name) {
-                self.folded.remove(row.labels.first().map_or("", |label| label));
+            if let Some(resource) = self.snapshot.resource(name) {
+                self.folded.remove(resource.labels.first().map_or("", |label| label));
             }
             self.rebuild();
         }
@@ -137,27 +137,31 @@ impl List {
     fn arrange(&self) -> Vec<Item> {
         let filter = self.filter.to_lowercase();
         let matches = |text: &str| filter.is_empty() || text.to_lowercase().contains(&filter);
-        let labelled = self.snapshot.rows.iter().any(|row| !row.labels.is_empty());
+        let labelled = self.snapshot.resources.iter().any(|resource| !resource.labels.is_empty());
         let mut items = vec![Item::All];
-        let mut groups: BTreeMap<(bool, &str), Vec<Arc<Row>>> = BTreeMap::new();
-        for row in &self.snapshot.rows {
-            if !matches(&row.name) && !row.labels.iter().any(|label| matches(label)) {
+        let mut groups: BTreeMap<(bool, &str), Vec<Arc<ResourceStatus>>> = BTreeMap::new();
+        for resource in &self.snapshot.resources {
+            if !matches(&resource.name) && !resource.labels.iter().any(|label| matches(label)) {
                 continue;
             }
-            if !labelled || row.name.is_tiltfile() {
-                items.push(Item::Row { row: row.clone(), group: None });
+            if !labelled || resource.name.is_tiltfile() {
+                items.push(Item::Resource { resource: resource.clone(), group: None });
                 continue;
             }
-            let labels = row.labels.iter().map(String::as_str);
-            for label in labels.chain(row.labels.is_empty().then_some("")) {
-                groups.entry((label.is_empty(), label)).or_default().push(row.clone());
+            let labels = resource.labels.iter().map(String::as_str);
+            for label in labels.chain(resource.labels.is_empty().then_some("")) {
+                groups.entry((label.is_empty(), label)).or_default().push(resource.clone());
             }
         }
-        for ((_, label), rows) in groups {
+        for ((_, label), resources) in groups {
             let folded = self.folded.contains(label) && filter.is_empty();
-            let shown = if folded { Vec::new() } else { rows.clone() };
-            items.push(Item::Group { label: label.into(), rows, folded });
-            items.extend(shown.into_iter().map(|row| Item::Row { row, group: Some(label.into()) }));
+            let shown = if folded { Vec::new() } else { resources.clone() };
+            items.push(Item::Group { label: label.into(), resources, folded });
+            items.extend(
+                shown
+                    .into_iter()
+                    .map(|resource| Item::Resource { resource, group: Some(label.into()) }),
+            );
         }
         items
     }

@@ -1,11 +1,13 @@
-//! What a row's state looks like, and how it is put in words.
+//! What a resource's state looks like, and how it is put in words.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::config::Role;
-use crate::model::{Health, Name, Outcome, Reason, Row, Run, Update, brief, changed_files};
+use crate::model::{
+    Health, Name, Outcome, Reason, ResourceStatus, Run, Update, brief, changed_files,
+};
 
 /// From the least pressing to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,14 +36,14 @@ impl Status {
     ];
     pub const RUNTIME: [Self; 3] = [Self::Ready, Self::Starting, Self::Crashed];
 
-    pub fn of_update(row: &Row) -> Self {
-        match row.update {
+    pub fn of_update(resource: &ResourceStatus) -> Self {
+        match resource.update {
             Update::Disabled => Self::Disabled,
             Update::Idle => Self::Manual,
             Update::Held(_) => Self::Held,
             Update::Running => Self::Running,
-            Update::Finished(Outcome::Succeeded) if !row.warnings.is_empty() => Self::Warning,
-            Update::Finished(Outcome::Succeeded) if !row.pending.is_empty() => Self::Manual,
+            Update::Finished(Outcome::Succeeded) if !resource.warnings.is_empty() => Self::Warning,
+            Update::Finished(Outcome::Succeeded) if !resource.pending.is_empty() => Self::Manual,
             Update::Finished(outcome) => Self::of_outcome(Some(outcome)),
         }
     }
@@ -55,9 +57,9 @@ impl Status {
         }
     }
 
-    pub fn of_runtime(row: &Row) -> Option<Self> {
-        match row.workload.health {
-            _ if row.update == Update::Disabled => None,
+    pub fn of_runtime(resource: &ResourceStatus) -> Option<Self> {
+        match resource.workload.health {
+            _ if resource.update == Update::Disabled => None,
             Health::None => None,
             Health::Pending | Health::Starting => Some(Self::Starting),
             Health::Ready | Health::Completed => Some(Self::Ready),
@@ -65,9 +67,9 @@ impl Status {
         }
     }
 
-    /// The more pressing of a row's two states.
-    pub fn of(row: &Row) -> Self {
-        Self::of_update(row).max(Self::of_runtime(row).unwrap_or(Self::Disabled))
+    /// The more pressing of a resource's two states.
+    pub fn of(resource: &ResourceStatus) -> Self {
+        Self::of_update(resource).max(Self::of_runtime(resource).unwrap_or(Self::Disabled))
     }
 
     pub fn is_broken(self) -> bool {
@@ -103,28 +105,29 @@ impl Status {
     }
 }
 
-/// How many of the enabled rows are ready, and how many there are.
-pub fn readiness<'a>(rows: impl Iterator<Item = &'a Row>) -> (usize, usize) {
-    let counted = rows.filter(|row| row.update != Update::Disabled && !row.name.is_tiltfile());
-    counted.fold((0, 0), |(ready, all), row| {
-        let is_ready = row.update == Update::Finished(Outcome::Succeeded)
-            && Status::of_runtime(row).is_none_or(|status| status == Status::Ready);
+/// How many of the enabled resources are ready, and how many there are.
+pub fn readiness<'a>(resources: impl Iterator<Item = &'a ResourceStatus>) -> (usize, usize) {
+    let counted = resources
+        .filter(|resource| resource.update != Update::Disabled && !resource.name.is_tiltfile());
+    counted.fold((0, 0), |(ready, all), resource| {
+        let is_ready = resource.update == Update::Finished(Outcome::Succeeded)
+            && Status::of_runtime(resource).is_none_or(|status| status == Status::Ready);
         (ready + usize::from(is_ready), all + 1)
     })
 }
 
-/// The first line of what is wrong with a broken row.
-pub fn trouble(row: &Row) -> &str {
-    let end = row.runs.last().and_then(|run| run.end.as_ref());
-    let end = end.filter(|_| Status::of_update(row) == Status::Failed);
-    end.map_or(&row.workload.message, |end| &end.message).lines().next().unwrap_or_default()
+/// The first line of what is wrong with a broken resource.
+pub fn trouble(resource: &ResourceStatus) -> &str {
+    let end = resource.runs.last().and_then(|run| run.end.as_ref());
+    let end = end.filter(|_| Status::of_update(resource) == Status::Failed);
+    end.map_or(&resource.workload.message, |end| &end.message).lines().next().unwrap_or_default()
 }
 
 pub fn label(name: &str) -> &str {
     if name == &*Name::tiltfile() { "Tiltfile" } else { name }
 }
 
-/// A few words on a row. A `path` is cut from the left when there is no room.
+/// A few words on a resource. A `path` is cut from the left when there is no room.
 #[derive(Default)]
 pub struct Note {
     pub words: String,

@@ -23,7 +23,7 @@ pub fn list(view: &View, kind: &str) -> Vec<Value> {
         };
         return view.snapshot.instance.context.iter().map(cluster).collect();
     }
-    let objects = view.snapshot.details.rows.iter().flat_map(|detail| {
+    let objects = view.snapshot.details.resources.iter().flat_map(|detail| {
         let images = detail
             .resource
             .images
@@ -38,7 +38,7 @@ fn of_image(view: &View, detail: &Detail, image: &Image, kind: &str) -> Option<V
     let built =
         detail.deployed.iter().flat_map(|it| &it.built).find(|built| built.name == image.name);
     let step = format!("build {}", image.name);
-    let times = detail.row.runs.iter().rev().find_map(|run| {
+    let times = detail.status.runs.iter().rev().find_map(|run| {
         let at = run.steps.iter().position(|it| it.name == step)?;
         let finished =
             run.steps.get(at + 1).map(|next| next.started).or(run.end.as_ref().map(|end| end.at));
@@ -53,7 +53,7 @@ fn of_image(view: &View, detail: &Detail, image: &Image, kind: &str) -> Option<V
     };
     status["ref"] = json!(built.map(|built| &built.local));
     let own = image_object_name(&image.name);
-    let mut name = format!("{}:{own}", detail.row.name);
+    let mut name = format!("{}:{own}", detail.status.name);
     let spec = match (kind, &image.build) {
         ("ImageMap", _) => {
             let (local, in_cluster) = built.map(|built| (&built.local, &built.in_cluster)).unzip();
@@ -85,8 +85,8 @@ fn of_image(view: &View, detail: &Detail, image: &Image, kind: &str) -> Option<V
 }
 
 fn of_deployment(view: &View, detail: &Detail, kind: &str) -> Vec<Value> {
-    let workload = &detail.row.workload;
-    let name = detail.object.as_ref().map_or(&*detail.row.name, |object| &object.name);
+    let workload = &detail.status.workload;
+    let name = detail.object.as_ref().map_or(&*detail.status.name, |object| &object.name);
     let applied = || detail.deployed.iter().flat_map(|deployed| &deployed.applied.objects);
     let is_own = |object: &Arc<ApiObject>| object.kind == kind || kind == "KubernetesApply";
     match (kind, &detail.resource.kind) {
@@ -169,7 +169,7 @@ fn stream<'a>(bodies: impl Iterator<Item = &'a Value>) -> String {
 pub fn apply_status(detail: &Detail) -> Value {
     let applied = detail.deployed.iter().flat_map(|deployed| &deployed.applied.objects);
     let last =
-        detail.row.runs.iter().rev().find_map(|run| Some((run.started, run.end.as_ref()?.at)));
+        detail.status.runs.iter().rev().find_map(|run| Some((run.started, run.end.as_ref()?.at)));
     lean(json!({
         "resultYAML": stream(applied.map(|object| &*object.live)),
         "error": error(detail),
@@ -186,7 +186,7 @@ pub fn containers<'a>(workload: &'a Workload, pod: &'a Pod) -> impl Iterator<Ite
 }
 
 pub fn discovery_status(detail: &Detail) -> Value {
-    let workload = &detail.row.workload;
+    let workload = &detail.status.workload;
     let container = |it: &Container| {
         let state = |state| (it.state == state).then(|| json!({}));
         let state = json!({"waiting": state(ContainerState::Waiting), "running": state(ContainerState::Running), "terminated": state(ContainerState::Ended)});

@@ -8,8 +8,8 @@ use crate::model::{Cmd, Detail, Health, Outcome, Process};
 
 pub fn cmds(view: &View) -> Vec<Value> {
     let mut cmds = Vec::new();
-    for detail in view.rows() {
-        let name = &detail.row.name;
+    for detail in view.resources() {
+        let name = &detail.status.name;
         if let Some(cmd) = detail.resource.cmd() {
             let mut object = view.part(
                 detail,
@@ -21,7 +21,8 @@ pub fn cmds(view: &View) -> Vec<Value> {
             cmds.push(object);
         }
         if let Some(cmd) = detail.resource.server().filter(|_| detail.server.is_some()) {
-            let run = detail.row.runs.iter().rfind(|run| run.outcome() == Some(Outcome::Succeeded));
+            let run =
+                detail.status.runs.iter().rfind(|run| run.outcome() == Some(Outcome::Succeeded));
             let own = format!("{name}-serve-{}", run.map_or(1, |run| run.number));
             let mut object = view.part(detail, own, spec(cmd), status(detail, detail.server));
             let annotations = &mut object["metadata"]["annotations"];
@@ -39,7 +40,7 @@ pub fn spec(cmd: &Cmd) -> Value {
 }
 
 pub fn status(detail: &Detail, process: Option<Process>) -> Value {
-    let workload = &detail.row.workload;
+    let workload = &detail.status.workload;
     let mut status = match process {
         None if workload.health == Health::Crashed => {
             json!({"terminated": {"exitCode": 1, "reason": workload.message}})

@@ -70,13 +70,13 @@ impl<'a> View<'a> {
     fn of(snapshot: &'a Snapshot) -> Self {
         Self {
             snapshot,
-            by_name: snapshot.details.rows.iter().map(|it| (&*it.row.name, it)).collect(),
+            by_name: snapshot.details.resources.iter().map(|it| (&*it.status.name, it)).collect(),
         }
     }
 
-    /// The rows that are shown.
-    fn rows(&self) -> impl Iterator<Item = &'a Detail> + use<'a> {
-        self.snapshot.details.rows.iter().filter(|detail| detail.object.is_none())
+    /// The resources that are shown.
+    fn resources(&self) -> impl Iterator<Item = &'a Detail> + use<'a> {
+        self.snapshot.details.resources.iter().filter(|detail| detail.object.is_none())
     }
 
     fn stored(&self, stored: &Stored) -> Value {
@@ -88,8 +88,8 @@ impl<'a> View<'a> {
             body["metadata"]["annotations"]["tilt.dev/resource"] =
                 json!(object.log().as_ref().unwrap_or(owner));
         }
-        let row = object.resource.as_ref().map_or(&*object.name, |resource| &resource.name);
-        let status = match (&*object.kind, self.by_name.get(row)) {
+        let resource = object.resource.as_ref().map_or(&*object.name, |resource| &resource.name);
+        let status = match (&*object.kind, self.by_name.get(resource)) {
             ("UIButton", _) => switches::button_status(stored),
             ("Cmd", Some(detail)) => commands::status(detail, detail.server),
             ("FileWatch", Some(detail)) => watches::status(self, detail, &object.name),
@@ -103,12 +103,12 @@ impl<'a> View<'a> {
         body
     }
 
-    /// An object that stands for a part of this row.
+    /// An object that stands for a part of this resource.
     fn part(&self, of: &Detail, name: impl Into<String>, spec: Value, status: Value) -> Value {
         let metadata = json!({
             "name": name.into(),
-            "annotations": {"tilt.dev/resource": of.row.name},
-            "ownerReferences": self.owner("Tiltfile", of.owner.as_ref().unwrap_or(&of.row.name)),
+            "annotations": {"tilt.dev/resource": of.status.name},
+            "ownerReferences": self.owner("Tiltfile", of.owner.as_ref().unwrap_or(&of.status.name)),
         });
         json!({"metadata": metadata, "spec": lean(spec), "status": status})
     }
@@ -160,7 +160,7 @@ fn seconds(time: Timestamp) -> String {
     format!("{time:.0}")
 }
 
-/// Of the row's last finished run. Empty if that succeeded.
+/// Of the resource's last finished run. Empty if that succeeded.
 fn error(detail: &Detail) -> &str {
-    detail.row.runs.iter().rev().find_map(|run| run.end.as_ref()).map_or("", |end| &end.message)
+    detail.status.runs.iter().rev().find_map(|run| run.end.as_ref()).map_or("", |end| &end.message)
 }

@@ -7,40 +7,42 @@ use serde_json::{Map, Value, json};
 
 use super::{View, error, lean, micros, seconds};
 use crate::model::{
-    Build, Detail, Health, Hold, Kind, Name, Origin, Outcome, Reason, Row, RowKind, Run, Snapshot,
-    Update, closure,
+    Build, Detail, Health, Hold, Kind, Name, Origin, Outcome, Reason, ResourceStatus, ResourceType,
+    Run, Snapshot, Update, closure,
 };
 
 pub fn ui_resources(view: &View) -> Vec<Value> {
     let object = |(index, detail): (usize, &Detail)| {
         let mut object =
-            view.part(detail, &*detail.row.name, json!({}), status(view, detail, index + 1));
-        if !detail.row.labels.is_empty() {
+            view.part(detail, &*detail.status.name, json!({}), status(view, detail, index + 1));
+        if !detail.status.labels.is_empty() {
             object["metadata"]["labels"] =
-                detail.row.labels.iter().map(|it| (it, it.as_str())).collect();
+                detail.status.labels.iter().map(|it| (it, it.as_str())).collect();
         }
         object
     };
-    view.rows().enumerate().map(object).collect()
+    view.resources().enumerate().map(object).collect()
 }
 
-fn update_status(row: &Row) -> &'static str {
-    match row.update {
+fn update_status(resource: &ResourceStatus) -> &'static str {
+    match resource.update {
         Update::Disabled | Update::Idle => "none",
         Update::Held(_) => "pending",
         Update::Running => "in_progress",
-        Update::Finished(Outcome::Succeeded) => match row.kind {
-            RowKind::Local { cmd: false, .. } => "not_applicable",
+        Update::Finished(Outcome::Succeeded) => match resource.kind {
+            ResourceType::Local { cmd: false, .. } => "not_applicable",
             _ => "ok",
         },
         Update::Finished(_) => "error",
     }
 }
 
-fn runtime_status(row: &Row) -> &'static str {
-    match (row.workload.health, row.kind, &row.update) {
+fn runtime_status(resource: &ResourceStatus) -> &'static str {
+    match (resource.workload.health, resource.kind, &resource.update) {
         (.., Update::Disabled) => "none",
-        (_, RowKind::Tiltfile | RowKind::Local { server: false, .. }, _) => "not_applicable",
+        (_, ResourceType::Tiltfile | ResourceType::Local { server: false, .. }, _) => {
+            "not_applicable"
+        }
         (Health::None, _, Update::Idle) => "none",
         (Health::None | Health::Pending | Health::Starting, ..) => "pending",
         (Health::Ready | Health::Completed, ..) => "ok",
@@ -49,20 +51,21 @@ fn runtime_status(row: &Row) -> &'static str {
 }
 
 /// Unlike in Tilt, a server that outlived a failed update, or awaits one, is not `Ready`.
-fn conditions(view: &View, row: &Row) -> Value {
-    let update = match update_status(row) {
-        _ if row.update == Update::Disabled => "Disabled",
+fn conditions(view: &View, resource: &ResourceStatus) -> Value {
+    let update = match update_status(resource) {
+        _ if resource.update == Update::Disabled => "Disabled",
         "error" => "UpdateError",
         "pending" | "in_progress" => "UpdatePending",
         "none" => "Unknown",
         _ => "",
     };
-    let ready = match (runtime_status(row), update) {
+    let ready = match (runtime_status(resource), update) {
         ("error", _) => "RuntimeError",
         ("pending", "" | "UpdatePending") => "RuntimePending",
         _ => update,
     };
-    let changed = row.runs.last().map(|run| run.end.as_ref().map_or(run.started, |end| end.at));
+    let changed =
+        resource.runs.last().map(|run| run.end.as_ref().map_or(run.started, |end| end.at));
     let changed = changed.unwrap_or(view.snapshot.instance.started.wall);
     let condition = |kind, reason: &str, since| {
         let status = if reason.is_empty() { "True" } else { "False" };
@@ -72,7 +75,7 @@ fn conditions(view: &View, row: &Row) -> Value {
     };
     json!([
         condition("UpToDate", update, changed),
-        condition("Ready", ready, changed.max(row.health_since.wall))
+        condition("Ready", ready, changed.max(resource.health_since.wall))
     ])
 }
 
@@ -93,7 +96,7 @@ pub fn wait_reason(hold: &Hold) -> &'static str {
 }
 
 fn status(view: &View, detail: &Detail, order: usize) -> Value {
-    let (row, workload) = (&detail.row, &detail.row.workload);
+    let (resource, workload) = (&detail.status, &detail.status.workload);
     let build = |run: &Run| {
         let (finished, error) = run.end.as_ref().map(|end| (micros(end.at), &end.message)).unzip();
         let span = format!("build:{}", run.id.0);
@@ -101,12 +104,10 @@ fn status(view: &View, detail: &Detail, order: usize) -> Value {
             json!({"startTime": micros(run.started), "finishTime": finished, "error": error, "spanID": span}),
         )
     };
-    let runs = || row.runs.iter().rev().filter(|_| row.update != Update::Disabled);
-    let history = runs().filter(|run| run.end.is_some()).take(if row.kind == RowKind::Tiltfile {
-        1
-    } else {
-        2
-    });
+    let runs = || resource.runs.iter().rev().filter(|_| resource.update != Update::Disabled);
+    let history = runs()
+        .filter(|run| run.end.is_some())
+        .take(if resource.kind == ResourceType::Tiltfile { 1 } else { 2 });
     let deployed =
         runs().filter_map(|run| run.end.as_ref()).find(|end| end.outcome == Outcome::Succeeded);
     let waiting = |hold: &Hold| {
@@ -116,51 +117,53 @@ fn status(view: &View, detail: &Detail, order: usize) -> Value {
     let changes = |reason: &Reason| !matches!(reason, Reason::FirstRun | Reason::Trigger);
     let mut status = lean(json!({
         "order": order,
-        "updateStatus": update_status(row),
-        "runtimeStatus": runtime_status(row),
-        "conditions": conditions(view, row),
-        "triggerMode": row.trigger_mode.tilt_number(row.auto_init),
-        "hasPendingChanges": row.pending.iter().any(changes),
-        "queued": row.pending.contains(&Reason::Trigger),
+        "updateStatus": update_status(resource),
+        "runtimeStatus": runtime_status(resource),
+        "conditions": conditions(view, resource),
+        "triggerMode": resource.trigger_mode.tilt_number(resource.auto_init),
+        "hasPendingChanges": resource.pending.iter().any(changes),
+        "queued": resource.pending.contains(&Reason::Trigger),
         "buildHistory": history.map(build).collect_vec(),
         "currentBuild": runs().next().filter(|run| run.end.is_none()).map(build),
-        "waiting": if let Update::Held(hold) = &row.update { Some(waiting(hold)) } else { None },
-        "endpointLinks": row.links.iter().map(|link| lean(json!(link))).collect_vec(),
+        "waiting": if let Update::Held(hold) = &resource.update { Some(waiting(hold)) } else { None },
+        "endpointLinks": resource.links.iter().map(|link| lean(json!(link))).collect_vec(),
         "specs": specs(detail),
-        "disableStatus": disable_status(row),
+        "disableStatus": disable_status(resource),
     }));
     status["lastDeployTime"] = json!(deployed.map(|end| micros(end.at)));
     status["pendingBuildSince"] = json!(detail.pending_since.map(micros));
-    match row.kind {
-        RowKind::Tiltfile => {}
-        RowKind::Local { .. } => status["localResourceInfo"] = lean(json!({"pid": workload.pid})),
-        RowKind::Compose => {
+    match resource.kind {
+        ResourceType::Tiltfile => {}
+        ResourceType::Local { .. } => {
+            status["localResourceInfo"] = lean(json!({"pid": workload.pid}))
+        }
+        ResourceType::Compose => {
             status["composeResourceInfo"] = lean(json!({"healthStatus": workload.health_check}))
         }
-        RowKind::Kubernetes { .. } => status["k8sResourceInfo"] = pod_info(detail),
+        ResourceType::Kubernetes { .. } => status["k8sResourceInfo"] = pod_info(detail),
     }
     status
 }
 
-fn disable_status(row: &Row) -> Value {
-    if row.kind == RowKind::Tiltfile {
+fn disable_status(resource: &ResourceStatus) -> Value {
+    if resource.kind == ResourceType::Tiltfile {
         return json!({"state": "", "enabledCount": 0, "disabledCount": 0, "sources": null});
     }
-    let disabled = row.update == Update::Disabled;
+    let disabled = resource.update == Update::Disabled;
     json!({
         "state": if disabled { "Disabled" } else { "Enabled" },
         "enabledCount": u8::from(!disabled),
         "disabledCount": u8::from(disabled),
-        "sources": [super::switches::source(&row.name)],
+        "sources": [super::switches::source(&resource.name)],
     })
 }
 
 fn specs(detail: &Detail) -> Vec<Value> {
-    let own = match detail.row.kind {
-        RowKind::Tiltfile => return Vec::new(),
-        RowKind::Local { .. } => "local",
-        RowKind::Kubernetes { .. } => "k8s",
-        RowKind::Compose => "docker-compose",
+    let own = match detail.status.kind {
+        ResourceType::Tiltfile => return Vec::new(),
+        ResourceType::Local { .. } => "local",
+        ResourceType::Kubernetes { .. } => "k8s",
+        ResourceType::Compose => "docker-compose",
     };
     let spec = |kind, name: &str, live: bool| {
         lean(json!({"id": format!("{kind}:{name}"), "type": kind, "hasLiveUpdate": live}))
@@ -170,11 +173,11 @@ fn specs(detail: &Detail) -> Vec<Value> {
         .images
         .iter()
         .map(|image| spec("image", &image.name, image.live_update.is_some()));
-    images.chain([spec(own, &detail.row.name, false)]).collect()
+    images.chain([spec(own, &detail.status.name, false)]).collect()
 }
 
 fn pod_info(detail: &Detail) -> Value {
-    let workload = &detail.row.workload;
+    let workload = &detail.status.workload;
     let pod = workload.pods.first();
     let containers =
         pod.into_iter().flat_map(|pod| super::cluster::containers(workload, pod)).collect_vec();
@@ -193,31 +196,34 @@ fn pod_info(detail: &Detail) -> Value {
 /// What may still bring a resource a change: a Tiltfile that has not loaded, or a local command
 /// that it depends on. Its own updates show in its conditions.
 pub fn behind(snapshot: &Snapshot) -> BTreeMap<Name, String> {
-    let unloaded = |row: &Row| {
-        row.kind == RowKind::Tiltfile && row.update != Update::Finished(Outcome::Succeeded)
+    let unloaded = |resource: &ResourceStatus| {
+        resource.kind == ResourceType::Tiltfile
+            && resource.update != Update::Finished(Outcome::Succeeded)
     };
-    let updating = |row: &Row| {
-        let busy = match &row.update {
+    let updating = |resource: &ResourceStatus| {
+        let busy = match &resource.update {
             Update::Held(hold) => !hold.is_lasting(),
             Update::Running => true,
             // The edit that it failed on never reached what depends on it.
             Update::Finished(outcome) if *outcome != Outcome::Succeeded => {
-                let mut reasons = row.runs.last().into_iter().flat_map(|run| &run.reasons);
+                let mut reasons = resource.runs.last().into_iter().flat_map(|run| &run.reasons);
                 reasons.any(|reason| matches!(reason, Reason::Files(_)))
             }
             _ => false,
         };
-        busy && matches!(row.kind, RowKind::Local { cmd: true, .. })
+        busy && matches!(resource.kind, ResourceType::Local { cmd: true, .. })
     };
     let mut dependents: HashMap<&Name, Vec<Name>> = HashMap::new();
-    for detail in &snapshot.details.rows {
-        for above in detail.row.resource_deps.iter().chain(&detail.owner) {
-            dependents.entry(above).or_default().push(detail.row.name.clone());
+    for detail in &snapshot.details.resources {
+        for above in detail.status.resource_deps.iter().chain(&detail.owner) {
+            dependents.entry(above).or_default().push(detail.status.name.clone());
         }
     }
     let below = |name: &Name| dependents.get(name).cloned().unwrap_or_default();
     let mut behind = BTreeMap::new();
-    for cause in snapshot.rows.iter().filter(|row| unloaded(row) || updating(row)) {
+    for cause in
+        snapshot.resources.iter().filter(|resource| unloaded(resource) || updating(resource))
+    {
         let why = format!("{} {}", cause.name, cause.activity());
         behind
             .extend(closure(below(&cause.name), below).into_iter().map(|name| (name, why.clone())));
@@ -229,7 +235,7 @@ pub fn tiltfiles(view: &View) -> Vec<Value> {
     let object = |detail: &Detail| {
         let Kind::Tiltfile(tiltfile) = &detail.resource.kind else { return None };
         let path = if let Origin::Main(path) = &tiltfile.origin { Some(path) } else { None };
-        let status = match detail.row.runs.last().map(|run| (micros(run.started), &run.end)) {
+        let status = match detail.status.runs.last().map(|run| (micros(run.started), &run.end)) {
             None => json!({"waiting": {}}),
             Some((started, None)) => json!({"running": {"startedAt": started}}),
             Some((started, Some(end))) => json!({
@@ -238,22 +244,22 @@ pub fn tiltfiles(view: &View) -> Vec<Value> {
         };
         Some(view.part(
             detail,
-            &*detail.row.name,
+            &*detail.status.name,
             json!({"path": path, "args": tiltfile.args}),
             status,
         ))
     };
-    view.rows().filter_map(object).collect()
+    view.resources().filter_map(object).collect()
 }
 
 /// The parts of Tilt's engine state that extensions read.
 pub fn dump_engine(snapshot: &Snapshot) -> Value {
-    let rows = View::of(snapshot)
-        .rows()
-        .filter(|detail| detail.row.kind != RowKind::Tiltfile)
+    let resources = View::of(snapshot)
+        .resources()
+        .filter(|detail| detail.status.kind != ResourceType::Tiltfile)
         .collect_vec();
     let target = |detail: &&Detail| {
-        let Row { name, resource_deps, labels, .. } = &*detail.row;
+        let ResourceStatus { name, resource_deps, labels, .. } = &*detail.status;
         let images = detail
             .resource
             .images
@@ -272,7 +278,7 @@ pub fn dump_engine(snapshot: &Snapshot) -> Value {
         "DesiredTiltfilePath": snapshot.instance.tiltfile,
         "TiltStartTime": snapshot.instance.started.wall,
         "UserConfigState": {"Args": snapshot.args},
-        "ManifestDefinitionOrder": rows.iter().map(|detail| &detail.row.name).collect_vec(),
-        "ManifestTargets": rows.iter().map(target).collect::<Map<_, _>>(),
+        "ManifestDefinitionOrder": resources.iter().map(|detail| &detail.status.name).collect_vec(),
+        "ManifestTargets": resources.iter().map(target).collect::<Map<_, _>>(),
     })
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{View, lean, micros, resources::wait_reason, seconds};
-use crate::model::{CiOptions, Health, Row, RowKind, TILT_VERSION, Update};
+use crate::model::{CiOptions, Health, ResourceStatus, ResourceType, TILT_VERSION, Update};
 
 pub fn session(view: &View) -> Value {
     let instance = &view.snapshot.instance;
@@ -14,7 +14,7 @@ pub fn session(view: &View) -> Value {
     let ci = lean(
         json!({"k8sGracePeriod": go(k8s_grace_period), "timeout": go(timeout), "readinessTimeout": go(readiness_timeout)}),
     );
-    let mut targets: Vec<_> = view.rows().flat_map(|detail| targets(&detail.row)).collect();
+    let mut targets: Vec<_> = view.resources().flat_map(|detail| targets(&detail.status)).collect();
     targets.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
     json!({
         "metadata": {"name": "Tiltfile"},
@@ -28,24 +28,26 @@ pub fn session(view: &View) -> Value {
     })
 }
 
-fn targets(row: &Row) -> impl Iterator<Item = Value> {
-    let name = if row.name.is_tiltfile() { "tiltfile" } else { &row.name };
-    let target = |part, kind, state| json!({"name": format!("{name}:{part}"), "type": kind, "resources": [row.name], "state": state});
-    let update = match row.kind {
-        RowKind::Local { cmd: false, .. } => None,
-        _ => Some(target("update", "job", update_state(row))),
+fn targets(resource: &ResourceStatus) -> impl Iterator<Item = Value> {
+    let name = if resource.name.is_tiltfile() { "tiltfile" } else { &resource.name };
+    let target = |part, kind, state| json!({"name": format!("{name}:{part}"), "type": kind, "resources": [resource.name], "state": state});
+    let update = match resource.kind {
+        ResourceType::Local { cmd: false, .. } => None,
+        _ => Some(target("update", "job", update_state(resource))),
     };
-    let runtime = match row.kind {
-        RowKind::Tiltfile | RowKind::Local { server: false, .. } => None,
-        RowKind::Local { .. } => Some(("serve", "server")),
-        RowKind::Kubernetes { job: true } => Some(("runtime", "job")),
-        RowKind::Kubernetes { .. } | RowKind::Compose => Some(("runtime", "server")),
+    let runtime = match resource.kind {
+        ResourceType::Tiltfile | ResourceType::Local { server: false, .. } => None,
+        ResourceType::Local { .. } => Some(("serve", "server")),
+        ResourceType::Kubernetes { job: true } => Some(("runtime", "job")),
+        ResourceType::Kubernetes { .. } | ResourceType::Compose => Some(("runtime", "server")),
     };
-    update.into_iter().chain(runtime.map(|(part, kind)| target(part, kind, runtime_state(row))))
+    update
+        .into_iter()
+        .chain(runtime.map(|(part, kind)| target(part, kind, runtime_state(resource))))
 }
 
-fn update_state(row: &Row) -> Value {
-    match (&row.update, row.runs.last()) {
+fn update_state(resource: &ResourceStatus) -> Value {
+    match (&resource.update, resource.runs.last()) {
         (Update::Disabled, _) => json!({"disabled": {}}),
         (Update::Held(hold), _) => json!({"waiting": {"waitReason": wait_reason(hold)}}),
         (Update::Idle, _) | (_, None) => json!({}),
@@ -59,19 +61,20 @@ fn update_state(row: &Row) -> Value {
     }
 }
 
-fn runtime_state(row: &Row) -> Value {
-    let since = micros(row.health_since.wall);
-    let started = row.runs.iter().rev().find_map(|run| run.end.as_ref()).map(|end| micros(end.at));
+fn runtime_state(resource: &ResourceStatus) -> Value {
+    let since = micros(resource.health_since.wall);
+    let started =
+        resource.runs.iter().rev().find_map(|run| run.end.as_ref()).map(|end| micros(end.at));
     let ended = |error: &str| json!({"terminated": lean(json!({"startTime": started, "finishTime": since, "error": error}))});
-    match (row.workload.health, &row.update) {
-        (Health::None, Update::Disabled | Update::Idle) => update_state(row),
+    match (resource.workload.health, &resource.update) {
+        (Health::None, Update::Disabled | Update::Idle) => update_state(resource),
         (Health::None | Health::Pending, _) => json!({"waiting": {"waitReason": "pending"}}),
         (Health::Starting, _) => json!({"active": {"startTime": started, "ready": false}}),
         (Health::Ready, _) => {
             json!({"active": {"startTime": started, "ready": true, "lastReadyTime": since}})
         }
         (Health::Completed, _) => ended(""),
-        (Health::Crashed, _) => ended(&row.workload.message),
+        (Health::Crashed, _) => ended(&resource.workload.message),
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{View, lean, micros};
-use crate::model::{Detail, Field, Input, RowKind, Stored, Update};
+use crate::model::{Detail, Field, Input, ResourceType, Stored, Update};
 
 /// The `disableSource` that follows a resource.
 pub fn source(resource: &str) -> Value {
@@ -12,24 +12,27 @@ pub fn source(resource: &str) -> Value {
 }
 
 pub fn disable_status(detail: &Detail) -> Value {
-    let disabled = detail.row.update == Update::Disabled;
+    let disabled = detail.status.update == Update::Disabled;
     json!({"disabled": disabled, "state": if disabled { "Disabled" } else { "Enabled" }})
 }
 
 pub fn config_maps(view: &View) -> Vec<Value> {
     let switch = |detail: &Detail| {
         let mut map =
-            view.part(detail, format!("{}-disable", detail.row.name), Value::Null, Value::Null);
-        map["data"] = json!({"isDisabled": (detail.row.update == Update::Disabled).to_string()});
+            view.part(detail, format!("{}-disable", detail.status.name), Value::Null, Value::Null);
+        map["data"] = json!({"isDisabled": (detail.status.update == Update::Disabled).to_string()});
         lean(map)
     };
-    view.rows().filter(|detail| detail.row.kind != RowKind::Tiltfile).map(switch).collect()
+    view.resources()
+        .filter(|detail| detail.status.kind != ResourceType::Tiltfile)
+        .map(switch)
+        .collect()
 }
 
 pub fn buttons(view: &View) -> Vec<Value> {
     let mut buttons = Vec::new();
-    for detail in view.rows() {
-        let resource = &detail.row.name;
+    for detail in view.resources() {
+        let resource = &detail.status.name;
         let mut add = |name, kind: &str, text: &str| {
             let spec = json!({"text": text, "location": {"componentType": "Resource", "componentID": resource}});
             let mut button = view.part(detail, name, spec, json!({"lastClickedAt": null}));
@@ -37,8 +40,8 @@ pub fn buttons(view: &View) -> Vec<Value> {
             buttons.push(button);
         };
         add(format!("{resource}-stopbuild"), "StopBuild", "Stop Build");
-        if detail.row.kind != RowKind::Tiltfile {
-            let text = if detail.row.update == Update::Disabled {
+        if detail.status.kind != ResourceType::Tiltfile {
+            let text = if detail.status.update == Update::Disabled {
                 "Enable Resource"
             } else {
                 "Disable Resource"

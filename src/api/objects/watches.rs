@@ -7,7 +7,7 @@ use super::{View, lean, micros, switches};
 use crate::model::{Detail, IgnoreRules};
 
 pub fn file_watches(view: &View) -> Vec<Value> {
-    let watches = view.rows().flat_map(|detail| {
+    let watches = view.resources().flat_map(|detail| {
         detail
             .watches
             .iter()
@@ -40,7 +40,7 @@ pub fn status(view: &View, detail: &Detail, name: &str) -> Value {
     let mut status = lean(json!({
         "monitorStartTime": micros(view.snapshot.instance.started.wall),
         "fileEvents": seen.collect_vec(),
-        "error": detail.object.as_ref().and(detail.row.warnings.first()),
+        "error": detail.object.as_ref().and(detail.status.warnings.first()),
         "disableStatus": switches::disable_status(detail),
     }));
     status["lastEventTime"] = json!(events.next_back().map(|event| micros(event.at)));

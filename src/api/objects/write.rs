@@ -125,28 +125,28 @@ fn is_click(old: &Value, new: &Value) -> bool {
 /// What a change to a view asks for.
 fn meaning(snapshot: &Snapshot, old: &Value, new: &Value) -> Result<Option<Command>> {
     let annotation = |key: &str| old["metadata"]["annotations"][key].as_str().unwrap_or_default();
-    let row = snapshot.row(annotation("tilt.dev/resource"));
+    let resource = snapshot.resource(annotation("tilt.dev/resource"));
     let switch = |name: &Name, off: bool| {
         let (disable, enable) = [name.clone()].into_iter().partition(|_| off);
         Command::SetEnabled { enable, disable }
     };
     let unchanged = |part: &str| new[part].is_null() || new[part] == old[part];
-    Ok(match (old["kind"].as_str().unwrap_or_default(), row) {
-        ("ConfigMap", Some(row)) if !unchanged("data") => {
+    Ok(match (old["kind"].as_str().unwrap_or_default(), resource) {
+        ("ConfigMap", Some(resource)) if !unchanged("data") => {
             let off = new["data"]["isDisabled"]
                 .as_str()
                 .context("data.isDisabled must be \"true\" or \"false\"")?;
-            Some(switch(&row.name, is_true(off)))
+            Some(switch(&resource.name, is_true(off)))
         }
-        ("UIButton", Some(row)) if is_click(old, new) => match annotation("tilt.dev/uibutton-type")
-        {
-            "StopBuild" => {
-                (row.update == Update::Running).then(|| Command::Cancel(row.name.clone()))
+        ("UIButton", Some(resource)) if is_click(old, new) => {
+            match annotation("tilt.dev/uibutton-type") {
+                "StopBuild" => (resource.update == Update::Running)
+                    .then(|| Command::Cancel(resource.name.clone())),
+                _ => Some(switch(&resource.name, resource.update != Update::Disabled)),
             }
-            _ => Some(switch(&row.name, row.update != Update::Disabled)),
-        },
-        ("Tiltfile", Some(row))
-            if row.name.is_tiltfile() && new["spec"]["args"] != old["spec"]["args"] =>
+        }
+        ("Tiltfile", Some(resource))
+            if resource.name.is_tiltfile() && new["spec"]["args"] != old["spec"]["args"] =>
         {
             let args: Option<Vec<String>> =
                 serde_json::from_value(new["spec"]["args"].clone()).context("spec.args")?;

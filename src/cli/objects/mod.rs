@@ -47,7 +47,7 @@ impl Command {
             Self::Edit(edit) => edit.run(global).await,
             Self::Delete(delete) => delete.run(global).await,
             Self::ApiResources => {
-                let rows = KINDS.iter().map(|it| {
+                let resources = KINDS.iter().map(|it| {
                     format!(
                         "{}\t{}\ttilt.dev/v1alpha1\tfalse\t{}",
                         it.plural,
@@ -58,7 +58,7 @@ impl Command {
                 output::table(
                     ["NAME\tSHORTNAMES\tAPIVERSION\tNAMESPACED\tKIND".into()]
                         .into_iter()
-                        .chain(rows),
+                        .chain(resources),
                 )
             }
             Self::Dump { what } if what == "engine" => {

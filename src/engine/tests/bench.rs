@@ -328,7 +328,7 @@ impl Bench {
         for _ in 0..10_000 {
             let snapshot = self.state.snapshot();
             let unready = |name: &&Name| {
-                snapshot.row(name).is_some_and(|row| {
+                snapshot.resource(name).is_some_and(|row| {
                     matches!(row.workload.health, Health::Pending | Health::Starting)
                 })
             };
@@ -355,8 +355,8 @@ impl Bench {
         self.running.keys().map(|name| &**name).collect()
     }
 
-    pub fn row(&self, name: &str) -> Row {
-        self.state.snapshot().row(name).unwrap_or_else(|| panic!("no row {name}")).clone()
+    pub fn row(&self, name: &str) -> ResourceStatus {
+        self.state.snapshot().resource(name).unwrap_or_else(|| panic!("no row {name}")).clone()
     }
 
     pub fn hold(&self, name: &str) -> Hold {

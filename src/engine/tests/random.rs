@@ -199,7 +199,7 @@ impl Chaos {
         assert!(updates.filter(|(job, _)| job.resource.server().is_none()).count() <= 2);
 
         let snapshot = state.snapshot();
-        for run in snapshot.rows.iter().flat_map(|row| row.runs.iter()) {
+        for run in snapshot.resources.iter().flat_map(|row| row.runs.iter()) {
             assert!(!run.reasons.is_empty());
             if run.end.is_some() || self.finished.contains_key(&run.id) {
                 assert_eq!(
@@ -227,7 +227,7 @@ impl Chaos {
             self.check();
         }
         self.bench.settle();
-        for row in self.bench.state.snapshot().rows {
+        for row in self.bench.state.snapshot().resources {
             match &row.update {
                 Update::Held(Hold::Dependency(_)) => continue,
                 Update::Held(Hold::Container) if row.workload.health == Health::Crashed => continue,

@@ -390,7 +390,7 @@ fn an_extension_takes_all_that_it_owns_with_it() {
     assert_eq!(bench.hold("theirs"), Hold::EarlierRun);
     assert!(bench.removed("theirs").stop);
     assert_eq!(bench.active(), ["theirs"]);
-    assert_eq!(bench.state.snapshot().rows.len(), 2);
+    assert_eq!(bench.state.snapshot().resources.len(), 2);
 }
 
 #[test]

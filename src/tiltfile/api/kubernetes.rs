@@ -86,7 +86,10 @@ pub fn discovery(object: &mut ApiObject, spec: &Value) -> Result<Resource> {
 }
 
 fn row(object: &ApiObject, kubernetes: Kubernetes) -> Resource {
-    Resource::new(ApiObject::row(&object.kind, &object.name), Kind::Kubernetes(kubernetes.into()))
+    Resource::new(
+        ApiObject::resource_name(&object.kind, &object.name),
+        Kind::Kubernetes(kubernetes.into()),
+    )
 }
 
 /// What both kinds say about the pods to follow.

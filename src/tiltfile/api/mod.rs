@@ -35,7 +35,7 @@ fn fill(
     images: &[Arc<Image>],
     repos: &[Arc<ApiObject>],
 ) -> Result<()> {
-    let row = ApiObject::row(&object.kind, &object.name);
+    let row = ApiObject::resource_name(&object.kind, &object.name);
     let local = |local: Local, auto_init| Resource {
         auto_init,
         ..Resource::new(row.clone(), Kind::Local(local.into()))

@@ -27,12 +27,12 @@ impl App {
                 Target::Action(spec.action),
             )
         });
-        let rows = snapshot.rows.iter();
-        let rows = rows.map(|row| {
-            Choice::new(label(&row.name), "resource", Target::Resource(row.name.clone()))
+        let resources = snapshot.resources.iter();
+        let resources = resources.map(|resource| {
+            Choice::new(label(&resource.name), "resource", Target::Resource(resource.name.clone()))
         });
         let choices =
-            actions.chain(snapshot.buttons.iter().map(button_choice)).chain(rows).collect();
+            actions.chain(snapshot.buttons.iter().map(button_choice)).chain(resources).collect();
         let picker =
             Picker { query: Some(TextField::default()), ..Picker::new("Commands", choices) };
         self.overlay = Some(Overlay::Picker(picker));
@@ -75,7 +75,7 @@ impl App {
         }
     }
 
-    /// Those of the selected rows, and then the global ones.
+    /// Those of the selected resources, and then the global ones.
     pub fn buttons(&self) -> impl Iterator<Item = &Button> {
         let (shown, buttons) = (&self.log.filter().resources, &self.list.snapshot.buttons);
         let is_shown = |name| shown.is_empty() || shown.contains(name);

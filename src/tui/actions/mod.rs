@@ -164,7 +164,8 @@ impl App {
     }
 
     fn cycle_origin(&mut self) {
-        let containers = self.list.row().into_iter().flat_map(|row| &row.workload.containers);
+        let containers =
+            self.list.resource().into_iter().flat_map(|resource| &resource.workload.containers);
         let mut names: Vec<_> = itertools::sorted(containers.map(|it| it.name.clone())).collect();
         names.dedup();
         let containers = names.iter().filter(|_| names.len() > 1).cloned().map(Origin::Container);
@@ -178,7 +179,9 @@ impl App {
     fn edit(&mut self) {
         let snapshot = &self.list.snapshot;
         let project = snapshot.instance.project();
-        let dirs = |name: &str| [snapshot.row(name).map_or(project, |row| &row.dir), project];
+        let dirs = |name: &str| {
+            [snapshot.resource(name).map_or(project, |resource| &resource.dir), project]
+        };
         match self.log.location(dirs) {
             Some((file, line)) => self.effects.push(Effect::Lend(programs::editor(&file, line))),
             None => self.tell("No line near here names a file:line that exists"),

@@ -1,4 +1,4 @@
-//! Moving between rows, panes, views and failures.
+//! Moving between resources, panes, views and failures.
 
 use std::cmp::Reverse;
 
@@ -6,7 +6,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::{
-    model::{Name, Row, Run},
+    model::{Name, ResourceStatus, Run},
     tui::{
         app::{App, Focus},
         config::Action,
@@ -78,7 +78,7 @@ impl App {
         }
     }
 
-    /// To the selected row's failure if it has one, or else to the latest.
+    /// To the selected resource's failure if it has one, or else to the latest.
     pub(super) fn go_to_error(&mut self) {
         let failures = self.failures();
         let selected = failures.iter().find(|(name, _)| self.is_selected(name));
@@ -99,23 +99,25 @@ impl App {
     }
 
     fn is_selected(&self, name: &Name) -> bool {
-        self.list.row().is_some_and(|row| row.name == *name)
+        self.list.resource().is_some_and(|resource| resource.name == *name)
     }
 
     /// Rows and their failed runs, the latest first: those broken now, or else those that were.
     fn failures(&self) -> Vec<(Name, u32)> {
-        fn failed_run(row: &Row, any_broken: bool) -> Option<&Run> {
+        fn failed_run(resource: &ResourceStatus, any_broken: bool) -> Option<&Run> {
             let failed = |run: &&Run| Status::of_outcome(run.outcome()).is_broken();
             match any_broken {
-                true => row.runs.last().filter(|_| Status::of(row).is_broken()),
-                false => row.runs.iter().rfind(failed),
+                true => resource.runs.last().filter(|_| Status::of(resource).is_broken()),
+                false => resource.runs.iter().rfind(failed),
             }
         }
-        let rows = &self.list.snapshot.rows;
-        let any_broken = rows.iter().any(|row| Status::of(row).is_broken());
-        (rows.iter().filter_map(|row| Some((row, failed_run(row, any_broken)?))))
-            .sorted_by_key(|(_, run)| Reverse(run.id))
-            .map(|(row, run)| (row.name.clone(), run.number))
-            .collect()
+        let resources = &self.list.snapshot.resources;
+        let any_broken = resources.iter().any(|resource| Status::of(resource).is_broken());
+        (resources
+            .iter()
+            .filter_map(|resource| Some((resource, failed_run(resource, any_broken)?))))
+        .sorted_by_key(|(_, run)| Reverse(run.id))
+        .map(|(resource, run)| (resource.name.clone(), run.number))
+        .collect()
     }
 }

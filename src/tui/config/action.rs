@@ -15,7 +15,7 @@ pub enum Scope {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Group {
     Global,
-    Row,
+    Resource,
     Views,
     List,
     Log,
@@ -26,7 +26,7 @@ impl Group {
     pub fn name(self) -> &'static str {
         match self {
             Self::Global => "Anywhere",
-            Self::Row => "Resource",
+            Self::Resource => "Resource",
             Self::Views => "Views",
             Self::List => "List",
             Self::Log => "Log",
@@ -77,7 +77,7 @@ actions! {
         Error "error" "e" "go to the next error",
         Edit "edit" "o" "edit the nearest file:line",
     }
-    Row {
+    Resource {
         Trigger "trigger" "r" "trigger (All: what failed)",
         Cancel "cancel" "x" "cancel the run",
         Disable "disable" "d" "disable or enable",

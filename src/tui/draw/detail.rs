@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, Strip, below, log, title};
 use crate::{
-    model::{Health, Row, RowKind, TriggerMode, Update},
+    model::{Health, ResourceStatus, ResourceType, TriggerMode, Update},
     tui::{
         app::{App, Focus, Target},
         config::{Action, Role},
@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-/// The most lines of warnings, or of broken rows, above the view.
+/// The most lines of warnings, or of broken resources, above the view.
 const TROUBLES: usize = 3;
 
 pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
@@ -51,7 +51,7 @@ fn draw_title(canvas: &mut Canvas, app: &App, area: Rect, focused: bool) {
         Item::All => "All",
         Item::Group { label, .. } if label.is_empty() => UNLABELLED,
         Item::Group { label, .. } => label,
-        Item::Row { row, .. } => label(&row.name),
+        Item::Resource { resource, .. } => label(&resource.name),
     };
     let mut title = title(canvas, area, Focus::Detail, focused);
     let strip = &mut title.strip;
@@ -79,18 +79,25 @@ fn draw_title(canvas: &mut Canvas, app: &App, area: Rect, focused: bool) {
 fn draw_summary(canvas: &mut Canvas, app: &App, area: Rect) -> usize {
     let mut lines = 0;
     let mut next = || (lines, lines += 1).0;
-    let row = app.list.row();
-    if let Some(row) = row {
-        draw_states(&mut canvas.strip(area, next()), row);
-        for warning in row.warnings.iter().take(TROUBLES) {
+    let resource = app.list.resource();
+    if let Some(resource) = resource {
+        draw_states(&mut canvas.strip(area, next()), resource);
+        for warning in resource.warnings.iter().take(TROUBLES) {
             canvas.strip(area, next()).glyph(Status::Warning).skip(1).put(warning, Role::Warning);
         }
     } else {
-        let broken = app.list.rows().iter().filter(|row| Status::of(row).is_broken());
-        for row in broken.take(TROUBLES) {
+        let broken =
+            app.list.resources().iter().filter(|resource| Status::of(resource).is_broken());
+        for resource in broken.take(TROUBLES) {
             let mut strip = canvas.strip(area, next());
-            strip.leads_to(Target::Resource(row.name.clone())).glyph(Status::of(row)).skip(1);
-            strip.put(label(&row.name), Role::Error).skip(2).put(trouble(row), Role::Text);
+            strip
+                .leads_to(Target::Resource(resource.name.clone()))
+                .glyph(Status::of(resource))
+                .skip(1);
+            strip
+                .put(label(&resource.name), Role::Error)
+                .skip(2)
+                .put(trouble(resource), Role::Text);
         }
     }
 
@@ -99,11 +106,12 @@ fn draw_summary(canvas: &mut Canvas, app: &App, area: Rect) -> usize {
         .keys(Action::Endpoint)
         .map(|key| key.to_string())
         .chain(std::iter::repeat(String::new()));
-    let links = row.iter().flat_map(|row| &row.links).zip(keys).map(|(link, key)| {
-        let lead = [key, link.name.clone()].map(|it| if it.is_empty() { it } else { it + " " });
-        (lead, link.url.clone(), Role::Link, Target::Link(link.url.clone()))
-    });
-    let buttons = app.buttons().filter(|button| row.is_some() || button.resource.is_none());
+    let links =
+        resource.iter().flat_map(|resource| &resource.links).zip(keys).map(|(link, key)| {
+            let lead = [key, link.name.clone()].map(|it| if it.is_empty() { it } else { it + " " });
+            (lead, link.url.clone(), Role::Link, Target::Link(link.url.clone()))
+        });
+    let buttons = app.buttons().filter(|button| resource.is_some() || button.resource.is_none());
     let buttons = buttons.enumerate().map(|(index, button)| {
         let key = if index == 0 { keymap.hint(Action::Buttons) + " " } else { String::new() };
         let role = if button.disabled { Role::Disabled } else { Role::Header };
@@ -128,11 +136,11 @@ fn draw_summary(canvas: &mut Canvas, app: &App, area: Rect) -> usize {
     lines
 }
 
-fn draw_states(strip: &mut Strip, row: &Row) {
-    let status = Status::of_update(row);
-    let noun = if row.kind == RowKind::Tiltfile { "load" } else { "update" };
-    let run = row.runs.last();
-    let words = match (&row.update, run) {
+fn draw_states(strip: &mut Strip, resource: &ResourceStatus) {
+    let status = Status::of_update(resource);
+    let noun = if resource.kind == ResourceType::Tiltfile { "load" } else { "update" };
+    let run = resource.runs.last();
+    let words = match (&resource.update, run) {
         (Update::Disabled, _) => "disabled".into(),
         (Update::Held(hold), _) => hold.to_string(),
         (Update::Running, Some(run)) => {
@@ -145,38 +153,41 @@ fn draw_states(strip: &mut Strip, row: &Row) {
         }
         _ => "awaits a trigger".into(),
     };
-    if row.trigger_mode == TriggerMode::Manual {
+    if resource.trigger_mode == TriggerMode::Manual {
         strip.put_right("  manual", Role::Held);
     }
     strip
         .glyph(status)
         .skip(1)
         .put(&words, if status.is_broken() { Role::Error } else { Role::Text });
-    if let Some(runtime) = Status::of_runtime(row) {
-        let name =
-            if row.workload.health == Health::Completed { "completed" } else { runtime.name() };
+    if let Some(runtime) = Status::of_runtime(resource) {
+        let name = if resource.workload.health == Health::Completed {
+            "completed"
+        } else {
+            runtime.name()
+        };
         strip
             .skip(2)
             .glyph(runtime)
             .skip(1)
             .put(name, if runtime.is_broken() { Role::Error } else { Role::Text });
-        let message = &row.workload.message;
+        let message = &resource.workload.message;
         if !message.is_empty() {
             let details = message.strip_suffix(name).filter(|_| runtime == Status::Ready);
             strip.put(&format!(": {}", details.unwrap_or(message).trim_end()), Role::Muted);
         }
     }
-    if run.is_some() && !row.pending.is_empty() && row.update != Update::Disabled {
-        let Note { words, path } = Note::of_reasons(&row.pending, false);
+    if run.is_some() && !resource.pending.is_empty() && resource.update != Update::Disabled {
+        let Note { words, path } = Note::of_reasons(&resource.pending, false);
         strip.skip(2).put(&format!("next: {words}{path}"), Role::Muted);
     }
 }
 
 fn draw_view(canvas: &mut Canvas, app: &mut App, view: View, area: Rect, focused: bool) {
     let lines = view.lines(&app.list, canvas.now);
-    for (row, index) in app.view_cursor.visible(lines.len(), area.height).enumerate() {
+    for (resource, index) in app.view_cursor.visible(lines.len(), area.height).enumerate() {
         let selected = focused && index == app.view_cursor.at;
-        let mut strip = canvas.strip(area, row);
+        let mut strip = canvas.strip(area, resource);
         let whole = strip.area;
         strip.leads_to(Target::ViewLine(index)).pointer(selected).split_right(1);
         (lines[index].draw)(&mut strip);

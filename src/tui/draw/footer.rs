@@ -119,7 +119,7 @@ fn hints(app: &App, actions: &[(Action, &'static str)]) -> Vec<Hint> {
 }
 
 fn useful(app: &App) -> Vec<(Action, &'static str)> {
-    let (row, log) = (app.list.row(), &app.log);
+    let (resource, log) = (app.list.resource(), &app.log);
     let in_list = app.focus == Focus::List;
     let in_log = !in_list && app.view == View::Log;
     if in_log && log.selected_from.is_some() {
@@ -130,9 +130,10 @@ fn useful(app: &App) -> Vec<(Action, &'static str)> {
             (Action::Back, "cancel"),
         ];
     }
-    let is = |update: Update| row.is_some_and(|row| row.update == update);
-    let broken = app.list.snapshot.rows.iter().any(|row| Status::of(row).is_broken());
-    let mut containers = row.into_iter().flat_map(|row| &row.workload.containers);
+    let is = |update: Update| resource.is_some_and(|resource| resource.update == update);
+    let broken =
+        app.list.snapshot.resources.iter().any(|resource| Status::of(resource).is_broken());
+    let mut containers = resource.into_iter().flat_map(|resource| &resource.workload.containers);
     let candidates = [
         (in_log && log.search.is_some(), Action::NextMatch, "older"),
         (in_log && log.search.is_some(), Action::PreviousMatch, "newer"),
@@ -146,7 +147,7 @@ fn useful(app: &App) -> Vec<(Action, &'static str)> {
         (is(Update::Running), Action::Cancel, "cancel"),
         (broken, Action::Error, "error"),
         (broken, Action::Edit, "edit"),
-        (row.is_some_and(|row| row.tty), Action::Type, "type"),
+        (resource.is_some_and(|resource| resource.tty), Action::Type, "type"),
         (app.buttons().next().is_some(), Action::Buttons, "buttons"),
         (containers.any(|it| it.state == ContainerState::Running), Action::Shell, "shell"),
         (true, Action::Palette, "commands"),

@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Canvas;
 use crate::{
-    model::RowKind,
+    model::ResourceType,
     tui::{
         app::{App, Target},
         config::{Action, Role},
@@ -18,13 +18,13 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) {
     let project = snapshot.instance.project().file_name().unwrap_or_default().to_string_lossy();
     strip.skip(1).put("kilter", Role::Focus).skip(2).split_right(1);
 
-    let (ready, all) = readiness(snapshot.rows.iter().map(|row| &**row));
+    let (ready, all) = readiness(snapshot.resources.iter().map(|resource| &**resource));
     strip.put_right(
         &format!("{ready}/{all} ready"),
         if ready == all { Role::Ok } else { Role::Header },
     );
     let count = |wanted: &[Status]| {
-        snapshot.rows.iter().filter(|row| wanted.contains(&Status::of(row))).count()
+        snapshot.resources.iter().filter(|resource| wanted.contains(&Status::of(resource))).count()
     };
     let counts = [
         (count(&[Status::Failed, Status::Crashed]), Status::Failed),
@@ -45,8 +45,12 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) {
 
     strip.split_right(1);
     strip.put(&project, Role::Header).skip(2);
-    let uses_cluster =
-        || snapshot.rows.iter().any(|row| matches!(row.kind, RowKind::Kubernetes { .. }));
+    let uses_cluster = || {
+        snapshot
+            .resources
+            .iter()
+            .any(|resource| matches!(resource.kind, ResourceType::Kubernetes { .. }))
+    };
     if let Some(context) = snapshot.instance.context.as_ref().filter(|_| uses_cluster()) {
         let namespace = context.default_namespace();
         strip.put(&format!("{}/{namespace}", context.name), Role::Muted);

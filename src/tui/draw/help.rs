@@ -40,8 +40,8 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, screen: Rect) {
     }
     for (index, column) in columns.iter().enumerate() {
         for (line, entry) in column.iter().skip(*top).take(*page).enumerate() {
-            let mut row = canvas.strip(area, line);
-            let mut strip = row.skip(index * COLUMN + 1).split_left(COLUMN - 1);
+            let mut resource = canvas.strip(area, line);
+            let mut strip = resource.skip(index * COLUMN + 1).split_left(COLUMN - 1);
             match entry {
                 Entry::Heading(name) => strip.put(name, Role::Header),
                 Entry::Keys(keys, about) => {

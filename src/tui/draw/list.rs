@@ -1,11 +1,11 @@
-//! The rows.
+//! The resources.
 
 use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, Strip, below, title};
 use crate::{
-    model::{Link, Row, Update},
+    model::{Link, ResourceStatus, Update},
     tui::{
         app::{App, Focus, Target},
         config::{Action, Role},
@@ -34,7 +34,8 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, titled: bool) {
     }
     canvas.targets.push((body, Target::Pane(Focus::List)));
 
-    let longest = app.list.snapshot.rows.iter().map(|row| label(&row.name).width()).max();
+    let longest =
+        app.list.snapshot.resources.iter().map(|resource| label(&resource.name).width()).max();
     let names = longest.unwrap_or(0).min((usize::from(area.width) * 2 / 5).max(14));
     let trigger = app.config.keymap.hint(Action::Trigger);
     for (line, index) in visible.clone().enumerate() {
@@ -56,11 +57,12 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, titled: bool) {
         let name_role = if selected { Role::Header } else { Role::Text };
         match &app.list.items[index] {
             Item::All if body.height == 1 => {
-                let worst = app.list.snapshot.rows.iter().map(|row| Status::of(row)).max();
+                let worst =
+                    app.list.snapshot.resources.iter().map(|resource| Status::of(resource)).max();
                 strip.glyph(worst.unwrap_or(Status::Held)).skip(3).put("All", name_role);
             }
             Item::All => _ = strip.skip(LEAD - 1).put("All", name_role),
-            Item::Group { label, rows, folded } => {
+            Item::Group { label, resources, folded } => {
                 let arrow = if *folded {
                     strip.canvas.pick("▸ ", "> ")
                 } else {
@@ -68,15 +70,17 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, titled: bool) {
                 };
                 strip.put(arrow, Role::Muted);
                 if let Some(worst) =
-                    rows.iter().map(|row| Status::of(row)).max().filter(|_| *folded)
+                    resources.iter().map(|resource| Status::of(resource)).max().filter(|_| *folded)
                 {
                     strip.glyph(worst).skip(1);
                 }
-                let (ready, all) = readiness(rows.iter().map(|row| &**row));
+                let (ready, all) = readiness(resources.iter().map(|resource| &**resource));
                 strip.put(if label.is_empty() { UNLABELLED } else { label }, Role::Header);
                 strip.put(&format!(" {ready}/{all}"), Role::Muted);
             }
-            Item::Row { row, .. } => draw_row(&mut strip, row, names, name_role, &trigger),
+            Item::Resource { resource, .. } => {
+                draw_resource(&mut strip, resource, names, name_role, &trigger)
+            }
         }
         if selected && focused {
             canvas.select(whole, LEAD as u16 - 1);
@@ -84,24 +88,30 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, titled: bool) {
     }
 }
 
-fn draw_row(strip: &mut Strip, row: &Row, names: usize, name_role: Role, trigger: &str) {
-    let update = Status::of_update(row);
+fn draw_resource(
+    strip: &mut Strip,
+    resource: &ResourceStatus,
+    names: usize,
+    name_role: Role,
+    trigger: &str,
+) {
+    let update = Status::of_update(resource);
     strip.glyph(update).skip(1);
-    match Status::of_runtime(row) {
+    match Status::of_runtime(resource) {
         Some(runtime) => strip.glyph(runtime).skip(1),
         None => strip.skip(2),
     };
-    let name_role = match Status::of(row) {
+    let name_role = match Status::of(resource) {
         status @ (Status::Failed | Status::Crashed | Status::Disabled) => status.role(),
         _ => name_role,
     };
-    strip.split_left(names).put(label(&row.name), name_role);
+    strip.split_left(names).put(label(&resource.name), name_role);
     strip.skip(1);
 
-    let (note, role) = note(row, update, trigger);
+    let (note, role) = note(resource, update, trigger);
     let file_name = note.path.rsplit('/').next().unwrap_or_default();
     let least = note.words.width() + file_name.width() + usize::from(file_name != note.path);
-    let run = row.runs.last().filter(|_| !matches!(update, Status::Held | Status::Disabled));
+    let run = resource.runs.last().filter(|_| !matches!(update, Status::Held | Status::Disabled));
     if strip.room() > DURATION + least {
         let mut duration = run.map(|run| strip.canvas.duration(run)).unwrap_or_default();
         if duration.len() > DURATION {
@@ -111,7 +121,7 @@ fn draw_row(strip: &mut Strip, row: &Row, names: usize, name_role: Role, trigger
         let role = if update == Status::Running { Role::Running } else { Role::Muted };
         strip.put(&format!("{duration:>DURATION$} "), role);
     }
-    if let Some(link) = row.links.first().filter(|_| update != Status::Disabled) {
+    if let Some(link) = resource.links.first().filter(|_| update != Status::Disabled) {
         let short = short_link(link);
         if strip.room() > note.words.width() + note.path.width() + short.width() {
             strip
@@ -123,9 +133,9 @@ fn draw_row(strip: &mut Strip, row: &Row, names: usize, name_role: Role, trigger
     strip.put(&note.words, role).put_end(&note.path, Role::Text);
 }
 
-fn note(row: &Row, update: Status, trigger: &str) -> (Note, Role) {
-    let pending = Note::of_reasons(&row.pending, false);
-    let note = match (&row.update, row.warnings.first()) {
+fn note(resource: &ResourceStatus, update: Status, trigger: &str) -> (Note, Role) {
+    let pending = Note::of_reasons(&resource.pending, false);
+    let note = match (&resource.update, resource.warnings.first()) {
         (Update::Disabled, _) => Note::words("disabled"),
         (Update::Held(hold), _) => Note::words(hold),
         (_, Some(warning)) if update == Status::Warning => Note::words(warning),
@@ -134,7 +144,8 @@ fn note(row: &Row, update: Status, trigger: &str) -> (Note, Role) {
         }
         _ if update == Status::Manual => Note { words: format!("press {trigger}: "), ..pending },
         _ => {
-            let note = row.runs.last().map(|run| Note::of_reasons(&run.reasons, run.live_update));
+            let note =
+                resource.runs.last().map(|run| Note::of_reasons(&run.reasons, run.live_update));
             return (note.unwrap_or_default(), Role::Muted);
         }
     };

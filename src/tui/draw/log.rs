@@ -27,7 +27,13 @@ const CLOCK: usize = "00:00:00 ".len();
 
 pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
     let width = usize::from(area.width).saturating_sub(2);
-    let longest = app.list.rows().iter().map(|row| label(&row.name).width()).max().unwrap_or(0);
+    let longest = app
+        .list
+        .resources()
+        .iter()
+        .map(|resource| label(&resource.name).width())
+        .max()
+        .unwrap_or(0);
     let names = if app.log.layout.mixed { longest.min(LONGEST_NAME).min(width / 4) } else { 0 };
     let clock = if app.log.layout.timestamps && width > 3 * CLOCK { CLOCK } else { 0 };
     let gutter = clock + if names > 0 { names + 3 } else { 0 };
@@ -97,7 +103,7 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
 }
 
 fn draw_name(strip: &mut Strip, line: &Line, snapshot: &Snapshot, width: usize, shown: bool) {
-    let index = snapshot.rows.iter().position(|row| row.name == line.name);
+    let index = snapshot.resources.iter().position(|resource| resource.name == line.name);
     let style = match index.and_then(|index| index.checked_sub(1)) {
         Some(index) => strip.canvas.theme.prefix(index),
         None => strip.canvas.theme[Role::Muted],

@@ -45,7 +45,7 @@ pub fn frame(app: &mut App, area: Rect, now: Timestamp) -> (Frame, Option<Durati
     };
     canvas.buffer.set_style(area, canvas.theme[Role::Text]);
     if area.width < 4 {
-        let worst = app.list.snapshot.rows.iter().map(|row| Status::of(row)).max();
+        let worst = app.list.snapshot.resources.iter().map(|resource| Status::of(resource)).max();
         canvas.strip(area, 0).glyph(worst.unwrap_or(Status::Held));
     } else {
         screen(&mut canvas, app, area);

@@ -22,8 +22,8 @@ use crate::{
 const MOST_CHOICES: usize = 14;
 
 pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
-    // A click outside a box closes it. The rows that a filter has left can be clicked.
-    if app.overlay.as_ref().is_some_and(|it| !it.filters_rows()) {
+    // A click outside a box closes it. The resources that a filter has left can be clicked.
+    if app.overlay.as_ref().is_some_and(|it| !it.filters_resources()) {
         canvas.targets.push((canvas.buffer.area, Target::Key(Key::Esc)));
     }
     // What is behind a box fades, unless it is there to preview a theme.
@@ -113,8 +113,8 @@ fn draw_form(canvas: &mut Canvas, form: &mut Form, screen: Rect) {
         if input.label.is_empty() { &input.name } else { &input.label }
     };
     let names = shown.iter().map(|(index, _)| name(*index).width()).max().unwrap_or(0).min(24);
-    let rows = area.height.saturating_sub(gap as u16 + 1);
-    for (line, at) in cursor.visible(shown.len(), rows).enumerate() {
+    let resources = area.height.saturating_sub(gap as u16 + 1);
+    for (line, at) in cursor.visible(shown.len(), resources).enumerate() {
         let ((index, text), selected) = (&shown[at], at == cursor.at && !*confirming);
         let mut strip = canvas.strip(area, line);
         strip.leads_to(Target::OverlayLine(at)).pointer(selected).skip(1).split_right(1);

@@ -49,7 +49,7 @@ impl Overlay {
         }
     }
 
-    pub fn filters_rows(&self) -> bool {
+    pub fn filters_resources(&self) -> bool {
         matches!(self, Self::Prompt(Prompt { purpose: Purpose::FilterRows, .. }))
     }
 

@@ -20,14 +20,14 @@ async fn keys_become_commands() {
 async fn the_selection_follows_the_name() {
     let mut ui = Ui::new().await;
     has(&ui.keys("jjj").await, ">+ * web");
-    ui.change(|shop| _ = shop.rows.remove(1));
+    ui.change(|shop| _ = shop.resources.remove(1));
     has(&ui.screen().await, ">+ * web");
-    ui.change(|shop| shop.rows.truncate(1));
+    ui.change(|shop| shop.resources.truncate(1));
     has(&ui.screen().await, ">    All");
 }
 
 #[tokio::test]
-async fn groups_fold_and_rows_filter() {
+async fn groups_fold_and_resources_filter() {
     let mut ui = Ui::new().await;
     let screen = ui.keys("jj ").await;
     has(&screen, ">> x app 1/3");
@@ -80,7 +80,7 @@ async fn a_shell_asks_which_container() {
         ..Container::default()
     };
     ui.change(|shop| {
-        Arc::make_mut(&mut shop.rows[1]).workload.containers =
+        Arc::make_mut(&mut shop.resources[1]).workload.containers =
             ["app", "proxy"].map(container).into()
     });
     ui.keys("jjsj\r").await;
@@ -107,7 +107,7 @@ async fn the_mouse_clicks_and_drags() {
 }
 
 #[tokio::test]
-async fn a_row_that_a_filter_has_left_can_be_clicked() {
+async fn a_resource_that_a_filter_has_left_can_be_clicked() {
     let mut ui = Ui::new().await;
     ui.keys("/r").await;
     let screen = ui.click("first run").await;

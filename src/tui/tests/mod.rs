@@ -37,10 +37,10 @@ fn run(number: u32, reason: Reason, started: f64, end: Option<(f64, &str)>) -> R
     Run { id, number, reasons: vec![reason], started: at(started), end, ..Run::default() }
 }
 
-fn row(name: &str, label: &str, deps: &[&str], runs: Vec<Run>) -> Row {
-    Row {
+fn resource(name: &str, label: &str, deps: &[&str], runs: Vec<Run>) -> ResourceStatus {
+    ResourceStatus {
         name: name.into(),
-        kind: RowKind::Local { cmd: true, server: false },
+        kind: ResourceType::Local { cmd: true, server: false },
         labels: label.split_whitespace().map(Into::into).collect(),
         auto_init: true,
         resource_deps: deps.iter().map(|&name| name.into()).collect(),
@@ -49,15 +49,19 @@ fn row(name: &str, label: &str, deps: &[&str], runs: Vec<Run>) -> Row {
             .map_or(Update::Idle, |run| run.outcome().map_or(Update::Running, Update::Finished)),
         first_started: runs.first().map(|run| run.started),
         runs: runs.into(),
-        ..Row::default()
+        ..ResourceStatus::default()
     }
 }
 
-fn serving(mut row: Row, port: u16, ready: f64) -> Row {
-    row.links = vec![Link { url: format!("http://localhost:{port}"), name: String::new() }];
-    row.workload.health = Health::Ready;
-    row.workload.message = format!("pod {}-7d9f Running, 0 restarts", row.name);
-    Row { first_ready: Some(at(ready)), kind: RowKind::Kubernetes { job: false }, ..row }
+fn serving(mut resource: ResourceStatus, port: u16, ready: f64) -> ResourceStatus {
+    resource.links = vec![Link { url: format!("http://localhost:{port}"), name: String::new() }];
+    resource.workload.health = Health::Ready;
+    resource.workload.message = format!("pod {}-7d9f Running, 0 restarts", resource.name);
+    ResourceStatus {
+        first_ready: Some(at(ready)),
+        kind: ResourceType::Kubernetes { job: false },
+        ..resource
+    }
 }
 
 fn shop() -> Snapshot {
@@ -70,20 +74,23 @@ fn shop() -> Snapshot {
         .map(|(name, started)| Step { name: name.into(), started: at(started) })
         .into();
     let synced = Run { live_update: true, ..run(2, files(&["app.ts"]), 15.0, Some((15.4, ""))) };
-    let rows = [
-        Row { kind: RowKind::Tiltfile, ..row(&Name::tiltfile(), "", &[], vec![first(0.0, 0.1)]) },
-        serving(row("api", "app", &["db"], vec![first(9.0, 13.2), failed]), 8080, 14.0),
-        serving(row("web", "app", &[], vec![first(0.1, 3.0), synced]), 3000, 4.0),
-        Row {
+    let resources = [
+        ResourceStatus {
+            kind: ResourceType::Tiltfile,
+            ..resource(&Name::tiltfile(), "", &[], vec![first(0.0, 0.1)])
+        },
+        serving(resource("api", "app", &["db"], vec![first(9.0, 13.2), failed]), 8080, 14.0),
+        serving(resource("web", "app", &[], vec![first(0.1, 3.0), synced]), 3000, 4.0),
+        ResourceStatus {
             update: Update::Held(Hold::Dependency("migrate".into())),
-            ..row("worker", "app", &["migrate"], vec![])
+            ..resource("worker", "app", &["migrate"], vec![])
         },
-        serving(row("db", "data", &[], vec![first(0.1, 6.1)]), 5432, 9.0),
-        Row {
+        serving(resource("db", "data", &[], vec![first(0.1, 6.1)]), 5432, 9.0),
+        ResourceStatus {
             tty: true,
-            ..row("migrate", "data", &["db"], vec![run(1, Reason::FirstRun, 9.0, None)])
+            ..resource("migrate", "data", &["db"], vec![run(1, Reason::FirstRun, 9.0, None)])
         },
-        Row { auto_init: false, ..row("seed", "data", &[], vec![]) },
+        ResourceStatus { auto_init: false, ..resource("seed", "data", &[], vec![]) },
     ];
     let input = |name: &str, field| Input { name: name.into(), label: String::new(), field };
     let reset = Button {
@@ -111,7 +118,7 @@ fn shop() -> Snapshot {
     };
     Snapshot {
         instance: instance.into(),
-        rows: rows.map(Arc::new).into(),
+        resources: resources.map(Arc::new).into(),
         buttons: vec![reset],
         ..Snapshot::default()
     }
@@ -169,7 +176,7 @@ impl Ui {
             buffer: Buffer::default(),
             tick: None,
         };
-        let (api, runs) = (ui.log("api"), shop().rows[1].runs.clone());
+        let (api, runs) = (ui.log("api"), shop().resources[1].runs.clone());
         api.run_started(&runs[0]);
         api.at(at(13.0)).info("Built api");
         api.run_ended(&runs[0]);

@@ -38,7 +38,7 @@ async fn overlays() {
 async fn only_what_moves_asks_for_a_tick() {
     let mut ui = Ui::new().await;
     assert_eq!(ui.tick, Some(Duration::from_secs(1)));
-    ui.change(|shop| shop.rows.truncate(5));
+    ui.change(|shop| shop.resources.truncate(5));
     ui.screen().await;
     assert_eq!(ui.tick, None);
 }
@@ -54,8 +54,11 @@ async fn names_and_messages_stay_text() {
         Some((2.0, NASTY)),
     );
     ui.log(NASTY).run_started(&failed);
-    let nasty = Row { warnings: vec![NASTY.into()], ..row(NASTY, "z\x1b[1m", &[], vec![failed]) };
-    ui.change(|shop| shop.rows.push(nasty.into()));
+    let nasty = ResourceStatus {
+        warnings: vec![NASTY.into()],
+        ..resource(NASTY, "z\x1b[1m", &[], vec![failed])
+    };
+    ui.change(|shop| shop.resources.push(nasty.into()));
     for keys in ["G", "H", "D", "S", ":a b"] {
         let screen = ui.keys(keys).await;
         has(&screen, "a  b");
@@ -70,7 +73,9 @@ async fn any_input_at_any_size_is_survived() {
     let mut random = fastrand::Rng::with_seed(7);
     let mut ui = Ui::with(&[], &[("LANG", "C.UTF-8")]).await;
     // A click on a link could open a browser.
-    ui.change(|shop| shop.rows.iter_mut().for_each(|row| Arc::make_mut(row).links.clear()));
+    ui.change(|shop| {
+        shop.resources.iter_mut().for_each(|resource| Arc::make_mut(resource).links.clear())
+    });
     let mut stream = ui.log("api").stream();
     for _ in 0..1500 {
         let (columns, rows) = (ui.area.width, ui.area.height);

@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Line;
 use crate::{
-    model::{Row, Run, brief, changed_files, elapsed},
+    model::{ResourceStatus, Run, brief, changed_files, elapsed},
     tui::{
         app::Target,
         config::Role,
@@ -20,25 +20,29 @@ const MOST_RUNS: usize = 500;
 const INDENT: usize = 4;
 
 pub fn lines(list: &List) -> Vec<Line<'_>> {
-    if let Some(row) = list.row() {
-        let runs = row.runs.iter().rev();
+    if let Some(resource) = list.resource() {
+        let runs = resource.runs.iter().rev();
         return runs
-            .flat_map(|run| [heading(row, run, 0)].into_iter().chain(details(row, run)))
+            .flat_map(|run| [heading(resource, run, 0)].into_iter().chain(details(resource, run)))
             .collect();
     }
-    let runs = list.rows().iter().flat_map(|row| row.runs.iter().map(move |run| (row, run)));
+    let runs = list
+        .resources()
+        .iter()
+        .flat_map(|resource| resource.runs.iter().map(move |run| (resource, run)));
     let runs = runs.k_largest_by_key(MOST_RUNS, |(_, run)| (run.started, run.id)).collect_vec();
-    let names = runs.iter().map(|(row, _)| label(&row.name).width()).max().unwrap_or(0).min(20);
-    runs.into_iter().map(|(row, run)| heading(row, run, names + 1)).collect()
+    let names =
+        runs.iter().map(|(resource, _)| label(&resource.name).width()).max().unwrap_or(0).min(20);
+    runs.into_iter().map(|(resource, run)| heading(resource, run, names + 1)).collect()
 }
 
-fn heading<'a>(row: &'a Row, run: &'a Run, names: usize) -> Line<'a> {
-    Line::new(Target::Run(row.name.clone(), run.number), move |strip| {
+fn heading<'a>(resource: &'a ResourceStatus, run: &'a Run, names: usize) -> Line<'a> {
+    Line::new(Target::Run(resource.name.clone(), run.number), move |strip| {
         let status = Status::of_outcome(run.outcome());
         let time = strip.canvas.zone.to_datetime(run.started).strftime("%H:%M:%S").to_string();
         let result = run.outcome().map_or("running".into(), |outcome| outcome.to_string());
         let duration = strip.canvas.duration(run);
-        strip.glyph(status).skip(1).split_left(names).put(label(&row.name), Role::Header);
+        strip.glyph(status).skip(1).split_left(names).put(label(&resource.name), Role::Header);
         strip.put(
             &format!("run {:<3} ", run.number),
             if names == 0 { Role::Header } else { Role::Text },
@@ -50,8 +54,8 @@ fn heading<'a>(row: &'a Row, run: &'a Run, names: usize) -> Line<'a> {
     })
 }
 
-fn details<'a>(row: &'a Row, run: &'a Run) -> Vec<Line<'a>> {
-    let target = Target::Run(row.name.clone(), run.number);
+fn details<'a>(resource: &'a ResourceStatus, run: &'a Run) -> Vec<Line<'a>> {
+    let target = Target::Run(resource.name.clone(), run.number);
     let line = |kind: &'static str, draw: Box<dyn Fn(&mut Strip) + 'a>| {
         Line::new(target.clone(), move |strip| {
             draw(strip.skip(INDENT).put(&format!("{kind:8}"), Role::Muted))

@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Line;
 use crate::{
-    model::{Health, Name, Row, Update, brief, elapsed},
+    model::{Health, Name, ResourceStatus, Update, brief, elapsed},
     tui::{
         app::Target,
         config::Role,
@@ -34,68 +34,74 @@ const PHASES: [(&str, &str, Role, &str); 3] = [
 
 #[derive(Clone, Copy)]
 struct Bar<'a> {
-    row: &'a Row,
+    resource: &'a ResourceStatus,
     /// When each phase ended, since the instance started. One that goes on ends now.
     ends: [Duration; 3],
     live: bool,
 }
 
 impl<'a> Bar<'a> {
-    fn new(row: &'a Row, origin: Timestamp, now: Timestamp) -> Option<Self> {
-        let due = row.first_started.is_some() || matches!(row.update, Update::Held(_));
-        (due && (row.auto_init || row.name.is_tiltfile())).then_some(())?;
-        let first_run = row.runs.first().filter(|run| run.number == 1);
+    fn new(resource: &'a ResourceStatus, origin: Timestamp, now: Timestamp) -> Option<Self> {
+        let due = resource.first_started.is_some() || matches!(resource.update, Update::Held(_));
+        (due && (resource.auto_init || resource.name.is_tiltfile())).then_some(())?;
+        let first_run = resource.runs.first().filter(|run| run.number == 1);
         let updated = match first_run {
             Some(run) => run.end.as_ref().map(|end| end.at),
-            None => row.first_ready.or(row.first_started),
+            None => resource.first_ready.or(resource.first_started),
         };
-        let settled = row.first_ready.or(match row.workload.health {
+        let settled = resource.first_ready.or(match resource.workload.health {
             Health::Pending | Health::Starting => None,
-            Health::Crashed => updated.max(Some(row.health_since.wall)),
+            Health::Crashed => updated.max(Some(resource.health_since.wall)),
             _ => updated,
         });
         let mut latest = Duration::ZERO;
-        let ends = [row.first_started, updated, settled].map(|end| {
+        let ends = [resource.first_started, updated, settled].map(|end| {
             latest = latest.max(elapsed(origin, end.unwrap_or(now)));
             latest
         });
-        Some(Self { row, ends, live: settled.is_none() })
+        Some(Self { resource, ends, live: settled.is_none() })
     }
 }
 
 pub fn lines(list: &List, now: Timestamp) -> Vec<Line<'_>> {
     let snapshot = &list.snapshot;
-    let all =
-        snapshot.rows.iter().filter_map(|row| Bar::new(row, snapshot.instance.started.wall, now));
-    let bars: HashMap<&Name, Bar> = all.clone().map(|bar| (&bar.row.name, bar)).collect();
-    let chosen = list.rows().iter().filter_map(|row| bars.get(&row.name));
-    let Some(last) =
-        chosen.clone().max_by_key(|bar| (bar.ends[2], bar.ends[0], bar.row.resource_deps.len()))
+    let all = snapshot
+        .resources
+        .iter()
+        .filter_map(|resource| Bar::new(resource, snapshot.instance.started.wall, now));
+    let bars: HashMap<&Name, Bar> = all.clone().map(|bar| (&bar.resource.name, bar)).collect();
+    let chosen = list.resources().iter().filter_map(|resource| bars.get(&resource.name));
+    let Some(last) = chosen
+        .clone()
+        .max_by_key(|bar| (bar.ends[2], bar.ends[0], bar.resource.resource_deps.len()))
     else {
         return Vec::new();
     };
     let path = critical_path(last, &bars);
 
-    let (mut shown, mut pending) = (path.clone(), chosen.map(|bar| bar.row).collect_vec());
+    let (mut shown, mut pending) = (path.clone(), chosen.map(|bar| bar.resource).collect_vec());
     let mut visited = HashSet::new();
-    while let Some(row) = pending.pop() {
-        if visited.insert(&row.name) {
-            pending.extend(row.resource_deps.iter().filter_map(|name| Some(bars.get(name)?.row)));
+    while let Some(resource) = pending.pop() {
+        if visited.insert(&resource.name) {
+            pending.extend(
+                resource.resource_deps.iter().filter_map(|name| Some(bars.get(name)?.resource)),
+            );
         }
     }
     shown.extend(visited);
     let shown = all
-        .filter(|bar| shown.contains(&bar.row.name))
+        .filter(|bar| shown.contains(&bar.resource.name))
         .sorted_by_key(|bar| bar.ends[0])
         .collect_vec();
     let span =
         shown.iter().map(|bar| bar.ends[2]).max().unwrap_or_default().max(Duration::from_millis(1));
-    let names = shown.iter().map(|bar| label(&bar.row.name).width()).max().unwrap_or(0).min(20);
+    let names =
+        shown.iter().map(|bar| label(&bar.resource.name).width()).max().unwrap_or(0).min(20);
 
     let axis = Line::new(Target::Nothing, move |strip| draw_axis(strip, names, span));
     let bars = shown.into_iter().map(|bar| {
-        let critical = path.contains(&bar.row.name);
-        Line::new(Target::Resource(bar.row.name.clone()), move |strip| {
+        let critical = path.contains(&bar.resource.name);
+        Line::new(Target::Resource(bar.resource.name.clone()), move |strip| {
             draw_bar(strip, bar, critical, names, span)
         })
     });
@@ -105,17 +111,17 @@ pub fn lines(list: &List, now: Timestamp) -> Vec<Line<'_>> {
 
 /// From `last`, back through whatever each bar was waiting for.
 fn critical_path<'a>(last: &Bar<'a>, bars: &HashMap<&Name, Bar<'a>>) -> HashSet<&'a Name> {
-    let by_end = bars.values().sorted_by_key(|bar| (bar.ends[1], &bar.row.name)).collect_vec();
+    let by_end = bars.values().sorted_by_key(|bar| (bar.ends[1], &bar.resource.name)).collect_vec();
     let (mut path, mut next) = (HashSet::new(), Some(last));
-    while let Some(bar) = next.filter(|bar| path.insert(&bar.row.name)) {
+    while let Some(bar) = next.filter(|bar| path.insert(&bar.resource.name)) {
         let started = bar.ends[0];
-        let dependencies = bar.row.resource_deps.iter().filter_map(|name| bars.get(name));
+        let dependencies = bar.resource.resource_deps.iter().filter_map(|name| bars.get(name));
         let dependency = dependencies.max_by_key(|it| it.ends[2]);
         // Otherwise it waited for a slot, or for a command that runs alone.
         let earlier = by_end[..by_end.partition_point(|it| it.ends[1] <= started)].iter();
-        let earlier = earlier.rev().find(|it| it.row.name != bar.row.name).copied();
-        next = match &bar.row.update {
-            Update::Held(hold) if bar.row.first_started.is_none() => {
+        let earlier = earlier.rev().find(|it| it.resource.name != bar.resource.name).copied();
+        next = match &bar.resource.update {
+            Update::Held(hold) if bar.resource.first_started.is_none() => {
                 hold.blocker().and_then(|name| bars.get(&name))
             }
             _ => dependency.filter(|it| it.ends[2] + AT_ONCE >= started).or(earlier),
@@ -140,10 +146,13 @@ fn draw_axis(strip: &mut Strip, names: usize, span: Duration) {
 }
 
 fn draw_bar(strip: &mut Strip, bar: Bar, critical: bool, names: usize, span: Duration) {
-    strip.put(if critical { "* " } else { "  " }, Role::Warning).glyph(Status::of(bar.row)).skip(1);
+    strip
+        .put(if critical { "* " } else { "  " }, Role::Warning)
+        .glyph(Status::of(bar.resource))
+        .skip(1);
     strip
         .split_left(names)
-        .put(label(&bar.row.name), if critical { Role::Header } else { Role::Text });
+        .put(label(&bar.resource.name), if critical { Role::Header } else { Role::Text });
     let total = if bar.live { format!("{}s", bar.ends[2].as_secs()) } else { brief(bar.ends[2]) };
     strip.skip(1).put_right(&format!("{total:>TOTAL$}"), Role::Muted);
     if bar.live {
@@ -153,7 +162,7 @@ fn draw_bar(strip: &mut Strip, bar: Bar, critical: bool, names: usize, span: Dur
     for (phase, (unicode, ascii, role, _)) in PHASES.into_iter().enumerate() {
         let column = (bar.ends[phase].div_duration_f64(span) * width as f64).round() as usize;
         // However short an update was, it shows.
-        let started = usize::from(bar.row.first_started.is_some());
+        let started = usize::from(bar.resource.first_started.is_some());
         let cells = column.saturating_sub(width - strip.room());
         let cells = [cells.min(width.saturating_sub(started)), cells.max(started), cells][phase];
         let symbol = strip.canvas.pick(unicode, ascii);
