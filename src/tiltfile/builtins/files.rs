@@ -10,7 +10,7 @@ use crate::{
     model::IgnoreRules,
     text,
     tiltfile::{
-        language::{Arg, Blob, Builtin, Call, Record},
+        language::{Arg, Blob, Builtin, Call, Record, Word},
         paths,
     },
 };
@@ -68,7 +68,7 @@ fn listdir<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         call.session.reads.watch(&dir);
     }
     let files = files_in(&dir, recursive)?;
-    call.give(files.iter().map(text::from_os).collect::<Vec<_>>())
+    call.give(files.iter().map(text::from_os).map(Word).collect::<Vec<_>>())
 }
 
 /// All but folders, sorted. Symlinks below `dir` are not followed.

@@ -5,7 +5,7 @@ use std::{any::Any, collections::BTreeMap, fmt::Display, path::PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use starlark::values::{Heap, UnpackValue, Value, dict::DictRef};
 
-use super::{Blob, Record, values::type_name};
+use super::{Blob, Record, text::as_bytes, values::type_name};
 use crate::{text, tiltfile::session::Session};
 
 #[derive(Clone, Copy)]
@@ -79,7 +79,7 @@ impl<'v> Arg<'v, '_> {
 
     /// A string of any bytes, in the form that [`text::to_bytes`] takes.
     pub fn word(self) -> Result<String> {
-        self.read("string", |value| value.unpack_str().map(Into::into))
+        self.read("string", |value| Some(text::from_bytes(as_bytes(value)?).into()))
     }
 
     /// The same, or a blob.
@@ -89,7 +89,7 @@ impl<'v> Arg<'v, '_> {
 
     /// Of a string or a blob.
     pub fn bytes(self) -> Result<Vec<u8>> {
-        let of_string = || Ok(text::to_bytes(&self.word()?).into());
+        let of_string = || self.read("string", |value| as_bytes(value).map(Into::into));
         self.blob().map_or_else(of_string, |blob| Ok(blob.bytes.clone()))
     }
 

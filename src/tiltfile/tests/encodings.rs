@@ -25,6 +25,10 @@ fn a_commands_input_and_variables_keep_their_bytes() {
     for call in [
         "local('cat > out', stdin=read_file('in'))",
         "local('cat > out', stdin=local('cat in'))",
+        "local('cat > out', stdin=str(read_file('in')))",
+        "local('cat > out', stdin='\\n'.join('{}'.format(read_file('in')).split('\\n')))",
+        "local('cat > out', stdin=blob(('%s ' % read_file('in')).rstrip(' ')))",
+        "os.putenv('A', read_file('in')); local(['sh', '-c', 'printf %s \"$0\" > out', os.getenv('A')])",
         "local('printf %s \"$A\" > out', env={'A': read_file('in')})",
     ] {
         let project = project(call).with_bytes("in", &bytes);
