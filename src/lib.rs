@@ -5,6 +5,7 @@ pub mod model;
 pub mod children;
 pub mod dirs;
 pub mod dockerfile;
+pub mod generated;
 pub mod jsonpath;
 pub mod patterns;
 pub mod reference;

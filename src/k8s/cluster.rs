@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use tokio::time::timeout;
 
-use super::{Kubeconfig, api::Api, follow::Watches, registry};
+use super::{Kubeconfig, api::Api, deploy::LastSeen, follow::Watches, registry};
 use crate::model::ClusterInfo;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -17,6 +17,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Cluster {
     pub(super) api: Api,
     pub(super) watches: Arc<Watches>,
+    pub(super) generated: Arc<LastSeen>,
     /// When it connected, by the cluster's clock. Older logs and events are not shown.
     pub(super) since: Timestamp,
     info: Arc<ClusterInfo>,
@@ -33,7 +34,13 @@ impl Cluster {
             let since = timeout(CONNECT_TIMEOUT, api.clock()).await.context("no answer")??;
             let info = timeout(CONNECT_TIMEOUT, registry::describe(&api, context));
             let info = Arc::new(info.await.context("no answer")??);
-            anyhow::Ok(Self { api, watches: Arc::default(), since, info })
+            anyhow::Ok(Self {
+                api,
+                watches: Arc::default(),
+                generated: Arc::default(),
+                since,
+                info,
+            })
         };
         connect.await.map_err(|error| unreachable(&name, error))
     }

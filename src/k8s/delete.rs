@@ -16,6 +16,7 @@ use super::{
     manifest::{is_a, is_built_in, items, template_pointer, text},
 };
 use crate::{
+    generated::holds_generated_values,
     logs::Log,
     model::{ObjectId, ObjectRef, brief},
     process::Scope,
@@ -141,6 +142,8 @@ pub async fn reason_to_keep(
         Some(reason)
     } else if deletion == Deletion::RemovalBesideData && is_a(id, "Secret") {
         Some("the data that is kept may need it")
+    } else if !matches!(deletion, Deletion::Down { .. }) && holds_generated_values(live) {
+        Some("its chart could not generate the same values again, so only `kilter down` deletes it")
     } else if is_a(id, "Namespace") && deletion != (Deletion::Down { namespaces: true }) {
         Some("only `kilter down --delete-namespaces` deletes a namespace")
     } else if !matches!(deletion, Deletion::Down { .. }) && may_hold_data(api, id, live).await? {

@@ -178,6 +178,11 @@ impl Log {
         self.store.secrets.write().add(name, key, value);
     }
 
+    /// Whether `text` would be redacted, wholly or in part.
+    pub fn hides(&self, text: &str) -> bool {
+        self.store.secrets.read().scrub(&mut Vec::new(), text.as_bytes(), false) != text.as_bytes()
+    }
+
     fn message(&self, kind: Kind, level: Level, text: &str) {
         let entry = Entry { level, ..self.entry() };
         let mut emit = |found, text: &str| {

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cmd, FileSet};
+use super::{Cmd, FileSet, Generated};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Kubernetes {
@@ -81,8 +81,8 @@ pub struct Object {
     pub image_slots: Vec<ImageSlot>,
     /// A Helm delete, rollback or test hook: only a trigger applies it.
     pub only_when_triggered: bool,
-    /// Keys of this ConfigMap or Secret that its chart generates anew on each render.
-    pub generated_keys: Vec<String>,
+    /// If it holds values that its chart generates anew on each render.
+    pub generated: Option<Arc<Generated>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

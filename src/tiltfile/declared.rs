@@ -10,7 +10,7 @@ use super::{
     language::{Site, SiteKey},
     manifest::{Locator, Manifest, Selector},
 };
-use crate::{model::*, reference::Reference};
+use crate::{generated::Difference, model::*, reference::Reference};
 
 #[derive(Default)]
 pub struct Declared {
@@ -31,8 +31,8 @@ pub struct Declared {
     pub kinds: IndexMap<[String; 4], KindRule>,
     /// Where `workload_to_resource_function` was called.
     pub namer: Option<Site>,
-    /// By kind and name.
-    pub generated_keys: HashMap<(String, String), Vec<String>>,
+    /// For each chart that was rendered twice, what differed.
+    pub generated: Vec<Vec<Difference>>,
     pub allowed_contexts: Vec<String>,
 
     pub compose: IndexMap<String, DeclaredProject>,

@@ -4,6 +4,7 @@ mod access;
 mod applying;
 mod data;
 mod forwards;
+mod generated;
 pub mod outages;
 mod ownership;
 mod pods;

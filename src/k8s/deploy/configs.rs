@@ -90,16 +90,20 @@ fn cut_down<'a>(reads: impl Iterator<Item = Read<'a>>) -> impl Iterator<Item = O
     }
     by_config.into_values().map(|(config, keys)| {
         let mut whole = config.body.clone();
+        if let Some(generated) = &config.generated {
+            // So a reload changes nothing. A deploy fills in the live values.
+            generated.blank(&config.id, &mut whole);
+        }
         encode_string_data(&mut whole);
         let mut body = json!({});
         let all = ["data", "binaryData"].into_iter().filter_map(|field| whole[field].as_object());
         for (key, value) in all.flatten() {
-            let read = keys.contains(&None) || keys.contains(&Some(key));
-            if read && !config.generated_keys.contains(key) {
+            if keys.contains(&None) || keys.contains(&Some(key)) {
                 set(&mut body, &["data", key], value.clone());
             }
         }
-        Object { id: config.id.clone(), body, ..Object::default() }
+        let generated = config.generated.clone();
+        Object { id: config.id.clone(), body, generated, ..Object::default() }
     })
 }
 
@@ -114,8 +118,8 @@ mod tests {
     /// The keys of a Secret that a pod with this spec is restarted for.
     fn restarts_for(spec: Value) -> Vec<String> {
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"},
-            "data": {"a": "MQ=="}, "stringData": {"b": "2", "random": "3"}});
-        let secret = Arc::new(Object { generated_keys: vec!["random".into()], ..object(secret) });
+            "data": {"a": "MQ=="}, "stringData": {"b": "2"}});
+        let secret = Arc::new(object(secret));
         let pod = object(json!({"apiVersion": "v1", "kind": "Pod", "spec": spec}));
         let (pod, configs) = (Arc::new(pod), [secret]);
         let spec = Kubernetes { deploy: Deploy::Objects(vec![pod.clone()]), ..<_>::default() };

@@ -3,6 +3,7 @@
 mod apply;
 mod configs;
 mod custom;
+mod generated;
 mod merge;
 mod prepare;
 
@@ -12,11 +13,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{FutureExt, StreamExt, stream};
 use itertools::Itertools;
 use serde_json::Value;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub use configs::configs_read_at_start;
 
-use self::apply::Apply;
+pub(super) use self::generated::LastSeen;
+use self::{apply::Apply, generated::Manifests};
 use super::{Cluster, api::PARALLEL_REQUESTS, manifest};
 use crate::{
     model::*,
@@ -50,7 +52,14 @@ impl Cluster {
         let objects = match &deployment.spec.deploy {
             Deploy::Custom(custom) => custom::run(custom, &deployment, footprint, scope).await?,
             Deploy::Objects(objects) => {
-                self.apply_all(objects, &deployment, footprint, scope).await?
+                let rendered =
+                    Manifests { objects: objects.clone(), configs: deployment.configs.to_vec() };
+                let limit = deployment.options.upsert_timeout;
+                let settled = timeout(limit, self.with_live_values(rendered, &scope.log))
+                    .map(|settled| settled.map_err(|_| late("waiting for the cluster", limit))?);
+                let Manifests { objects, configs } = scope.unless_canceled(settled).await?;
+                let deployment = Deployment { configs: &configs, ..deployment };
+                self.apply_all(&objects, &deployment, footprint, scope).await?
             }
         };
         Ok(Applied { objects })
@@ -68,7 +77,7 @@ impl Cluster {
         let wanted =
             objects.iter().filter(|object| deployment.force || !object.only_when_triggered);
         let applies: Vec<_> = wanted
-            .map(|object| Apply::new(&self.api, object, deployment, &scope.log))
+            .map(|object| Apply::new(self, object, deployment, &scope.log))
             .collect::<Result<_>>()?;
 
         // Reading needs no order, so an unchanged resource costs one round trip.

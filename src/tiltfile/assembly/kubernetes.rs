@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use starlark::values::{Heap, Value};
 
 use super::{
@@ -11,6 +11,7 @@ use super::{
     objects::{Index, Objects, apply_rank},
 };
 use crate::{
+    generated,
     model::*,
     tiltfile::{
         builtins::check_name,
@@ -69,11 +70,13 @@ pub fn assemble(
         )));
     }
 
-    let mut members: Vec<_> = manifests.into_iter().zip(facts).map(Some).collect();
+    let bodies = manifests.iter().map(|manifest| (&manifest.id, &manifest.body)).collect_vec();
+    let generated = generated::find(&declared.generated, &bodies);
+    let mut members: Vec<_> = izip!(manifests, facts, generated).map(Some).collect();
     let mut finish = |group: Group| {
         let own = group.members.iter().filter_map(|&index| members[index].take()).collect();
         let site = group.site.clone();
-        group.finish(own, images, &declared.generated_keys).at(&site)
+        group.finish(own, images).at(&site)
     };
     Ok((groups.into_iter().map(&mut finish).try_collect()?, uncategorized.map(finish).transpose()?))
 }
@@ -253,15 +256,14 @@ impl Grouping<'_> {
 impl Group {
     fn finish(
         self,
-        members: Vec<(Manifest, Facts)>,
+        members: Vec<(Manifest, Facts, Option<Arc<Generated>>)>,
         images: &mut Images,
-        generated_keys: &HashMap<(String, String), Vec<String>>,
     ) -> Result<Draft> {
         let Self { name, row, mut kubernetes, .. } = self;
         ensure!(!name.is_empty(), "a workload has no name: give it a metadata.name");
         check_name(&name)?;
         let is_asked = |mode: &PodReadiness| {
-            members.iter().any(|(_, facts)| facts.pod_readiness.contains(mode))
+            members.iter().any(|(_, facts, _)| facts.pod_readiness.contains(mode))
         };
         let by_kind = [PodReadiness::Wait, PodReadiness::Ignore, PodReadiness::Succeeded]
             .into_iter()
@@ -290,13 +292,13 @@ impl Group {
             None => {
                 let built: Vec<_> = members
                     .iter()
-                    .flat_map(|(_, facts)| &facts.slots)
+                    .flat_map(|(_, facts, _)| &facts.slots)
                     .map(|(id, _)| *id)
                     .unique()
                     .collect();
                 let objects = members
                     .into_iter()
-                    .map(|(manifest, facts)| object(manifest, facts, images, generated_keys));
+                    .map(|(manifest, facts, generated)| object(manifest, facts, images, generated));
                 kubernetes.deploy = Deploy::Objects(
                     objects.sorted_by_key(|object| apply_rank(&object.id.kind)).collect(),
                 );
@@ -320,12 +322,11 @@ fn object(
     manifest: Manifest,
     facts: Facts,
     images: &Images,
-    generated_keys: &HashMap<(String, String), Vec<String>>,
+    generated: Option<Arc<Generated>>,
 ) -> Arc<Object> {
-    let generated = generated_keys.get(&(manifest.id.kind.clone(), manifest.id.name.clone()));
     Arc::new(Object {
         only_when_triggered: manifest.is_occasional_hook(),
-        generated_keys: generated.cloned().unwrap_or_default(),
+        generated,
         image_slots: facts
             .slots
             .into_iter()

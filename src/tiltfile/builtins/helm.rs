@@ -1,7 +1,6 @@
 //! `helm()`.
 
 use std::{
-    collections::HashMap,
     io::Read,
     path::{Path, PathBuf},
 };
@@ -12,13 +11,12 @@ use starlark::values::Value;
 
 use super::files::files_in;
 use crate::{
+    generated,
     model::Cmd,
     text,
     tiltfile::{
         language::{Blob, Builtin, Call},
-        manifest::{self, text_entries},
-        paths,
-        session::Session,
+        manifest, paths,
     },
     yaml,
 };
@@ -64,7 +62,13 @@ fn helm<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let (rendered, again) = session.render(&cmd, inputs.iter().any(|path| may_generate(path)))?;
     let text = without_tests(text::decode(&rendered, SOURCE)?);
     if let Some(again) = again {
-        note_generated_keys(session, &text, text::decode(&again, SOURCE)?);
+        let again = without_tests(text::decode(&again, SOURCE)?);
+        // What is no manifest yet may still be mended by the Tiltfile, or refused by `k8s_yaml`.
+        let [first, second] = [&text, &again]
+            .map(|text| manifest::parse(text, SOURCE, &call.site()).unwrap_or_default());
+        let differences =
+            first.iter().zip(&second).flat_map(|(a, b)| generated::differences(&a.body, &b.body));
+        session.declared().generated.push(differences.collect());
     }
 
     let Some(namespace) = call.arg("namespace").filled_str()? else {
@@ -134,37 +138,4 @@ fn may_generate(path: &Path) -> bool {
         let mut words = actions.flat_map(|action| action.split(|c: char| !c.is_alphanumeric()));
         words.any(|word| UNSTABLE_FUNCTIONS.iter().any(|start| word.starts_with(start)))
     })
-}
-
-fn note_generated_keys(session: &Session, first: &str, second: &str) {
-    let (first, second) = (config_values(first), config_values(second));
-    let mut differing: Vec<_> =
-        first.iter().filter(|(key, value)| second.get(key) != Some(value)).collect();
-    differing.sort();
-    for ((kind, name, key), _) in differing {
-        session
-            .declared()
-            .generated_keys
-            .entry((kind.clone(), name.clone()))
-            .or_default()
-            .push(key.clone());
-    }
-}
-
-/// Every value of every ConfigMap and Secret, by kind, name and key.
-fn config_values(rendered: &str) -> HashMap<(String, String, String), String> {
-    let mut values = HashMap::new();
-    for object in yaml::decode_stream(rendered).unwrap_or_default() {
-        if let (Some(kind @ ("ConfigMap" | "Secret")), Some(name)) =
-            (object["kind"].as_str(), object["metadata"]["name"].as_str())
-        {
-            let entries = ["data", "stringData", "binaryData"]
-                .into_iter()
-                .flat_map(|field| text_entries(&object[field]));
-            values.extend(
-                entries.map(|(key, value)| ((kind.into(), name.into(), key.into()), value.into())),
-            );
-        }
-    }
-    values
 }

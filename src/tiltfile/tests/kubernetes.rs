@@ -216,12 +216,9 @@ fn helm_marks_hooks_and_generated_values() {
     let plan = project.plan();
     let objects = kubernetes(&plan.resources[0]).1;
     let facts = Vec::from_iter(
-        objects.iter().map(|o| (&*o.id.name, o.only_when_triggered, o.generated_keys.join(","))),
+        objects.iter().map(|o| (&*o.id.name, o.only_when_triggered, o.generated.is_some())),
     );
-    assert_eq!(
-        facts,
-        [("bye", true, "".into()), ("hello", false, "".into()), ("s", false, "new".into())]
-    );
+    assert_eq!(facts, [("bye", true, false), ("hello", false, false), ("s", false, true)]);
     assert_eq!(
         (objects[2].id.namespace.as_deref(), objects[2].body["stringData"]["same"].as_str()),
         (Some("n"), Some("12"))

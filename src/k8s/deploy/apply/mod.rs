@@ -16,6 +16,7 @@ use self::record::{MANAGER, tidy};
 use super::Deployment;
 use crate::{
     k8s::{
+        Cluster,
         api::{self, Api, Found, Place},
         delete::{self, Deletion},
         manifest::{self, is_a},
@@ -35,6 +36,7 @@ const ATTEMPTS: u32 = 5;
 
 pub struct Apply<'a> {
     api: &'a Api,
+    context: &'a str,
     log: &'a Log,
     object: &'a Object,
     prepared: Value,
@@ -44,7 +46,7 @@ pub struct Apply<'a> {
 
 impl<'a> Apply<'a> {
     pub fn new(
-        api: &'a Api,
+        cluster: &'a Cluster,
         object: &'a Object,
         deployment: &Deployment,
         log: &'a Log,
@@ -56,7 +58,8 @@ impl<'a> Apply<'a> {
             manifest::template_pointer(id).is_some() || !object.image_slots.is_empty();
         let recreate = deployment.force && is_workload;
         let server_side = deployment.options.server_side_apply;
-        Ok(Self { api, log, object, prepared, recreate, server_side })
+        let (api, context) = (&cluster.api, &cluster.info().context.name);
+        Ok(Self { api, context, log, object, prepared, recreate, server_side })
     }
 
     pub fn id(&self) -> &ObjectId {
@@ -115,9 +118,11 @@ impl<'a> Apply<'a> {
                     return Err(
                         match rehearsal::dry_run(self.api, &place.collection, &wanted).await {
                             Err(invalid) if invalid.is(422) => invalid,
-                            _ => {
-                                holds_data(&place.id, refusal.message.lines().next().unwrap_or(""))
-                            }
+                            _ => holds_data(
+                                self.context,
+                                &place.id,
+                                refusal.message.lines().next().unwrap_or(""),
+                            ),
                         },
                     );
                 }
@@ -155,7 +160,11 @@ impl<'a> Apply<'a> {
         if let Some((claim, field)) =
             stale::outdated_claim(self.api, &place.id, &wanted, live).await?
         {
-            return Err(holds_data(&claim, &format!("its template has a new {field}")));
+            return Err(holds_data(
+                self.context,
+                &claim,
+                &format!("its template has a new {field}"),
+            ));
         }
         delete::remove(self.api, place, live, Deletion::Removal).await?;
         self.succeed(place, live, wanted).await
@@ -243,13 +252,14 @@ fn is_still_held(error: &api::Error) -> bool {
     quota::is_exceeded(error) || error.message.contains("already allocated")
 }
 
-fn holds_data(id: &ObjectId, cause: &str) -> api::Error {
+fn holds_data(context: &str, id: &ObjectId, cause: &str) -> api::Error {
     let kind = match manifest::group(id) {
         "" => id.kind.to_lowercase(),
         group => format!("{}.{group}", id.kind.to_lowercase()),
     };
     let namespace = id.namespace.iter().flat_map(|namespace| ["-n", namespace]);
-    let words = ["kubectl", "delete", &kind, &id.name].into_iter().chain(namespace);
+    let words =
+        ["kubectl", "delete", &kind, &id.name, "--context", context].into_iter().chain(namespace);
     api::Error::invalid(format!(
         "{id} cannot be changed in place, and is kept because it may hold data: {cause}\n\
          Undo the edit. Or, to replace it and lose that data, stop the pods that use it, run `{}` \
