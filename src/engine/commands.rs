@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Effect, State,
-    entry::{Entry, Presence, Verdict},
-    pending::Pending,
+    resource::{Ending, Pending, ResourceState, Retirement, Trigger},
 };
 use crate::model::{Command, Kind, Name, Outcome, no_such_resource};
 
@@ -37,10 +36,10 @@ impl State {
         }
     }
 
-    fn find(&self, name: &Name) -> Result<&Entry, String> {
-        self.entries
+    fn find(&self, name: &Name) -> Result<&ResourceState, String> {
+        self.resources
             .get(name)
-            .filter(|entry| entry.presence != Presence::Gone && entry.object.is_none())
+            .filter(|resource| !resource.is_removed() && resource.object.is_none())
             .ok_or_else(|| no_such_resource(name, &self.order))
     }
 
@@ -53,7 +52,7 @@ impl State {
             Command::Cancel(name) => self.cancel(&name),
             Command::SetEnabled { enable, disable } => self.set_enabled(enable, disable),
             Command::SetTriggerMode(name, mode) => {
-                self.entry(&name).trigger_mode = Some(mode);
+                self.resource(&name).trigger_mode = Some(mode);
                 self.reconsider(&name);
             }
             Command::SetArgs(args) => self.set_args(args),
@@ -74,38 +73,35 @@ impl State {
 
     fn trigger(&mut self, name: &Name) {
         let tick = self.tick();
-        let entry = self.entry(name);
-        let releases = !entry.is_automatic() && !entry.life.pending.files.is_empty();
-        let life = &mut entry.life;
-        life.pending.trigger = true;
-        life.echo = Default::default();
-        if !releases {
-            life.pending.force = true;
-            entry.outdate_images(tick);
+        let resource = self.resource(name);
+        if !resource.is_automatic() && !resource.pending().files.is_empty() {
+            resource.add_reason(|pending| pending.add_trigger(Trigger::Release));
+        } else {
+            resource.add_reason(|pending| pending.add_trigger(Trigger::Force));
+            resource.outdate_images(tick);
         }
-        self.note_new_reason(name);
+        resource.progress_mut().into_iter().for_each(|it| it.self_triggering = Default::default());
         self.reconsider(name);
     }
 
     fn cancel(&mut self, name: &Name) {
-        let entry = self.entry(name);
-        // A manual row may have gathered changes beside its retry, which must be kept.
-        let keep = !entry.is_automatic();
-        let pending = &mut entry.life.pending;
-        if pending.retry > 0 && keep {
-            (pending.retry, pending.first, pending.trigger, pending.force) = Default::default();
-        } else if pending.retry > 0 {
-            *pending = Pending::default();
+        let automatic = self.resources[name].is_automatic();
+        match self.progress(name).map(|it| &mut it.pending).filter(|pending| pending.retry > 0) {
+            Some(pending) if automatic => *pending = Pending::default(),
+            // A manual resource may have gathered changes beside its retry, which must be kept.
+            Some(pending) => (pending.retry, pending.first, pending.trigger) = Default::default(),
+            None => {}
         }
-        self.interrupt(name, Verdict::new(Outcome::Canceled, "canceled"));
+        self.interrupt(name, Ending::new(Outcome::Canceled, "canceled"));
         self.reconsider(name);
     }
 
     fn set_enabled(&mut self, enable: Vec<Name>, disable: Vec<Name>) {
         let enable: indexmap::IndexSet<_> = self.with_dependencies(enable).into_iter().collect();
-        let disable =
-            disable.into_iter().filter(|it| !enable.contains(it) && self.entries[it].is_enabled());
-        let disable: Vec<_> = disable.map(|name| (name, Presence::Disabled)).collect();
+        let disable = disable
+            .into_iter()
+            .filter(|it| !enable.contains(it) && self.resources[it].is_enabled());
+        let disable: Vec<_> = disable.map(|name| (name, Retirement::Disabled)).collect();
         self.retire(&disable, "it was disabled");
         enable.iter().for_each(|name| self.enable(name));
         self.obey_switches();
@@ -113,13 +109,12 @@ impl State {
 
     fn set_args(&mut self, args: Vec<String>) {
         let name = Name::tiltfile();
-        let entry = self.entry(&name);
-        if let Kind::Tiltfile(tiltfile) = &mut Arc::make_mut(&mut entry.resource).kind
+        let resource = self.resource(&name);
+        if let Kind::Tiltfile(tiltfile) = &mut Arc::make_mut(&mut resource.spec).kind
             && tiltfile.args != args
         {
             tiltfile.args = args;
-            entry.life.pending.args = true;
-            self.note_new_reason(&name);
+            resource.add_reason(|pending| pending.args = true);
             self.reconsider(&name);
         }
     }

@@ -1,30 +1,31 @@
+//! What the engine asks the runtime to do.
+
 use std::{path::PathBuf, sync::Arc};
 
 use crate::model::{
-    ApiObject, Deployed, Footprint, Name, Object, Options, Resource, ResourceSettings, Run, RunId,
+    ApiObject, Deployed, Footprint, Name, Options, Resource, ResourceSettings, Run, RunId,
     Settings, System, WatchKey, WatchSettings, WatchSpec,
 };
 
 #[derive(Debug)]
 pub enum Effect {
-    /// Answered by [`super::Event::RunEnded`].
+    /// Answered by [`super::Event::Run`].
     Run(Job, Work),
-    Cancel {
-        row: Name,
-    },
-    /// Replace what the row keeps running: start its server, or follow its pods or container.
-    Keep(Job, Deployed),
+    /// Tell the resource's run to stop.
+    Cancel(Name),
+    /// Replace what the resource keeps running: start its server, or follow its pods or containers.
+    /// Answered by [`super::Event::Workload`].
+    Supervise(Job, Deployed),
     /// Answered by [`super::Event::Removed`].
     Remove(Removal),
+    /// Add, replace or remove a watch.
     Watch(WatchKey, Option<WatchSpec>),
-    /// Have the watcher report the row's changes now, without waiting for quiet.
-    EndBursts {
-        row: Name,
-    },
+    /// Have the watcher report the resource's changes now, without waiting for quiet.
+    EndBursts(Name),
     ConfigureWatcher(WatchSettings),
     /// Try until it is reached, and report each attempt.
     Connect(System),
-    Log(Name, Line),
+    Log(Name, LogLine),
     /// kilter is quitting: give up on whatever waits for the cluster or Docker to come back.
     Abandon,
     /// Skip every grace period, and cancel every removal.
@@ -38,20 +39,20 @@ pub struct Job {
     pub resource: Arc<Resource>,
     pub settings: Arc<Settings>,
     pub options: Arc<Options>,
-    /// What it runs for, if its row is not shown.
+    /// The API object that this hidden resource carries out. `None` for a resource that is shown.
     pub object: Option<Arc<ApiObject>>,
 }
 
 impl Job {
-    pub fn row(&self) -> Name {
+    pub fn name(&self) -> Name {
         self.resource.name.clone()
     }
 
-    /// The row whose log gets its output.
+    /// The resource whose log gets the output.
     pub fn log(&self) -> Name {
         match &self.object {
             Some(object) => object.log().unwrap_or_else(Name::tiltfile),
-            None => self.row(),
+            None => self.name(),
         }
     }
 
@@ -70,29 +71,28 @@ pub enum Work {
     Sync(Vec<PathBuf>),
 }
 
-/// How to go about one update.
+/// What an update may skip.
 #[derive(Debug)]
 pub struct Recipe {
-    /// A trigger: skip nothing.
+    /// It was triggered, and skips nothing.
     pub force: bool,
-    /// It is the first, and has no other reason.
+    /// It is the first run and has no other reason, so a cached command may be skipped.
     pub first: bool,
     /// For each image, the first run whose build of it would still be good.
     pub good_since: Vec<RunId>,
-    pub configs: Vec<Arc<Object>>,
 }
 
 #[derive(Debug)]
 pub struct Removal {
     pub job: Job,
-    /// Stop what the row keeps running.
+    /// Stop what the resource keeps running.
     pub stop: bool,
     /// What to delete.
     pub footprint: Footprint,
 }
 
 #[derive(Debug)]
-pub enum Line {
+pub enum LogLine {
     RunStarted(Run),
     RunEnded(Run),
     Info(String),

@@ -1,72 +1,34 @@
-use std::{collections::HashMap, sync::Arc};
+//! What the engine is told.
+
+use std::sync::Arc;
 
 use crate::model::{
-    ApiObject, Command, Deployed, Footprint, Load, Name, Notice, Object, Process, RunId, Settings,
-    System, Workload,
+    ApiObject, Command, Deployed, Footprint, Load, Name, Notice, Process, RunId, Settings, System,
+    Workload,
 };
 
 #[derive(Debug)]
 pub enum Event {
-    /// One that [`super::State::check`] has accepted.
+    /// A command that [`super::State::check`] has accepted.
     Commanded(Command),
-    /// By a script, once [`super::State::check_object`] has accepted it.
+    /// A script stored an object that [`super::State::check_object`] has accepted.
     ObjectStored(Arc<ApiObject>),
     FilesNoticed(Vec<Notice>),
-    /// `image` is the position, among the resource's images, of the one that this step builds.
-    StepStarted {
-        row: Name,
+    /// From the task of an [`super::Effect::Run`].
+    Run {
+        resource: Name,
         run: RunId,
-        name: String,
-        image: Option<usize>,
+        report: RunReport,
     },
-    /// The run's last image has been through its Dockerfile. What is left is mostly waiting: for the
-    /// image to be exported and pushed, and for the deploy.
-    BuildsDone {
-        row: Name,
+    /// From the task of an [`super::Effect::Supervise`].
+    Workload {
+        resource: Name,
         run: RunId,
-    },
-    /// What the run has deployed, whether or not it goes on to succeed.
-    Deployed {
-        row: Name,
-        run: RunId,
-        footprint: Footprint,
-    },
-    /// The run's task is over, and nothing of it is left. Every started run reports this once.
-    RunEnded {
-        row: Name,
-        run: RunId,
-        result: Result<Output, Failure>,
-    },
-    WorkloadChanged {
-        row: Name,
-        run: RunId,
-        workload: Workload,
-    },
-    /// A local resource's command or server has started or ended.
-    ProcessChanged {
-        row: Name,
-        run: RunId,
-        process: Process,
-    },
-    ServerExited {
-        row: Name,
-        run: RunId,
-        success: bool,
-        message: String,
-    },
-    ContainerFellBehind {
-        row: Name,
-        run: RunId,
-    },
-    /// It holds files of a live update that no sync can put right. A full update replaces it.
-    ContainerIsStale {
-        row: Name,
-        run: RunId,
-        why: String,
+        report: WorkloadReport,
     },
     /// A [`super::Removal`] is over.
     Removed {
-        row: Name,
+        resource: Name,
     },
     Connected {
         system: System,
@@ -76,9 +38,40 @@ pub enum Event {
     TimePassed,
 }
 
+#[derive(Debug)]
+pub enum RunReport {
+    /// `image` is the position, among the resource's images, of the one that this step builds.
+    StepStarted { name: String, image: Option<usize> },
+    /// A local resource's command has started or ended.
+    CommandChanged(Process),
+    /// The last image has been through its Dockerfile. What is left is mostly waiting: for the image
+    /// to be exported and pushed, and for the deploy.
+    BuildsDone,
+    /// What the run has deployed, whether or not it goes on to succeed.
+    Deployed(Footprint),
+    /// The task is over, and nothing of it is left. Every started run reports this once, and last.
+    Ended(Result<RunResult, Failure>),
+}
+
+#[derive(Debug)]
+pub enum WorkloadReport {
+    Changed(Workload),
+    /// A local server's process has started or ended.
+    ServerChanged(Process),
+    /// The server ended by itself, or could not start.
+    ServerExited {
+        success: bool,
+        message: String,
+    },
+    /// A container lacks changes that were made since its image was built.
+    ContainerFellBehind,
+    /// A container holds files of a live update that no sync can put right, for this reason.
+    ContainerIsStale(String),
+}
+
 /// What a run made.
 #[derive(Debug)]
-pub enum Output {
+pub enum RunResult {
     Nothing,
     /// A load, even one that failed: what it read is watched either way.
     Loaded(Box<Loaded>),
@@ -90,15 +83,13 @@ pub struct Loaded {
     pub load: Load,
     /// `kilter.yaml`, which is read with the main Tiltfile.
     pub settings: Option<Arc<Settings>>,
-    /// The ConfigMaps and Secrets that each resource's pods read only when they start.
-    pub configs: HashMap<Name, Vec<Arc<Object>>>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Failure {
     Error(String),
     TimedOut(String),
-    /// By someone other than this kilter.
+    /// Someone other than this kilter cancelled it.
     Canceled(String),
     /// The run is repeated once the system is back.
     Unreachable(System, String),
@@ -109,13 +100,14 @@ pub enum Failure {
 impl Event {
     /// The text in it that may quote a command, a manifest or a program's output.
     pub fn message_mut(&mut self) -> Option<&mut String> {
+        use {RunReport::Ended, WorkloadReport::*};
         match self {
-            Self::RunEnded { result: Ok(Output::Loaded(loaded)), .. } => {
-                loaded.load.plan.as_mut().err()
+            Self::Run { report: Ended(Ok(RunResult::Loaded(it))), .. } => {
+                it.load.plan.as_mut().err()
             }
-            Self::RunEnded { result: Err(Failure::Error(message)), .. }
-            | Self::WorkloadChanged { workload: Workload { message, .. }, .. }
-            | Self::ServerExited { message, .. } => Some(message),
+            Self::Run { report: Ended(Err(Failure::Error(message))), .. }
+            | Self::Workload { report: Changed(Workload { message, .. }), .. }
+            | Self::Workload { report: ServerExited { message, .. }, .. } => Some(message),
             _ => None,
         }
     }

@@ -1,4 +1,4 @@
-//! The order of rows and the edges between them, worked out once per load.
+//! The order of resources and the edges between them, worked out once per load.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -7,28 +7,28 @@ use std::{
 
 use super::{
     State,
-    entry::{Entry, Links, Presence},
+    resource::{Links, ResourceState},
 };
 use crate::model::{Condition, Kind, Name, closure};
 
 impl State {
     pub(super) fn link(&mut self) {
-        self.entries.retain(|_, entry| entry.presence != Presence::Gone || entry.is_busy());
+        self.resources.retain(|_, resource| !resource.is_removed() || !resource.phase.is_idle());
         self.order.clear();
-        let mut stack: Vec<_> = self.object_rows.keys().rev().cloned().collect();
+        let mut stack: Vec<_> = self.object_resources.keys().rev().cloned().collect();
         stack.push(Name::tiltfile());
         while let Some(name) = stack.pop() {
-            stack.extend(self.entries[&name].declared.rows.iter().rev().cloned());
+            stack.extend(self.loads_of(&name).resources.iter().rev().cloned());
             self.order.push(name);
         }
-        let tiltfiles = self.order.iter().filter(|name| self.entries[*name].is_tiltfile());
+        let tiltfiles = self.order.iter().filter(|name| self.resources[*name].is_tiltfile());
         self.tiltfiles = tiltfiles.cloned().collect();
 
         let mut links: HashMap<Name, Links> = HashMap::new();
-        for (name, entry) in &self.entries {
+        for (name, resource) in &self.resources {
             links.insert(
                 name.clone(),
-                Links { deps: self.declared_deps(entry), ..Links::default() },
+                Links { deps: self.declared_deps(resource), ..Links::default() },
             );
         }
         for (position, name) in self.order.iter().enumerate() {
@@ -37,19 +37,19 @@ impl State {
         self.link_dependents(&mut links);
         self.link_configs(&mut links);
         for (name, links) in links {
-            self.entry(&name).links = links;
+            self.resource(&name).links = links;
         }
     }
 
-    fn declared_deps(&self, entry: &Entry) -> Vec<(Name, Condition)> {
-        let condition = |name: &Name| match &entry.resource.kind {
+    fn declared_deps(&self, resource: &ResourceState) -> Vec<(Name, Condition)> {
+        let condition = |name: &Name| match &resource.spec.kind {
             Kind::Compose(service) => {
                 service.depends_on.iter().find(|(dep, _)| dep == name).map(|it| it.1)
             }
             _ => None,
         };
         let known =
-            entry.resource.resource_deps.iter().filter(|dep| self.entries.contains_key(*dep));
+            resource.spec.resource_deps.iter().filter(|dep| self.resources.contains_key(*dep));
         known.map(|dep| (dep.clone(), condition(dep).unwrap_or_default())).collect()
     }
 
@@ -71,7 +71,7 @@ impl State {
             let mut dependents = edges.remove(&name).unwrap_or_default();
             dependents.sort_by_key(|dependent| links[dependent].position);
             let command =
-                links[&name].follows_command || self.entries[&name].resource.runs_commands();
+                links[&name].follows_command || self.resources[&name].spec.runs_commands();
             for dependent in &dependents {
                 links.entry(dependent.clone()).or_default().follows_command |= command;
                 let count = waiting.entry(dependent.clone()).or_default();
@@ -86,20 +86,24 @@ impl State {
         links.values_mut().for_each(|own| own.deps.retain(|(dep, _)| ordered.contains(dep)));
     }
 
-    /// Pods restart for an edited ConfigMap only after the row that owns it has applied it. An owner
-    /// that itself waits for others is left out, so that no two rows wait for each other.
+    /// Pods restart for an edited ConfigMap only after the resource that owns it has applied it. An owner
+    /// that itself waits for others is left out, so that no two resources wait for each other.
     fn link_configs(&self, links: &mut HashMap<Name, Links>) {
-        let entries = || self.order.iter().map(|name| (name, &self.entries[name]));
+        let resources = || self.order.iter().map(|name| (name, &self.resources[name]));
         let mut owners = HashMap::new();
-        for (name, entry) in entries().filter(|(name, _)| &***name != Name::UNCATEGORIZED) {
-            let objects = entry.resource.objects();
+        for (name, resource) in resources().filter(|(name, _)| &***name != Name::UNCATEGORIZED) {
+            let objects = resource.spec.objects();
             let own = |config: &Arc<_>| objects.contains(config);
-            if entry.configs.iter().all(own) {
+            if resource.spec.configs_read_at_start().iter().all(own) {
                 owners.extend(objects.iter().map(|object| (&object.id, name)));
             }
         }
-        for (name, entry) in entries() {
-            let found = entry.configs.iter().filter_map(|config| owners.get(&config.id).copied());
+        for (name, resource) in resources() {
+            let found = resource
+                .spec
+                .configs_read_at_start()
+                .iter()
+                .filter_map(|config| owners.get(&config.id).copied());
             for owner in found.filter(|owner| *owner != name) {
                 if links[owner].deps.is_empty() {
                     links.entry(name.clone()).or_default().config_owners.push(owner.clone());
@@ -109,11 +113,11 @@ impl State {
         }
     }
 
-    /// These rows and all that they depend on.
+    /// These resources and all that they depend on.
     pub(super) fn with_dependencies(&self, names: Vec<Name>) -> Vec<Name> {
         let deps = |name: &Name| {
-            let deps = self.entries[name].links.deps.iter().map(|(dep, _)| dep.clone());
-            deps.filter(|dep| self.entries[dep].presence != Presence::Gone).collect()
+            let deps = self.resources[name].links.deps.iter().map(|(dep, _)| dep.clone());
+            deps.filter(|dep| !self.resources[dep].is_removed()).collect()
         };
         closure(names, deps)
     }

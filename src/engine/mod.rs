@@ -2,21 +2,26 @@
 //! [`Effect`]s. It does no I/O and reads no clock.
 //!
 //! Every event is handled in two moves: record what happened, then start whatever is no longer
-//! held. Each effect that reports back carries a run id, and a report under an id that is no longer
-//! current is dropped. A row never has two tasks at once: a cancelled run keeps its place until its
-//! task has reported that it is over.
+//! held. The runtime must begin the effects in the order given.
+//!
+//! Each effect that reports back carries a run id, and a report under an id that is no longer
+//! current is dropped. A resource never has two tasks at once: a cancelled run keeps its place until
+//! its task has reported that it is over.
+//!
+//! `resource` holds the state of one resource, and its transitions. The other files are methods of
+//! [`State`], by subject, and do what involves several resources or has an effect.
 
 mod commands;
 mod effect;
-mod entry;
 mod event;
 mod files;
 mod graph;
 mod leftovers;
 mod objects;
-mod pending;
+mod plan_change;
 mod queue;
 mod reload;
+mod resource;
 mod retire;
 mod runs;
 mod scheduler;
@@ -24,7 +29,6 @@ mod snapshot;
 mod state;
 #[cfg(test)]
 mod tests;
-mod turnover;
 mod workloads;
 
 pub use effect::*;
@@ -38,21 +42,12 @@ pub fn update(state: &mut State, event: Event, now: Moment) -> Vec<Effect> {
     match event {
         Event::Commanded(command) => state.obey(command),
         Event::ObjectStored(object) => state.store(object),
-        Event::ProcessChanged { row, run, process } => state.process_changed(&row, run, process),
         Event::FilesNoticed(notices) => notices.into_iter().for_each(|it| state.notice(it)),
-        Event::StepStarted { row, run, name, image } => state.step_started(&row, run, name, image),
-        Event::BuildsDone { row, run } => state.give_up_slot(&row, run),
-        Event::Deployed { row, run, footprint } => state.record_footprint(&row, run, footprint),
-        Event::RunEnded { row, run, result } => state.run_ended(&row, run, result),
-        Event::WorkloadChanged { row, run, workload } => {
-            state.workload_changed(&row, run, workload)
+        Event::Run { resource, run, report } => state.run_reported(&resource, run, report),
+        Event::Workload { resource, run, report } => {
+            state.workload_reported(&resource, run, report);
         }
-        Event::ServerExited { row, run, success, message } => {
-            state.server_exited(&row, run, success, message);
-        }
-        Event::ContainerFellBehind { row, run } => state.container_fell_behind(&row, run),
-        Event::ContainerIsStale { row, run, why } => state.container_is_stale(&row, run, why),
-        Event::Removed { row } => state.removed(&row),
+        Event::Removed { resource } => state.removed(&resource),
         Event::Connected { system, result } => state.connected(system, result),
         Event::TimePassed => state.wake_due_timers(),
     }

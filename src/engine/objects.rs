@@ -1,19 +1,17 @@
-//! `v1alpha1` objects. One that runs something is a row that is not shown, so it has the same
+//! `v1alpha1` objects. One that runs something is a resource that is not shown, so it has the same
 //! lifecycle, watcher, supervisor and forwards as a resource.
 
 use std::sync::Arc;
 
-use super::{State, entry::Presence, turnover::Turnover};
+use super::{
+    State,
+    plan_change::PlanChange,
+    resource::{Retirement, Trigger},
+};
 use crate::{
     children::{Change, diff},
-    model::{
-        ApiObject, Button, ChangedFiles, ChangedPaths, Field, FileEvent, Input, Kind, Name, Stored,
-        WatchKey, is_true,
-    },
+    model::{ApiObject, Button, Field, Input, Kind, Name, Stored, is_true},
 };
-
-/// Of each row's watches, as in Tilt.
-const FILE_EVENTS: usize = 20;
 
 /// Kind and name.
 pub type ObjectKey = (String, String);
@@ -26,10 +24,10 @@ impl State {
     /// Why a script may not store this object, if it may not.
     pub fn check_object(&self, object: &ApiObject) -> Result<(), String> {
         self.check_changeable(&object.kind, &object.name)?;
-        let row = object.resource.as_ref().map(|resource| &resource.name);
+        let name = object.resource.as_ref().map(|resource| &resource.name);
         let taken =
-            row.filter(|row| self.order.contains(row) && !self.object_rows.contains_key(*row));
-        taken.map_or(Ok(()), |row| Err(format!("a resource named {:?} already exists", &**row)))
+            name.filter(|it| self.order.contains(it) && !self.object_resources.contains_key(*it));
+        taken.map_or(Ok(()), |it| Err(format!("a resource named {:?} already exists", &**it)))
     }
 
     pub(super) fn check_changeable(&self, kind: &str, name: &str) -> Result<(), String> {
@@ -57,8 +55,8 @@ impl State {
     }
 
     /// An object that runs nothing, such as a ConfigMap, can only switch others on and off.
-    fn follow_objects(&mut self, rows_change: bool) {
-        if rows_change { self.turn_over(Turnover::default()) } else { self.obey_switches() }
+    fn follow_objects(&mut self, resources_change: bool) {
+        if resources_change { self.carry_out(PlanChange::default()) } else { self.obey_switches() }
     }
 
     fn put(&mut self, object: Arc<ApiObject>) -> &mut Stored {
@@ -89,54 +87,55 @@ impl State {
         }
     }
 
-    /// Brings the rows of objects in line with the objects.
-    pub(super) fn declare_object_rows(&mut self, turnover: &mut Turnover) {
+    /// Brings the resources of objects in line with the objects.
+    pub(super) fn declare_object_resources(&mut self, plan_change: &mut PlanChange) {
         let objects = self.objects.values().map(|stored| &stored.object);
         let want = objects
             .filter_map(|object| Some((object.resource.as_ref()?.name.clone(), object.clone())));
-        for change in diff(&self.object_rows, want) {
+        for change in diff(&self.object_resources, want) {
             let (name, new) = match change {
                 Change::Create(name, new) | Change::Update(name, new) => (name, new),
                 Change::Delete(name) => {
-                    self.object_rows.shift_remove(&name);
-                    self.forget(name, turnover);
+                    self.object_resources.shift_remove(&name);
+                    self.forget(name, plan_change);
                     continue;
                 }
             };
             let Some(resource) = new.resource.clone() else { continue };
-            match self.object_rows.insert(name.clone(), new.clone()) {
+            match self.object_resources.insert(name.clone(), new.clone()) {
                 Some(old) if (&old.resource, &old.discovers) == (&new.resource, &new.discovers) => {
                 }
                 // A command that is changed stops, and its start rule applies again.
                 Some(_) if new.kind != "Cmd" => {
-                    self.redeclare((resource, Vec::new()), turnover);
-                    let entry = self.entry(&name);
-                    entry.life.pending.config |= new.discovers.is_some() && entry.is_enabled();
+                    self.redeclare(resource, plan_change);
+                    if new.discovers.is_some() {
+                        self.resource(&name).add_reason(|pending| pending.config = true);
+                    }
                 }
-                _ => self.declare(None, (resource, Vec::new()), turnover),
+                _ => self.declare(None, resource, plan_change),
             }
-            let entry = self.entry(&name);
-            entry.object = Some(new).filter(|_| !entry.is_tiltfile());
+            let resource = self.resource(&name);
+            resource.object = Some(new).filter(|_| !resource.is_tiltfile());
         }
     }
 
-    /// Enables or disables each object's row, as its `disable_source` says.
+    /// Enables or disables each object's resource, as its `disable_source` says.
     pub(super) fn obey_switches(&mut self) {
         let is_off =
             |(map, field): &(String, String)| match self.objects.get(&key("ConfigMap", map)) {
                 Some(stored) => stored.object.body["data"][field].as_str().is_some_and(is_true),
                 None => {
-                    let row = map.strip_suffix("-disable").and_then(|name| self.entries.get(name));
-                    field == "isDisabled"
-                        && row.is_some_and(|row| row.presence == Presence::Disabled)
+                    let resource =
+                        map.strip_suffix("-disable").and_then(|name| self.resources.get(name));
+                    field == "isDisabled" && resource.is_some_and(|it| it.is_disabled())
                 }
             };
         let (mut on, mut off) = (Vec::new(), Vec::new());
-        for (name, object) in &self.object_rows {
+        for (name, object) in &self.object_resources {
             let disabled =
                 !object.disable_source.is_empty() && object.disable_source.iter().all(is_off);
-            match (disabled, self.entries[name].is_enabled()) {
-                (true, true) => off.push((name.clone(), Presence::Disabled)),
+            match (disabled, self.resources[name].is_enabled()) {
+                (true, true) => off.push((name.clone(), Retirement::Disabled)),
                 (false, false) => on.push(name.clone()),
                 _ => {}
             }
@@ -166,33 +165,28 @@ impl State {
         });
     }
 
-    pub(super) fn record_file_event(&mut self, key: &WatchKey, files: &ChangedPaths) {
-        let at = self.now.wall;
-        let entry = self.entry(&key.row);
-        let watch = key.object_name(&entry.resource);
-        let events = Arc::make_mut(&mut entry.life.file_events);
-        events.drain(..(events.len() + 1).saturating_sub(FILE_EVENTS));
-        if let Some(last) = events.last_mut() {
-            last.files = last.files.iter().take(ChangedFiles::LISTED).cloned().collect();
-        }
-        events.push(FileEvent { watch: watch.clone(), at, files: files.clone() });
-        self.restart(&[], |object| object.file_watches.contains(&watch));
+    /// For a change that the `FileWatch` of that name has seen.
+    pub(super) fn restart_listeners(&mut self, watch: &String) {
+        self.restart(&[], |object| object.file_watches.contains(watch));
     }
 
     /// Runs these objects anew, with `env` added to a command's own.
     fn restart(&mut self, env: &[(String, String)], listens: impl Fn(&ApiObject) -> bool) {
-        let rows = self
-            .object_rows
+        let listeners = self
+            .object_resources
             .iter()
-            .filter(|(name, it)| listens(it) && self.entries[*name].is_enabled());
-        let rows: Vec<_> = rows.filter_map(|(_, object)| object.resource.clone()).collect();
-        for mut resource in rows {
+            .filter(|(name, it)| listens(it) && self.resources[*name].is_enabled());
+        let listeners: Vec<_> =
+            listeners.filter_map(|(_, object)| object.resource.clone()).collect();
+        for mut resource in listeners {
             if let Kind::Local(local) = &mut Arc::make_mut(&mut resource).kind {
                 local.serve_cmd.iter_mut().for_each(|cmd| cmd.env.extend_from_slice(env));
             }
             let name = resource.name.clone();
-            let entry = self.entry(&name);
-            (entry.resource, entry.life.pending.trigger) = (resource, true);
+            self.resource(&name).spec = resource;
+            self.progress(&name)
+                .into_iter()
+                .for_each(|it| it.pending.add_trigger(Trigger::Release));
             self.reconsider(&name);
         }
     }

@@ -1,6 +1,6 @@
-//! The due rows that are worth a look, in the order in which they may start.
+//! The due resources that are worth a look, in the order in which they may start.
 //!
-//! A row with a hold of its own is left out until something near it changes, and a hold that a whole
+//! A resource with a hold of its own is left out until something near it changes, and a hold that a whole
 //! lane shares is found at the lane's head. So an event costs the same however large the plan is.
 
 use std::collections::BTreeSet;

@@ -1,57 +1,67 @@
-//! What a finished load does to the rows.
+//! What a finished load does to the resources.
 
 use std::{
     collections::{HashMap, HashSet},
+    mem,
     sync::Arc,
     time::Duration,
 };
 
 use super::{
-    Effect, Line, Loaded, State,
-    entry::{Entry, Presence, Verdict},
-    turnover::{Declaration, Turnover},
+    Effect, Loaded, LogLine, State,
+    plan_change::PlanChange,
+    resource::{Ending, ResourceState, Retirement, Stage},
 };
 use crate::{
     children::{Change, diff},
-    model::{Condition, Kind, Name, Outcome, Plan, Settings},
+    model::{Condition, FileRead, IgnoreRules, Kind, Name, Outcome, Plan, Settings},
 };
 
 /// How long a Tiltfile's files must rest before a reload may delete or stop anything. A file that
 /// is half written can look like one from which things were removed.
 const QUIET: Duration = Duration::from_secs(1);
 
+/// What one Tiltfile's loads have brought.
+#[derive(Default)]
+pub struct Loads {
+    /// Of the last good load.
+    pub resources: Vec<Name>,
+    pub ignores: Vec<IgnoreRules>,
+    args: Option<Vec<String>>,
+    /// Of the last load, good or not.
+    pub reads: Vec<FileRead>,
+    pub warnings: Vec<String>,
+}
+
 impl State {
     pub(super) fn loaded(&mut self, name: &Name, loaded: Box<Loaded>) {
-        let entry = &self.entries[name];
-        let edited = !entry.life.pending.files.is_empty()
-            || entry.active.as_ref().is_some_and(|active| !active.taken.files.is_empty());
+        let tiltfile = &self.resources[name];
+        let edited = !tiltfile.pending().files.is_empty()
+            || tiltfile.phase.run().is_some_and(|run| !run.taken.files.is_empty());
+        let quiet_at = tiltfile.progress().files.last_change + QUIET;
         self.watch_reads(name, loaded.load.reads.clone());
-        let entry = &self.entries[name];
         if !(edited && self.would_remove(name, &loaded)) {
             return self.finish_load(name, *loaded);
         }
-        self.wake_at(name, entry.life.last_change + QUIET);
-        if let Some(active) = &mut self.entry(name).active {
-            active.held_back = Some(loaded);
+        self.wake_at(name, quiet_at);
+        if let Some(run) = self.resource(name).phase.run_mut() {
+            run.stage = Stage::AwaitingQuiet(loaded);
         }
         self.finish_load_if_quiet(name);
     }
 
     pub(super) fn finish_load_if_quiet(&mut self, name: &Name) {
-        let now = self.now.uptime;
-        let entry = self.entry(name);
-        let Some(active) = entry.active.as_mut().filter(|it| it.held_back.is_some()) else {
-            return;
-        };
-        let life = &entry.life;
-        if !life.pending.files.is_empty() {
-            let verdict = Verdict::new(Outcome::Canceled, "its files changed again");
-            self.conclude(name, verdict.and_repeat());
-        } else if life.changing.is_empty()
-            && now.since(life.last_change) >= QUIET
-            && let Some(loaded) = active.held_back.take()
-        {
-            self.finish_load(name, *loaded);
+        let (now, tiltfile) = (self.now.uptime, self.resource(name));
+        let (files, edited) = (&tiltfile.progress().files, !tiltfile.pending().files.is_empty());
+        let is_quiet = !files.are_changing() && now.since(files.last_change) >= QUIET;
+        let Some(stage) = tiltfile.phase.run_mut().map(|run| &mut run.stage) else { return };
+        match mem::replace(stage, Stage::Working { image: None }) {
+            Stage::AwaitingQuiet(_) if edited => {
+                let ending = Ending::new(Outcome::Canceled, "its files changed again");
+                self.conclude(name, ending.and_repeat());
+            }
+            Stage::AwaitingQuiet(loaded) if is_quiet => self.finish_load(name, *loaded),
+            unchanged => *stage = unchanged,
         }
     }
 
@@ -68,21 +78,15 @@ impl State {
 
         let declared = self.objects.values().filter_map(|stored| stored.declared.as_ref());
         let own = declared.filter(|(owner, _)| owner == tiltfile);
-        let rows = own.filter_map(|(_, object)| object.resource.as_ref().map(|it| &it.name));
-        let old = self.entries[tiltfile]
-            .declared
-            .rows
-            .iter()
-            .chain(rows)
-            .filter_map(|it| self.entries.get(it));
-        old.filter(|entry| entry.life.first_started.is_some()).map(|entry| &entry.resource).any(
-            |old| {
-                let stays = new.get(&old.name).is_some_and(|new| {
-                    new.is_same_kind(old) && (new.server().is_some() || old.server().is_none())
-                });
-                !stays || old.objects().iter().any(|object| !objects.contains(&object.id))
-            },
-        )
+        let hidden = own.filter_map(|(_, object)| object.resource.as_ref().map(|it| &it.name));
+        let old = self.loads_of(tiltfile).resources.iter().chain(hidden);
+        let old = old.filter_map(|name| self.resources.get(name));
+        old.filter(|it| it.progress().first_started.is_some()).map(|it| &it.spec).any(|old| {
+            let stays = new.get(&old.name).is_some_and(|new| {
+                new.is_same_kind(old) && (new.server().is_some() || old.server().is_none())
+            });
+            !stays || old.objects().iter().any(|object| !objects.contains(&object.id))
+        })
     }
 
     fn changes_profile(&self, settings: &Settings) -> bool {
@@ -91,50 +95,49 @@ impl State {
     }
 
     fn finish_load(&mut self, name: &Name, loaded: Loaded) {
-        self.entry(name).declared.warnings = loaded.load.warnings.clone();
-        let plan = loaded.load.plan.clone().and_then(|plan| self.check_names(name, plan));
-        let verdict = match plan {
+        self.loads.entry(name.clone()).or_default().warnings = loaded.load.warnings.clone();
+        let ending = match loaded.load.plan.clone().and_then(|plan| self.check_names(name, plan)) {
             Ok(plan) => {
                 self.adopt(name, &plan, loaded);
-                self.mark_ready(name);
-                Verdict::new(Outcome::Succeeded, "")
+                let now = self.now;
+                self.progress(name).into_iter().for_each(|it| it.readiness.mark_ready(now));
+                Ending::new(Outcome::Succeeded, "")
             }
-            Err(error) => Verdict::new(Outcome::Failed, error),
+            Err(error) => Ending::new(Outcome::Failed, error),
         };
-        self.conclude(name, verdict);
+        self.conclude(name, ending);
         self.warn_of_unknown_settings();
     }
 
     fn check_names(&self, tiltfile: &Name, plan: Arc<Plan>) -> Result<Arc<Plan>, String> {
-        let existing = plan.resources.iter().filter_map(|it| self.entries.get(&it.name));
-        let mut present = existing.filter(|entry| entry.presence != Presence::Gone);
+        let existing = plan.resources.iter().filter_map(|it| self.resources.get(&it.name));
+        let mut present = existing.filter(|resource| !resource.is_removed());
         // An extension that this very plan drops gives up its names.
         let dropped = |owner: &Name| {
-            self.entries[owner].owner.as_ref() == Some(tiltfile)
+            self.resources[owner].owner.as_ref() == Some(tiltfile)
                 && plan.resources.iter().all(|it| it.name != *owner)
         };
         let foreign = |owner: &Name| owner != tiltfile && !dropped(owner);
-        match present.find(|entry| entry.owner.as_ref().is_none_or(foreign)) {
+        match present.find(|resource| resource.owner.as_ref().is_none_or(foreign)) {
             None => Ok(plan),
-            Some(Entry { resource, owner, .. }) => {
+            Some(ResourceState { spec, owner, .. }) => {
                 let owner = owner.as_deref().unwrap_or("kilter");
-                Err(format!("resource {:?} is already defined by {owner}", &*resource.name))
+                Err(format!("resource {:?} is already defined by {owner}", &*spec.name))
             }
         }
     }
 
-    fn adopt(&mut self, tiltfile: &Name, plan: &Plan, loaded: Loaded) {
-        let Loaded { load, settings, mut configs } = loaded;
-        let entry = self.entry(tiltfile);
-        let args = entry.active.as_ref().and_then(|active| match &active.job.resource.kind {
-            Kind::Tiltfile(loaded) => Some(loaded.args.clone()),
+    fn adopt(&mut self, tiltfile: &Name, plan: &Plan, Loaded { load, settings }: Loaded) {
+        let args = match self.resources[tiltfile].phase.run().map(|run| &run.job.resource.kind) {
+            Some(Kind::Tiltfile(loaded)) => Some(loaded.args.clone()),
             _ => None,
-        });
+        };
+        let loads = self.loads.entry(tiltfile.clone()).or_default();
         // An ordinary reload keeps what the user has toggled.
-        let mut reselect = std::mem::replace(&mut entry.declared.args, args.clone()) != args;
-        entry.declared.ignores = load.watch_ignores;
+        let mut reselect = mem::replace(&mut loads.args, args.clone()) != args;
+        loads.ignores = load.watch_ignores;
         let names = plan.resources.iter().map(|resource| resource.name.clone()).collect();
-        let earlier = std::mem::replace(&mut entry.declared.rows, names);
+        let earlier = mem::replace(&mut loads.resources, names);
         if let Some(settings) = settings {
             reselect |= self.changes_profile(&settings);
             if settings.watch != self.settings.watch {
@@ -143,48 +146,43 @@ impl State {
             (self.settings, self.options) = (settings, Arc::new(plan.options.clone()));
         }
 
-        let declaration = |entry: &Entry| (entry.resource.clone(), entry.configs.clone());
-        let have: Vec<Declaration> =
-            earlier.iter().map(|it| declaration(&self.entries[it])).collect();
-        let want = plan.resources.iter().map(|resource| {
-            let configs = configs.remove(&resource.name).unwrap_or_default();
-            (resource.name.clone(), (resource.clone(), configs))
-        });
-        let mut turnover = Turnover::default();
-        for change in diff(earlier.iter().zip(&have), want) {
-            match change {
-                Change::Delete(name) => self.forget(name, &mut turnover),
-                Change::Update(name, new) if self.entries[&name].resource.is_same_kind(&new.0) => {
-                    self.redeclare(new, &mut turnover);
+        let have = earlier.iter().map(|name| (name, &self.resources[name].spec));
+        let want = plan.resources.iter().map(|spec| (spec.name.clone(), spec.clone()));
+        let mut change = PlanChange::default();
+        for difference in diff(have, want) {
+            match difference {
+                Change::Delete(name) => self.forget(name, &mut change),
+                Change::Update(name, new) if self.resources[&name].spec.is_same_kind(&new) => {
+                    self.redeclare(new, &mut change);
                 }
                 Change::Create(_, new) | Change::Update(_, new) => {
-                    self.declare(Some(tiltfile), new, &mut turnover);
+                    self.declare(Some(tiltfile), new, &mut change);
                 }
             }
         }
-        for resource in &plan.resources {
-            let (name, entry) = (&resource.name, &self.entries[&resource.name]);
-            if !reselect && !turnover.fresh.contains(name) {
+        for name in plan.resources.iter().map(|spec| &spec.name) {
+            let resource = &self.resources[name];
+            if !reselect && !change.added.contains(name) {
                 continue;
             }
-            if entry.is_tiltfile() || !plan.disabled.contains(name) {
-                turnover.enabled.push(name.clone());
-            } else if entry.is_enabled() {
-                turnover.ended.push((name.clone(), Presence::Disabled));
+            if resource.is_tiltfile() || !plan.disabled.contains(name) {
+                change.enabled.push(name.clone());
+            } else if resource.is_enabled() {
+                change.retired.push((name.clone(), Retirement::Disabled));
             }
         }
         self.declare_objects(tiltfile, &plan.objects);
-        self.turn_over(turnover);
+        self.carry_out(change);
     }
 
     /// A name in `kilter.yaml` can belong to an extension, so with any it is checked only now.
     fn warn_of_unknown_settings(&mut self) {
-        let loaded = |name: &Name| self.entries[name].has_met(Condition::Ready);
+        let loaded = |name| self.resources[name].progress().readiness.has_met(Condition::Ready);
         if self.tiltfiles.len() > 1
             && self.tiltfiles.iter().all(loaded)
             && let Err(error) = self.settings.check_resources(&self.order)
         {
-            self.log(&Name::tiltfile(), Line::Warning(error));
+            self.log(&Name::tiltfile(), LogLine::Warning(error));
         }
     }
 }

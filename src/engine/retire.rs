@@ -1,46 +1,56 @@
-//! Enabling a row, and taking one down: for a disable, a removal or quitting.
+//! Enabling a resource, and taking one down: for a disable, a removal or quitting.
 
 use std::mem;
 
 use super::{
     Effect, Removal, State,
-    entry::{Presence, Retiring, Verdict},
+    resource::{Ending, Phase, ResourceState, Retirement, Teardown},
 };
-use crate::model::{Footprint, Name, Outcome, RunId};
+use crate::model::{Footprint, Kind, Name, Outcome, RunId};
+
+/// Where a resource that is being taken down can be in the way of a new one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Platform {
+    LocalPorts,
+    Cluster,
+    Docker,
+}
+
+impl Platform {
+    pub fn of(resource: &ResourceState) -> Option<Self> {
+        match resource.spec.kind {
+            _ if resource.object.is_some() => None,
+            Kind::Kubernetes(_) => Some(Self::Cluster),
+            Kind::Compose(_) => Some(Self::Docker),
+            _ => resource.spec.server().map(|_| Self::LocalPorts),
+        }
+    }
+}
 
 impl State {
-    /// Starts the row's life anew. Its dependencies are the caller's business.
+    /// Its dependencies are the caller's business.
     pub(super) fn enable(&mut self, name: &Name) {
         let tick = self.tick();
-        let entry = self.entry(name);
-        if entry.is_enabled() {
-            return;
+        if !self.resources[name].is_enabled() {
+            self.resource(name).enable(tick);
+            self.rewatch(name);
+            self.reconsider(name);
         }
-        entry.presence = Presence::Enabled;
-        entry.life.born = tick;
-        entry.life.pending.first = entry.resource.auto_init;
-        self.rewatch(name);
-        self.reconsider(name);
     }
 
-    /// Ends the lives of these rows. They are taken down dependents first.
-    pub(super) fn retire(&mut self, rows: &[(Name, Presence)], why: &str) {
+    /// They are taken down dependents first. `why` is what their cancelled runs will say.
+    pub(super) fn retire(&mut self, retired: &[(Name, Retirement)], why: &str) {
         let quitting = self.stopping.is_some();
-        for (name, presence) in rows {
-            let entry = self.entry(name);
-            entry.presence = *presence;
-            let stop = mem::take(&mut entry.life).kept.is_some();
-            let retiring = entry.retiring.get_or_insert_default();
-            retiring.stop |= stop;
-            // Quitting deletes nothing, but what an earlier disable began is seen through.
-            retiring.undeploy |= !quitting;
-            let ground = entry.ground().filter(|_| !quitting);
-            self.leaving.extend(ground.map(|ground| (name.clone(), ground)));
+        for (name, retirement) in retired {
+            let resource = self.resource(name);
+            resource.retire(*retirement, !quitting);
+            let platform = Platform::of(resource).filter(|_| !quitting);
+            self.leaving.extend(platform.map(|platform| (name.clone(), platform)));
             self.rewatch(name);
         }
-        for (name, _) in rows {
-            if self.entries.contains_key(name) {
-                self.interrupt(name, Verdict::new(Outcome::Canceled, why));
+        for (name, _) in retired {
+            if self.resources.contains_key(name) {
+                self.interrupt(name, Ending::new(Outcome::Canceled, why));
                 self.reconsider(name);
                 self.take_down(name);
             }
@@ -52,44 +62,37 @@ impl State {
             return;
         }
         self.effects.push(Effect::Abandon);
-        self.stopping = Some(self.entries.keys().cloned().collect());
-        let ended =
-            |presence| if presence == Presence::Enabled { Presence::Stopped } else { presence };
-        let names = self.stopping.iter().flatten();
-        let rows: Vec<_> =
-            names.map(|name| (name.clone(), ended(self.entries[name].presence))).collect();
-        self.retire(&rows, "kilter is quitting");
+        let names = self.stopping.insert(self.resources.keys().cloned().collect());
+        let retirement = |name| self.resources[name].retirement().unwrap_or(Retirement::Quit);
+        let all: Vec<_> = names.iter().map(|name| (name.clone(), retirement(name))).collect();
+        self.retire(&all, "kilter is quitting");
     }
 
     pub(super) fn removed(&mut self, name: &Name) {
-        let Some(entry) = self.entries.get_mut(name).filter(|entry| entry.removing) else { return };
-        entry.removing = false;
+        let Some(resource) = self.resources.get_mut(name) else { return };
+        resource.phase.end_removal();
         self.reconsider(name);
         self.take_down(name);
     }
 
-    /// Takes the next step, if any, in retiring this row, and then those that waited for it.
+    /// Takes the next step, if any, in retiring this resource, and then those that waited for it.
     pub(super) fn take_down(&mut self, name: &Name) {
         let mut work = vec![name.clone()];
         while let Some(name) = work.pop() {
-            let Some(entry) = self.entries.get(&name) else { continue };
-            let Some(retiring) = &entry.retiring else { continue };
-            let mut dependents =
-                entry.links.dependents.iter().filter_map(|it| self.entries.get(it));
-            if entry.active.is_some()
-                || entry.removing
-                || dependents.any(|it| it.retiring.is_some())
-            {
+            let Some(resource) = self.resources.get(&name) else { continue };
+            let Phase::AwaitingDependents(teardown) = resource.phase else { continue };
+            let dependents = resource.links.dependents.iter();
+            if dependents.filter_map(|it| self.resources.get(it)).any(|it| it.phase.is_retiring()) {
                 continue;
             }
-            if retiring.stop || retiring.undeploy && !entry.footprint.is_empty() {
-                self.begin_removal(&name);
+            if teardown.stop || teardown.undeploy && !resource.footprint.is_empty() {
+                self.begin_removal(&name, teardown);
                 continue;
             }
-            work.extend(entry.links.deps.iter().map(|(dep, _)| dep.clone()));
-            self.entry(&name).retiring = None;
-            if let Some(ground) = self.leaving.remove(&name)
-                && self.leaving.values().all(|other| *other != ground)
+            work.extend(resource.links.deps.iter().map(|(dep, _)| dep.clone()));
+            self.resource(&name).phase = Phase::Idle;
+            if let Some(platform) = self.leaving.remove(&name)
+                && self.leaving.values().all(|other| *other != platform)
             {
                 self.reconsider_all();
             }
@@ -100,16 +103,12 @@ impl State {
         }
     }
 
-    fn begin_removal(&mut self, name: &Name) {
-        let entry = self.entry(name);
-        entry.removing = true;
-        let Retiring { undeploy, stop } =
-            entry.retiring.replace(Retiring::default()).unwrap_or_default();
+    fn begin_removal(&mut self, name: &Name, Teardown { stop, undeploy }: Teardown) {
+        let resource = self.resource(name);
+        resource.phase = Phase::TearingDown(Teardown::default());
         let footprint =
-            if undeploy { mem::take(&mut entry.footprint) } else { Footprint::default() };
-        let resource = entry.resource.clone();
-        let (job, footprint) =
-            (self.job(RunId::default(), resource), self.unclaimed(name, footprint));
+            if undeploy { mem::take(&mut resource.footprint) } else { Footprint::default() };
+        let (job, footprint) = (self.job(RunId::default(), name), self.unclaimed(name, footprint));
         self.effects.push(Effect::Remove(Removal { job, stop, footprint }));
     }
 }

@@ -1,42 +1,28 @@
 //! The run lifecycle: start, steps, cancellation, timeout, end and retry.
 
-use std::sync::Arc;
-
 use super::{
-    Effect, Failure, Line, Output, Recipe, State, Work,
-    entry::{Active, Mode, Verdict},
+    Effect, Failure, LogLine, Recipe, RunReport, RunResult, State, Work,
     queue::Lane,
+    resource::{ActiveRun, Ending, LastRun, Mode, Phase, Stage, Trigger},
     state::Reach,
 };
-use crate::model::{
-    Deployed, End, Image, Name, Outcome, ResourceStatus, Run, RunId, Step, backoff, brief,
-};
+use crate::model::{Deployed, End, Name, Outcome, Rebuild, Run, RunId, Step, backoff, brief};
 
 impl State {
     pub(super) fn start(&mut self, name: &Name, mode: Mode, lane: Lane) {
-        let (id, now) = (RunId(self.tick()), self.now.wall);
-        let entry = &self.entries[name];
-        let job = self.job(id, entry.resource.clone());
-        let blocker = self.unmet_dependency(entry);
-        let deadline =
-            job.own_settings().timeout.map(|limit| self.wake_at(name, self.now.uptime + limit));
+        let (id, now) = (RunId(self.tick()), self.now);
+        let resource = &self.resources[name];
+        let (job, only_fills) = (self.job(id, name), !resource.wants_update());
+        let number = resource.runs.last().map_or(1, |last| last.number + 1);
+        let blocker = self.unmet_dependency(resource);
+        let deadline = job.own_settings().timeout.map(|it| self.wake_at(name, now.uptime + it));
 
-        let entry = self.entry(name);
-        let taken = entry.take_pending();
-        let life = &mut entry.life;
-        life.echo.streak = if life.echo.file.take().is_some() { life.echo.streak + 1 } else { 0 };
-        life.first_started.get_or_insert(now);
-        if mode == Mode::Full {
-            life.admitted = true;
-            life.syncable = false;
-        }
-        let good_since =
-            |image: &Arc<Image>| RunId(*life.image_changed.get(&image.name).unwrap_or(&life.born));
+        let Some(progress) = self.progress(name) else { return };
+        let taken = progress.begin_run(mode, only_fills, now.wall);
         let recipe = Recipe {
-            force: taken.force,
-            first: taken.first && !taken.trigger && !taken.has_changes() && taken.retry == 0,
-            good_since: job.resource.images.iter().map(good_since).collect(),
-            configs: entry.configs.clone(),
+            force: taken.is_forced(),
+            first: taken.is_only_first(),
+            good_since: job.resource.images.iter().map(|it| progress.good_since(it)).collect(),
         };
         let work = match mode {
             Mode::Full => Work::Update(recipe),
@@ -45,192 +31,176 @@ impl State {
         };
         let run = Run {
             id,
-            number: entry.runs.last().map_or(1, |last| last.number + 1),
+            number,
             reasons: taken.reasons(),
             live_update: mode == Mode::Live,
             ahead: mode == Mode::BuildAhead,
-            queued: taken.since.map_or(now, |(_, at)| at),
-            started: now,
+            queued: taken.since.map_or(now.wall, |(_, at)| at),
+            started: now.wall,
             steps: Vec::new(),
             end: None,
         };
-        let runs = Arc::make_mut(&mut entry.runs);
-        runs.drain(..(runs.len() + 1).saturating_sub(ResourceStatus::HISTORY));
-        runs.push(run.clone());
-        let note = match (&taken.unsyncable, blocker) {
-            (_, Some(blocker)) => Some(format!("Building ahead, while waiting for {blocker}")),
-            (Some(why), _) if !why.is_empty() => Some(format!("Rebuilding: {why}")),
-            _ => None,
+        let note = match blocker {
+            Some(blocker) => Some(format!("Building ahead, while waiting for {blocker}")),
+            None => taken.fallback().map(|why| format!("Rebuilding: {why}")),
         };
-        let (building, verdict, held_back) = (None, None, None);
-        entry.active =
-            Some(Active { job: job.clone(), mode, taken, deadline, building, verdict, held_back });
+        let (resource, stage) = (self.resource(name), Stage::Working { image: None });
+        resource.phase =
+            Phase::Running(ActiveRun { job: job.clone(), mode, taken, deadline, stage });
+        resource.record_run(run.clone());
 
         if lane != Lane::Immediate {
             self.running.insert(name.clone(), lane);
         }
-        self.log(name, Line::RunStarted(run));
-        note.into_iter().for_each(|note| self.log(name, Line::Info(note)));
+        self.log(name, LogLine::RunStarted(run));
+        note.into_iter().for_each(|note| self.log(name, LogLine::Info(note)));
         self.effects.push(Effect::Run(job, work));
     }
 
-    pub(super) fn active(&mut self, name: &Name, run: RunId) -> Option<&mut Active> {
-        let active = self.entries.get_mut(name)?.active.as_mut();
-        active.filter(|active| active.job.run == run && active.held_back.is_none())
-    }
-
-    pub(super) fn step_started(
-        &mut self,
-        row: &Name,
-        run: RunId,
-        name: String,
-        image: Option<usize>,
-    ) {
-        let Some(active) = self.active(row, run) else { return };
-        active.building = image;
-        let step = Step { name, started: self.now.wall };
-        if let Some(run) = Arc::make_mut(&mut self.entry(row).runs).last_mut() {
-            run.steps.push(step);
+    pub(super) fn run_reported(&mut self, name: &Name, id: RunId, report: RunReport) {
+        let Some(resource) = self.resources.get_mut(name) else { return };
+        let Some(run) = resource.phase.task(id) else { return };
+        match report {
+            RunReport::StepStarted { name, image } => {
+                if let Stage::Working { .. } = run.stage {
+                    run.stage = Stage::Working { image };
+                }
+                let step = Step { name, started: self.now.wall };
+                resource.latest_run().into_iter().for_each(|run| run.steps.push(step.clone()));
+            }
+            // A run from before a disable says nothing about the resource as it is now.
+            RunReport::CommandChanged(_) if resource.phase.is_retiring() => {}
+            RunReport::CommandChanged(process) => {
+                resource.progress_mut().into_iter().for_each(|it| it.runtime.set_command(process));
+            }
+            RunReport::BuildsDone => self.give_up_slot(name),
+            RunReport::Deployed(footprint) => resource.footprint.extend(footprint),
+            RunReport::Ended(result) => self.task_ended(name, result),
         }
     }
 
-    /// Tells the row's run, if it has one, to stop. It ends once its task has.
-    pub(super) fn interrupt(&mut self, name: &Name, verdict: Verdict) {
-        let Some(active) = &mut self.entry(name).active else { return };
-        if active.held_back.is_some() {
-            self.conclude(name, verdict);
-        } else if let Some(earlier) = &mut active.verdict {
-            earlier.repeat &= verdict.repeat;
-        } else {
-            active.verdict = Some(verdict);
-            self.effects.push(Effect::Cancel { row: name.clone() });
+    /// Tells the resource's run, if it has one, to stop. It ends once its task has.
+    pub(super) fn interrupt(&mut self, name: &Name, ending: Ending) {
+        let Some(run) = self.resource(name).phase.run_mut() else { return };
+        match &mut run.stage {
+            Stage::AwaitingQuiet(_) => self.conclude(name, ending),
+            Stage::Stopping(earlier) => earlier.repeat &= ending.repeat,
+            Stage::Working { .. } => {
+                run.stage = Stage::Stopping(ending);
+                self.effects.push(Effect::Cancel(name.clone()));
+            }
         }
     }
 
     pub(super) fn time_out_if_due(&mut self, name: &Name) {
-        if let Some(active) = &self.entries[name].active
-            && active.deadline.is_some_and(|deadline| deadline <= self.now.uptime)
-            && active.verdict.is_none()
-            && let Some(limit) = active.job.own_settings().timeout
+        if let Some(run) = self.resources[name].phase.run()
+            && run.deadline.is_some_and(|deadline| deadline <= self.now.uptime)
+            && !matches!(run.stage, Stage::Stopping(_))
+            && let Some(limit) = run.job.own_settings().timeout
         {
             let message = format!("timed out after {}", brief(limit));
-            self.interrupt(name, Verdict::new(Outcome::TimedOut, message));
+            self.interrupt(name, Ending::new(Outcome::TimedOut, message));
         }
     }
 
-    pub(super) fn run_ended(&mut self, name: &Name, run: RunId, result: Result<Output, Failure>) {
-        let Some(active) = self.active(name, run) else { return };
-        if let Some(verdict) = active.verdict.take() {
-            if let Ok(Output::Loaded(loaded)) = result {
+    fn task_ended(&mut self, name: &Name, result: Result<RunResult, Failure>) {
+        let Some(run) = self.resource(name).phase.run_mut() else { return };
+        if let Stage::Stopping(ending) = &run.stage {
+            let ending = ending.clone();
+            if let Ok(RunResult::Loaded(loaded)) = result {
                 self.watch_reads_too(name, loaded.load.reads);
             }
-            return self.conclude(name, verdict);
+            return self.conclude(name, ending);
         }
-        let verdict = match result {
-            Ok(Output::Loaded(loaded)) => return self.loaded(name, loaded),
-            Ok(Output::Deployed(deployed)) => self.succeed(name, deployed),
-            Ok(Output::Nothing) => self.succeed(name, Deployed::default()),
-            Err(Failure::Error(message)) => Verdict::new(Outcome::Failed, message),
-            Err(Failure::TimedOut(message)) => Verdict::new(Outcome::TimedOut, message),
-            Err(Failure::Canceled(message)) => Verdict::new(Outcome::Canceled, message),
+        let ending = match result {
+            Ok(RunResult::Loaded(loaded)) => return self.loaded(name, loaded),
+            Ok(RunResult::Deployed(deployed)) => return self.succeed(name, deployed),
+            Ok(RunResult::Nothing) => return self.succeed(name, Deployed::default()),
+            Err(Failure::Error(message)) => Ending::new(Outcome::Failed, message),
+            Err(Failure::TimedOut(message)) => Ending::new(Outcome::TimedOut, message),
+            Err(Failure::Canceled(message)) => Ending::new(Outcome::Canceled, message),
             Err(Failure::NeedsRebuild(why)) => {
                 // Even a manual resource rebuilds now: its container cannot be kept up to date.
-                active.taken.trigger |= active.taken.files.is_empty();
-                active.taken.unsyncable = Some(why.clone());
-                Verdict::new(Outcome::Canceled, why).and_repeat()
+                if run.taken.files.is_empty() {
+                    run.taken.add_trigger(Trigger::Release);
+                }
+                run.taken.rebuild = Some(Rebuild::Fallback(why.clone()));
+                Ending::new(Outcome::Canceled, why).and_repeat()
             }
             Err(Failure::Unreachable(system, error)) => {
                 if self.systems.get(&system) == Some(&Reach::Up) {
                     self.effects.push(Effect::Connect(system));
                     self.connected(system, Err(error.clone()));
                 }
-                Verdict::new(Outcome::Failed, format!("cannot reach {system}: {error}"))
-                    .and_repeat()
+                Ending::new(Outcome::Failed, format!("cannot reach {system}: {error}")).and_repeat()
             }
         };
-        self.conclude(name, verdict);
+        self.conclude(name, ending);
     }
 
-    fn succeed(&mut self, name: &Name, deployed: Deployed) -> Verdict {
-        let verdict = Verdict::new(Outcome::Succeeded, String::new());
-        let blocker = self.unmet_dependency(&self.entries[name]);
-        let entry = self.entry(name);
-        let Some(active) = &entry.active else { return verdict };
-        match active.mode {
-            Mode::BuildAhead => {
-                let pending = &mut entry.life.pending;
-                pending.built_ahead = !pending.has_changes();
-                pending.dependency = blocker;
-                return verdict.and_repeat();
+    fn succeed(&mut self, name: &Name, deployed: Deployed) {
+        let (resource, ending) = (&self.resources[name], Ending::new(Outcome::Succeeded, ""));
+        let Some(run) = resource.phase.run() else { return };
+        let (job, mode) = (run.job.clone(), run.mode);
+        if mode == Mode::BuildAhead {
+            let blocker = self.unmet_dependency(resource);
+            if let Some(pending) = self.progress(name).map(|progress| &mut progress.pending) {
+                (pending.built_ahead, pending.dependency) = (!pending.has_changes(), blocker);
             }
-            Mode::Full => {
-                let job = active.job.clone();
-                self.delete_leftovers(name, &job, &deployed);
-                self.keep(job, deployed);
-            }
-            Mode::Live => {}
+            return self.conclude(name, ending.and_repeat());
         }
-        for dependent in self.entries[name].links.dependents.clone() {
-            let entry = &self.entries[&dependent];
-            if entry.life.admitted && self.settings_of(entry).rerun_with_deps {
-                self.entry(&dependent).life.pending.dependency = Some(name.clone());
-                self.note_new_reason(&dependent);
+        for dependent in resource.links.dependents.clone() {
+            let resource = &self.resources[&dependent];
+            if resource.progress().admitted && self.settings_of(resource).rerun_with_deps {
+                self.resource(&dependent).add_reason(|it| it.dependency = Some(name.clone()));
             }
         }
-        verdict
+        if mode == Mode::Full {
+            self.supervise(&job, &deployed);
+        }
+        self.conclude(name, ending);
+        if mode == Mode::Full {
+            self.delete_leftovers(job, &deployed);
+        }
     }
 
-    /// Ends the row's run, whose task is over.
-    pub(super) fn conclude(&mut self, name: &Name, verdict: Verdict) {
-        let (now, instance) = (self.now, self.launch.instance.clone());
-        self.running.swap_remove(name);
-        let entry = self.entry(name);
-        let Some(Active { job, taken, .. }) = entry.active.take() else { return };
-        let Verdict { outcome, message, repeat } = verdict;
-        let ended = Arc::make_mut(&mut entry.runs).last_mut().map(|run| {
+    /// Ends the resource's run, whose task is over.
+    pub(super) fn conclude(&mut self, name: &Name, ending: Ending) {
+        let (now, resource) = (self.now, self.resource(name));
+        let Some(run) = resource.phase.end_run() else { return };
+        let Ending { outcome, message, repeat } = ending;
+        let ended = resource.latest_run().map(|run| {
             run.end = Some(End { at: now.wall, outcome, message });
             run.clone()
         });
-        // A run from before a disable says nothing about the row's new life.
-        if entry.retiring.is_none() {
-            let life = &mut entry.life;
-            life.last_outcome = Some(outcome);
-            (life.last_began, life.last_ended) = (job.run.0, now.uptime);
-            life.superseded = repeat && outcome == Outcome::Canceled;
-            let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut);
-            let tries = taken.retry;
-            if repeat {
-                life.pending.restore(taken, instance.project());
-            } else if failed && tries < job.own_settings().retries && !entry.is_due() {
-                entry.life.pending.restore(taken, instance.project());
-                entry.life.pending.retry = tries + 1;
-                self.entry(name).life.pending.not_before =
-                    Some(self.wake_at(name, now.uptime + backoff(tries)));
-            }
-            self.slow_if_echoing(name);
+        // A run from before a disable says nothing about the resource as it is now.
+        if !resource.phase.is_retiring() {
+            self.plan_next_attempt(name, run, outcome, repeat);
+            self.slow_if_self_triggering(name);
         }
-        ended.into_iter().for_each(|run| self.log(name, Line::RunEnded(run)));
+        self.running.swap_remove(name);
+        ended.into_iter().for_each(|run| self.log(name, LogLine::RunEnded(run)));
         self.reconsider(name);
         self.take_down(name);
     }
 
-    /// A fresh reason starts the count of retries anew, and does not wait for one.
-    pub(super) fn note_new_reason(&mut self, name: &Name) {
-        let entry = self.entry(name);
-        if entry.is_automatic() || entry.life.pending.trigger {
-            let pending = &mut entry.life.pending;
-            (pending.retry, pending.not_before) = (0, None);
+    /// Gives a run's reasons back if it is to be repeated now, or retried after a wait.
+    fn plan_next_attempt(&mut self, name: &Name, run: ActiveRun, outcome: Outcome, repeat: bool) {
+        let (ended, instance, tries) =
+            (self.now.uptime, self.launch.instance.clone(), run.taken.retry);
+        let retry = matches!(outcome, Outcome::Failed | Outcome::TimedOut)
+            && !repeat
+            && tries < run.job.own_settings().retries
+            && !self.resources[name].is_due();
+        let retry_at = retry.then(|| self.wake_at(name, ended + backoff(tries)));
+        let Some(progress) = self.progress(name) else { return };
+        let superseded = repeat && outcome == Outcome::Canceled;
+        progress.last_run = Some(LastRun { id: run.job.run, outcome, ended, superseded });
+        if repeat || retry {
+            progress.pending.restore(run.taken, instance.project());
         }
-        entry.life.pending.built_ahead = false;
-    }
-}
-
-impl Verdict {
-    pub fn new(outcome: Outcome, message: impl Into<String>) -> Self {
-        Self { outcome, message: message.into(), repeat: false }
-    }
-
-    pub fn and_repeat(self) -> Self {
-        Self { repeat: true, ..self }
+        if retry {
+            (progress.pending.retry, progress.pending.not_before) = (tries + 1, retry_at);
+        }
     }
 }

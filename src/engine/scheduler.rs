@@ -1,16 +1,15 @@
-//! Says, for each due row, either that it may start or why it is held.
+//! Says, for each due resource, either that it may start or why it is held.
 
 use std::collections::hash_map;
 
 use super::{
     Effect, State,
-    entry::{Entry, Mode, Presence},
     queue::{Lane, Rank, Ticket},
+    resource::{Mode, ResourceState},
+    retire::Platform,
     state::Reach,
 };
-use crate::model::{
-    Build, ContainerState, Health, Hold, Kind, Name, Reason, Resource, RunId, System,
-};
+use crate::model::{Build, ContainerState, Health, Hold, Kind, Name, Reason, Resource, System};
 
 /// Tilt's default for `max_parallel_updates`.
 const SLOTS: usize = 3;
@@ -18,61 +17,60 @@ const SLOTS: usize = 3;
 const MAX_OVERLAP: usize = 12;
 
 impl State {
-    /// Why a due row cannot start now.
-    pub(super) fn hold(&self, entry: &Entry) -> Option<Hold> {
-        let mode = self.mode(entry);
-        self.own_hold(entry, mode).or_else(|| {
-            let shared = self.lane_hold(self.lane(&entry.resource, mode));
-            // Building ahead is a bonus: what the row really waits for is its dependency.
-            shared.map(|hold| self.unmet_dependency(entry).map_or(hold, Hold::Dependency))
+    /// Why a due resource cannot start now.
+    pub(super) fn hold(&self, resource: &ResourceState) -> Option<Hold> {
+        let mode = self.mode(resource);
+        self.own_hold(resource, mode).or_else(|| {
+            let shared = self.lane_hold(self.lane(&resource.spec, mode));
+            // Building ahead is a bonus: what the resource really waits for is its dependency.
+            shared.map(|hold| self.unmet_dependency(resource).map_or(hold, Hold::Dependency))
         })
     }
 
-    /// The kind of run that a row would get now.
-    pub(super) fn mode(&self, entry: &Entry) -> Mode {
-        let life = &entry.life;
-        let can_sync = life.pending.can_sync() && !is_past_syncing(entry);
-        if life.syncable && (can_sync || entry.is_only_refilling()) {
+    /// The kind of run that a resource would get now.
+    pub(super) fn mode(&self, resource: &ResourceState) -> Mode {
+        let can_sync = resource.pending().can_sync() && !is_past_syncing(resource);
+        if resource.progress().runtime.can_sync() && (can_sync || !resource.wants_update()) {
             Mode::Live
-        } else if self.unmet_dependency(entry).is_some() && can_build_ahead(entry) {
+        } else if self.unmet_dependency(resource).is_some() && can_build_ahead(resource) {
             Mode::BuildAhead
         } else {
             Mode::Full
         }
     }
 
-    fn own_hold(&self, entry: &Entry, mode: Mode) -> Option<Hold> {
-        let life = &entry.life;
-        if entry.is_busy() {
+    fn own_hold(&self, resource: &ResourceState, mode: Mode) -> Option<Hold> {
+        if !resource.phase.is_idle() {
             Some(Hold::EarlierRun)
-        } else if let Some(hold) = self.lasting_hold(entry, mode) {
+        } else if let Some(hold) = self.lasting_hold(resource, mode) {
             Some(hold)
-        } else if !life.changing.is_empty() {
+        } else if resource.progress().files.are_changing() {
             Some(Hold::FilesChanging)
         } else if mode == Mode::Live {
-            (!has_running_container(entry)).then_some(Hold::Container)
+            (!has_running_container(resource)).then_some(Hold::Container)
         } else if mode == Mode::BuildAhead {
             None
-        } else if let Some(name) = self.predecessor(entry) {
+        } else if let Some(name) = self.predecessor(resource) {
             Some(Hold::Removal(name.clone()))
-        } else if self.waits_for_uncategorized(entry) {
+        } else if self.waits_for_uncategorized(resource) {
             Some(Hold::Uncategorized)
         } else {
-            self.updating_dependency(entry).map(Hold::DependencyUpdating)
+            self.updating_dependency(resource).map(Hold::DependencyUpdating)
         }
     }
 
-    /// A hold that may go on for a long time. Nobody else waits for a row that has one.
-    fn lasting_hold(&self, entry: &Entry, mode: Mode) -> Option<Hold> {
-        let pending = &entry.life.pending;
+    /// A hold that may go on for a long time. Nobody else waits for a resource that has one.
+    fn lasting_hold(&self, resource: &ResourceState, mode: Mode) -> Option<Hold> {
+        let pending = resource.pending();
         if let Some(until) = pending.not_before.filter(|until| *until > self.now.uptime) {
-            let file = entry.life.echo.file.clone().filter(|_| pending.retry == 0);
+            let file =
+                resource.progress().self_triggering.file.clone().filter(|_| pending.retry == 0);
             return Some(Hold::Backoff { until, file });
         }
-        if let Some(name) = self.unmet_dependency(entry).filter(|_| mode == Mode::Full) {
+        if let Some(name) = self.unmet_dependency(resource).filter(|_| mode == Mode::Full) {
             return Some(Hold::Dependency(name));
         }
-        self.systems_needed(&entry.resource).filter(|_| mode != Mode::Live).find_map(|system| {
+        self.systems_needed(&resource.spec).filter(|_| mode != Mode::Live).find_map(|system| {
             match self.systems.get(&system) {
                 Some(Reach::Up) => None,
                 Some(Reach::Down(error)) => {
@@ -89,7 +87,7 @@ impl State {
             || !images.is_empty() && images.iter().all(|it| settings.shipwright(it).is_some());
         match &resource.kind {
             _ if mode == Mode::Live => Lane::Immediate,
-            _ if self.object_rows.contains_key(&resource.name) => Lane::Immediate,
+            _ if self.object_resources.contains_key(&resource.name) => Lane::Immediate,
             Kind::Tiltfile(_) => Lane::Immediate,
             Kind::Local(local) if local.cmd.is_none() => Lane::Light,
             Kind::Local(local) if !local.allow_parallel => Lane::Exclusive,
@@ -124,9 +122,8 @@ impl State {
     }
 
     /// Lets the next build start while this run exports, pushes and deploys.
-    pub(super) fn give_up_slot(&mut self, name: &Name, run: RunId) {
-        if self.active(name, run).is_some()
-            && self.options.max_parallel_updates.is_none()
+    pub(super) fn give_up_slot(&mut self, name: &Name) {
+        if self.options.max_parallel_updates.is_none()
             && self.running.len() < MAX_OVERLAP
             && let Some(lane @ Lane::Slot) = self.running.get_mut(name)
         {
@@ -136,54 +133,55 @@ impl State {
 
     /// A Tiltfile is about to bring a new plan, so starting anything from the old one is a waste.
     fn is_reloading(&self, name: &Name) -> bool {
-        let entry = &self.entries[name];
+        let resource = &self.resources[name];
         let edited = |reason: &Reason| matches!(reason, Reason::Files(_) | Reason::Args);
-        let loading = entry.active.is_some()
-            && entry.runs.last().is_some_and(|run| run.reasons.iter().any(edited));
-        let soon = entry.life.pending.has_changes() || !entry.life.changing.is_empty();
-        loading || soon && entry.is_automatic() && self.lasting_hold(entry, Mode::Full).is_none()
+        let loading = resource.phase.run().is_some()
+            && resource.runs.last().is_some_and(|run| run.reasons.iter().any(edited));
+        let soon = resource.pending().has_changes() || resource.progress().files.are_changing();
+        loading
+            || soon && resource.is_automatic() && self.lasting_hold(resource, Mode::Full).is_none()
     }
 
-    pub(super) fn unmet_dependency(&self, entry: &Entry) -> Option<Name> {
-        let mut deps = entry.links.deps.iter().filter(|_| !entry.life.admitted);
+    pub(super) fn unmet_dependency(&self, resource: &ResourceState) -> Option<Name> {
+        let mut deps = resource.links.deps.iter().filter(|_| !resource.progress().admitted);
         let unmet = deps.find(|(name, condition)| {
-            let dep = &self.entries[name];
-            dep.presence != Presence::Gone && !dep.has_met(*condition)
+            let dep = &self.resources[name];
+            !dep.is_removed() && !dep.progress().readiness.has_met(*condition)
         });
         unmet.map(|(name, _)| name.clone())
     }
 
-    fn predecessor(&self, entry: &Entry) -> Option<&Name> {
-        let own = entry.ground().filter(|_| !entry.life.admitted)?;
-        self.leaving.iter().find(|(_, ground)| **ground == own).map(|(name, _)| name)
+    fn predecessor(&self, resource: &ResourceState) -> Option<&Name> {
+        let own = Platform::of(resource).filter(|_| !resource.progress().admitted)?;
+        self.leaving.iter().find(|(_, platform)| **platform == own).map(|(name, _)| name)
     }
 
-    fn waits_for_uncategorized(&self, entry: &Entry) -> bool {
-        matches!(entry.resource.kind, Kind::Kubernetes(_))
-            && &*entry.resource.name != Name::UNCATEGORIZED
-            && self.entries.get(Name::UNCATEGORIZED).is_some_and(|other| {
-                matches!(other.resource.kind, Kind::Kubernetes(_))
+    fn waits_for_uncategorized(&self, resource: &ResourceState) -> bool {
+        matches!(resource.spec.kind, Kind::Kubernetes(_))
+            && &*resource.spec.name != Name::UNCATEGORIZED
+            && self.resources.get(Name::UNCATEGORIZED).is_some_and(|other| {
+                matches!(other.spec.kind, Kind::Kubernetes(_))
                     && other.links.deps.is_empty()
-                    && self.is_ahead_of(other, entry)
+                    && self.is_ahead_of(other, resource)
             })
     }
 
-    /// A row that makes something which this one reads, and is at it or about to be.
-    fn updating_dependency(&self, entry: &Entry) -> Option<Name> {
-        let deps = entry.links.deps.iter().map(|(name, _)| &self.entries[name]);
-        let commands = deps.filter(|dep| dep.resource.cmd().is_some());
+    /// A resource that makes something which this one reads, and is at it or about to be.
+    fn updating_dependency(&self, resource: &ResourceState) -> Option<Name> {
+        let deps = resource.links.deps.iter().map(|(name, _)| &self.resources[name]);
+        let commands = deps.filter(|dep| dep.spec.cmd().is_some());
         let mut makers =
-            commands.chain(entry.links.config_owners.iter().map(|it| &self.entries[it]));
-        makers.find(|maker| self.is_ahead_of(maker, entry)).map(|maker| maker.resource.name.clone())
+            commands.chain(resource.links.config_owners.iter().map(|it| &self.resources[it]));
+        makers.find(|maker| self.is_ahead_of(maker, resource)).map(|maker| maker.spec.name.clone())
     }
 
-    /// Whether `waiter` lets `other` finish first. It gives way to one new run only, so that a row
+    /// Whether `waiter` lets `other` finish first. It gives way to one new run only, so that a resource
     /// which runs without pause starves nobody.
-    fn is_ahead_of(&self, other: &Entry, waiter: &Entry) -> bool {
-        let since = waiter.life.pending.since.map_or(u64::MAX, |(tick, _)| tick);
-        other.active.is_some()
+    fn is_ahead_of(&self, other: &ResourceState, waiter: &ResourceState) -> bool {
+        let since = waiter.pending().since.map_or(u64::MAX, |(tick, _)| tick);
+        other.phase.run().is_some()
             || other.is_nearly_due()
-                && other.life.last_began < since
+                && other.progress().last_run.is_none_or(|last| last.id.0 < since)
                 && self.mode(other) != Mode::Live
                 && self.lasting_hold(other, Mode::Full).is_none()
     }
@@ -192,13 +190,13 @@ impl State {
         self.settings.systems_needed(resource, self.launch.instance.context.as_ref())
     }
 
-    /// Something about this row changed: it, and those that wait for it, get another look.
+    /// Something about this resource changed: it, and those that wait for it, get another look.
     pub(super) fn reconsider(&mut self, name: &Name) {
         if &**name == Name::UNCATEGORIZED {
             self.reconsider_all();
         }
-        let Some(entry) = self.entries.get(name) else { return };
-        let near = entry.links.dependents.iter().chain(&entry.links.config_readers);
+        let Some(resource) = self.resources.get(name) else { return };
+        let near = resource.links.dependents.iter().chain(&resource.links.config_readers);
         let names: Vec<Name> = [name].into_iter().chain(near).cloned().collect();
         names.iter().for_each(|name| self.requeue(name));
     }
@@ -208,27 +206,28 @@ impl State {
     }
 
     pub(super) fn requeue(&mut self, name: &Name) {
-        let Some(entry) = self.entries.get_mut(name) else { return };
-        if let Some(ticket) = entry.ticket.take() {
+        let Some(resource) = self.resources.get_mut(name) else { return };
+        if let Some(ticket) = resource.ticket.take() {
             self.queue.remove(&ticket);
         }
-        if !entry.is_due() {
+        if !resource.is_due() {
             return;
         }
-        if entry.life.pending.since.is_none() {
-            self.entry(name).life.pending.since = Some((self.tick(), self.now.wall));
+        if resource.pending().since.is_none() {
+            let since = Some((self.tick(), self.now.wall));
+            self.progress(name).into_iter().for_each(|progress| progress.pending.since = since);
         }
-        let entry = &self.entries[name];
-        let lane = self.lane(&entry.resource, self.mode(entry));
-        let ticket = Ticket { rank: rank(entry), lane, name: name.clone() };
-        for system in self.systems_needed(&entry.resource) {
+        let resource = &self.resources[name];
+        let lane = self.lane(&resource.spec, self.mode(resource));
+        let ticket = Ticket { rank: rank(resource), lane, name: name.clone() };
+        for system in self.systems_needed(&resource.spec) {
             if let hash_map::Entry::Vacant(unknown) = self.systems.entry(system) {
                 unknown.insert(Reach::Connecting);
                 self.effects.push(Effect::Connect(system));
             }
         }
         self.queue.insert(ticket.clone());
-        self.entry(name).ticket = Some(ticket);
+        self.resource(name).ticket = Some(ticket);
     }
 
     pub(super) fn start_what_is_free(&mut self) {
@@ -236,15 +235,15 @@ impl State {
             let open = Lane::ALL.into_iter().filter(|lane| self.lane_hold(*lane).is_none());
             let Some(ticket) = self.queue.first(open).cloned() else { return };
             self.queue.remove(&ticket);
-            self.entry(&ticket.name).ticket = None;
-            let entry = &self.entries[&ticket.name];
-            let mode = self.mode(entry);
-            match self.own_hold(entry, mode) {
+            self.resource(&ticket.name).ticket = None;
+            let resource = &self.resources[&ticket.name];
+            let mode = self.mode(resource);
+            match self.own_hold(resource, mode) {
                 None => self.start(&ticket.name, mode, ticket.lane),
                 // A run that was asked for does not wait for quiet. It takes the changes so far along,
                 // or they would cause a second run that finds nothing new.
-                Some(Hold::FilesChanging) if entry.life.pending.is_demanded() => {
-                    self.effects.push(Effect::EndBursts { row: ticket.name });
+                Some(Hold::FilesChanging) if resource.pending().is_demanded() => {
+                    self.effects.push(Effect::EndBursts(ticket.name));
                 }
                 Some(_) => {}
             }
@@ -252,42 +251,42 @@ impl State {
     }
 }
 
-fn rank(entry: &Entry) -> Rank {
-    let (pending, position) = (&entry.life.pending, entry.links.position);
+fn rank(resource: &ResourceState) -> Rank {
+    let (pending, position) = (resource.pending(), resource.links.position);
     let since = pending.since.map_or(0, |(tick, _)| tick);
-    match entry.resource.kind {
+    match resource.spec.kind {
         Kind::Tiltfile(_) => Rank::Load(position),
-        _ if !pending.first && pending.trigger => Rank::Triggered(since),
+        _ if !pending.first && pending.trigger.is_some() => Rank::Triggered(since),
         _ if !pending.first => Rank::Changed(since),
         Kind::Local(_) => Rank::FirstLocal(position),
-        _ if &*entry.resource.name == Name::UNCATEGORIZED => Rank::FirstUncategorized,
-        Kind::Kubernetes(_) if entry.resource.images.is_empty() => {
+        _ if &*resource.spec.name == Name::UNCATEGORIZED => Rank::FirstUncategorized,
+        Kind::Kubernetes(_) if resource.spec.images.is_empty() => {
             Rank::FirstWithoutImages(position)
         }
         _ => Rank::First(position),
     }
 }
 
-/// Commands often write into a build context, so only a row that follows none builds early.
-fn can_build_ahead(entry: &Entry) -> bool {
-    let images = &entry.resource.images;
-    !entry.links.follows_command
-        && !entry.life.pending.built_ahead
+/// Commands often write into a build context, so only a resource that follows none builds early.
+fn can_build_ahead(resource: &ResourceState) -> bool {
+    let images = &resource.spec.images;
+    !resource.links.follows_command
+        && !resource.pending().built_ahead
         && !images.is_empty()
         && images.iter().all(|image| matches!(image.build, Build::Docker(_)))
 }
 
-fn has_running_container(entry: &Entry) -> bool {
-    let mut containers = entry.life.workload.containers.iter();
+fn has_running_container(resource: &ResourceState) -> bool {
+    let mut containers = resource.progress().readiness.workload.containers.iter();
     containers.any(|container| container.state == ContainerState::Running)
 }
 
 /// No container runs, and none is on its way.
-fn is_past_syncing(entry: &Entry) -> bool {
-    let workload = &entry.life.workload;
+fn is_past_syncing(resource: &ResourceState) -> bool {
+    let workload = &resource.progress().readiness.workload;
     // With `pod_readiness='ignore'` it is ready before its pod is.
     let unjudged = workload.health == Health::Ready && !workload.containers.is_empty();
     let coming = (unjudged || matches!(workload.health, Health::Pending | Health::Starting))
         && workload.containers.iter().all(|container| container.state != ContainerState::Ended);
-    !has_running_container(entry) && !coming
+    !has_running_container(resource) && !coming
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     State,
-    entry::{Entry, Presence},
+    resource::{Phase, Progress, ResourceState},
 };
 use crate::model::{
     Detail, Details, Hold, Kind, Name, PodReadiness, ResourceStatus, ResourceType, Snapshot, Update,
@@ -12,12 +12,12 @@ use crate::model::{
 
 impl State {
     pub fn snapshot(&self) -> Snapshot {
-        let args = match &self.entries[&Name::tiltfile()].resource.kind {
+        let args = match &self.resources[&Name::tiltfile()].spec.kind {
             Kind::Tiltfile(main) => main.args.clone(),
             _ => Vec::new(),
         };
         let details: Vec<_> =
-            self.order.iter().map(|name| self.detail(&self.entries[name])).collect();
+            self.order.iter().map(|name| self.detail(&self.resources[name])).collect();
         let shown = details.iter().filter(|detail| detail.object.is_none());
         Snapshot {
             instance: self.launch.instance.clone(),
@@ -33,24 +33,25 @@ impl State {
         }
     }
 
-    fn detail(&self, entry: &Entry) -> Detail {
+    fn detail(&self, resource: &ResourceState) -> Detail {
+        let Progress { runtime, files, pending, .. } = resource.progress();
         Detail {
-            status: Arc::new(self.row(entry)),
-            resource: entry.resource.clone(),
-            owner: entry.owner.clone(),
-            object: entry.object.clone(),
-            deployed: entry.life.kept.as_ref().map(|kept| kept.deployed.clone()),
-            watches: entry.watches.clone(),
-            file_events: entry.life.file_events.clone(),
-            pending_since: entry.life.pending.since.map(|(_, at)| at),
-            command: entry.life.command,
-            server: entry.life.server,
+            status: Arc::new(self.status(resource)),
+            resource: resource.spec.clone(),
+            owner: resource.owner.clone(),
+            object: resource.object.clone(),
+            deployed: runtime.deployed().cloned(),
+            watches: resource.watches.clone(),
+            file_events: files.events.clone(),
+            pending_since: pending.since.map(|(_, at)| at),
+            command: runtime.command(),
+            server: runtime.server().and_then(|server| server.process),
         }
     }
 
-    fn row(&self, entry: &Entry) -> ResourceStatus {
-        let (resource, life) = (&entry.resource, &entry.life);
-        let kind = match &resource.kind {
+    fn status(&self, resource: &ResourceState) -> ResourceStatus {
+        let (spec, progress) = (&resource.spec, resource.progress());
+        let kind = match &spec.kind {
             Kind::Tiltfile(_) => ResourceType::Tiltfile,
             Kind::Local(local) => {
                 ResourceType::Local { cmd: local.cmd.is_some(), server: local.serve_cmd.is_some() }
@@ -60,50 +61,44 @@ impl State {
             }
             Kind::Compose(_) => ResourceType::Compose,
         };
-        let deps = entry.links.deps.iter().map(|(dep, _)| dep);
-        let deps = deps.filter(|dep| self.entries[*dep].presence != Presence::Gone);
-        let dir = resource.cmd().or(resource.server()).map(|cmd| cmd.dir.as_path());
-        let restart = life.kept.as_ref().filter(|kept| kept.restart_at.is_some());
+        let deps = resource.links.deps.iter().map(|(dep, _)| dep);
+        let dir = spec.cmd().or(spec.server()).map(|cmd| cmd.dir.as_path());
+        let restarting = progress.runtime.server().filter(|server| server.restart_at.is_some());
+        let workload = &progress.readiness.workload;
+        let warnings = workload.warnings.iter().chain(progress.files.trouble.values());
         ResourceStatus {
-            name: resource.name.clone(),
+            name: spec.name.clone(),
             kind,
-            labels: resource.labels.clone(),
-            links: resource.links.iter().chain(&life.workload.links).cloned().collect(),
-            trigger_mode: entry.trigger_mode(),
-            auto_init: resource.auto_init,
-            resource_deps: deps.cloned().collect(),
+            labels: spec.labels.clone(),
+            links: spec.links.iter().chain(&workload.links).cloned().collect(),
+            trigger_mode: resource.trigger_mode(),
+            auto_init: spec.auto_init,
+            resource_deps: deps.filter(|dep| !self.resources[*dep].is_removed()).cloned().collect(),
             dir: dir.unwrap_or(self.launch.instance.project()).to_owned(),
-            tty: matches!(kind, ResourceType::Local { .. }) && self.settings_of(entry).tty,
-            update: self.update_of(entry),
-            pending: life.pending.reasons(),
-            runs: entry.runs.clone(),
-            workload: life.workload.clone(),
-            health_since: life.health_since,
-            last_ended: life.last_ended,
-            restarting: restart.map(|kept| kept.restarts),
-            first_started: life.first_started,
-            first_ready: life.first_ready,
-            warnings: life
-                .workload
-                .warnings
-                .iter()
-                .chain(life.watch_trouble.values())
-                .chain(&entry.declared.warnings)
-                .cloned()
-                .collect(),
+            tty: matches!(kind, ResourceType::Local { .. }) && self.settings_of(resource).tty,
+            update: self.update_of(resource),
+            pending: progress.pending.reasons(),
+            runs: resource.runs.clone(),
+            workload: workload.clone(),
+            health_since: progress.readiness.since,
+            last_ended: progress.last_run.map(|last| last.ended).unwrap_or_default(),
+            restarting: restarting.map(|server| server.exits),
+            first_started: progress.first_started,
+            first_ready: progress.readiness.first_ready,
+            warnings: warnings.chain(&self.loads_of(&spec.name).warnings).cloned().collect(),
         }
     }
 
-    fn update_of(&self, entry: &Entry) -> Update {
-        if entry.presence == Presence::Disabled {
+    fn update_of(&self, resource: &ResourceState) -> Update {
+        if resource.is_disabled() {
             Update::Disabled
-        } else if entry.active.is_some() && entry.retiring.is_none() {
+        } else if let Phase::Running(_) = resource.phase {
             Update::Running
-        } else if entry.is_nearly_due() {
-            let hold = entry.is_due().then(|| self.hold(entry)).flatten();
+        } else if resource.is_nearly_due() {
+            let hold = resource.is_due().then(|| self.hold(resource)).flatten();
             Update::Held(hold.unwrap_or(Hold::FilesChanging))
         } else {
-            entry.life.last_outcome.map_or(Update::Idle, Update::Finished)
+            resource.progress().last_run.map_or(Update::Idle, |last| Update::Finished(last.outcome))
         }
     }
 }

@@ -1,15 +1,19 @@
+//! The state of all resources, and what every part of the engine needs of it.
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use indexmap::IndexMap;
 
 use super::{
-    Effect, Job, Line,
-    entry::{Entry, Ground},
+    Effect, Job, LogLine,
     objects::ObjectKey,
     queue::{Lane, Queue},
+    reload::Loads,
+    resource::{Progress, ResourceState},
+    retire::Platform,
 };
 use crate::model::{
     ApiObject, Instance, Kind, Moment, Name, Options, Origin, Outcome, Resource, ResourceSettings,
@@ -28,29 +32,31 @@ pub struct Launch {
 
 pub struct State {
     pub(super) launch: Launch,
-    /// Every row, and what is left of removed ones until they have been taken down.
-    pub(super) entries: HashMap<Name, Entry>,
-    /// The rows that are declared, in the order in which they are shown.
+    /// Every resource, and what is left of removed ones until they have been taken down.
+    pub(super) resources: HashMap<Name, ResourceState>,
+    /// The resources that are declared, in the order in which they are shown.
     pub(super) order: Vec<Name>,
     pub(super) tiltfiles: Vec<Name>,
+    /// By Tiltfile, from its first load on.
+    pub(super) loads: HashMap<Name, Loads>,
     pub(super) objects: IndexMap<ObjectKey, Stored>,
-    /// The rows that objects run as.
-    pub(super) object_rows: IndexMap<Name, Arc<ApiObject>>,
+    /// The hidden resources that carry out objects, each with its object.
+    pub(super) object_resources: IndexMap<Name, Arc<ApiObject>>,
     pub(super) settings: Arc<Settings>,
     pub(super) options: Arc<Options>,
     pub(super) queue: Queue,
     /// The runs that others may have to wait for.
     pub(super) running: IndexMap<Name, Lane>,
-    /// The rows that are being taken down, and that a first run may collide with.
-    pub(super) leaving: BTreeMap<Name, Ground>,
+    /// The resources that are being taken down, and that a first run may collide with.
+    pub(super) leaving: BTreeMap<Name, Platform>,
     /// Absent until something needs it.
     pub(super) systems: HashMap<System, Reach>,
     timers: BTreeSet<(Uptime, Name)>,
-    /// The rows that have not finished stopping, once kilter quits.
+    /// The resources that have not finished stopping, once kilter quits.
     pub(super) stopping: Option<BTreeSet<Name>>,
     /// A logical clock, for run ids and for who waited first.
     ticks: u64,
-    /// Of the event being handled.
+    /// The time of the event being handled.
     pub(super) now: Moment,
     pub(super) effects: Vec<Effect>,
 }
@@ -71,11 +77,12 @@ impl State {
         let mut state = Self {
             now: launch.instance.started,
             launch,
-            entries: HashMap::from([(Name::tiltfile(), Entry::new(main, None))]),
+            resources: HashMap::from([(Name::tiltfile(), ResourceState::new(main))]),
             order: Vec::new(),
             tiltfiles: Vec::new(),
+            loads: HashMap::new(),
             objects: IndexMap::new(),
-            object_rows: IndexMap::new(),
+            object_resources: IndexMap::new(),
             settings: Arc::default(),
             options: Arc::default(),
             queue: Queue::default(),
@@ -105,12 +112,23 @@ impl State {
         self.running.is_empty()
     }
 
-    pub(super) fn entry(&mut self, name: &Name) -> &mut Entry {
-        self.entries.get_mut(name).expect("the name was taken from the state")
+    pub(super) fn resource(&mut self, name: &Name) -> &mut ResourceState {
+        self.resources.get_mut(name).expect("the name was taken from the state")
     }
 
-    pub(super) fn settings_of(&self, entry: &Entry) -> &ResourceSettings {
-        self.settings.of(&entry.resource)
+    /// `None` unless it is enabled.
+    pub(super) fn progress(&mut self, name: &Name) -> Option<&mut Progress> {
+        self.resource(name).progress_mut()
+    }
+
+    /// Empty for anything but a Tiltfile that has been loaded.
+    pub(super) fn loads_of(&self, name: &Name) -> &Loads {
+        static NONE: LazyLock<Loads> = LazyLock::new(Loads::default);
+        self.loads.get(name).unwrap_or(&NONE)
+    }
+
+    pub(super) fn settings_of(&self, resource: &ResourceState) -> &ResourceSettings {
+        self.settings.of(&resource.spec)
     }
 
     pub(super) fn tick(&mut self) -> u64 {
@@ -118,8 +136,9 @@ impl State {
         self.ticks
     }
 
-    pub(super) fn job(&self, run: RunId, resource: Arc<Resource>) -> Job {
-        let object = self.entries[&resource.name].object.clone();
+    pub(super) fn job(&self, run: RunId, name: &Name) -> Job {
+        let ResourceState { spec, object, .. } = &self.resources[name];
+        let (resource, object) = (spec.clone(), object.clone());
         let mut options = self.options.clone();
         if let Some(object) = &object {
             let options = Arc::make_mut(&mut options);
@@ -129,22 +148,22 @@ impl State {
         Job { run, resource, settings: self.settings.clone(), options, object }
     }
 
-    /// An object writes into another row's log, where its runs are no boundaries.
-    pub(super) fn log(&mut self, name: &Name, line: Line) {
-        let Some(object) = &self.entries[name].object else {
+    /// An object writes into another resource's log, where its runs are no boundaries.
+    pub(super) fn log(&mut self, name: &Name, line: LogLine) {
+        let Some(object) = &self.resources[name].object else {
             return self.effects.push(Effect::Log(name.clone(), line));
         };
         let line = match line {
-            Line::RunEnded(Run { end: Some(end), .. }) if end.outcome == Outcome::Failed => {
-                Line::Error(format!("{name}: {}", end.message))
+            LogLine::RunEnded(Run { end: Some(end), .. }) if end.outcome == Outcome::Failed => {
+                LogLine::Error(format!("{name}: {}", end.message))
             }
-            Line::RunStarted(_) | Line::RunEnded(_) => return,
+            LogLine::RunStarted(_) | LogLine::RunEnded(_) => return,
             line => line,
         };
         self.effects.push(Effect::Log(object.log().unwrap_or_else(Name::tiltfile), line));
     }
 
-    /// Looks at the row again at that time, which it returns.
+    /// Looks at the resource again at that time, which it returns.
     pub(super) fn wake_at(&mut self, name: &Name, at: Uptime) -> Uptime {
         self.timers.insert((at, name.clone()));
         at
@@ -154,7 +173,7 @@ impl State {
     pub(super) fn wake_due_timers(&mut self) {
         while self.next_timer().is_some_and(|at| at <= self.now.uptime) {
             let Some((_, name)) = self.timers.pop_first() else { break };
-            if self.entries.contains_key(&name) {
+            if self.resources.contains_key(&name) {
                 self.time_out_if_due(&name);
                 self.restart_server_if_due(&name);
                 self.finish_load_if_quiet(&name);
@@ -170,7 +189,7 @@ impl State {
         }
         if let Reach::Down(error) = reach {
             let warning = format!("Cannot reach {system}: {error}");
-            self.log(&Name::tiltfile(), Line::Warning(warning));
+            self.log(&Name::tiltfile(), LogLine::Warning(warning));
         }
         self.reconsider_all();
     }

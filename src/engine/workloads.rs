@@ -2,141 +2,90 @@
 
 use std::time::Duration;
 
-use super::{Effect, Job, Line, State, entry::Kept};
-use crate::model::{
-    Deployed, Health, Kind, Name, Process, Restart, RunId, Workload, backoff, brief,
-};
+use super::{Effect, Job, LogLine, State, WorkloadReport};
+use crate::model::{Deployed, Health, Name, Rebuild, Restart, RunId, Workload, backoff, brief};
 
 /// A server that stayed up this long starts its count of restarts anew.
 const STABLE: Duration = Duration::from_mins(1);
 
 impl State {
-    /// Replaces what the row keeps running with the result of a full update.
-    pub(super) fn keep(&mut self, job: Job, deployed: Deployed) {
-        let (name, resource) = (job.row(), job.resource.clone());
-        let entry = self.entry(&name);
-        let life = &mut entry.life;
-        life.syncable = resource.images.iter().any(|image| image.live_update.is_some());
-        life.pending.new_container = false;
-        let stays = !matches!(resource.kind, Kind::Local(_)) || resource.server().is_some();
-        let kept = Kept {
-            job: job.clone(),
-            deployed: deployed.clone().into(),
-            restarts: 0,
-            restart_at: None,
-        };
-        if std::mem::replace(&mut life.kept, stays.then_some(kept)).is_some() || stays {
-            self.effects.push(Effect::Keep(job, deployed));
+    /// Replaces what the resource keeps running with the result of a full update.
+    pub(super) fn supervise(&mut self, job: &Job, deployed: &Deployed) {
+        let now = self.now;
+        let Some(progress) = self.progress(&job.name()) else { return };
+        let had_workload = progress.runtime.run().is_some();
+        progress.runtime.replace(job, deployed);
+        progress.pending.new_container = false;
+        let has_workload = progress.runtime.run().is_some();
+        let readiness = &mut progress.readiness;
+        let health = if has_workload { Health::Pending } else { Health::None };
+        let links = readiness.workload.links.clone();
+        readiness.set(Workload { health, links, ..Workload::default() }, now);
+        if !has_workload {
+            readiness.mark_ready(now);
         }
-        let links = self.entries[&name].life.workload.links.clone();
-        let health = if stays { Health::Pending } else { Health::None };
-        self.set_workload(&name, Workload { health, links, ..Workload::default() });
-        if !stays {
-            self.mark_ready(&name);
+        if had_workload || has_workload {
+            self.effects.push(Effect::Supervise(job.clone(), deployed.clone()));
         }
     }
 
-    pub(super) fn mark_ready(&mut self, name: &Name) {
-        let now = self.now;
-        let entry = self.entry(name);
-        entry.life.first_ready.get_or_insert(now.wall);
-        entry.life.was_running = true;
-    }
-
-    fn set_workload(&mut self, name: &Name, workload: Workload) {
-        let now = self.now;
-        let life = &mut self.entry(name).life;
-        let health = workload.health;
-        if std::mem::replace(&mut life.workload, workload).health != health {
-            life.health_since = now;
-        }
-        life.was_running |= health == Health::Starting;
-        life.was_completed |= health == Health::Completed;
-        if matches!(health, Health::Ready | Health::Completed) {
-            self.mark_ready(name);
+    pub(super) fn workload_reported(&mut self, name: &Name, run: RunId, report: WorkloadReport) {
+        let progress = self.resources.get_mut(name).and_then(|resource| resource.progress_mut());
+        let Some(progress) = progress.filter(|it| it.runtime.run() == Some(run)) else { return };
+        match report {
+            WorkloadReport::Changed(workload) => progress.readiness.set(workload, self.now),
+            WorkloadReport::ServerChanged(process) => {
+                progress.runtime.server_mut().into_iter().for_each(|it| it.process = Some(process));
+            }
+            WorkloadReport::ServerExited { success, message } => {
+                self.server_exited(name, success, message);
+            }
+            WorkloadReport::ContainerFellBehind => progress.pending.new_container = true,
+            // Even a manual resource runs: its last update is not done until the container has gone.
+            WorkloadReport::ContainerIsStale(why) => {
+                progress.pending.stale_container = true;
+                progress.pending.rebuild = Some(Rebuild::Fallback(why));
+            }
         }
         self.reconsider(name);
     }
 
-    fn is_kept(&self, name: &Name, run: RunId) -> bool {
-        self.entries.get(name).is_some_and(|entry| entry.keeps(run))
-    }
-
-    pub(super) fn workload_changed(&mut self, name: &Name, run: RunId, workload: Workload) {
-        if self.is_kept(name, run) {
-            self.set_workload(name, workload);
-        }
-    }
-
-    pub(super) fn process_changed(&mut self, name: &Name, run: RunId, process: Process) {
-        let Some(entry) = self.entries.get_mut(name) else { return };
-        if entry.keeps(run) {
-            entry.life.server = Some(process);
-        } else if entry.active.as_ref().is_some_and(|active| active.job.run == run) {
-            entry.life.command = Some(process);
-        }
-    }
-
-    pub(super) fn container_fell_behind(&mut self, name: &Name, run: RunId) {
-        if self.is_kept(name, run) {
-            self.entry(name).life.pending.new_container = true;
-            self.reconsider(name);
-        }
-    }
-
-    /// Even a manual row runs for this: its last update is not done until the container has gone.
-    pub(super) fn container_is_stale(&mut self, name: &Name, run: RunId, why: String) {
-        if self.is_kept(name, run) {
-            let pending = &mut self.entry(name).life.pending;
-            (pending.stale_container, pending.unsyncable) = (true, Some(why));
-            self.reconsider(name);
-        }
-    }
-
-    pub(super) fn server_exited(
-        &mut self,
-        name: &Name,
-        run: RunId,
-        success: bool,
-        mut message: String,
-    ) {
-        if !self.is_kept(name, run) {
-            return;
-        }
-        let (entry, now) = (&self.entries[name], self.now.uptime);
-        let restart = match self.settings_of(entry).restart {
+    fn server_exited(&mut self, name: &Name, success: bool, mut message: String) {
+        let (resource, now) = (&self.resources[name], self.now);
+        let (runtime, readiness) = (&resource.progress().runtime, &resource.progress().readiness);
+        let was_stable = readiness.workload.health == Health::Ready
+            && now.uptime.since(readiness.since.uptime) > STABLE;
+        let exits = runtime.server().filter(|_| !was_stable).map_or(0, |server| server.exits);
+        let restarts = match self.settings_of(resource).restart {
             Restart::Never => false,
             Restart::OnFailure => !success,
             Restart::Always => true,
         };
-        let life = &entry.life;
-        let stable =
-            life.workload.health == Health::Ready && now.since(life.health_since.uptime) > STABLE;
-        let restarts = life.kept.as_ref().filter(|_| !stable).map_or(0, |kept| kept.restarts);
-        if restart {
-            let restart_at = Some(self.wake_at(name, now + backoff(restarts)));
-            if let Some(kept) = &mut self.entry(name).life.kept {
-                (kept.restarts, kept.restart_at) = (restarts + 1, restart_at);
-            }
-            let wait = brief(backoff(restarts));
-            self.log(name, Line::Info(format!("Restarting in {wait}")));
+        let restart_at = restarts.then(|| self.wake_at(name, now.uptime + backoff(exits)));
+        if restarts {
+            let wait = brief(backoff(exits));
+            self.log(name, LogLine::Info(format!("Restarting in {wait}")));
             message += &format!("; restarts after {wait}");
         }
-        self.set_workload(
-            name,
-            Workload { health: Health::Crashed, message, ..Workload::default() },
-        );
+        let Some(progress) = self.progress(name) else { return };
+        if let Some(server) = progress.runtime.server_mut() {
+            (server.exits, server.restart_at) = (exits + 1, restart_at);
+        }
+        progress
+            .readiness
+            .set(Workload { health: Health::Crashed, message, ..Default::default() }, now);
     }
 
     pub(super) fn restart_server_if_due(&mut self, name: &Name) {
-        let (now, run, settings) = (self.now.uptime, RunId(self.tick()), self.settings.clone());
-        if let Some(kept) = &mut self.entry(name).life.kept
-            && kept.restart_at.take_if(|at| *at <= now).is_some()
+        let (now, run, settings) = (self.now, RunId(self.tick()), self.settings.clone());
+        if let Some(progress) = self.progress(name)
+            && let Some(server) = progress.runtime.server_mut()
+            && server.restart_at.take_if(|at| *at <= now.uptime).is_some()
         {
-            kept.job = Job { run, settings, ..kept.job.clone() };
-            let effect = Effect::Keep(kept.job.clone(), Deployed::default());
+            server.job = Job { run, settings, ..server.job.clone() };
+            let effect = Effect::Supervise(server.job.clone(), Deployed::default());
+            progress.readiness.set(Workload { health: Health::Pending, ..Default::default() }, now);
             self.effects.push(effect);
-            self.set_workload(name, Workload { health: Health::Pending, ..Workload::default() });
         }
     }
 }

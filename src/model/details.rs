@@ -55,7 +55,7 @@ pub struct FileEvent {
     /// The `FileWatch` that saw it.
     pub watch: String,
     pub at: Timestamp,
-    /// All of them in a row's latest event, and the first [`super::ChangedFiles::LISTED`] in others.
+    /// All of them in a resource's latest event, and the first [`super::ChangedFiles::LISTED`] in others.
     pub files: ChangedPaths,
 }
 
@@ -75,7 +75,7 @@ pub fn image_object_name(image: &str) -> String {
 impl WatchKey {
     /// The name that Tilt gives this watch's `FileWatch`.
     pub fn object_name(&self, resource: &Resource) -> String {
-        let name = &self.row;
+        let name = &self.resource;
         match (&self.image, &resource.kind, name.strip_prefix("FileWatch/")) {
             (Some(image), ..) => format!("image:{}", image_object_name(image)),
             (.., Some(own)) => own.to_owned(),

@@ -33,6 +33,11 @@ impl Resource {
         }
     }
 
+    pub fn configs_read_at_start(&self) -> &[Arc<Object>] {
+        let Kind::Kubernetes(kubernetes) = &self.kind else { return &[] };
+        &kubernetes.configs_read_at_start
+    }
+
     /// It runs the user's commands on this machine, which may write files.
     pub fn runs_commands(&self) -> bool {
         matches!(self.kind, Kind::Tiltfile(_) | Kind::Local(_))

@@ -40,10 +40,10 @@ pub enum Seen {
     Since(Timestamp),
 }
 
-/// One of a row's watches: its own files, or those of one of its images.
+/// One of a resource's watches: its own files, or those of one of its images.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WatchKey {
-    pub row: Name,
+    pub resource: Name,
     pub image: Option<String>,
 }
 

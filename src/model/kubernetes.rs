@@ -8,7 +8,9 @@ use super::{Cmd, FileSet, Generated};
 pub struct Kubernetes {
     pub deploy: Deploy,
     pub port_forwards: Vec<PortForward>,
-
+    /// The ConfigMaps and Secrets that its pods read only when they start, cut down to what they
+    /// read. An edit to one of these replaces the pods.
+    pub configs_read_at_start: Vec<Arc<Object>>,
     pub pod_selectors: Vec<PodSelector>,
     /// Claim pods by `pod_selectors` alone, not by their owners.
     pub selectors_only: bool,

@@ -44,4 +44,5 @@ pub use resource::*;
 pub use run::*;
 pub use settings::*;
 pub use snapshot::*;
+pub use sync::*;
 pub use workload::*;

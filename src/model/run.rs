@@ -151,7 +151,8 @@ pub enum Hold {
     Tiltfile(Name),
     /// Its own earlier run or removal has not ended.
     EarlierRun,
-    /// That row is being taken down, and may hold the same port or objects: it may be this one's old name.
+    /// That resource is being taken down. It may be this one under its old name, and so hold the same
+    /// port or objects.
     Removal(Name),
     /// Its files are still being written.
     FilesChanging,

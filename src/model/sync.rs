@@ -4,12 +4,22 @@ use std::{path::Path, sync::Arc};
 
 use super::{Build, Image, LiveUpdate, Resource, SyncStep};
 
+/// Why changed files need more than a live update.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rebuild {
+    NoLiveUpdate,
+    /// There is a live update, which cannot carry them for this reason.
+    Fallback(String),
+}
+
 impl Resource {
     /// Why these changes to the files of `image` need a rebuild, or `None` if all can be synced.
-    /// The reason is empty if there is no live update to explain.
-    pub fn unsyncable(&self, image: &str, files: &[Arc<Path>]) -> Option<String> {
-        let Some(updates) = self.live_updates_for(image) else { return Some(String::new()) };
-        updates.iter().find_map(|update| files.iter().find_map(|file| update.refusal(file)))
+    pub fn rebuild_for(&self, image: &str, files: &[Arc<Path>]) -> Option<Rebuild> {
+        let Some(updates) = self.live_updates_for(image) else {
+            return Some(Rebuild::NoLiveUpdate);
+        };
+        let refusal = |update: &Arc<LiveUpdate>| files.iter().find_map(|file| update.refusal(file));
+        updates.iter().find_map(refusal).map(Rebuild::Fallback)
     }
 
     /// Those of all that runs on `image`, unless some of that has none.
@@ -82,9 +92,9 @@ mod tests {
         })
     }
 
-    fn verdict(images: &[Arc<Image>], image: &str, file: &str) -> Option<String> {
+    fn verdict(images: &[Arc<Image>], image: &str, file: &str) -> Option<Rebuild> {
         let empty = Resource::new("web", Kind::Kubernetes(Box::default()));
-        Resource { images: images.to_vec(), ..empty }.unsyncable(image, &[Path::new(file).into()])
+        Resource { images: images.to_vec(), ..empty }.rebuild_for(image, &[Path::new(file).into()])
     }
 
     #[test]
@@ -92,9 +102,18 @@ mod tests {
         let images = [image("web", &[], true, Some("/p/src"))];
         let verdict = |file| verdict(&images, "web", file);
         assert_eq!(verdict("/p/src/a.js"), None);
-        assert_eq!(verdict("/p/src2").unwrap(), "/p/src2 is outside every sync");
-        assert_eq!(verdict("/p/src/deps/lock").unwrap(), "/p/src/deps/lock matches fall_back_on");
-        assert_eq!(verdict("/p/src/deps").unwrap(), "/p/src/deps matches fall_back_on");
+        assert_eq!(
+            verdict("/p/src2").unwrap(),
+            Rebuild::Fallback("/p/src2 is outside every sync".into())
+        );
+        assert_eq!(
+            verdict("/p/src/deps/lock").unwrap(),
+            Rebuild::Fallback("/p/src/deps/lock matches fall_back_on".into())
+        );
+        assert_eq!(
+            verdict("/p/src/deps").unwrap(),
+            Rebuild::Fallback("/p/src/deps matches fall_back_on".into())
+        );
     }
 
     #[test]
@@ -108,7 +127,7 @@ mod tests {
         assert_eq!(verdict(&images, "root", "/p/src/a.js"), None);
         assert!(verdict(&images, "root", "/p/other/a.js").is_some());
         images.push(image("worker", &["root"], true, None));
-        assert_eq!(verdict(&images, "root", "/p/src/a.js"), Some(String::new()));
+        assert_eq!(verdict(&images, "root", "/p/src/a.js"), Some(Rebuild::NoLiveUpdate));
         assert_eq!(verdict(&images, "base", "/p/src/a.js"), None);
     }
 }

@@ -5,9 +5,9 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::{Context, Result};
 use futures::FutureExt;
 
-use super::{follow, images, world::World};
+use super::{follow, images, shared::Shared};
 use crate::{
-    engine::{Event, Failure, Job, Recipe},
+    engine::{Failure, Job, Recipe, RunReport},
     image::{WentSilent, shipwright},
     k8s::Deployment,
     live_update::{NeedsRebuild, Syncer},
@@ -15,27 +15,32 @@ use crate::{
     process::{Canceled, Scope},
 };
 
-pub async fn update(world: &World, job: &Job, recipe: &Recipe, scope: &Scope) -> Result<Deployed> {
+pub async fn update(
+    shared: &Shared,
+    job: &Job,
+    recipe: &Recipe,
+    scope: &Scope,
+) -> Result<Deployed> {
     if let Some(applied) = job.object.as_ref().and_then(|object| object.discovers.clone()) {
         return Ok(Deployed { applied, ..Deployed::default() });
     }
-    let built = images::build_all(world, job, recipe, scope).await?;
-    world.step(job, "deploy".into(), None);
+    let built = images::build_all(shared, job, recipe, scope).await?;
+    shared.step(job, "deploy".into(), None);
     let mut footprint = Footprint::default();
-    let applied = deploy(world, job, recipe, &built, &mut footprint, scope).await;
-    world.report(Event::Deployed { row: job.row(), run: job.run, footprint });
+    let applied = deploy(shared, job, recipe, &built, &mut footprint, scope).await;
+    shared.report_run(job, RunReport::Deployed(footprint));
     Ok(Deployed { built, applied: Arc::new(applied?) })
 }
 
 async fn deploy(
-    world: &World,
+    shared: &Shared,
     job: &Job,
     recipe: &Recipe,
     built: &[BuiltImage],
     footprint: &mut Footprint,
     scope: &Scope,
 ) -> Result<Applied> {
-    let earlier = syncer_of(world, job);
+    let earlier = syncer_of(shared, job);
     if let Some(syncer) = &earlier {
         // The containers that stay are about to be judged by their marks.
         scope.unless_canceled(syncer.until_marked().map(Ok)).await?;
@@ -47,11 +52,11 @@ async fn deploy(
                 images: &job.resource.images,
                 built,
                 force: recipe.force,
-                configs: &recipe.configs,
+                configs: &spec.configs_read_at_start,
                 restart_on_config: job.own_settings().restart_on_config,
                 options: &job.options,
             };
-            let cluster = world.systems.cluster().await?;
+            let cluster = shared.systems.cluster().await?;
             // A trigger recreates the workloads in any case.
             if let Some(syncer) =
                 earlier.filter(|_| !recipe.force || job.resource.objects().is_empty())
@@ -63,8 +68,8 @@ async fn deploy(
             return cluster.deploy(deployment, footprint, scope).await;
         }
         Kind::Compose(service) => {
-            let compose = world.systems.compose().await?;
-            let syncer = follow::syncer_for(world, job, built);
+            let compose = shared.systems.compose().await?;
+            let syncer = follow::syncer_for(shared, job, built);
             let must_go = |container: &Container| {
                 let Some(syncer) = syncer.as_ref().filter(|it| it.audit.is_stale(container)) else {
                     return false;
@@ -76,29 +81,29 @@ async fn deploy(
             let up = |scope| async move {
                 compose.up(service, built.last(), recipe.force, must_go, footprint, &scope).await
             };
-            world.systems.docker().await?.unless_silent(scope, up).await?;
+            shared.systems.docker().await?.unless_silent(scope, up).await?;
         }
         Kind::Tiltfile(_) | Kind::Local(_) => {}
     }
     Ok(Applied::default())
 }
 
-pub async fn sync(world: &World, job: &Job, files: &[PathBuf], scope: &Scope) -> Result<()> {
-    let syncer = syncer_of(world, job);
+pub async fn sync(shared: &Shared, job: &Job, files: &[PathBuf], scope: &Scope) -> Result<()> {
+    let syncer = syncer_of(shared, job);
     let syncer = syncer.context(NeedsRebuild("nothing has been deployed yet".into()))?;
     let sync = |scope| async move { syncer.sync(files, &scope).await };
     match job.resource.kind {
-        Kind::Compose(_) => world.systems.docker().await?.unless_silent(scope, sync).await,
+        Kind::Compose(_) => shared.systems.docker().await?.unless_silent(scope, sync).await,
         _ => sync(scope.clone()).await,
     }
 }
 
-fn syncer_of(world: &World, job: &Job) -> Option<Arc<Syncer>> {
-    world.syncers.lock().get(&job.resource.name).map(|(_, syncer)| syncer.clone())
+fn syncer_of(shared: &Shared, job: &Job) -> Option<Arc<Syncer>> {
+    shared.syncers.lock().get(&job.resource.name).map(|(_, syncer)| syncer.clone())
 }
 
 /// Tells a fault of the resource from an outage, which is waited out.
-pub async fn explain(world: &World, job: &Job, error: anyhow::Error, scope: &Scope) -> Failure {
+pub async fn explain(shared: &Shared, job: &Job, error: anyhow::Error, scope: &Scope) -> Failure {
     let message = format!("{error:#}");
     if error.is::<NeedsRebuild>() {
         return Failure::NeedsRebuild(message);
@@ -112,9 +117,9 @@ pub async fn explain(world: &World, job: &Job, error: anyhow::Error, scope: &Sco
     if error.is::<WentSilent>() {
         return Failure::Unreachable(System::Docker, message);
     }
-    for system in job.settings.systems_needed(&job.resource, world.workspace.context().as_ref()) {
+    for system in job.settings.systems_needed(&job.resource, shared.workspace.context().as_ref()) {
         if let Some(Err(outage)) =
-            scope.cancel.run_until_cancelled(world.systems.reach(system)).await
+            scope.cancel.run_until_cancelled(shared.systems.reach(system)).await
         {
             return Failure::Unreachable(system, format!("{outage:#}"));
         }

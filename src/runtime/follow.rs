@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::watch;
 
-use super::world::World;
+use super::shared::Shared;
 use crate::{
-    engine::{Event, Job},
+    engine::{Event, Job, WorkloadReport},
     k8s::{Cluster, ContainerFilter, Target},
     live_update::{Need, Syncer},
     model::{
@@ -25,18 +25,18 @@ pub enum Follower {
 
 impl Follower {
     pub fn start(
-        world: Arc<World>,
+        shared: Arc<Shared>,
         job: Job,
         deployed: &Deployed,
         scope: Scope,
     ) -> (Option<Self>, BoxFuture<'static, ()>) {
         let Scope { log, cancel, .. } = scope;
-        let report = reporter(world.clone(), &job);
+        let report = reporter(shared.clone(), &job);
         let (follower, following) = match job.resource.kind.clone() {
             Kind::Kubernetes(spec) => {
-                let (targets, target) = watch::channel(target(&world, &job, &spec, deployed));
+                let (targets, target) = watch::channel(target(&shared, &job, &spec, deployed));
                 let following = async move {
-                    if let Some(cluster) = world.systems.connected_cluster() {
+                    if let Some(cluster) = shared.systems.connected_cluster() {
                         cluster.follow(target, log, report).await;
                     }
                 };
@@ -46,7 +46,7 @@ impl Follower {
                 let (runs, run) = watch::channel(job.run);
                 let follower = Self::Service(service.clone(), runs);
                 let following = async move {
-                    if let Some(compose) = world.systems.connected_compose() {
+                    if let Some(compose) = shared.systems.connected_compose() {
                         compose.follow(&service, run, log, report).await;
                     }
                 };
@@ -58,10 +58,10 @@ impl Follower {
     }
 
     /// False if this deploy is of something else, and needs a follower of its own.
-    pub fn retarget(&self, world: &World, job: &Job, deployed: &Deployed) -> bool {
+    pub fn retarget(&self, shared: &Shared, job: &Job, deployed: &Deployed) -> bool {
         match (self, &job.resource.kind) {
             (Self::Pods(targets), Kind::Kubernetes(spec)) => {
-                targets.send(target(world, job, spec, deployed)).is_ok()
+                targets.send(target(shared, job, spec, deployed)).is_ok()
             }
             (Self::Service(old, runs), Kind::Compose(new)) => {
                 old == new && runs.send(job.run).is_ok()
@@ -71,29 +71,30 @@ impl Follower {
     }
 }
 
-fn target(world: &World, job: &Job, spec: &Kubernetes, deployed: &Deployed) -> Target {
+fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed) -> Target {
     let mut spec = spec.clone();
-    spec.port_forwards.retain(|_| !world.options.no_port_forwards);
+    spec.port_forwards.retain(|_| !shared.options.no_port_forwards);
     let logs = job.object.as_ref().map(|it| ContainerFilter {
         only: it.only_containers.clone(),
         ignore: it.ignore_containers.clone(),
     });
-    let (applied, host) = (deployed.applied.clone(), world.options.host.clone());
+    let (applied, host) = (deployed.applied.clone(), shared.options.host.clone());
     Target { run: job.run, spec: Arc::new(spec), applied, host, logs: logs.unwrap_or_default() }
 }
 
-fn reporter(world: Arc<World>, job: &Job) -> impl Fn(RunId, Workload) + Send + Sync + use<> {
-    let row = job.row();
+fn reporter(shared: Arc<Shared>, job: &Job) -> impl Fn(RunId, Workload) + Send + Sync + use<> {
+    let name = job.name();
     move |run, mut workload| {
-        let syncer = world.syncers.lock().get(&row).filter(|(of, _)| *of == run).cloned();
+        let tell = |report| shared.report(Event::Workload { resource: name.clone(), run, report });
+        let syncer = shared.syncers.lock().get(&name).filter(|(of, _)| *of == run).cloned();
         // First, so that `ci` and `wait` never see it ready while its files are wrong.
         if let Some((_, syncer)) = syncer {
-            let (row, need) = (row.clone(), syncer.track(&workload.containers));
+            let need = syncer.track(&workload.containers);
             let stale = syncer.stale().first().map(why_stale);
             match (need, &stale) {
-                (Need::Sync, _) => world.report(Event::ContainerFellBehind { row, run }),
+                (Need::Sync, _) => tell(WorkloadReport::ContainerFellBehind),
                 (Need::Replacement, Some(why)) => {
-                    world.report(Event::ContainerIsStale { row, run, why: why.clone() });
+                    tell(WorkloadReport::ContainerIsStale(why.clone()))
                 }
                 _ => {}
             }
@@ -101,7 +102,7 @@ fn reporter(world: Arc<World>, job: &Job) -> impl Fn(RunId, Workload) + Send + S
                 (workload.health, workload.message) = (Health::Pending, why);
             }
         }
-        world.report(Event::WorkloadChanged { row: row.clone(), run, workload });
+        tell(WorkloadReport::Changed(workload));
     }
 }
 
@@ -109,32 +110,32 @@ pub fn why_stale(container: &Container) -> String {
     format!("{} holds files of an earlier live update", container.full_name())
 }
 
-pub fn renew_syncer(world: &World, job: &Job, deployed: &Deployed) {
-    if let Some(syncer) = syncer_for(world, job, &deployed.built) {
+pub fn renew_syncer(shared: &Shared, job: &Job, deployed: &Deployed) {
+    if let Some(syncer) = syncer_for(shared, job, &deployed.built) {
         syncer.deployed();
     }
 }
 
 /// The syncer of this run's deploy, which takes the place of the one before. Even a resource with no
 /// live update has one, since its containers may be from a time when it had.
-pub fn syncer_for(world: &World, job: &Job, built: &[BuiltImage]) -> Option<Arc<Syncer>> {
+pub fn syncer_for(shared: &Shared, job: &Job, built: &[BuiltImage]) -> Option<Arc<Syncer>> {
     let only_watches = job.object.as_ref().is_some_and(|object| object.discovers.is_some());
-    let mut syncers = world.syncers.lock();
+    let mut syncers = shared.syncers.lock();
     let earlier = match syncers.get(&job.resource.name) {
         Some((run, syncer)) if *run == job.run => return Some(syncer.clone()),
         _ => syncers.remove(&job.resource.name).map(|(_, syncer)| syncer),
     };
     let transport = match job.resource.kind {
-        Kind::Compose(_) => world.systems.connected_compose()?.transport(),
+        Kind::Compose(_) => shared.systems.connected_compose()?.transport(),
         Kind::Kubernetes(_) if !only_watches => {
-            Arc::new(PodExec(world.systems.connected_cluster()?.clone()))
+            Arc::new(PodExec(shared.systems.connected_cluster()?.clone()))
         }
         _ => return None,
     };
-    let may_sync = !world.options.no_live_update;
+    let may_sync = !shared.options.no_live_update;
     let syncer =
         Arc::new(Syncer::new(&job.resource, built, may_sync, transport, earlier.as_deref()));
-    syncers.insert(job.row(), (job.run, syncer.clone()));
+    syncers.insert(job.name(), (job.run, syncer.clone()));
     Some(syncer)
 }
 

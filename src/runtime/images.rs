@@ -9,9 +9,9 @@ use std::{
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
-use super::world::World;
+use super::shared::Shared;
 use crate::{
-    engine::{Event, Job, Recipe},
+    engine::{Job, Recipe, RunReport},
     image,
     k8s::Cluster,
     logs::Source,
@@ -49,13 +49,13 @@ struct Inputs {
 pub struct TimedOut(String);
 
 pub async fn build_all(
-    world: &World,
+    shared: &Shared,
     job: &Job,
     recipe: &Recipe,
     scope: &Scope,
 ) -> Result<Vec<BuiltImage>> {
     let cluster = match job.resource.kind {
-        Kind::Kubernetes(_) => Some(world.systems.cluster().await?),
+        Kind::Kubernetes(_) => Some(shared.systems.cluster().await?),
         _ => None,
     };
     let mut built: Vec<BuiltImage> = Vec::new();
@@ -63,21 +63,21 @@ pub async fn build_all(
         if let Build::SyncOnly(_) = image.build {
             continue;
         }
-        world.step(job, format!("build {}", image.name), Some(index));
+        shared.step(job, format!("build {}", image.name), Some(index));
         let inputs = Inputs {
             image: image.essence(),
             bases: built.iter().filter(|base| image.bases.contains(&base.name)).cloned().collect(),
             for_cluster: cluster.is_some(),
             registry: job.options.default_registry.clone(),
         };
-        let slot = world.builds.latest.lock().entry(image.name.clone()).or_default().clone();
+        let slot = shared.builds.latest.lock().entry(image.name.clone()).or_default().clone();
         let mut latest = scope.unless_canceled(async { Ok(slot.lock().await) }).await?;
         // A custom deploy is a command like any other, and keeps its slot.
         let is_last_work =
             index + 1 == job.resource.images.len() && job.resource.custom_deploy().is_none();
         let steps_done = || {
             if is_last_work {
-                world.report(Event::BuildsDone { row: job.row(), run: job.run });
+                shared.report_run(job, RunReport::BuildsDone);
             }
         };
         let request = image::Request {
@@ -91,14 +91,14 @@ pub async fn build_all(
         let good =
             latest.as_ref().filter(|it| it.inputs == inputs && it.run >= recipe.good_since[index]);
         if let Some(finished) = good
-            && is_still_there(world, job, cluster, &finished.built, request, scope).await?
+            && is_still_there(shared, job, cluster, &finished.built, request, scope).await?
         {
             scope.log.info(format!("Using {}, already built", finished.built.in_cluster));
             built.push(finished.built.clone());
             continue;
         }
         *latest = None;
-        let fresh = build(world, job, cluster, request, scope).await?;
+        let fresh = build(shared, job, cluster, request, scope).await?;
         *latest = Some(Finished { inputs, run: job.run, built: fresh.clone() });
         built.push(fresh);
     }
@@ -107,7 +107,7 @@ pub async fn build_all(
 
 /// Only a `docker_build` on this machine is sure to have left its image in Docker.
 async fn is_still_there(
-    world: &World,
+    shared: &Shared,
     job: &Job,
     cluster: Option<&Cluster>,
     built: &BuiltImage,
@@ -118,7 +118,7 @@ async fn is_still_there(
     if !matches!(image.build, Build::Docker(_)) || job.settings.shipwright(image).is_some() {
         return Ok(true);
     }
-    let docker = world.systems.docker_for(cluster).await?;
+    let docker = shared.systems.docker_for(cluster).await?;
     let look = |scope: Scope| async move {
         scope.unless_canceled(image::is_still_there(docker, built, request, &scope)).await
     };
@@ -126,7 +126,7 @@ async fn is_still_there(
 }
 
 async fn build(
-    world: &World,
+    shared: &Shared,
     job: &Job,
     cluster: Option<&Cluster>,
     request: image::Request<'_>,
@@ -138,7 +138,7 @@ async fn build(
         let client =
             cluster.context("Shipwright builds only for Kubernetes, not for Compose")?.client();
         let (limit, project) =
-            (limit.unwrap_or(CLUSTER_BUILD_LIMIT), &world.workspace.project.tiltfile);
+            (limit.unwrap_or(CLUSTER_BUILD_LIMIT), &shared.workspace.project.tiltfile);
         return image::shipwright::build(client, request, settings, limit, project, scope).await;
     }
     let scope = &Scope { cancel: scope.cancel.child_token(), ..scope.clone() };
@@ -146,10 +146,10 @@ async fn build(
         if !job.settings.builds_with_docker(image) {
             return image::build(None, request, scope).await;
         }
-        let docker = world.systems.docker_for(cluster).await?;
+        let docker = shared.systems.docker_for(cluster).await?;
         let build = |scope| async move { image::build(Some(docker), request, &scope).await };
         let built = docker.unless_silent(scope, build).await?;
-        world.builds.litter.lock().add(&built, cluster.is_some(), job.options.prune);
+        shared.builds.litter.lock().add(&built, cluster.is_some(), job.options.prune);
         Ok(built)
     };
     let Some(limit) = limit else { return building.await };
@@ -182,24 +182,24 @@ impl Litter {
 }
 
 /// Only builds make images, so it is enough to ask after one: no timer runs.
-pub fn prune_if_due(world: &Arc<World>) -> Option<impl Future<Output = ()> + use<>> {
-    let mut litter = world.builds.litter.lock();
+pub fn prune_if_due(shared: &Arc<Shared>) -> Option<impl Future<Output = ()> + use<>> {
+    let mut litter = shared.builds.litter.lock();
     let options = litter.options;
     let due = litter.pruned.is_none_or(|at| match options.num_builds {
         Some(builds) => litter.builds >= builds,
         None => at.elapsed() >= options.interval,
     });
-    if litter.builds == 0 || !due || !options.enabled || world.options.ci {
+    if litter.builds == 0 || !due || !options.enabled || shared.options.ci {
         return None;
     }
     (litter.builds, litter.pruned) = (0, Some(Instant::now()));
     let images: Vec<_> = litter.images.values().cloned().collect();
-    let (world, for_cluster) = (world.clone(), litter.for_cluster);
+    let (shared, for_cluster) = (shared.clone(), litter.for_cluster);
     Some(async move {
-        let scope = world.workspace.scope(&Name::tiltfile(), Source::Build);
+        let scope = shared.workspace.scope(&Name::tiltfile(), Source::Build);
         let pruned = async {
-            let cluster = if for_cluster { Some(world.systems.cluster().await?) } else { None };
-            world.systems.docker_for(cluster).await?.prune(&images, options, &scope).await
+            let cluster = if for_cluster { Some(shared.systems.cluster().await?) } else { None };
+            shared.systems.docker_for(cluster).await?.prune(&images, options, &scope).await
         };
         if let Err(error) = pruned.await {
             scope.log.warn(format!("Cannot prune old images: {error:#}"));

@@ -8,7 +8,7 @@ use crate::{
     process::{Child, Keyboard},
 };
 
-/// The pseudo-terminals that can be typed into. A row's newest process gets the keys.
+/// The pseudo-terminals that can be typed into. A resource's newest process gets the keys.
 #[derive(Default)]
 pub struct Keyboards(Mutex<HashMap<Name, Terminals>>);
 
@@ -24,7 +24,7 @@ impl Keyboards {
     pub fn attach<'a>(&'a self, job: &'a Job, child: &Child) -> Option<Attached<'a>> {
         let keyboard = child.keyboard()?;
         let mut rows = self.0.lock();
-        let terminals = rows.entry(job.row()).or_default();
+        let terminals = rows.entry(job.name()).or_default();
         terminals.size.into_iter().for_each(|(columns, rows)| keyboard.resize(columns, rows));
         terminals.open.push((job.run, keyboard));
         Some(Attached(self, job))
@@ -50,6 +50,6 @@ impl Keyboards {
 impl Drop for Attached<'_> {
     fn drop(&mut self) {
         let Self(keyboards, job) = self;
-        keyboards.0.lock().entry(job.row()).or_default().open.retain(|(run, _)| *run != job.run);
+        keyboards.0.lock().entry(job.name()).or_default().open.retain(|(run, _)| *run != job.run);
     }
 }

@@ -1,12 +1,12 @@
 //! A load: the Tiltfile, the `kilter.yaml` beside it, and what follows from both.
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{sync::Arc, time::Instant};
 
 use super::Workspace;
 use crate::{
     engine::Loaded,
     k8s,
-    model::{Kind, Name, Notice, Object, Origin, Plan, Settings, Tiltfile, brief},
+    model::{Kind, Notice, Object, Origin, Plan, Settings, Tiltfile, brief},
     process::Scope,
     settings,
 };
@@ -16,7 +16,9 @@ impl Workspace {
     pub(super) fn reload_preparer(self: Arc<Self>) -> impl Fn(&[Notice]) {
         let runtime = tokio::runtime::Handle::current();
         move |notices| {
-            if notices.iter().any(|it| matches!(it, Notice::Changing(key) if key.row.is_tiltfile()))
+            if notices
+                .iter()
+                .any(|it| matches!(it, Notice::Changing(key) if key.resource.is_tiltfile()))
             {
                 let _entered = runtime.enter();
                 self.loader.prepare();
@@ -45,27 +47,24 @@ impl Workspace {
                 Ok(plan)
             });
         }
-        let configs =
-            load.plan.as_ref().map(|plan| configs(plan, settings.as_deref())).unwrap_or_default();
-        if load.plan.is_ok() {
+        if let Ok(plan) = &mut load.plan {
+            link_configs(Arc::make_mut(plan), settings.as_deref());
             scope.log.info(format!("Successfully loaded Tiltfile ({})", brief(began.elapsed())));
         }
-        Loaded { load, settings, configs }
+        Loaded { load, settings }
     }
 }
 
-fn configs(plan: &Plan, settings: Option<&Settings>) -> HashMap<Name, Vec<Arc<Object>>> {
+/// Tells each resource that restarts on a config edit which configs its pods read.
+fn link_configs(plan: &mut Plan, settings: Option<&Settings>) {
     let objects = plan.resources.iter().flat_map(|resource| resource.objects());
     let is_config = |object: &&Arc<Object>| matches!(&*object.id.kind, "ConfigMap" | "Secret");
     let all: Vec<_> = objects.filter(is_config).cloned().collect();
-    let restarting =
-        plan.resources.iter().filter(|it| settings.is_none_or(|all| all.of(it).restart_on_config));
-    restarting
-        .filter_map(|resource| match &resource.kind {
-            Kind::Kubernetes(spec) => {
-                Some((resource.name.clone(), k8s::configs_read_at_start(spec, &all)))
-            }
-            _ => None,
-        })
-        .collect()
+    for resource in &mut plan.resources {
+        if settings.is_none_or(|settings| settings.of(resource).restart_on_config)
+            && let Kind::Kubernetes(spec) = &mut Arc::make_mut(resource).kind
+        {
+            spec.configs_read_at_start = k8s::configs_read_at_start(spec, &all);
+        }
+    }
 }

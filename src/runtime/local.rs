@@ -5,9 +5,9 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
-use super::{receipt::Receipt, world::World};
+use super::{command_cache::CacheEntry, shared::Shared};
 use crate::{
-    engine::{Event, Job},
+    engine::{Event, Job, RunReport, WorkloadReport},
     model::{Health, Kind, Local, Probe, Process, Workload},
     process::{self, Canceled, Child, Exit, Scope},
 };
@@ -17,40 +17,39 @@ use crate::{
 const SURVIVAL: Duration = Duration::from_millis(300);
 
 pub async fn update(
-    world: &World,
+    shared: &Shared,
     job: &Job,
     local: &Local,
     first: bool,
     scope: &Scope,
 ) -> Result<()> {
     let Some(cmd) = &local.cmd else { return Ok(()) };
-    let receipt = match job.own_settings().cache {
-        true => Receipt::take(world, job, local, cmd).await,
+    let cached = match job.own_settings().cache {
+        true => CacheEntry::take(shared, job, local, cmd).await,
         false => None,
     };
-    if let Some(receipt) = receipt.as_ref().filter(|receipt| first && receipt.was_kept) {
+    if let Some(cached) = cached.as_ref().filter(|cached| first && cached.is_hit) {
         scope.log.info("Skipped: its command, env and deps match the last success");
-        receipt.keep();
+        cached.store();
         return Ok(());
     }
     scope.log.info(format!("Running cmd: {cmd}"));
     let child = scope.command(cmd).tty(job.own_settings().tty).spawn()?;
-    let exit = attend(world, job, child).await;
+    let report = |process| shared.report_run(job, RunReport::CommandChanged(process));
+    let exit = attend(shared, job, child, report).await;
     ensure!(!scope.cancel.is_cancelled(), Canceled);
     ensure!(exit.status.success(), "Command {:?} failed: {exit}", cmd.to_string());
-    if let Some(receipt) = receipt
-        && receipt.is_current(world, local, cmd).await
+    if let Some(cached) = cached
+        && cached.is_current(shared, local, cmd).await
     {
-        receipt.keep();
+        cached.store();
     }
     Ok(())
 }
 
 /// Waits for a process, while it can be typed into and its id is known.
-async fn attend(world: &World, job: &Job, child: Child) -> Exit {
-    let _typing = world.keyboards.attach(job, &child);
-    let report =
-        |process| world.report(Event::ProcessChanged { row: job.row(), run: job.run, process });
+async fn attend(shared: &Shared, job: &Job, child: Child, report: impl Fn(Process)) -> Exit {
+    let _typing = shared.keyboards.attach(job, &child);
     let process = Process { pid: child.pid(), started: Timestamp::now(), exit: None };
     report(process);
     let exit = child.wait().await;
@@ -58,13 +57,15 @@ async fn attend(world: &World, job: &Job, child: Child) -> Exit {
     exit
 }
 
-/// Runs the row's server, if it has one, until it exits or the scope is cancelled.
-pub async fn serve(world: Arc<World>, job: Job, scope: Scope) {
+/// Runs the resource's server, if it has one, until it exits or the scope is cancelled.
+pub async fn serve(shared: Arc<Shared>, job: Job, scope: Scope) {
     let Kind::Local(local) = &job.resource.kind else { return };
     let Some(cmd) = local.serve_cmd.as_ref().filter(|_| !scope.cancel.is_cancelled()) else {
         return;
     };
     scope.log.info(format!("Running cmd: {cmd}"));
+    let tell =
+        |report| shared.report(Event::Workload { resource: job.name(), run: job.run, report });
     // A `Cmd` object may as well be a task: it may end, and leave a daemon behind.
     let (what, launch) = match job.object {
         Some(_) => (&*job.resource.name, scope.command(cmd)),
@@ -79,12 +80,12 @@ pub async fn serve(world: Arc<World>, job: Job, scope: Scope) {
                     if ready { (Health::Ready, "ready") } else { (Health::Starting, "not ready") };
                 let message = format!("process {pid} {state}");
                 let workload = Workload { health, message, pid: Some(pid), ..Workload::default() };
-                world.report(Event::WorkloadChanged { row: job.row(), run: job.run, workload });
+                tell(WorkloadReport::Changed(workload));
             };
             report(false);
             tokio::select! {
                 biased;
-                exit = attend(&world, &job, child) => (exit.status.success(), format!("{what} ended: {exit}")),
+                exit = attend(&shared, &job, child, |process| tell(WorkloadReport::ServerChanged(process))) => (exit.status.success(), format!("{what} ended: {exit}")),
                 never = readiness(local.readiness_probe.as_ref(), &scope, report) => match never {},
             }
         }
@@ -93,7 +94,7 @@ pub async fn serve(world: Arc<World>, job: Job, scope: Scope) {
         if !success || job.object.is_none() {
             scope.log.error(&message);
         }
-        world.report(Event::ServerExited { row: job.row(), run: job.run, success, message });
+        tell(WorkloadReport::ServerExited { success, message });
     }
 }
 

@@ -3,6 +3,7 @@
 //! One task owns the state. Effects are started in the order given, and report back through one
 //! channel. Output never passes through here: tasks write it straight to the log store.
 
+mod command_cache;
 mod deploy;
 mod down;
 mod follow;
@@ -10,23 +11,22 @@ mod images;
 mod keyboards;
 mod load;
 mod local;
-mod receipt;
 mod remove;
+mod shared;
 mod systems;
 mod tasks;
 mod workspace;
-mod world;
 
 use std::{collections::HashMap, path::Path, sync::Arc, time::Duration};
 
 pub use down::{DownOptions, down};
+use shared::Shared;
 use tasks::Tasks;
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep, sleep_until},
 };
 pub use workspace::{Project, Workspace};
-use world::World;
 
 use crate::{
     engine::{self, Event, Launch, State},
@@ -69,7 +69,7 @@ pub fn start(workspace: Workspace, options: Options) -> Handle {
     let (requests, inbox) = mpsc::unbounded_channel();
     let (reports, events) = mpsc::unbounded_channel();
     let logs = workspace.store.reader();
-    let tasks = Tasks::new(Arc::new(World::new(workspace, options, reports)));
+    let tasks = Tasks::new(Arc::new(Shared::new(workspace, options, reports)));
     let core = Core { state, tasks, publisher, stale: false, next_publish: Instant::now() };
     tokio::spawn(core.run(inbox, events));
     Handle { snapshots, logs, requests }
@@ -98,7 +98,7 @@ impl Core {
                 Some((command, reply)) = inbox.recv() => {
                     // A trigger's run covers the edits that were made before it.
                     if matches!(command, Command::Flush | Command::Trigger(_)) {
-                        self.tasks.world.flush().await;
+                        self.tasks.shared.flush().await;
                     }
                     // A command sees all that happened before it.
                     while let Ok(event) = events.try_recv() {
@@ -125,9 +125,9 @@ impl Core {
     fn obey(&mut self, command: Command) -> Result<(), String> {
         self.state.check(&command)?;
         match command {
-            Command::Type(name, keys) => self.tasks.world.keyboards.send(&name, keys)?,
+            Command::Type(name, keys) => self.tasks.shared.keyboards.send(&name, keys)?,
             Command::ResizeTty { name, columns, rows } => {
-                self.tasks.world.keyboards.resize(name, columns, rows)
+                self.tasks.shared.keyboards.resize(name, columns, rows)
             }
             Command::Store { object, dir } => {
                 let object = compile(object, &dir, &self.state.snapshot())
@@ -152,13 +152,13 @@ impl Core {
 
     fn log_new_holds(&self, earlier: &Snapshot) {
         let earlier: HashMap<_, _> =
-            earlier.resources.iter().map(|row| (&row.name, &row.update)).collect();
-        for row in &self.publisher.borrow().resources {
-            if let Update::Held(hold) = &row.update
-                && earlier.get(&row.name) != Some(&&row.update)
+            earlier.resources.iter().map(|resource| (&resource.name, &resource.update)).collect();
+        for resource in &self.publisher.borrow().resources {
+            if let Update::Held(hold) = &resource.update
+                && earlier.get(&resource.name) != Some(&&resource.update)
             {
-                let log = self.tasks.world.workspace.store.log(&row.name, Source::Build);
-                log.info(format!("{} {hold}", row.name));
+                let log = self.tasks.shared.workspace.store.log(&resource.name, Source::Build);
+                log.info(format!("{} {hold}", resource.name));
             }
         }
     }
@@ -168,7 +168,7 @@ impl Core {
         if std::mem::take(&mut self.stale) {
             let began = Instant::now();
             let earlier = self.publisher.send_replace(Arc::new(self.state.snapshot()));
-            if self.tasks.world.options.verbose {
+            if self.tasks.shared.options.verbose {
                 self.log_new_holds(&earlier);
             }
             self.next_publish = began + (began.elapsed() * 10).min(Duration::from_millis(100));

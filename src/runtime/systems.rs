@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use tokio::sync::OnceCell;
 
-use super::{Workspace, world::World};
+use super::{Workspace, shared::Shared};
 use crate::{
     compose::Compose,
     engine::Event,
@@ -84,8 +84,8 @@ impl Systems {
     }
 }
 
-pub async fn connect(world: Arc<World>, system: System) {
-    let report = |result| world.report(Event::Connected { system, result });
-    world.systems.await_reach(system, |error| report(Err(error))).await;
+pub async fn connect(shared: Arc<Shared>, system: System) {
+    let report = |result| shared.report(Event::Connected { system, result });
+    shared.systems.await_reach(system, |error| report(Err(error))).await;
     report(Ok(()));
 }

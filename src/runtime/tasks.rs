@@ -9,35 +9,36 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{
     deploy,
     follow::{self, Follower},
-    images, local, remove, systems,
-    world::World,
+    images, local, remove,
+    shared::Shared,
+    systems,
 };
 use crate::{
-    engine::{Effect, Event, Failure, Job, Line, Output, Removal, Work},
+    engine::{Effect, Event, Failure, Job, LogLine, Removal, RunReport, RunResult, Work},
     logs::Source,
     model::{Deployed, Kind, Name},
     process::Scope,
 };
 
 pub struct Tasks {
-    pub world: Arc<World>,
-    /// The latest run of each row.
+    pub shared: Arc<Shared>,
+    /// The latest run of each resource.
     runs: HashMap<Name, CancellationToken>,
-    kept: HashMap<Name, Kept>,
+    supervisors: HashMap<Name, Supervisor>,
     /// Ends the work that nothing waits for: connecting, pruning, sitting out an outage.
     quitting: CancellationToken,
     hurried: CancellationToken,
     chores: TaskTracker,
 }
 
-/// The task of what a row keeps running.
-struct Kept {
+/// The task that runs a resource's server, or follows its pods or containers.
+struct Supervisor {
     cancel: CancellationToken,
     task: JoinHandle<()>,
     follower: Option<Follower>,
 }
 
-impl Kept {
+impl Supervisor {
     async fn stop(self) {
         self.cancel.cancel();
         let _ = self.task.await;
@@ -45,96 +46,98 @@ impl Kept {
 }
 
 impl Tasks {
-    pub fn new(world: Arc<World>) -> Self {
-        let (runs, kept, quitting, hurried, chores) = Default::default();
-        Self { world, runs, kept, quitting, hurried, chores }
+    pub fn new(shared: Arc<Shared>) -> Self {
+        let (runs, supervisors, quitting, hurried, chores) = Default::default();
+        Self { shared, runs, supervisors, quitting, hurried, chores }
     }
 
     pub fn perform(&mut self, effect: Effect) {
-        let world = self.world.clone();
+        let shared = self.shared.clone();
         match effect {
             Effect::Run(job, work) => {
-                let scope = world.scope(&job, Source::Build);
-                self.runs.insert(job.row(), scope.cancel.clone());
-                world.watcher.iter().for_each(|watcher| watcher.run_begins(&job.resource.name));
-                tokio::spawn(run(world, job, work, scope));
+                let scope = shared.scope(&job, Source::Build);
+                self.runs.insert(job.name(), scope.cancel.clone());
+                shared.watcher.iter().for_each(|watcher| watcher.run_begins(&job.resource.name));
+                tokio::spawn(run(shared, job, work, scope));
             }
-            Effect::Cancel { row } => {
-                self.runs.get(&row).into_iter().for_each(CancellationToken::cancel)
+            Effect::Cancel(name) => {
+                self.runs.get(&name).into_iter().for_each(CancellationToken::cancel)
             }
-            Effect::Keep(job, deployed) => self.keep(job, deployed),
+            Effect::Supervise(job, deployed) => self.supervise(job, deployed),
             Effect::Remove(removal) => self.remove(removal),
             Effect::Watch(key, spec) => {
-                if let Some(watcher) = &world.watcher {
+                if let Some(watcher) = &shared.watcher {
                     watcher.set(key, spec);
                 }
             }
-            Effect::EndBursts { row } => world.watcher.iter().for_each(|it| it.end_bursts(&row)),
+            Effect::EndBursts(name) => shared.watcher.iter().for_each(|it| it.end_bursts(&name)),
             Effect::ConfigureWatcher(settings) => {
-                world.watcher.iter().for_each(|it| it.configure(settings))
+                shared.watcher.iter().for_each(|it| it.configure(settings))
             }
-            Effect::Connect(system) => self.chore(systems::connect(world, system)),
+            Effect::Connect(system) => self.chore(systems::connect(shared, system)),
             Effect::Log(name, line) => {
-                let log = world.workspace.store.log(&name, Source::Build);
+                let log = shared.workspace.store.log(&name, Source::Build);
                 match line {
-                    Line::RunStarted(run) => log.run_started(&run),
-                    Line::RunEnded(run) => log.run_ended(&run),
-                    Line::Info(text) => log.info(text),
-                    Line::Warning(text) => log.warn(text),
-                    Line::Error(text) => log.error(text),
+                    LogLine::RunStarted(run) => log.run_started(&run),
+                    LogLine::RunEnded(run) => log.run_ended(&run),
+                    LogLine::Info(text) => log.info(text),
+                    LogLine::Warning(text) => log.warn(text),
+                    LogLine::Error(text) => log.error(text),
                 }
             }
             Effect::Abandon => self.quitting.cancel(),
             Effect::Hurry => {
                 self.hurried.cancel();
-                world.workspace.host.hurry();
+                shared.workspace.host.hurry();
             }
         }
     }
 
-    fn keep(&mut self, job: Job, deployed: Deployed) {
-        let (world, row) = (self.world.clone(), job.row());
-        follow::renew_syncer(&world, &job, &deployed);
-        let follower = self.kept.get(&row).and_then(|kept| kept.follower.as_ref());
-        if follower.is_some_and(|follower| follower.retarget(&world, &job, &deployed)) {
+    fn supervise(&mut self, job: Job, deployed: Deployed) {
+        let (shared, name) = (self.shared.clone(), job.name());
+        follow::renew_syncer(&shared, &job, &deployed);
+        let follower =
+            self.supervisors.get(&name).and_then(|supervisor| supervisor.follower.as_ref());
+        if follower.is_some_and(|follower| follower.retarget(&shared, &job, &deployed)) {
             return;
         }
-        let scope = world.scope(&job, Source::Runtime);
+        let scope = shared.scope(&job, Source::Runtime);
         let cancel = scope.cancel.clone();
         let (follower, work) = match job.resource.kind {
-            Kind::Local(_) => (None, local::serve(world, job, scope).boxed()),
-            _ => Follower::start(world, job, &deployed, scope),
+            Kind::Local(_) => (None, local::serve(shared, job, scope).boxed()),
+            _ => Follower::start(shared, job, &deployed, scope),
         };
-        let earlier = self.kept.remove(&row);
+        let earlier = self.supervisors.remove(&name);
         let task = tokio::spawn(async move {
             if let Some(earlier) = earlier {
                 earlier.stop().await;
             }
             work.await;
         });
-        self.kept.insert(row, Kept { cancel, task, follower });
+        self.supervisors.insert(name, Supervisor { cancel, task, follower });
     }
 
     fn remove(&mut self, removal: Removal) {
-        let (world, row) = (self.world.clone(), removal.job.row());
-        self.runs.remove(&row);
-        let kept = removal.stop.then(|| self.kept.remove(&row)).flatten();
+        let (shared, name) = (self.shared.clone(), removal.job.name());
+        self.runs.remove(&name);
+        let supervisor = removal.stop.then(|| self.supervisors.remove(&name)).flatten();
         let (cancel, quitting) = (self.hurried.child_token(), self.quitting.clone());
         tokio::spawn(async move {
-            if let Some(kept) = kept {
-                world.syncers.lock().remove(&row);
-                kept.stop().await;
+            if let Some(supervisor) = supervisor {
+                shared.syncers.lock().remove(&name);
+                supervisor.stop().await;
             }
-            let scope = Scope { cancel, ..world.scope(&removal.job, Source::Build) };
-            let _ = AssertUnwindSafe(remove::undeploy(&world.systems, &removal, &scope, &quitting))
-                .catch_unwind()
-                .await;
-            world.report(Event::Removed { row });
+            let scope = Scope { cancel, ..shared.scope(&removal.job, Source::Build) };
+            let _ =
+                AssertUnwindSafe(remove::undeploy(&shared.systems, &removal, &scope, &quitting))
+                    .catch_unwind()
+                    .await;
+            shared.report(Event::Removed { resource: name });
         });
     }
 
     pub fn prune_if_due(&mut self) {
-        if let Some(prune) = images::prune_if_due(&self.world) {
+        if let Some(prune) = images::prune_if_due(&self.shared) {
             self.chore(prune);
         }
     }
@@ -146,38 +149,43 @@ impl Tasks {
     pub async fn finish(&mut self) {
         self.chores.close();
         self.chores.wait().await;
-        self.world.workspace.close();
+        self.shared.workspace.close();
     }
 }
 
-async fn run(world: Arc<World>, job: Job, work: Work, scope: Scope) {
-    // The row's watches must be live before its files are read.
-    scope.cancel.run_until_cancelled(world.flush()).await;
-    let result = AssertUnwindSafe(perform(&world, &job, work, &scope)).catch_unwind().await;
+async fn run(shared: Arc<Shared>, job: Job, work: Work, scope: Scope) {
+    // The resource's watches must be live before its files are read.
+    scope.cancel.run_until_cancelled(shared.flush()).await;
+    let result = AssertUnwindSafe(perform(&shared, &job, work, &scope)).catch_unwind().await;
     let result =
         result.unwrap_or_else(|_| Err(Failure::Error("kilter hit a bug of its own".into())));
     // What the run wrote reaches every watch before anything that waited for it starts.
-    scope.cancel.run_until_cancelled(world.flush()).await;
-    world.report(Event::RunEnded { row: job.row(), run: job.run, result });
+    scope.cancel.run_until_cancelled(shared.flush()).await;
+    shared.report_run(&job, RunReport::Ended(result));
 }
 
-async fn perform(world: &World, job: &Job, work: Work, scope: &Scope) -> Result<Output, Failure> {
+async fn perform(
+    shared: &Shared,
+    job: &Job,
+    work: Work,
+    scope: &Scope,
+) -> Result<RunResult, Failure> {
     let result = match (&job.resource.kind, work) {
         (Kind::Tiltfile(tiltfile), _) => {
-            return Ok(Output::Loaded(Box::new(world.workspace.load(tiltfile, scope).await)));
+            return Ok(RunResult::Loaded(Box::new(shared.workspace.load(tiltfile, scope).await)));
         }
-        (_, Work::Sync(files)) => deploy::sync(world, job, &files, scope).await,
-        (_, Work::Build(recipe)) => images::build_all(world, job, &recipe, scope).await.map(drop),
+        (_, Work::Sync(files)) => deploy::sync(shared, job, &files, scope).await,
+        (_, Work::Build(recipe)) => images::build_all(shared, job, &recipe, scope).await.map(drop),
         (Kind::Local(it), Work::Update(recipe)) => {
-            local::update(world, job, it, recipe.first, scope).await
+            local::update(shared, job, it, recipe.first, scope).await
         }
-        (_, Work::Update(recipe)) => match deploy::update(world, job, &recipe, scope).await {
-            Ok(deployed) => return Ok(Output::Deployed(deployed)),
+        (_, Work::Update(recipe)) => match deploy::update(shared, job, &recipe, scope).await {
+            Ok(deployed) => return Ok(RunResult::Deployed(deployed)),
             Err(error) => Err(error),
         },
     };
     match result {
-        Ok(()) => Ok(Output::Nothing),
-        Err(error) => Err(deploy::explain(world, job, error, scope).await),
+        Ok(()) => Ok(RunResult::Nothing),
+        Err(error) => Err(deploy::explain(shared, job, error, scope).await),
     }
 }

@@ -74,14 +74,14 @@ impl Watcher {
         self.order(Order::Set(key, spec));
     }
 
-    /// Settles the row's bursts now, for a run that will not wait for quiet.
-    pub fn end_bursts(&self, row: &Name) {
-        self.order(Order::EndBursts(row.clone()));
+    /// Settles the resource's bursts now, for a run that will not wait for quiet.
+    pub fn end_bursts(&self, resource: &Name) {
+        self.order(Order::EndBursts(resource.clone()));
     }
 
-    /// A run of this row is about to read its files: later writes are compared with what is there now.
-    pub fn run_begins(&self, row: &Name) {
-        self.order(Order::RunBegins(row.clone()));
+    /// A run of this resource is about to read its files: later writes are compared with what is there now.
+    pub fn run_begins(&self, resource: &Name) {
+        self.order(Order::RunBegins(resource.clone()));
     }
 
     /// Returns once every earlier `set` is live, and every earlier write has been reported, at

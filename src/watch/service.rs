@@ -112,8 +112,8 @@ impl Service {
             match order {
                 Order::Configure(settings) => self.configure(settings),
                 Order::Set(key, spec) => self.set(key, spec),
-                Order::EndBursts(row) => impatient.push(row),
-                Order::RunBegins(row) => self.run_begins(&row),
+                Order::EndBursts(resource) => impatient.push(resource),
+                Order::RunBegins(resource) => self.run_begins(&resource),
                 Order::Flush(done) => flushes.push(done),
                 Order::Wake => {}
                 Order::Quit => return None,
@@ -122,7 +122,7 @@ impl Service {
         // Last, so that no new burst is reported with these, and holds their runs again.
         if !impatient.is_empty() {
             self.catch_up();
-            impatient.iter().for_each(|row| self.watches.settle_row(row));
+            impatient.iter().for_each(|resource| self.watches.settle_resource(resource));
         }
         Some(flushes)
     }
@@ -142,18 +142,18 @@ impl Service {
     }
 
     /// The run may read a file half written, so finishing it is a change whatever its bytes.
-    fn run_begins(&mut self, row: &Name) {
-        if self.watches.is_changing(row) {
+    fn run_begins(&mut self, resource: &Name) {
+        if self.watches.is_changing(resource) {
             self.look_at_all();
         }
         for path in self.backlog.open() {
             for (route, name) in self.routes.wanting(&path, Interest::File) {
-                if route.key.row == *row {
+                if route.key.resource == *resource {
                     self.watches.report(&route.key, name);
                 }
             }
         }
-        self.watches.pin(row);
+        self.watches.pin(resource);
     }
 
     fn keep_time(&mut self) {

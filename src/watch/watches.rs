@@ -105,12 +105,15 @@ impl Watches {
         self.bursts.get_mut(key).into_iter().for_each(|burst| burst.forget(path));
     }
 
-    pub fn is_changing(&self, row: &Name) -> bool {
-        self.bursts.keys().any(|key| key.row == *row)
+    pub fn is_changing(&self, resource: &Name) -> bool {
+        self.bursts.keys().any(|key| key.resource == *resource)
     }
 
-    pub fn pin(&mut self, row: &Name) {
-        self.bursts.iter_mut().filter(|(key, _)| key.row == *row).for_each(|(_, it)| it.pin());
+    pub fn pin(&mut self, resource: &Name) {
+        self.bursts
+            .iter_mut()
+            .filter(|(key, _)| key.resource == *resource)
+            .for_each(|(_, it)| it.pin());
     }
 
     /// The bursts that could end now, and for each whether it must.
@@ -133,8 +136,9 @@ impl Watches {
         }
     }
 
-    pub fn settle_row(&mut self, row: &Name) {
-        let keys: Vec<_> = self.bursts.keys().filter(|key| key.row == *row).cloned().collect();
+    pub fn settle_resource(&mut self, resource: &Name) {
+        let keys: Vec<_> =
+            self.bursts.keys().filter(|key| key.resource == *resource).cloned().collect();
         keys.into_iter().for_each(|key| self.settle(key));
     }
 

@@ -274,6 +274,7 @@ fn no_client_can_hurt_the_instance() {
             .as_bytes(),
     )
     .unwrap();
+    project.await_status("(Tiltfile)", "update", "succeeded");
     project.ok("trigger loud --wait");
     project.ok("stop");
 }

@@ -7,16 +7,16 @@ use std::{
 
 use fastrand::Rng;
 
-use super::bench::*;
+use super::fake_runtime::*;
 use crate::{engine::*, model::*};
 
 const NAMES: [&str; 7] = ["a", "b", "c", "d", "e", "f", Name::UNCATEGORIZED];
 
 struct Chaos {
     rng: Rng,
-    bench: Bench,
+    runtime: FakeRuntime,
     changing: BTreeSet<WatchKey>,
-    /// For each row, which life it was in and how many runs had started when it last changed.
+    /// For each resource, which life it was in and how many runs had started when it last changed.
     owed: BTreeMap<Name, (u64, usize)>,
     finished: BTreeMap<RunId, Run>,
 }
@@ -32,8 +32,13 @@ fn no_change_is_lost_and_it_always_comes_to_rest() {
 impl Chaos {
     fn new(seed: u64) -> Self {
         let (changing, owed, finished) = Default::default();
-        let mut chaos =
-            Self { rng: Rng::with_seed(seed), bench: Bench::new(), changing, owed, finished };
+        let mut chaos = Self {
+            rng: Rng::with_seed(seed),
+            runtime: FakeRuntime::new(),
+            changing,
+            owed,
+            finished,
+        };
         chaos.replan();
         chaos
     }
@@ -46,13 +51,13 @@ impl Chaos {
         if self.rng.bool() {
             self.rest();
         }
-        self.bench.obey(Command::Quit);
-        let started = self.bench.started.len();
-        self.bench.settle();
-        assert!(self.bench.state.is_over());
-        assert_eq!(self.bench.started.len(), started, "something started while quitting");
+        self.runtime.obey(Command::Quit);
+        let started = self.runtime.started.len();
+        self.runtime.settle();
+        assert!(self.runtime.state.is_over());
+        assert_eq!(self.runtime.started.len(), started, "something started while quitting");
         assert!(
-            self.bench.kept.is_empty() && self.bench.watches.is_empty(),
+            self.runtime.supervised.is_empty() && self.runtime.watches.is_empty(),
             "something outlived kilter"
         );
     }
@@ -65,7 +70,7 @@ impl Chaos {
         let rng = &mut self.rng;
         let (mut own, mut theirs) = (Vec::new(), Vec::new());
         for name in NAMES {
-            // Any name at all, so that plans refer to missing rows and form cycles.
+            // Any name at all, so that plans refer to missing resources and form cycles.
             let deps: Vec<_> =
                 NAMES.into_iter().filter(|dep| *dep != name && rng.u8(..8) == 0).collect();
             let mut resource = match rng.u8(..9) {
@@ -86,8 +91,8 @@ impl Chaos {
         main.disabled.extend(NAMES.into_iter().filter(|_| rng.u8(..8) == 0).map(Name::from));
         main.options.max_parallel_updates = Some(2);
         let main = if rng.u8(..8) > 0 { Ok(main) } else { Err("broken".into()) };
-        self.bench.plans = [(MAIN.into(), main), ("ext".into(), Ok(plan(theirs)))].into();
-        self.bench.settings.defaults = ResourceSettings {
+        self.runtime.plans = [(MAIN.into(), main), ("ext".into(), Ok(plan(theirs)))].into();
+        self.runtime.settings.defaults = ResourceSettings {
             timeout: rng.bool().then_some(Duration::from_secs(3)),
             retries: rng.u32(..2),
             restart: if rng.bool() { Restart::Always } else { Restart::Never },
@@ -99,56 +104,65 @@ impl Chaos {
 
     fn step(&mut self) -> Option<()> {
         let name = self.pick(NAMES.into_iter().chain([MAIN, "ext"]))?;
-        let running = self.pick(self.bench.running.keys().cloned().collect::<Vec<_>>());
-        let kept = self.pick(self.bench.kept.clone());
-        let watch = self.pick(self.bench.watches.clone());
-        let bench = &mut self.bench;
+        let running = self.pick(self.runtime.running.keys().cloned().collect::<Vec<_>>());
+        let supervised = self.pick(self.runtime.supervised.clone());
+        let watch = self.pick(self.runtime.watches.clone());
+        let runtime = &mut self.runtime;
         // Nothing may depend on the wall clock going forward.
-        bench.now.wall = jiff::Timestamp::from_second(self.rng.i64(0..1 << 31)).unwrap();
+        runtime.now.wall = jiff::Timestamp::from_second(self.rng.i64(0..1 << 31)).unwrap();
         match self.rng.u8(..26) {
-            0..7 => bench.finish(&running?),
+            0..7 => runtime.finish(&running?),
             7 => {
                 let running = running?;
-                let failure = match bench.running[&running] {
+                let failure = match runtime.running[&running] {
                     (_, Work::Sync(_)) => Failure::NeedsRebuild("why".into()),
                     _ if self.rng.bool() => Failure::Unreachable(System::Cluster, "down".into()),
                     _ => Failure::Error("broken".into()),
                 };
-                bench.end(&running, Err(failure));
+                runtime.end(&running, Err(failure));
             }
             8 => {
                 let building =
-                    running.filter(|name| !bench.running[name].0.resource.images.is_empty())?;
-                bench.building(&building);
+                    running.filter(|name| !runtime.running[name].0.resource.images.is_empty())?;
+                runtime.building(&building);
             }
             9 => {
                 let key = watch?;
                 self.changing.insert(key.clone());
-                bench.send(Event::FilesNoticed(vec![Notice::Changing(key)]));
+                runtime.send(Event::FilesNoticed(vec![Notice::Changing(key)]));
             }
             10..14 => self.edit(watch?),
-            14 => bench.trigger(name),
+            14 => runtime.trigger(name),
             15 => {
-                bench.obey(Command::Cancel(name.into()));
+                runtime.obey(Command::Cancel(name.into()));
             }
-            16 => bench.set_enabled(name, self.rng.bool()),
-            17 => bench.pass(Duration::from_millis(self.rng.u64(..3000))),
-            18 => bench.connect(),
-            19 => drop(bench.removing.keys().next().cloned().map(|name| bench.removed(&name))),
-            20 | 21 => bench.report(
-                &kept?.0,
+            16 => runtime.set_enabled(name, self.rng.bool()),
+            17 => runtime.pass(Duration::from_millis(self.rng.u64(..3000))),
+            18 => runtime.connect(),
+            19 => drop(runtime.removing.keys().next().cloned().map(|name| runtime.removed(&name))),
+            20 | 21 => runtime.report(
+                &supervised?.0,
                 self.rng.choice([Health::Ready, Health::Ready, Health::Crashed])?,
             ),
             22 => {
-                let (row, run) = kept?;
-                bench.send(match self.rng.bool() {
-                    true => Event::ContainerFellBehind { row, run },
-                    false => {
-                        Event::ServerExited { row, run, success: false, message: String::new() }
-                    }
+                let (resource, run) = supervised?;
+                runtime.send(match self.rng.bool() {
+                    true => Event::Workload {
+                        resource,
+                        run,
+                        report: WorkloadReport::ContainerFellBehind,
+                    },
+                    false => Event::Workload {
+                        resource,
+                        run,
+                        report: WorkloadReport::ServerExited {
+                            success: false,
+                            message: String::new(),
+                        },
+                    },
                 });
             }
-            23 => bench.obey(Command::SetArgs(vec![self.rng.u8(..2).to_string()])),
+            23 => runtime.obey(Command::SetArgs(vec![self.rng.u8(..2).to_string()])),
             24 => self.send_stale_results(),
             _ => self.replan(),
         }
@@ -157,40 +171,44 @@ impl Chaos {
 
     fn edit(&mut self, key: WatchKey) {
         self.changing.remove(&key);
-        let born = self.bench.state.entries[&key.row].life.born;
-        self.owed.insert(key.row.clone(), (born, self.bench.started.len()));
-        let file = format!("/p/{}/{}", key.row, if self.rng.bool() { "src/a" } else { "b" });
+        let born = self.runtime.state.resources[&key.resource].progress().enabled_at;
+        self.owed.insert(key.resource.clone(), (born, self.runtime.started.len()));
+        let file = format!("/p/{}/{}", key.resource, if self.rng.bool() { "src/a" } else { "b" });
         let notices = vec![Notice::Changing(key.clone()), Notice::Settled(key, changed(&file))];
-        self.bench.send(Event::FilesNoticed(notices));
+        self.runtime.send(Event::FilesNoticed(notices));
     }
 
     fn send_stale_results(&mut self) {
-        let Some((row, run)) = self.pick(self.bench.started.clone()) else { return };
-        let bench = &mut self.bench;
-        let snapshot = bench.state.snapshot();
-        if bench.running.get(&row).is_none_or(|(job, _)| job.run != run) {
-            bench.send(Event::RunEnded {
-                row: row.clone(),
+        let Some((resource, run)) = self.pick(self.runtime.started.clone()) else { return };
+        let runtime = &mut self.runtime;
+        let snapshot = runtime.state.snapshot();
+        if runtime.running.get(&resource).is_none_or(|(job, _)| job.run != run) {
+            runtime.send(Event::Run {
+                resource: resource.clone(),
                 run,
-                result: Err(Failure::Error("stale".into())),
+                report: RunReport::Ended(Err(Failure::Error("stale".into()))),
             });
         }
-        if bench.kept.get(&row) != Some(&run) {
-            bench.send(Event::ServerExited { row, run, success: false, message: "stale".into() });
+        if runtime.supervised.get(&resource) != Some(&run) {
+            runtime.send(Event::Workload {
+                resource,
+                run,
+                report: WorkloadReport::ServerExited { success: false, message: "stale".into() },
+            });
         }
-        assert_eq!(bench.state.snapshot(), snapshot);
+        assert_eq!(runtime.state.snapshot(), snapshot);
     }
 
     fn check(&mut self) {
-        let (bench, state) = (&self.bench, &self.bench.state);
-        for entry in state.entries.values().filter(|entry| entry.is_due()) {
+        let (runtime, state) = (&self.runtime, &self.runtime.state);
+        for resource in state.resources.values().filter(|resource| resource.is_due()) {
             assert!(
-                state.hold(entry).is_some(),
+                state.hold(resource).is_some(),
                 "{} is free, and was not started",
-                entry.resource.name
+                resource.spec.name
             );
         }
-        let updates = bench.running.values().filter(|(job, work)| {
+        let updates = runtime.running.values().filter(|(job, work)| {
             !matches!(work, Work::Sync(_)) && !matches!(job.resource.kind, Kind::Tiltfile(_))
         });
         let alone =
@@ -199,7 +217,7 @@ impl Chaos {
         assert!(updates.filter(|(job, _)| job.resource.server().is_none()).count() <= 2);
 
         let snapshot = state.snapshot();
-        for run in snapshot.resources.iter().flat_map(|row| row.runs.iter()) {
+        for run in snapshot.resources.iter().flat_map(|resource| resource.runs.iter()) {
             assert!(!run.reasons.is_empty());
             if run.end.is_some() || self.finished.contains_key(&run.id) {
                 assert_eq!(
@@ -209,37 +227,44 @@ impl Chaos {
                 );
             }
         }
-        // A row that starts its life anew owes nothing for the old one.
+        // A resource that starts its life anew owes nothing for the old one.
         let life = |name: &Name| {
-            state.entries.get(name).filter(|it| it.is_enabled()).map(|it| it.life.born)
+            state
+                .resources
+                .get(name)
+                .filter(|it| it.is_enabled())
+                .map(|it| it.progress().enabled_at)
         };
         self.owed.retain(|name, (born, _)| life(name) == Some(*born));
-        self.changing.retain(|key| bench.watches.contains(key));
+        self.changing.retain(|key| runtime.watches.contains(key));
     }
 
     fn rest(&mut self) {
         while let Some(key) = self.changing.pop_first() {
-            self.bench.send(Event::FilesNoticed(vec![Notice::Settled(key, [].into())]));
+            self.runtime.send(Event::FilesNoticed(vec![Notice::Settled(key, [].into())]));
         }
         for _ in 0..5 {
-            self.bench.settle();
-            self.bench.pass(Duration::from_mins(6));
+            self.runtime.settle();
+            self.runtime.pass(Duration::from_mins(6));
             self.check();
         }
-        self.bench.settle();
-        for row in self.bench.state.snapshot().resources {
-            match &row.update {
+        self.runtime.settle();
+        for resource in self.runtime.state.snapshot().resources {
+            match &resource.update {
                 Update::Held(Hold::Dependency(_)) => continue,
-                Update::Held(Hold::Container) if row.workload.health == Health::Crashed => continue,
+                Update::Held(Hold::Container) if resource.workload.health == Health::Crashed => {
+                    continue;
+                }
                 Update::Held(_) | Update::Running => {
-                    panic!("{} never comes to rest: {:?}", row.name, row.update)
+                    panic!("{} never comes to rest: {:?}", resource.name, resource.update)
                 }
                 _ => {}
             }
-            let Some((_, since)) = self.owed.get(&row.name) else { continue };
-            let ran = self.bench.started[*since..].iter().any(|(name, _)| *name == row.name);
-            let awaits_trigger = row.trigger_mode == TriggerMode::Manual && !row.pending.is_empty();
-            assert!(ran || awaits_trigger, "a change to {} was lost", row.name);
+            let Some((_, since)) = self.owed.get(&resource.name) else { continue };
+            let ran = self.runtime.started[*since..].iter().any(|(name, _)| *name == resource.name);
+            let awaits_trigger =
+                resource.trigger_mode == TriggerMode::Manual && !resource.pending.is_empty();
+            assert!(ran || awaits_trigger, "a change to {} was lost", resource.name);
         }
     }
 }

@@ -37,7 +37,7 @@ pub fn judge(target: &Target, pod: Option<&PodView>) -> Workload {
         }
         _ => (health, message),
     };
-    // Trouble that does not fail the resource must still show on its row.
+    // Trouble that does not fail the resource must still show as a warning.
     let warnings = trouble.filter(|_| health != Health::Crashed).into_iter().collect();
     Workload { health, message, warnings, ..Workload::default() }
 }

@@ -98,7 +98,7 @@ fn a_glob_follows_the_symlinks_that_it_names() {
 #[test]
 fn each_watch_has_its_own_ignores() {
     for mut bench in benches("mkdir -p src/out/keep src/.idea") {
-        bench.set("row", bench.spec(&["src"], &["src/out", "!src/out/keep"]));
+        bench.set("resource", bench.spec(&["src"], &["src/out", "!src/out/keep"]));
         bench.set("all", bench.spec(&["src"], &[]));
         let changes = ["all:src/out/keep/b", "all:src/out/x", "src/out/keep/b"];
         bench.expect("touch src/out/x src/out/keep/b", changes);
@@ -129,7 +129,7 @@ fn the_same_bytes_start_nothing_but_a_touch_does() {
     for mut bench in benches("echo 1 > lock; touch -a -t 210001010000 lock") {
         let spec =
             WatchSpec { debounce: Some(Duration::from_millis(200)), ..bench.spec(&["."], &[]) };
-        bench.set("row", spec.clone());
+        bench.set("resource", spec.clone());
         bench.set("image", WatchSpec { touches: crate::model::Touches::Never, ..spec });
         bench.expect("echo 1 > lock", NOTHING);
         bench.expect("touch lock", ["lock"]);
@@ -144,12 +144,12 @@ fn nothing_is_missed_while_a_watch_is_replaced() {
     for bench in benches("mkdir a b") {
         let mut bench = bench.watch(&["a"]);
         bench.sh("echo 1 > a/x");
-        bench.set("row", bench.spec(&["b", "a"], &[]));
+        bench.set("resource", bench.spec(&["b", "a"], &[]));
         bench.expect("echo 1 > b/x", ["a/x", "b/x"]);
-        bench.watcher.set(key("row"), None);
+        bench.watcher.set(key("resource"), None);
         bench.flush();
         bench.expect("echo 2 > a/x; touch a/new", NOTHING);
-        bench.set("row", bench.spec(&["a"], &[]));
+        bench.set("resource", bench.spec(&["a"], &[]));
         bench.expect("rm a/new", ["a/new"]);
     }
 }
@@ -169,10 +169,10 @@ fn what_a_load_read_is_checked_once_its_watch_is_live() {
         let rewritten = vec![read("same", content("3\n"))];
         let spec = bench.spec(&["same", "edited", "made", "absent", "tree"], &[]);
         let spec = WatchSpec { debounce: Some(Duration::from_millis(300)), ..spec };
-        bench.set("row", WatchSpec { reads, ..spec.clone() });
+        bench.set("resource", WatchSpec { reads, ..spec.clone() });
         bench.expect("", ["edited", "made", "tree", "tree/new"]);
         bench.sh("echo 3 > same");
-        bench.set("row", WatchSpec { reads: rewritten, ..spec });
+        bench.set("resource", WatchSpec { reads: rewritten, ..spec });
         bench.expect("", NOTHING);
     }
 }

@@ -38,8 +38,8 @@ struct Bench {
     _dir: TempDir,
 }
 
-fn key(row: &str) -> WatchKey {
-    WatchKey { row: row.into(), image: None }
+fn key(resource: &str) -> WatchKey {
+    WatchKey { resource: resource.into(), image: None }
 }
 
 impl Bench {
@@ -76,13 +76,13 @@ impl Bench {
         WatchSpec { files: FileSet { paths, ignores }, ..WatchSpec::default() }
     }
 
-    fn set(&self, row: &str, spec: WatchSpec) {
-        self.watcher.set(key(row), Some(spec));
+    fn set(&self, resource: &str, spec: WatchSpec) {
+        self.watcher.set(key(resource), Some(spec));
         self.flush();
     }
 
     fn watch(self, paths: &[&str]) -> Self {
-        self.set("row", self.spec(paths, &[]));
+        self.set("resource", self.spec(paths, &[]));
         self
     }
 
@@ -97,7 +97,7 @@ impl Bench {
         assert!(status.unwrap().success(), "{script}");
     }
 
-    /// What is reported for all that has been done so far: `path`, or `other-row:path`.
+    /// What is reported for all that has been done so far: `path`, or `other-resource:path`.
     fn changes(&mut self) -> Vec<String> {
         self.flush();
         let mut changes = BTreeSet::new();
@@ -114,7 +114,9 @@ impl Bench {
                         assert!(self.changing.remove(&key));
                         changes.extend(paths.iter().map(|path| {
                             let path = path.strip_prefix(&self.root).unwrap().display();
-                            format!("{}:{path}", key.row).trim_start_matches("row:").to_owned()
+                            format!("{}:{path}", key.resource)
+                                .trim_start_matches("resource:")
+                                .to_owned()
                         }));
                     }
                     Notice::Trouble(_, why) => {

@@ -22,7 +22,7 @@ fn a_burst_lasts_while_its_file_is_open() {
         };
         assert_eq!(bench.notices.iter().flatten().find_map(settled), Some(key("clock")));
         drop(writer);
-        bench.changing.insert(key("row"));
+        bench.changing.insert(key("resource"));
         bench.expect("", [file]);
     }
 }
@@ -48,7 +48,7 @@ fn an_edit_and_its_undo_are_a_change() {
 fn a_run_that_may_have_seen_half_a_file_is_followed_by_another() {
     let mut bench = Bench::new(Mode::Native, "echo 1 > file").watch(&["file"]);
     let mut writer = fs::File::create(bench.root.join("file")).unwrap();
-    bench.watcher.run_begins(&"row".into());
+    bench.watcher.run_begins(&"resource".into());
     bench.flush();
     writer.write_all(b"1\n").unwrap();
     drop(writer);
@@ -59,7 +59,7 @@ fn a_run_that_may_have_seen_half_a_file_is_followed_by_another() {
 fn ignored_trees_are_not_watched() {
     use std::os::unix::fs::MetadataExt;
     let bench = Bench::new(Mode::Native, "mkdir -p src modules/a");
-    bench.set("row", bench.spec(&["."], &["modules"]));
+    bench.set("resource", bench.spec(&["."], &["modules"]));
     let is_watched = |dir| {
         let inode = format!(" ino:{:x} ", bench.root.join(dir).metadata().unwrap().ino());
         let descriptors = fs::read_dir("/proc/self/fdinfo").unwrap().flatten();

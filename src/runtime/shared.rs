@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 
 use super::{Options, Workspace, images::Builds, keyboards::Keyboards, systems::Systems};
 use crate::{
-    engine::{Event, Job},
+    engine::{Event, Job, RunReport},
     live_update::Syncer,
     logs::Source,
     model::{Name, RunId},
@@ -15,7 +15,7 @@ use crate::{
     watch::Watcher,
 };
 
-pub struct World {
+pub struct Shared {
     pub workspace: Arc<Workspace>,
     pub options: Options,
     /// `None` in `ci`.
@@ -23,12 +23,12 @@ pub struct World {
     pub systems: Systems,
     pub builds: Builds,
     pub keyboards: Keyboards,
-    /// For each row with a live update, the syncer of its latest deploy.
+    /// The syncer of each resource's latest deploy.
     pub syncers: Mutex<HashMap<Name, (RunId, Arc<Syncer>)>>,
     reports: mpsc::UnboundedSender<Event>,
 }
 
-impl World {
+impl Shared {
     pub fn new(
         workspace: Workspace,
         options: Options,
@@ -61,8 +61,12 @@ impl World {
         let _ = self.reports.send(event);
     }
 
+    pub fn report_run(&self, job: &Job, report: RunReport) {
+        self.report(Event::Run { resource: job.name(), run: job.run, report });
+    }
+
     pub fn step(&self, job: &Job, name: String, image: Option<usize>) {
-        self.report(Event::StepStarted { row: job.row(), run: job.run, name, image });
+        self.report_run(job, RunReport::StepStarted { name, image });
     }
 
     pub fn scope(&self, job: &Job, source: Source) -> Scope {

@@ -8,15 +8,15 @@ use std::{
 
 use crate::{engine::*, model::*};
 
-pub struct Bench {
+pub struct FakeRuntime {
     pub state: State,
     pub now: Moment,
     pub running: BTreeMap<Name, (Job, Work)>,
     pub canceled: BTreeSet<Name>,
     pub removing: BTreeMap<Name, Removal>,
-    pub kept: BTreeMap<Name, RunId>,
+    pub supervised: BTreeMap<Name, RunId>,
     pub watches: BTreeSet<WatchKey>,
-    /// The rows whose bursts the watcher was asked to end.
+    /// The resources whose bursts the watcher was asked to end.
     pub cut_short: Vec<Name>,
     pub connecting: BTreeSet<System>,
     /// Every run so far.
@@ -112,17 +112,17 @@ pub fn changed(file: &str) -> ChangedPaths {
 
 pub const MAIN: &str = "(Tiltfile)";
 
-impl Bench {
+impl FakeRuntime {
     /// The main Tiltfile is loading.
     pub fn new() -> Self {
         let instance = Arc::new(Instance { tiltfile: "/p/Tiltfile".into(), ..Instance::default() });
-        let mut bench = Self {
+        let mut runtime = Self {
             now: instance.started,
             state: State::new(Launch { instance, ..Launch::default() }),
             running: BTreeMap::new(),
             canceled: BTreeSet::new(),
             removing: BTreeMap::new(),
-            kept: BTreeMap::new(),
+            supervised: BTreeMap::new(),
             watches: BTreeSet::new(),
             cut_short: Vec::new(),
             connecting: BTreeSet::new(),
@@ -132,8 +132,8 @@ impl Bench {
             plans: BTreeMap::new(),
             settings: Settings::default(),
         };
-        bench.send(Event::TimePassed);
-        bench
+        runtime.send(Event::TimePassed);
+        runtime
     }
 
     /// The plan has loaded, Docker and the cluster are up, and the first runs have started.
@@ -145,54 +145,57 @@ impl Bench {
         resources: impl IntoIterator<Item = Resource>,
         defaults: ResourceSettings,
     ) -> Self {
-        let mut bench = Self::new();
-        bench.settings.defaults = defaults;
-        bench.plans.insert(MAIN.into(), Ok(plan(resources)));
-        bench.finish(MAIN);
-        bench.connect();
-        bench
+        let mut runtime = Self::new();
+        runtime.settings.defaults = defaults;
+        runtime.plans.insert(MAIN.into(), Ok(plan(resources)));
+        runtime.finish(MAIN);
+        runtime.connect();
+        runtime
     }
 
     pub fn send(&mut self, event: Event) {
         for effect in update(&mut self.state, event, self.now) {
             match effect {
                 Effect::Run(job, work) => {
-                    let row = job.row();
+                    let resource = job.name();
                     assert!(
-                        !self.removing.contains_key(&row),
-                        "{row} runs while it is being removed"
+                        !self.removing.contains_key(&resource),
+                        "{resource} runs while it is being removed"
                     );
-                    self.started.push((row.clone(), job.run));
+                    self.started.push((resource.clone(), job.run));
                     assert!(
-                        self.running.insert(row.clone(), (job, work)).is_none(),
-                        "{row} runs twice at once"
+                        self.running.insert(resource.clone(), (job, work)).is_none(),
+                        "{resource} runs twice at once"
                     );
                 }
-                Effect::Cancel { row } => {
-                    assert!(self.running.contains_key(&row) && self.canceled.insert(row));
+                Effect::Cancel(resource) => {
+                    assert!(self.running.contains_key(&resource) && self.canceled.insert(resource));
                 }
-                Effect::Keep(job, _)
+                Effect::Supervise(job, _)
                     if matches!(job.resource.kind, Kind::Local(_))
                         && job.resource.server().is_none() =>
                 {
-                    self.kept.remove(&job.row());
+                    self.supervised.remove(&job.name());
                 }
-                Effect::Keep(job, _) => drop(self.kept.insert(job.row(), job.run)),
+                Effect::Supervise(job, _) => drop(self.supervised.insert(job.name(), job.run)),
                 Effect::Remove(removal) => {
-                    let row = removal.job.row();
-                    assert!(!self.running.contains_key(&row), "{row} is removed while it runs");
+                    let resource = removal.job.name();
+                    assert!(
+                        !self.running.contains_key(&resource),
+                        "{resource} is removed while it runs"
+                    );
                     let was_applied = |it: &ObjectRef| self.applied.contains(&it.id.name);
                     assert!(removal.footprint.all_objects().all(was_applied), "never applied");
                     if removal.stop {
-                        self.kept.remove(&row);
+                        self.supervised.remove(&resource);
                     }
-                    assert!(self.removing.insert(row, removal).is_none());
+                    assert!(self.removing.insert(resource, removal).is_none());
                 }
                 Effect::Watch(key, Some(_)) => self.watches.extend([key]),
                 Effect::Watch(key, None) => assert!(self.watches.remove(&key)),
-                Effect::EndBursts { row } => self.cut_short.push(row),
+                Effect::EndBursts(resource) => self.cut_short.push(resource),
                 Effect::Connect(system) => assert!(self.connecting.insert(system)),
-                Effect::Log(_, Line::Warning(warning)) => self.warnings.push(warning),
+                Effect::Log(_, LogLine::Warning(warning)) => self.warnings.push(warning),
                 _ => {}
             }
         }
@@ -223,10 +226,10 @@ impl Bench {
     }
 
     pub fn key(&self, name: &str) -> WatchKey {
-        self.watches.iter().find(|key| &*key.row == name).expect("a watch").clone()
+        self.watches.iter().find(|key| &*key.resource == name).expect("a watch").clone()
     }
 
-    /// A whole burst, for a file in the row's own folder.
+    /// A whole burst, for a file in the resource's own folder.
     pub fn edit(&mut self, name: &str, file: &str) {
         let (key, files) = (self.key(name), changed(&format!("/p/{name}/{file}")));
         self.send(Event::FilesNoticed(vec![
@@ -235,10 +238,14 @@ impl Bench {
         ]));
     }
 
-    pub fn end(&mut self, name: &str, result: Result<Output, Failure>) {
+    pub fn end(&mut self, name: &str, result: Result<RunResult, Failure>) {
         let (job, _) = self.running.remove(name).unwrap_or_else(|| panic!("{name} is not running"));
         self.canceled.remove(name);
-        self.send(Event::RunEnded { row: job.row(), run: job.run, result });
+        self.send(Event::Run {
+            resource: job.name(),
+            run: job.run,
+            report: RunReport::Ended(result),
+        });
     }
 
     pub fn finish(&mut self, name: &str) {
@@ -251,17 +258,17 @@ impl Bench {
                     vec![FileRead { path: format!("/p/{name}").into(), seen: Seen::Missing }];
                 let load = Load { plan, reads, watch_ignores: Vec::new(), warnings: Vec::new() };
                 let settings = (name == MAIN).then(|| Arc::new(self.settings.clone()));
-                Output::Loaded(Box::new(Loaded { load, settings, configs: Default::default() }))
+                RunResult::Loaded(Box::new(Loaded { load, settings }))
             }
             (Kind::Kubernetes(_), Work::Update(_)) => {
-                Output::Deployed(self.apply(name, usize::MAX))
+                RunResult::Deployed(self.apply(name, usize::MAX))
             }
-            _ => Output::Nothing,
+            _ => RunResult::Nothing,
         };
         self.end(name, Ok(product));
     }
 
-    /// The row's run applies that many of its objects. Each has its name as its uid.
+    /// The resource's run applies that many of its objects. Each has its name as its uid.
     pub fn apply(&mut self, name: &str, count: usize) -> Deployed {
         let job = &self.running[name].0;
         let applied = |object: &Arc<Object>| AppliedObject {
@@ -275,7 +282,11 @@ impl Bench {
             ..Footprint::default()
         };
         self.applied.extend(footprint.objects.iter().map(|object| object.id.name.clone()));
-        self.send(Event::Deployed { row: job.row(), run: job.run, footprint });
+        self.send(Event::Run {
+            resource: job.name(),
+            run: job.run,
+            report: RunReport::Deployed(footprint),
+        });
         Deployed { applied: Arc::new(Applied { objects }), ..Deployed::default() }
     }
 
@@ -286,22 +297,22 @@ impl Bench {
     pub fn removed(&mut self, name: &str) -> Removal {
         let removal =
             self.removing.remove(name).unwrap_or_else(|| panic!("{name} is not being removed"));
-        self.send(Event::Removed { row: name.into() });
+        self.send(Event::Removed { resource: name.into() });
         removal
     }
 
     pub fn building(&mut self, name: &str) {
         let run = self.running[name].0.run;
-        self.send(Event::StepStarted {
-            row: name.into(),
-            run,
-            name: "build".into(),
-            image: Some(0),
-        });
+        let report = RunReport::StepStarted { name: "build".into(), image: Some(0) };
+        self.send(Event::Run { resource: name.into(), run, report });
     }
 
     pub fn builds_done(&mut self, name: &str) {
-        self.send(Event::BuildsDone { row: name.into(), run: self.running[name].0.run });
+        self.send(Event::Run {
+            resource: name.into(),
+            run: self.running[name].0.run,
+            report: RunReport::BuildsDone,
+        });
     }
 
     pub fn report(&mut self, name: &str, health: Health) {
@@ -312,7 +323,11 @@ impl Bench {
         };
         let containers = vec![Container { state, ..Container::default() }];
         let workload = Workload { health, containers, ..Workload::default() };
-        self.send(Event::WorkloadChanged { row: name.into(), run: self.kept[name], workload });
+        self.send(Event::Workload {
+            resource: name.into(),
+            run: self.supervised[name],
+            report: WorkloadReport::Changed(workload),
+        });
     }
 
     /// Loads this plan, for a trigger.
@@ -328,15 +343,15 @@ impl Bench {
         for _ in 0..10_000 {
             let snapshot = self.state.snapshot();
             let unready = |name: &&Name| {
-                snapshot.resource(name).is_some_and(|row| {
-                    matches!(row.workload.health, Health::Pending | Health::Starting)
+                snapshot.resource(name).is_some_and(|resource| {
+                    matches!(resource.workload.health, Health::Pending | Health::Starting)
                 })
             };
             if let Some(name) = self.running.keys().next().cloned() {
                 self.finish(&name);
             } else if let Some(name) = self.removing.keys().next().cloned() {
                 self.removed(&name);
-            } else if let Some(name) = self.kept.keys().find(unready).cloned() {
+            } else if let Some(name) = self.supervised.keys().find(unready).cloned() {
                 self.report(&name, Health::Ready);
             } else if self.connecting.is_empty() {
                 return;
@@ -355,12 +370,12 @@ impl Bench {
         self.running.keys().map(|name| &**name).collect()
     }
 
-    pub fn row(&self, name: &str) -> ResourceStatus {
-        self.state.snapshot().resource(name).unwrap_or_else(|| panic!("no row {name}")).clone()
+    pub fn status(&self, name: &str) -> ResourceStatus {
+        self.state.snapshot().resource(name).unwrap_or_else(|| panic!("no resource {name}")).clone()
     }
 
     pub fn hold(&self, name: &str) -> Hold {
-        match self.row(name).update {
+        match self.status(name).update {
             Update::Held(hold) => hold,
             other => panic!("{name} is {other:?}"),
         }
@@ -368,6 +383,6 @@ impl Bench {
 
     /// Of the latest run.
     pub fn reasons(&self, name: &str) -> Vec<String> {
-        self.row(name).runs.last().unwrap().reasons.iter().map(Reason::to_string).collect()
+        self.status(name).runs.last().unwrap().reasons.iter().map(Reason::to_string).collect()
     }
 }
