@@ -26,6 +26,7 @@ pub fn length(value: Value) -> Result<usize> {
     match (text::as_bytes(value), Range::from_value(value)) {
         (Some(bytes), _) => Ok(bytes.len()),
         (_, Some(range)) => Ok(range.len()),
+        _ if let Some(elements) = text::Elements::from_value(value) => elements.count(),
         _ => Ok(plain(value.length())? as usize),
     }
 }
@@ -148,6 +149,11 @@ impl fmt::Display for Range {
 impl<'v> StarlarkValue<'v> for Range {
     fn to_bool(&self) -> bool {
         self.len() > 0
+    }
+
+    /// The crate asks for this to unpack it.
+    fn length(&self) -> starlark::Result<i32> {
+        Ok(self.len().try_into().context("this range is too long")?)
     }
 
     fn at(&self, index: Value<'v>, heap: Heap<'v>) -> starlark::Result<Value<'v>> {

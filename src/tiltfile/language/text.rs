@@ -153,7 +153,8 @@ impl Elements {
         }
     }
 
-    fn count(&self) -> Result<usize> {
+    /// What `len` gives.
+    pub fn count(&self) -> Result<usize> {
         let is_indexed = matches!(self.kind, Kind::Bytes | Kind::ByteNumbers);
         let problem = || format!("{} has no length and no index", self.type_name());
         is_indexed.then_some(self.bytes.len()).with_context(problem)
@@ -184,8 +185,12 @@ impl<'v> StarlarkValue<'v> for Elements {
         })
     }
 
+    /// The crate asks for this to unpack it, which Tilt allows even where `len` fails.
     fn length(&self) -> starlark::Result<i32> {
-        Ok(self.count()? as i32)
+        Ok(match self.kind {
+            Kind::Characters | Kind::CharacterNumbers => characters(&self.bytes).count(),
+            _ => self.bytes.len(),
+        } as i32)
     }
 
     fn at(&self, index: Value<'v>, heap: Heap<'v>) -> starlark::Result<Value<'v>> {

@@ -194,6 +194,8 @@ impl Worker {
                 "a value is nested too deeply: the load ran out of stack".into()
             }
             said if said.contains("capacity overflow") => memory::PAST_LIMIT.into(),
+            // The `starlark` crate panics at a single value of 4 GiB.
+            said if said.contains("u32::MAX") => memory::PAST_LIMIT.into(),
             said => format!("the load crashed: {said}"),
         })
     }

@@ -74,6 +74,14 @@ result = [type(x) for x in (len, [].append, lambda: 1, ''.elems(), b''.elems(), 
 
 result = link('http://a', 'b'), type(link('http://a')), link('http://a').url
 
+a, b = range(2)
+(c, d), (e, f), (g,) = 'aé'.codepoints(), 'é'.elems(), b'a'.elems()
+result = a, b, c, d, e, f, g, [x for x, y in [range(2), set([3, 4]), {5: 0, 6: 0}]]
+
+result = len('a'.codepoints())
+
+result = b'a' + (b'b' + b'c')
+
 result = b'a' + b'b' + b'c'
 
 a = b'a'

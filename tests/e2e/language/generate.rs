@@ -131,7 +131,7 @@ const KINDS: &[Kind] = &[
             (lambda a, b=<A>, *c, d=1, **e: (a, b, c, d, e))(«<A>¦<A>, d=<A>¦*<Q>¦1, **<D>¦a=1, assert=2»)",
     },
     Kind { letter: 'K', atoms: "1 1.0 2 'a' 'b' None True (1,2) len", forms: "«<I>¦<F>¦<S>¦<T>¦<Y>»" },
-    Kind { letter: 'Q', atoms: "[2,1] ()", forms: "«<L>¦<L>¦<T>¦<D>¦<E>¦range(<N>, <N>)»" },
+    Kind { letter: 'Q', atoms: "[2,1] ()", forms: "«<L>¦<L>¦<T>¦<D>¦<E>¦range(<N>, <N>)¦range(2)¦<S>[:2].elems()¦<S>[:3].codepoints()¦<Y>.elems()»" },
     Kind {
         letter: 'D',
         atoms: "{} {'a':1} {'b':2,'a':[]} {1:'x',2:'y',(1,2):0}",

@@ -11,8 +11,8 @@ use generate::Generator;
 use crate::project::Project;
 
 /// Parts of the errors for what only Tilt can compute. docs/tiltfile.md lists them all.
-const REFUSALS: [&str; 4] =
-    ["is not supported", "are not supported", "not UTF-8", "is not hashable"];
+const REFUSALS: [&str; 5] =
+    ["is not supported", "are not supported", "not UTF-8", "is not hashable", "fit in 64 bits"];
 const BATCH: usize = 40;
 
 /// What a case printed, or all the output of the load that it ended.

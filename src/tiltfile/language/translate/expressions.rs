@@ -195,7 +195,7 @@ impl Writer<'_> {
             BinOp::LessOrEqual => Some("at_most"),
             BinOp::GreaterOrEqual => Some("at_least"),
             // Tilt adds no bytes, but it joins literals before it runs.
-            BinOp::Add if is_bytes_literal(left) && is_bytes_literal(right) => None,
+            BinOp::Add if are_bytes_literals(left, right) => None,
             BinOp::Add => Some("add"),
             BinOp::Subtract => Some("subtract"),
             BinOp::Multiply => Some("multiply"),
@@ -266,11 +266,13 @@ pub fn small_int(expression: &AstExpr) -> bool {
     matches!(&expression.node, Expr::Literal(AstLiteral::Int(int)) if matches!(int.node, TokenInt::I32(_)))
 }
 
-fn is_bytes_literal(expression: &AstExpr) -> bool {
-    match &expression.node {
-        Expr::Op(left, BinOp::Add, right) => is_bytes_literal(right) && is_bytes_literal(left),
-        other => matches!(other, Expr::Literal(AstLiteral::Bytes(_))),
-    }
+fn are_bytes_literals(left: &AstExpr, right: &AstExpr) -> bool {
+    let is_literal = |operand: &Expr| matches!(operand, Expr::Literal(AstLiteral::Bytes(_)));
+    is_literal(right)
+        && match &left.node {
+            Expr::Op(first, BinOp::Add, second) => are_bytes_literals(first, second),
+            other => is_literal(other),
+        }
 }
 
 fn string(expression: &AstExpr) -> Option<&str> {
