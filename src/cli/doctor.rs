@@ -10,7 +10,7 @@ use crate::{
     image::{Docker, shipwright},
     k8s::Cluster,
     logs::{Source, plain},
-    model::{ClusterInfo, Name},
+    model::{ClusterInfo, ImageBuilder, Name},
     process::Scope,
     runtime::Workspace,
     settings,
@@ -75,7 +75,7 @@ async fn examine(workspace: Arc<Workspace>, scope: &Scope) -> Result<()> {
 }
 
 async fn describe(cluster: &Cluster) -> Result<String> {
-    let version = cluster.client().apiserver_version().await?.git_version;
+    let version = cluster.api.client.apiserver_version().await?.git_version;
     let ClusterInfo { architecture, docker_runtime, .. } = cluster.info();
     let nodes = architecture.as_ref().map(|architecture| format!("{architecture} nodes"));
     let runtime = docker_runtime.then(|| "Docker runtime".to_owned());
@@ -97,7 +97,12 @@ async fn cluster_builds(
 ) -> Result<Vec<Finding>> {
     let written =
         settings::read(workspace.project.dir(), None).0.map_err(|error| anyhow!(error))?;
-    if written.images.values().chain([&written.image_defaults]).all(|it| it.shipwright.is_none()) {
+    if written
+        .images
+        .values()
+        .chain([&written.image_defaults])
+        .all(|it| !it.builder.is_in_cluster())
+    {
         return Ok(Vec::new());
     }
     let cluster = cluster.ok_or_else(|| anyhow!("`builder: shipwright` needs the cluster"))?;
@@ -107,8 +112,8 @@ async fn cluster_builds(
         (loaded.settings.unwrap_or_default(), plan.options.default_registry.as_ref());
     let images = plan.resources.iter().flat_map(|it| &it.images).unique_by(|image| &image.name);
     let checks = images.filter_map(|image| {
-        let settings = settings.shipwright(image)?;
-        Some(shipwright::check(cluster.client(), cluster.info(), image, settings, registry))
+        let ImageBuilder::Shipwright(settings) = settings.builder(image) else { return None };
+        Some(shipwright::check(&cluster, image, settings, registry))
     });
     Ok(futures::future::join_all(checks).await.into_iter().flatten().collect())
 }

@@ -84,7 +84,7 @@ impl State {
     fn lane(&self, resource: &Resource, mode: Mode) -> Lane {
         let (images, settings) = (&resource.images, &self.settings);
         let in_cluster =
-            || !images.is_empty() && images.iter().all(|it| settings.shipwright(it).is_some());
+            || !images.is_empty() && images.iter().all(|it| settings.builder(it).is_in_cluster());
         match &resource.kind {
             _ if mode == Mode::Live => Lane::Immediate,
             _ if self.object_resources.contains_key(&resource.name) => Lane::Immediate,

@@ -16,6 +16,7 @@ mod naming;
 mod progress;
 mod prune;
 mod recipe;
+mod registry;
 mod secrets;
 pub mod shipwright;
 mod store;

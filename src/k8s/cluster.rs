@@ -1,4 +1,4 @@
-//! Connecting, and what a cluster says about itself.
+//! Connects to the cluster of a kubeconfig's context, and keeps what it says about itself.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,10 +15,10 @@ const PING_TIMEOUT: Duration = Duration::from_secs(5);
 /// Cheap to clone. It outlasts any outage, so it never needs to be connected again.
 #[derive(Clone)]
 pub struct Cluster {
-    pub(super) api: Api,
+    pub api: Api,
     pub(super) watches: Arc<Watches>,
     pub(super) generated: Arc<LastSeen>,
-    /// When it connected, by the cluster's clock. Older logs and events are not shown.
+    /// When kilter connected, by the cluster's clock. Older logs and events are not shown.
     pub(super) since: Timestamp,
     info: Arc<ClusterInfo>,
 }
@@ -49,12 +49,7 @@ impl Cluster {
         &self.info
     }
 
-    /// Its default namespace is the context's.
-    pub fn client(&self) -> kube::Client {
-        self.api.client.clone()
-    }
-
-    /// Whether it answers now.
+    /// Fails if the cluster does not answer now.
     pub async fn ping(&self) -> Result<()> {
         let ping =
             async { Ok(timeout(PING_TIMEOUT, self.api.clock()).await.context("no answer")??) };

@@ -10,7 +10,7 @@
 //! - `exec` starts a process in a container;
 //! - `synced` marks the pods that a live update has changed, and replaces them.
 
-mod api;
+pub mod api;
 mod cluster;
 mod delete;
 mod deploy;
@@ -25,5 +25,5 @@ mod synced;
 pub use cluster::Cluster;
 pub use delete::{Deletion, asks_to_be_kept};
 pub use deploy::{Deployment, configs_read_at_start};
-pub use follow::{ContainerFilter, Target};
+pub use follow::{ContainerFilter, ContainerLog, LogPart, Target};
 pub use kubeconfig::Kubeconfig;

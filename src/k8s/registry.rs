@@ -10,41 +10,41 @@ use crate::{
 
 pub async fn describe(api: &Api, context: KubeContext) -> api::Result<ClusterInfo> {
     let (hosting, nodes) = tokio::try_join!(
-        peek(api, "/api/v1/namespaces/kube-public/configmaps/local-registry-hosting"),
-        peek(api, "/api/v1/nodes?limit=1"),
+        get_if_visible(api, "/api/v1/namespaces/kube-public/configmaps/local-registry-hosting"),
+        get_if_visible(api, "/api/v1/nodes?limit=1"),
     )?;
     let node = &nodes["items"][0];
     let system = &node["status"]["nodeInfo"];
     let docker_runtime =
         system["containerRuntimeVersion"].as_str().is_some_and(|name| name.starts_with("docker:"));
-    let mut registry = advertised(&hosting);
+    let hosting = parse_hosting(&hosting).unwrap_or_default();
+    let mut registry = registry(&hosting["host"], &hosting["hostFromContainerRuntime"]);
     if registry.is_none() && context.product == Product::Microk8s && !docker_runtime {
         let path = "/api/v1/namespaces/container-registry/services/registry";
-        let port = peek(api, path).await?["spec"]["ports"][0]["nodePort"].as_u64();
+        let port = get_if_visible(api, path).await?["spec"]["ports"][0]["nodePort"].as_u64();
         registry =
             port.map(|port| Registry { host: format!("localhost:{port}"), ..<_>::default() });
     }
     Ok(ClusterInfo {
         context,
         registry: registry.or_else(|| annotated(node)),
+        registry_host_in_pods: text(&hosting["hostFromClusterNetwork"]),
         architecture: text(&system["architecture"]),
         docker_runtime,
     })
 }
 
-/// Null for what is absent, or hidden from a user with rights in a single namespace.
-async fn peek(api: &Api, path: &str) -> api::Result<Value> {
+/// Returns null for an object that is absent, or hidden from a user with rights in a single namespace.
+async fn get_if_visible(api: &Api, path: &str) -> api::Result<Value> {
     match api.get(path).await {
         Err(error) if error.is(403) => Ok(Value::Null),
         found => Ok(found?.unwrap_or_default()),
     }
 }
 
-fn advertised(hosting: &Value) -> Option<Registry> {
-    let documents =
-        yaml::decode_stream(hosting["data"]["localRegistryHosting.v1"].as_str()?).ok()?;
-    let hosting = documents.first()?;
-    registry(&hosting["host"], &hosting["hostFromContainerRuntime"])
+fn parse_hosting(config_map: &Value) -> Option<Value> {
+    let text = config_map["data"]["localRegistryHosting.v1"].as_str()?;
+    yaml::decode_stream(text).ok()?.into_iter().next()
 }
 
 fn annotated(node: &Value) -> Option<Registry> {
@@ -72,7 +72,7 @@ mod tests {
     use super::*;
 
     /// Describes a cluster that has these objects, each under a word of its path, and hides the rest.
-    async fn registry_of(product: Product, objects: Value) -> Option<(String, Option<String>)> {
+    async fn info_of(product: Product, objects: Value) -> ClusterInfo {
         let server = tower::service_fn(move |request: Request<Body>| {
             let word = ["configmaps", "nodes", "services"];
             let word = word.into_iter().find(|word| request.uri().path().contains(word)).unwrap();
@@ -81,8 +81,18 @@ mod tests {
             async move { Ok::<_, Infallible>(Response::builder().status(status).body(body).unwrap()) }
         });
         let api = Api::over(kube::Client::new(server, "default"));
-        let info = describe(&api, KubeContext { product, ..<_>::default() }).await.unwrap();
-        info.registry.map(|registry| (registry.host, registry.host_from_cluster))
+        describe(&api, KubeContext { product, ..<_>::default() }).await.unwrap()
+    }
+
+    async fn registry_of(product: Product, objects: Value) -> Option<(String, Option<String>)> {
+        info_of(product, objects).await.registry.map(|it| (it.host, it.host_from_cluster))
+    }
+
+    #[tokio::test]
+    async fn pods_may_have_their_own_name_for_the_registry() {
+        let hosting = "host: localhost:1\nhostFromClusterNetwork: pods:1";
+        let objects = json!({"configmaps": {"data": {"localRegistryHosting.v1": hosting}}});
+        assert_eq!(info_of(Product::Kind, objects).await.registry_host_in_pods.unwrap(), "pods:1");
     }
 
     #[tokio::test]

@@ -42,6 +42,8 @@ pub enum Product {
 pub struct ClusterInfo {
     pub context: KubeContext,
     pub registry: Option<Registry>,
+    /// What pods call that registry, if the cluster announces a name for them.
+    pub registry_host_in_pods: Option<String>,
     /// Of its nodes, if they can be read: `amd64`, `arm64`.
     pub architecture: Option<String>,
     /// Its nodes run containers with Docker.

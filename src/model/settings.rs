@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Build, Image, Kind, KubeContext, Name, Product, Resource, System, suggestion};
 
@@ -39,14 +39,17 @@ impl Settings {
         self.images.get(&image.name).unwrap_or(&self.image_defaults)
     }
 
-    /// How a `docker_build` is done in the cluster, if it is.
-    pub fn shipwright(&self, image: &Image) -> Option<&Shipwright> {
-        self.of_image(image).shipwright.as_ref().filter(|_| matches!(image.build, Build::Docker(_)))
+    /// Only a `docker_build` has a choice of builder, whatever `'*'` says.
+    pub fn builder(&self, image: &Image) -> &ImageBuilder {
+        match image.build {
+            Build::Docker(_) => &self.of_image(image).builder,
+            Build::Custom(_) | Build::SyncOnly(_) => &ImageBuilder::Local,
+        }
     }
 
     pub fn builds_with_docker(&self, image: &Image) -> bool {
         match &image.build {
-            Build::Docker(_) => self.shipwright(image).is_none(),
+            Build::Docker(_) => !self.builder(image).is_in_cluster(),
             Build::Custom(custom) => !custom.skips_local_docker,
             Build::SyncOnly(_) => false,
         }
@@ -158,20 +161,40 @@ impl Default for Stop {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ImageSettings {
-    /// Of one build.
+    /// The time limit of one build.
     pub timeout: Option<Duration>,
-    /// `None` builds with Docker.
-    pub shipwright: Option<Shipwright>,
+    pub builder: ImageBuilder,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum ImageBuilder {
+    /// This machine builds the image, with Docker or with a `custom_build`'s command.
+    #[default]
+    Local,
+    Shipwright(Shipwright),
+}
+
+impl ImageBuilder {
+    pub fn is_in_cluster(&self) -> bool {
+        matches!(self, Self::Shipwright(_))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Shipwright {
     pub strategy: String,
-    /// The strategy is a namespaced `BuildStrategy`, not a `ClusterBuildStrategy`.
-    pub namespaced_strategy: bool,
+    pub strategy_kind: StrategyKind,
     pub push_secret: Option<String>,
     pub pull_secret: Option<String>,
     pub service_account: Option<String>,
     /// Further strategy parameters: a string or a list of strings each.
     pub params: BTreeMap<String, serde_json::Value>,
+}
+
+/// The variants are named as Shipwright's kinds are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum StrategyKind {
+    #[default]
+    ClusterBuildStrategy,
+    BuildStrategy,
 }

@@ -21,7 +21,7 @@ pub use launch::Launch;
 pub use os::{EXECUTABLE_OUTLIVES_UPGRADE, own_executable, rename_process};
 pub use output::Sink;
 pub use probe::probe;
-pub use scope::{Canceled, Scope};
+pub use scope::{Canceled, Scope, TimedOut};
 pub use terminal::Keyboard;
 
 #[cfg(test)]

@@ -8,11 +8,11 @@ use futures::FutureExt;
 use super::{follow, images, shared::Shared};
 use crate::{
     engine::{Failure, Job, Recipe, RunReport},
-    image::{WentSilent, shipwright},
+    image::WentSilent,
     k8s::Deployment,
     live_update::{NeedsRebuild, Syncer},
     model::{Applied, BuiltImage, Container, Deployed, Footprint, Kind, System},
-    process::{Canceled, Scope},
+    process::{Canceled, Scope, TimedOut},
 };
 
 pub async fn update(
@@ -108,7 +108,7 @@ pub async fn explain(shared: &Shared, job: &Job, error: anyhow::Error, scope: &S
     if error.is::<NeedsRebuild>() {
         return Failure::NeedsRebuild(message);
     }
-    if error.is::<images::TimedOut>() || error.is::<shipwright::TimedOut>() {
+    if error.is::<TimedOut>() {
         return Failure::TimedOut(message);
     }
     if error.is::<Canceled>() {

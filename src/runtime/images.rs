@@ -15,7 +15,7 @@ use crate::{
     image,
     k8s::Cluster,
     logs::Source,
-    model::{Build, BuiltImage, Image, Kind, Name, PruneOptions, Registry, RunId, brief},
+    model::{Build, BuiltImage, Image, ImageBuilder, Kind, Name, PruneOptions, Registry, RunId},
     process::Scope,
 };
 
@@ -43,10 +43,6 @@ struct Inputs {
     for_cluster: bool,
     registry: Option<Registry>,
 }
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct TimedOut(String);
 
 pub async fn build_all(
     shared: &Shared,
@@ -115,7 +111,7 @@ async fn is_still_there(
     scope: &Scope,
 ) -> Result<bool> {
     let image = request.image;
-    if !matches!(image.build, Build::Docker(_)) || job.settings.shipwright(image).is_some() {
+    if !matches!(image.build, Build::Docker(_)) || job.settings.builder(image).is_in_cluster() {
         return Ok(true);
     }
     let docker = shared.systems.docker_for(cluster).await?;
@@ -134,15 +130,14 @@ async fn build(
 ) -> Result<BuiltImage> {
     let image = request.image;
     let limit = job.settings.of_image(image).timeout;
-    if let Some(settings) = job.settings.shipwright(image) {
-        let client =
-            cluster.context("Shipwright builds only for Kubernetes, not for Compose")?.client();
+    if let ImageBuilder::Shipwright(settings) = job.settings.builder(image) {
+        let cluster = cluster.context("Shipwright builds only for Kubernetes, not for Compose")?;
         let (limit, project) =
             (limit.unwrap_or(CLUSTER_BUILD_LIMIT), &shared.workspace.project.tiltfile);
-        return image::shipwright::build(client, request, settings, limit, project, scope).await;
+        return image::shipwright::build(cluster, request, settings, limit, project, scope).await;
     }
-    let scope = &Scope { cancel: scope.cancel.child_token(), ..scope.clone() };
-    let building = async {
+    let building = |scope: Scope| async move {
+        let scope = &scope;
         if !job.settings.builds_with_docker(image) {
             return image::build(None, request, scope).await;
         }
@@ -152,14 +147,10 @@ async fn build(
         shared.builds.litter.lock().add(&built, cluster.is_some(), job.options.prune);
         Ok(built)
     };
-    let Some(limit) = limit else { return building.await };
-    let mut building = std::pin::pin!(building);
-    if let Ok(result) = tokio::time::timeout(limit, &mut building).await {
-        return result;
+    match limit {
+        Some(limit) => scope.within(limit, &format!("building {}", image.name), building).await,
+        None => building(scope.clone()).await,
     }
-    scope.cancel.cancel();
-    let _ = building.await;
-    Err(TimedOut(format!("building {} timed out after {}", image.name, brief(limit))).into())
 }
 
 /// The builds since old images were last pruned.

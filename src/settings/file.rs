@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     model::{
-        Build, Image, ImageSettings, Kind, OnChange, Plan, ResourceSettings, Restart, Settings,
-        Shipwright, Stop, WatchSettings, suggestion,
+        Build, Image, ImageBuilder, ImageSettings, Kind, OnChange, Plan, ResourceSettings, Restart,
+        Settings, Shipwright, Stop, StrategyKind, WatchSettings, suggestion,
     },
     reference::Reference,
 };
@@ -79,12 +79,6 @@ enum Builder {
     Shipwright,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-enum StrategyKind {
-    ClusterBuildStrategy,
-    BuildStrategy,
-}
-
 pub fn parse(text: &str) -> Result<File, String> {
     serde_saphyr::from_str::<Option<File>>(text).map(Option::unwrap_or_default).map_err(|error| {
         let line = error.location().map(|at| format!(":{}", at.line())).unwrap_or_default();
@@ -143,7 +137,7 @@ impl File {
         settings.image_defaults = all.over(&ImageEntry::default());
         for (name, entry) in self.images.0.iter().filter(|(name, _)| name.value != ALL) {
             let merged = entry.over(&all);
-            if merged.shipwright.is_none() && entry.has_shipwright_keys() {
+            if !merged.builder.is_in_cluster() && entry.has_shipwright_keys() {
                 return Err(format!(
                     "{}: {} has keys that need `builder: shipwright`",
                     place(name),
@@ -239,8 +233,7 @@ impl ImageEntry {
         let (own, base) = (self.clone(), base.clone());
         let shipwright = Shipwright {
             strategy: own.strategy.or(base.strategy).unwrap_or_else(|| "buildkit".into()),
-            namespaced_strategy: own.strategy_kind.or(base.strategy_kind)
-                == Some(StrategyKind::BuildStrategy),
+            strategy_kind: own.strategy_kind.or(base.strategy_kind).unwrap_or_default(),
             push_secret: own.push_secret.or(base.push_secret),
             pull_secret: own.pull_secret.or(base.pull_secret),
             service_account: own.service_account.or(base.service_account),
@@ -248,8 +241,10 @@ impl ImageEntry {
         };
         ImageSettings {
             timeout: own.timeout.or(base.timeout).and_then(|it| it.0),
-            shipwright: (own.builder.or(base.builder) == Some(Builder::Shipwright))
-                .then_some(shipwright),
+            builder: match own.builder.or(base.builder) {
+                Some(Builder::Shipwright) => ImageBuilder::Shipwright(shipwright),
+                Some(Builder::Docker) | None => ImageBuilder::Local,
+            },
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use self::controller::Controller;
 use crate::{
     images::{BASE, LOGIN},
-    project::{assert_has, http_get},
+    project::{assert_has, free_port, http_get},
 };
 
 #[test]
@@ -110,6 +110,9 @@ fn the_bundle_is_pushed_with_the_users_login_and_named_if_the_registry_keeps_it(
     cluster.app.docker_config("{}");
     assert_has(&cluster.fails("ci"), &format!("docker login {address}"));
 
+    // A registry on a private address is reached directly, so a dead proxy does no harm.
+    cluster.app.project.set_env("HTTP_PROXY", &format!("http://127.0.0.1:{}", free_port()));
+    cluster.app.project.set_env("NO_PROXY", "");
     cluster.app.fake("docker-credential-test", &format!("echo '{LOGIN}'"));
     cluster.app.docker_config(r#"{"credsStore": "test"}"#);
     let ci = cluster.start("ci");

@@ -1,8 +1,7 @@
-//! Reading a BuildRun.
+//! Reads the state and the result of a BuildRun from its JSON.
 
 use std::time::Duration;
 
-use kube::{ResourceExt, api::DynamicObject};
 use serde_json::Value;
 
 use crate::{model::elapsed, reference::Reference};
@@ -11,12 +10,10 @@ use crate::{model::elapsed, reference::Reference};
 pub const CANCELED: &str = "BuildRunCanceled";
 
 #[derive(Clone)]
-pub struct BuildRun(pub DynamicObject);
+pub struct BuildRun(pub Value);
 
-#[derive(Debug, PartialEq)]
-pub enum Verdict {
-    /// With the image's digest.
-    Built(String),
+pub enum BuildResult {
+    Built { digest: String },
     Failed(String),
     TimedOut(String),
     Canceled(String),
@@ -24,36 +21,37 @@ pub enum Verdict {
 
 impl BuildRun {
     pub fn name(&self) -> String {
-        self.0.name_any()
+        self.0["metadata"]["name"].as_str().unwrap_or_default().to_owned()
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.0.labels().get(key).map(String::as_str)
+        self.0["metadata"]["labels"][key].as_str()
     }
 
     pub fn age(&self) -> Duration {
         let now = jiff::Timestamp::now();
-        elapsed(self.0.creation_timestamp().map_or(now, |time| time.0), now)
+        let created = self.0["metadata"]["creationTimestamp"].as_str();
+        elapsed(created.and_then(|time| time.parse().ok()).unwrap_or(now), now)
     }
 
     pub fn is_canceled(&self) -> bool {
-        self.0.data["spec"]["state"] == CANCELED || self.0.metadata.deletion_timestamp.is_some()
+        self.0["spec"]["state"] == CANCELED || !self.0["metadata"]["deletionTimestamp"].is_null()
     }
 
-    /// Shipwright's word for its state. `None` until a controller has seen it.
+    /// Shipwright's word for the BuildRun's state. `None` until a controller has seen it.
     pub fn reason(&self) -> Option<&str> {
         self.condition()?["reason"].as_str()
     }
 
-    /// `None` until it has ended.
-    pub fn verdict(&self) -> Option<Verdict> {
-        let (condition, status) = (self.condition()?, &self.0.data["status"]);
+    /// `None` until the BuildRun has ended.
+    pub fn result(&self) -> Option<BuildResult> {
+        let (condition, status) = (self.condition()?, &self.0["status"]);
         let name = self.name();
         if condition["status"] == "True" {
             let digest = status["output"]["digest"].as_str();
             return Some(match digest.filter(|d| Reference::parse(&format!("a@{d}")).is_ok()) {
-                Some(digest) => Verdict::Built(digest.to_owned()),
-                None => Verdict::Failed(format!(
+                Some(digest) => BuildResult::Built { digest: digest.to_owned() },
+                None => BuildResult::Failed(format!(
                     "BuildRun {name} succeeded but reported no image digest. \
                      Use a strategy that reports one, or that lets Shipwright push."
                 )),
@@ -65,14 +63,14 @@ impl BuildRun {
         });
         let message = format!("BuildRun {name}: {}", said.join("\n").trim_end());
         (condition["status"] == "False").then(|| match self.reason() {
-            Some("BuildRunTimeout") => Verdict::TimedOut(message),
-            Some(CANCELED | "TaskRunCancelled" | "Cancelled") => Verdict::Canceled(message),
-            _ => Verdict::Failed(message),
+            Some("BuildRunTimeout") => BuildResult::TimedOut(message),
+            Some(CANCELED | "TaskRunCancelled" | "Cancelled") => BuildResult::Canceled(message),
+            _ => BuildResult::Failed(message),
         })
     }
 
     fn condition(&self) -> Option<&Value> {
-        let conditions = self.0.data["status"]["conditions"].as_array()?;
+        let conditions = self.0["status"]["conditions"].as_array()?;
         conditions.iter().find(|condition| condition["type"] == "Succeeded")
     }
 }

@@ -2,22 +2,23 @@
 
 use anyhow::{Context as _, Result, ensure};
 use futures::future::join_all;
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
-use super::Job;
+use super::ClusterBuild;
 use crate::{
-    dockerfile::{self, Builder},
+    dockerfile::{self, Base, Builder},
     image::{context::Part, secrets},
 };
 
-pub async fn gather(job: &Job<'_>) -> Result<Part> {
-    let Job { recipe, scope, .. } = job;
-    let reads = builder(job).await?.reads(&recipe.dockerfile);
+pub async fn gather(build: &ClusterBuild<'_>) -> Result<Part> {
+    let ClusterBuild { recipe, scope, .. } = build;
+    let reads = builder(build).await?.reads(&recipe.dockerfile);
     let reads =
         reads.with_context(|| format!("cannot tell which files {} reads", recipe.source()))?;
     let (context, secrets) =
-        (job.context.clone(), secrets::files(&recipe.build.secrets, &scope.host));
+        (build.context.clone(), secrets::files(&recipe.build.secrets, &scope.host));
     let part = spawn_blocking(move || context.part(&reads, &secrets)).await??;
     for path in part.paths() {
         ensure!(
@@ -31,23 +32,25 @@ pub async fn gather(job: &Job<'_>) -> Result<Part> {
     Ok(part)
 }
 
-async fn builder(job: &Job<'_>) -> Result<Builder> {
-    let Job { recipe, settings, .. } = job;
-    let build = recipe.build;
+async fn builder(build: &ClusterBuild<'_>) -> Result<Builder> {
+    let ClusterBuild { recipe, settings, .. } = build;
+    let options = recipe.build;
     let param = |name| settings.params.iter().find(|(key, _)| *key == name).map(|(_, value)| value);
     let more_args = param("build-args").and_then(Value::as_array).into_iter().flatten();
     let more_args = more_args.filter_map(|pair| pair.as_str()?.split_once('='));
-    let mut build_args = build.build_args.clone();
+    let mut build_args = options.build_args.clone();
     build_args.extend(more_args.map(|(name, value)| (name.into(), value.into())));
 
     let bases =
         dockerfile::images(&recipe.dockerfile, &build_args)?.into_iter().map(async |image| {
-            let (repository, version) = job.locate(&image);
-            Some((image, repository.base(&version).await?))
+            let (repository, version) = build.locate(&image);
+            let config = repository.config(&version).await.ok()?;
+            let list = |key| Vec::deserialize(&config["config"][key]).unwrap_or_default();
+            Some((image, Base { env: list("Env"), triggers: list("OnBuild") }))
         });
     Ok(Builder {
         bases: join_all(bases).await.into_iter().flatten().collect(),
-        target: build.target.clone().or_else(|| Some(param("target")?.as_str()?.into())),
+        target: options.target.clone().or_else(|| Some(param("target")?.as_str()?.into())),
         builds_unused_stages: settings.strategy.contains("kaniko"),
         build_args,
     })

@@ -1,17 +1,15 @@
 //! Checking, without building anything, that a cluster can build an image.
 
 use anyhow::{Result, ensure};
+use http::Method;
 use itertools::Itertools;
-use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
-use kube::{Api, api::ListParams};
 use serde_json::json;
 
 use super::{
-    cluster::{Cluster, GROUP, VERSION},
-    pod_view::PodView,
-    registry::Repository,
+    api::{API_VERSION, GROUP, buildruns_path, explain, not_installed, strategy_parameters},
+    pod_registry::{loopback_warning, name_in_pod},
 };
-use crate::model::*;
+use crate::{image::registry::Repository, k8s::Cluster, model::*};
 
 /// Group, resource, subresource and verbs.
 const RIGHTS: [(&str, &str, &str, &[&str]); 3] = [
@@ -22,22 +20,22 @@ const RIGHTS: [(&str, &str, &str, &[&str]); 3] = [
 const SECRET_RIGHTS: (&str, &str, &str, &[&str]) =
     ("", "secrets", "", &["create", "patch", "delete"]);
 
-/// What was checked, each with its verdict.
+/// Returns the name of each check, with its result.
 pub async fn check(
-    client: kube::Client,
-    info: &ClusterInfo,
+    cluster: &Cluster,
     image: &Image,
     settings: &Shipwright,
     default_registry: Option<&Registry>,
 ) -> Vec<(String, Result<String>)> {
-    let cluster = Cluster::new(client, info);
+    let info = cluster.info();
     let installed = async {
-        let listed = cluster.buildruns().list(&ListParams::default().limit(1)).await;
-        listed.map(|_| format!("{GROUP}/{VERSION}")).map_err(|error| cluster.explain(error))
+        let list = cluster.api.get(&format!("{}?limit=1", buildruns_path(cluster))).await;
+        list.map_err(|error| explain(cluster, error))?.ok_or_else(|| not_installed(cluster))?;
+        Ok(API_VERSION.to_owned())
     };
     let strategy = async {
         let name = &settings.strategy;
-        Ok(match cluster.strategy_parameters(settings).await? {
+        Ok(match strategy_parameters(cluster, settings).await? {
             Some(_) => name.clone(),
             None => format!("{name} (not checked: you may not read it)"),
         })
@@ -45,34 +43,34 @@ pub async fn check(
     let registry = async {
         let names = super::names(&image.name, info.registry.as_ref().or(default_registry))?;
         let is_plain = Repository::new(names.local.clone(), None).is_plain_http().await?;
-        let pods = PodView::find(&cluster.client, info, default_registry).await;
-        let warning = pods.warning(&names.tagged("any")?).map(|text| format!(". {text}"));
+        let in_pod = name_in_pod(&names.tagged("any")?, info, default_registry);
+        let warning = loopback_warning(&in_pod).map(|text| format!(". {text}"));
         let scheme = if is_plain { " (plain HTTP)" } else { "" };
         Ok(format!("{}{scheme}{}", names.local.domain, warning.unwrap_or_default()))
     };
-    let verdicts = tokio::join!(installed, strategy, rights(&cluster, image), registry);
+    let results = tokio::join!(installed, strategy, rights(cluster, image), registry);
     let subjects = ["Shipwright", "Build strategy", "Build rights", "Build registry"];
-    subjects.map(String::from).into_iter().zip(<[_; 4]>::from(verdicts)).collect()
+    subjects.map(String::from).into_iter().zip(<[_; 4]>::from(results)).collect()
 }
 
 async fn rights(cluster: &Cluster, image: &Image) -> Result<String> {
-    let namespace = &cluster.namespace;
-    let reviews = Api::<SelfSubjectAccessReview>::all(cluster.client.clone());
+    let namespace = cluster.api.namespace();
+    let reviews = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
     let uses_secrets = matches!(&image.build, Build::Docker(build) if !build.secrets.is_empty());
     let mut missing = Vec::new();
     for (group, resource, subresource, verbs) in
         RIGHTS.into_iter().chain(uses_secrets.then_some(SECRET_RIGHTS))
     {
         for verb in verbs {
-            let review = serde_json::from_value(json!({"spec": {"resourceAttributes": {
+            let review = json!({"spec": {"resourceAttributes": {
                 "namespace": namespace,
                 "group": group,
                 "resource": resource,
                 "subresource": subresource,
                 "verb": verb,
-            }}}))?;
-            let answer = reviews.create(&Default::default(), &review).await?;
-            if !answer.status.is_some_and(|status| status.allowed) {
+            }}});
+            let answer = cluster.api.write(Method::POST, reviews, "json", &review).await?;
+            if answer.object["status"]["allowed"] != true {
                 missing.push(format!("{verb} {resource}/{subresource}"));
             }
         }

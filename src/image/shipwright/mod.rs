@@ -1,75 +1,63 @@
 //! Building a `docker_build` inside the cluster, as a Shipwright BuildRun. It needs no Docker.
 //!
 //! What the Dockerfile reads goes to the registry as a *bundle*. A BuildRun names it by digest, and
-//! reports the digest of the image that it pushed. Runs outlive a crash, so they carry labels by
-//! which the next kilter adopts them or clears them away.
+//! reports the digest of the image that it pushed. BuildRuns outlive a crash, so they carry labels
+//! by which the next kilter adopts them or clears them away.
 
+mod api;
 mod buildrun;
+mod buildruns;
 mod bundle;
-mod cluster;
 mod contents;
 mod doctor;
-mod hashing;
 mod parameters;
-mod pod_view;
-mod registry;
-mod runs;
+mod pod_registry;
 mod step_logs;
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::json;
-use tokio::time::{Instant, timeout_at};
 
 pub use self::doctor::check;
 use self::{
-    buildrun::{BuildRun, Verdict},
+    buildrun::{BuildResult, BuildRun},
+    buildruns::BuildRuns,
     bundle::Bundle,
-    cluster::Cluster,
     parameters::Parameters,
-    pod_view::PodView,
-    registry::Repository,
-    runs::Runs,
+    pod_registry::{loopback_warning, name_in_pod},
 };
 use super::{
     Request,
     context::Context,
     naming::{Names, content_tag},
     recipe::Recipe,
+    registry::Repository,
 };
-use crate::{model::*, process::Scope, reference::Reference};
-
-/// The error of a build that ran out of time, by kilter's clock or by Shipwright's.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct TimedOut(pub String);
+use crate::{k8s::Cluster, model::*, process::Scope, reference::Reference};
 
 /// Builds one image in the cluster, or finds it already in the registry. To end it early, cancel
 /// the scope and let it return: dropping it would leave the BuildRun running.
 pub async fn build(
-    client: kube::Client,
+    cluster: &Cluster,
     request: Request<'_>,
     settings: &Shipwright,
     timeout: Duration,
     project: &Path,
     scope: &Scope,
 ) -> Result<BuiltImage> {
-    let deadline = Instant::now() + timeout;
+    let began = Instant::now();
     let name = &request.image.name;
-    let (Build::Docker(build), Some(info)) = (&request.image.build, request.cluster) else {
-        bail!(
-            "Shipwright builds only a docker_build that is deployed to Kubernetes. \
-             Remove `builder: shipwright` from {name}."
-        );
+    let Build::Docker(build) = &request.image.build else {
+        bail!("Shipwright can only run a docker_build, and {name} is not one");
     };
-    let cluster = Cluster::new(client, info);
-    let runs = Runs::new(&cluster, project, name, !build.secrets.is_empty(), scope)?;
+    let runs = BuildRuns::new(cluster, project, name, !build.secrets.is_empty(), scope)?;
     let names = names(name, request.registry())?;
-    let late = || TimedOut(format!("the build of {name} did not start within {timeout:?}"));
-    let pods = timeout_at(deadline, PodView::find(&cluster.client, info, request.default_registry));
-    let pods = scope.unless_canceled(async { Ok(pods.await.map_err(|_| late())?) }).await?;
-    let job = Job {
+    let in_pod = |base: &_| name_in_pod(base, cluster.info(), request.default_registry);
+    let job = ClusterBuild {
         request,
         settings,
         scope,
@@ -81,36 +69,34 @@ pub async fn build(
             names.local.clone(),
             Some(Scope::new(scope.host.clone(), scope.log.clone())),
         ),
-        recipe: Recipe::new(build, request, |base| pods.name(base))?,
+        recipe: Recipe::new(build, request, in_pod)?,
         context: Context::open(name, build).await?,
-        pods,
         cluster,
         runs,
     };
 
     let bundle = Bundle::new(&job.repository, &job.runs.owner, &job.runs.image);
-    let start = async { timeout_at(deadline, job.start(&bundle)).await.map_err(|_| late())? };
-    let (key, start) = match scope.unless_canceled(start).await {
-        Ok(started) => started,
-        Err(error) => {
-            job.runs.abandon_new().await;
-            if bundle.was_sent() {
-                bundle.remove(&scope.log).await;
+    let start = job.start(&bundle);
+    let start = |scope: Scope| async move { scope.unless_canceled(start).await };
+    let (key, start) =
+        match scope.within(timeout, &format!("starting the build of {name}"), start).await {
+            Ok(started) => started,
+            Err(error) => {
+                job.runs.abandon(&job.runs.new_name).await;
+                if bundle.was_sent() {
+                    bundle.remove(&scope.log).await;
+                }
+                return Err(error);
             }
-            return Err(error);
-        }
-    };
+        };
     let digest = match start {
-        Start::UpToDate(digest) => {
+        Start::UpToDate { digest } => {
             scope.log.info(format!("Image {name} is up to date"));
             digest
         }
         Start::Running(run) => {
-            let deadline = match job.runs.is_new(&run) {
-                true => deadline,
-                false => Instant::now() + timeout.saturating_sub(run.age()),
-            };
-            let finished = job.runs.finish(*run, deadline, timeout).await;
+            let spent = if job.runs.is_new(&run) { began.elapsed() } else { run.age() };
+            let finished = job.runs.finish(run, timeout.saturating_sub(spent), timeout).await;
             bundle.remove(&scope.log).await;
             let digest = finished?;
             if let Some(key) = key {
@@ -145,27 +131,28 @@ fn names(image: &str, registry: Option<&Registry>) -> Result<Names> {
     Ok(names)
 }
 
-struct Job<'a> {
+struct ClusterBuild<'a> {
     request: Request<'a>,
     settings: &'a Shipwright,
     scope: &'a Scope,
     timeout: Duration,
+    /// What the BuildRun pushes its image as.
     output: BuiltImage,
     repository: Repository,
     recipe: Recipe<'a>,
     context: Context,
-    pods: PodView,
-    cluster: Cluster,
-    runs: Runs,
+    cluster: &'a Cluster,
+    runs: BuildRuns<'a>,
 }
 
 enum Start {
-    UpToDate(String),
-    Running(Box<BuildRun>),
+    UpToDate { digest: String },
+    Running(BuildRun),
 }
 
-impl Job<'_> {
-    /// Also returns the key to remember the result under, if any key can cover this build.
+impl ClusterBuild<'_> {
+    /// Finds the image up to date, adopts a BuildRun or creates one. It also returns the key to
+    /// remember the image under, which is `None` if the build must always run.
     async fn start(&self, bundle: &Bundle<'_>) -> Result<(Option<String>, Start)> {
         let Self { request, settings, scope, recipe, context, runs, .. } = self;
         let (earlier, key) = tokio::try_join!(runs.earlier(), self.key())?;
@@ -178,23 +165,23 @@ impl Job<'_> {
             if earlier.iter().any(|run| runs.is_of_image(run)) {
                 let _ = bundle.delete().await;
             }
-            return Ok((None, Start::UpToDate(digest)));
+            return Ok((None, Start::UpToDate { digest }));
         }
 
         scope.log.info(format!("Building {} in the cluster", request.image.name));
-        let declared = self.cluster.strategy_parameters(settings).await?;
+        let declared = api::strategy_parameters(self.cluster, settings).await?;
         let parameters = Parameters::map(recipe, settings, declared, &runs.new_name, &scope.host)?;
         let part = contents::gather(self).await?;
-        let (content, output) = (part.digest(), self.pods.name(&self.output));
+        let (content, output) = (part.digest(), self.name_in_pod(&self.output));
         let inputs = format!("{content} {key:?} {recipe:?} {settings:?} {output}");
         let inputs = &blake3::hash(inputs.as_bytes()).to_hex()[..32];
 
         let mut adopted = None;
         for run in &earlier {
-            let is_usable = match run.verdict() {
+            let is_usable = match run.result() {
                 _ if request.force || !runs.has_inputs(run, inputs) => false,
                 None => !run.is_canceled(),
-                Some(Verdict::Built(digest)) => {
+                Some(BuildResult::Built { digest }) => {
                     key.is_some() && self.repository.digest_of(&digest).await?.is_some()
                 }
                 Some(_) => false,
@@ -215,7 +202,7 @@ impl Job<'_> {
                 runs.create(spec, inputs, &parameters.secrets).await?
             }
         };
-        Ok((key, Start::Running(run.into())))
+        Ok((key, Start::Running(run)))
     }
 
     async fn key(&self) -> Result<Option<String>> {
@@ -239,17 +226,21 @@ impl Job<'_> {
     /// Where this machine finds an image that the build pod knows by this name, and its version.
     fn locate(&self, image: &Reference) -> (Repository, String) {
         let bases = self.request.bases().unwrap_or_default();
-        let base = bases.iter().find(|base| self.pods.name(base) == image.to_string());
+        let base = bases.iter().find(|base| self.name_in_pod(base) == image.to_string());
         let image =
             base.and_then(|base| Reference::parse(&base.local).ok()).unwrap_or(image.clone());
         let version = image.digest.clone().or(image.tag.clone()).unwrap_or("latest".into());
         (Repository::new(image, Some(self.scope.clone())), version)
     }
 
+    fn name_in_pod(&self, image: &BuiltImage) -> String {
+        name_in_pod(image, self.cluster.info(), self.request.default_registry)
+    }
+
     async fn spec(&self, bundle: &str, parameters: &Parameters) -> Result<serde_json::Value> {
         let Self { settings, output, .. } = self;
-        self.pods.warning(output).into_iter().for_each(|warning| self.scope.log.warn(warning));
-        let output = self.pods.name(output);
+        let output = self.name_in_pod(output);
+        loopback_warning(&output).into_iter().for_each(|warning| self.scope.log.warn(warning));
         let repository = Reference::parse(&output).context("bad registry")?.name();
         Ok(json!({
             "serviceAccount": settings.service_account,
@@ -260,7 +251,7 @@ impl Job<'_> {
                     "image": format!("{repository}@{bundle}"),
                     "pullSecret": settings.pull_secret.as_ref().or(settings.push_secret.as_ref()),
                 }},
-                "strategy": {"kind": cluster::strategy_kind(settings), "name": settings.strategy},
+                "strategy": {"kind": settings.strategy_kind, "name": settings.strategy},
                 "paramValues": parameters.values,
                 "output": {
                     "image": output,

@@ -27,12 +27,12 @@ pub struct Parameters {
     /// The BuildRun's `paramValues`.
     pub values: Vec<Value>,
     pub dockerfile: String,
-    /// To be put in the Secret that `values` refer to.
+    /// The contents of the Secret that `values` refer to.
     pub secrets: Secrets,
 }
 
 impl Parameters {
-    /// With nothing `declared`, Shipwright judges the parameters.
+    /// If `declared` is `None`, the parameters are not checked here, and Shipwright judges them.
     pub fn map(
         recipe: &Recipe,
         settings: &Shipwright,
@@ -54,7 +54,8 @@ impl Parameters {
             );
         }
 
-        let mut set = Setter { strategy: &settings.strategy, declared, values: BTreeMap::new() };
+        let mut set =
+            ParamValues { strategy: &settings.strategy, declared, values: BTreeMap::new() };
         set.add("dockerfile", "a Dockerfile", false, json!({"value": Context::DOCKERFILE}))?;
         if let Some(target) = &build.target {
             set.add("target", "`target`", false, json!({"value": word(target, "")?}))?;
@@ -113,13 +114,13 @@ fn word<'a>(text: &'a str, also: &str) -> Result<&'a str> {
     Ok(text)
 }
 
-struct Setter<'a> {
+struct ParamValues<'a> {
     strategy: &'a str,
     declared: Option<Declared>,
     values: BTreeMap<String, Value>,
 }
 
-impl Setter<'_> {
+impl ParamValues<'_> {
     fn add(&mut self, name: &str, purpose: &str, is_list: bool, mut value: Value) -> Result<()> {
         let strategy = self.strategy;
         if let Some(declared) = &self.declared {

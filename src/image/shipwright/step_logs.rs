@@ -1,109 +1,89 @@
-//! The output of a BuildRun's steps: each container of its pods, in order, each byte once.
+//! Copies the output of a BuildRun's steps to the log. Each step is a container of the BuildRun's
+//! pod, and they are copied in order.
 
 use std::{collections::HashMap, convert::Infallible, pin::pin};
 
-use futures::{AsyncBufReadExt, StreamExt};
-use k8s_openapi::api::core::v1::{Container, Pod};
-use kube::{
-    Api, ResourceExt,
-    api::{ListParams, LogParams},
-    runtime::{WatchStreamExt, watcher},
-};
+use futures::StreamExt;
+use serde_json::Value;
 
-use super::cluster::{Cluster, code};
 use crate::{
-    logs::{Log, Stream},
-    model::backoff,
+    k8s::{
+        ContainerLog, LogPart,
+        api::{self, Api, Selector},
+    },
+    logs::Log,
 };
 
-pub struct StepLogs {
-    pods: Api<Pod>,
-    selector: String,
-    log: Log,
-    /// By pod and container.
-    steps: HashMap<(String, String), Step>,
+pub struct StepLogs<'a> {
+    api: &'a Api,
+    label: String,
+    log: &'a Log,
+    /// By pod and container. A step that has been copied to its end is `None`.
+    steps: HashMap<(String, String), Option<ContainerLog>>,
 }
 
-struct Step {
-    bytes_read: usize,
-    /// `None` once all of it has been read.
-    out: Option<Stream>,
-}
-
-impl StepLogs {
-    pub fn new(cluster: &Cluster, run: &str, log: &Log) -> Self {
-        Self {
-            pods: Api::namespaced(cluster.client.clone(), &cluster.namespace),
-            selector: format!("buildrun.shipwright.io/name={run}"),
-            log: log.clone(),
-            steps: HashMap::new(),
-        }
+impl<'a> StepLogs<'a> {
+    pub fn new(api: &'a Api, buildrun: &str, log: &'a Log) -> Self {
+        let label = format!("buildrun.shipwright.io/name={buildrun}");
+        Self { api, label, log, steps: HashMap::new() }
     }
 
-    /// Streams live, since Tekton deletes the pod of a run that is cancelled or times out.
+    /// Streams live, since Tekton deletes the pod of a BuildRun that is cancelled or times out.
     pub async fn follow(&mut self) -> Infallible {
-        let pods = watcher(self.pods.clone(), watcher::Config::default().labels(&self.selector));
-        let mut pods = pin!(pods.default_backoff().applied_objects());
-        let mut failures = 0;
-        while let Some(pod) = pods.next().await {
-            let Ok(pod) = pod else { continue };
-            while let Err(error) = self.read(&pod, true).await
-                && code(&error).is_none_or(|code| code >= 500)
-            {
-                tokio::time::sleep(backoff(failures)).await;
+        let mut changes = pin!(self.api.watch("v1", "Pod", Selector::Label(self.label.clone())));
+        while let Some(pods) = changes.next().await {
+            let Ok(pods) = pods else { continue };
+            let mut failures = 0;
+            while self.copy(&pods, LogPart::Live).await.is_err_and(|error| error.may_pass()) {
+                api::pause_after(failures).await;
                 failures += 1;
             }
         }
         std::future::pending().await
     }
 
-    /// Reads what has been written so far and not yet seen.
+    /// Copies what has been written so far and not yet copied.
     pub async fn catch_up(&mut self) {
-        let read = async {
-            for pod in self.pods.list(&ListParams::default().labels(&self.selector)).await? {
-                self.read(&pod, false).await?;
-            }
-            kube::Result::<()>::Ok(())
+        let copy = async {
+            let (pods, label) = (self.api.collection("v1", "pods"), api::escape(&self.label));
+            let pods = self.api.list(&format!("{pods}?labelSelector={label}")).await?;
+            self.copy(&pods, LogPart::SoFar).await
         };
-        if let Err(error) = read.await
-            && code(&error) != Some(404)
+        if let Err(error) = copy.await
+            && !error.is(404)
         {
             self.log.warn(format!("Cannot read the build pod's log: {error}"));
         }
     }
 
-    async fn read(&mut self, pod: &Pod, follow: bool) -> kube::Result<()> {
-        for (name, has_ended) in started_steps(pod) {
-            let step = self.steps.entry((pod.name_any(), name.clone())).or_insert_with(|| {
-                let log = self.log.prefixed(&format!("[{}] ", name.trim_start_matches("step-")));
-                Step { bytes_read: 0, out: Some(log.stream()) }
-            });
-            let Some(out) = &mut step.out else { continue };
-            let options = LogParams { container: Some(name.clone()), follow, ..Default::default() };
-            let mut text = pin!(self.pods.log_stream(&pod.name_any(), &options).await?);
-            let mut position = 0;
-            while let chunk @ [_, ..] = text.fill_buf().await.map_err(kube::Error::ReadEvents)? {
-                out.write(chunk.get(step.bytes_read - position..).unwrap_or_default());
-                let length = chunk.len();
-                position += length;
-                step.bytes_read = step.bytes_read.max(position);
-                text.consume_unpin(length);
-            }
-            if has_ended {
-                step.out = None;
+    async fn copy(&mut self, pods: &[Value], part: LogPart) -> api::Result<()> {
+        for pod in pods {
+            let pod_name = pod["metadata"]["name"].as_str().unwrap_or_default();
+            for (name, has_ended) in started_steps(pod) {
+                let step = self.steps.entry((pod_name.into(), name.into())).or_insert_with(|| {
+                    let log =
+                        self.log.prefixed(&format!("[{}] ", name.trim_start_matches("step-")));
+                    Some(ContainerLog::new(self.api, self.api.namespace(), pod_name, name, &log))
+                });
+                let Some(output) = step else { continue };
+                output.copy(part).await?;
+                if has_ended {
+                    *step = None;
+                }
             }
         }
         Ok(())
     }
 }
 
-/// The names of its containers, in order, each with whether it has ended.
-fn started_steps(pod: &Pod) -> Vec<(&String, bool)> {
-    let statuses = pod.status.iter().flat_map(|status| &status.container_statuses).flatten();
-    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
-    let started = containers.map_while(|Container { name, .. }| {
-        let state = statuses.clone().find(|status| status.name == *name)?.state.as_ref()?;
-        state.waiting.is_none().then_some((name, state.terminated.is_some()))
+/// The names of the pod's containers up to the first that waits, each with whether it has ended.
+fn started_steps(pod: &Value) -> Vec<(&str, bool)> {
+    let statuses = pod["status"]["containerStatuses"].as_array();
+    let containers = pod["spec"]["containers"].as_array().into_iter().flatten();
+    let started = containers.map_while(|container| {
+        let name = container["name"].as_str()?;
+        let state = statuses?.iter().find(|status| status["name"] == name)?.get("state")?;
+        state["waiting"].is_null().then_some((name, !state["terminated"].is_null()))
     });
     started.collect()
 }

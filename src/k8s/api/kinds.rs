@@ -62,12 +62,9 @@ impl Api {
             // Its path would be that of the whole collection.
             return Err(Error::invalid("it has no metadata.name".into()));
         }
-        let root = match id.api_version.split_once('/') {
-            Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
-            None => format!("/api/{}", escape(&id.api_version)),
-        };
+        let root = root(&id.api_version);
         let Some((plural, namespaced)) = self.kind(id, &root).await? else { return Ok(None) };
-        let namespace = id.namespace.as_deref().unwrap_or(self.client.default_namespace());
+        let namespace = id.namespace.as_deref().unwrap_or(self.namespace());
         let collection = match namespaced {
             true => format!("{root}/namespaces/{}/{plural}", escape(namespace)),
             false => format!("{root}/{plural}"),
@@ -97,6 +94,14 @@ impl Api {
             }
         }
         Ok(discovered.get(&key).cloned())
+    }
+}
+
+/// The path under which the cluster serves an API version.
+pub fn root(api_version: &str) -> String {
+    match api_version.split_once('/') {
+        Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
+        None => format!("/api/{}", escape(api_version)),
     }
 }
 

@@ -3,8 +3,9 @@
 mod connections;
 mod kinds;
 mod login;
+mod watch;
 
-use std::{iter::successors, sync::Arc, time::Duration};
+use std::{iter::successors, mem::replace, sync::Arc, time::Duration};
 
 use http::{Method, Request, Response, header};
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
@@ -13,9 +14,10 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 pub use kinds::{Found, Place, escape};
+pub use watch::Selector;
 
 use super::manifest::{items, set, text};
-use crate::model::backoff;
+use crate::{logs::Log, model::backoff};
 
 /// How many requests one deploy or deletion has in flight.
 pub const PARALLEL_REQUESTS: usize = 16;
@@ -53,6 +55,16 @@ impl Api {
 
     pub fn over(client: kube::Client) -> Self {
         Self { client, severed: Arc::default(), kinds: Arc::default() }
+    }
+
+    /// The context's namespace.
+    pub fn namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// The path of the objects of one kind in the context's namespace.
+    pub fn collection(&self, api_version: &str, plural: &str) -> String {
+        format!("{}/namespaces/{}/{plural}", kinds::root(api_version), escape(self.namespace()))
     }
 
     /// The server's time, to the second.
@@ -99,10 +111,10 @@ impl Api {
 
     /// Reads an object until `done` likes it. The caller sets the time limit.
     pub async fn wait_for(&self, path: &str, done: impl Fn(Option<&Value>) -> bool) -> Result<()> {
-        let mut pause = Duration::from_millis(5);
+        let mut polls = 0;
         while !done(self.get(path).await?.as_ref()) {
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_millis(200));
+            pause_after_poll(polls).await;
+            polls += 1;
         }
         Ok(())
     }
@@ -136,6 +148,33 @@ pub async fn pause_after(failures: u32) {
     tokio::time::sleep(backoff(failures.min(2))).await;
 }
 
+/// The wait before asking again about what often takes only milliseconds: from 5 ms up to 200 ms.
+pub async fn pause_after_poll(polls: u32) {
+    tokio::time::sleep((backoff(polls) / 200).min(Duration::from_millis(200))).await;
+}
+
+/// Repeats a call for as long as its failure may pass, and warns of each new cause. The call must
+/// be safe to repeat. The caller sets the time limit.
+pub async fn retry<T, F: Future<Output = Result<T>>>(
+    what: &str,
+    log: &Log,
+    call: impl Fn() -> F,
+) -> Result<T> {
+    let (mut failures, mut cause) = (0, String::new());
+    loop {
+        match call().await {
+            Err(error) if error.may_pass() => {
+                if replace(&mut cause, error.message) != cause {
+                    log.warn(format!("Cannot {what}: {cause}. Trying again."));
+                }
+            }
+            result => return result,
+        }
+        pause_after(failures).await;
+        failures += 1;
+    }
+}
+
 impl Error {
     /// A refusal that kilter has worked out itself.
     pub fn invalid(message: String) -> Self {
@@ -145,6 +184,11 @@ impl Error {
     /// Whether it comes from an admission webhook or policy, which chooses its own code and words.
     pub fn is_denial(&self) -> bool {
         ["denied the request", "denied request"].iter().any(|words| self.message.contains(words))
+    }
+
+    /// Whether the server was out of reach, busy or broken, so that the same request may yet succeed.
+    pub fn may_pass(&self) -> bool {
+        self.code.is_none_or(|code| code == 429 || code >= 500)
     }
 
     pub fn is(&self, code: u16) -> bool {

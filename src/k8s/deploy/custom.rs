@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Deployment, applied_object, late};
 use crate::{
     model::{AppliedObject, CustomDeploy, CustomFootprint, Footprint, ObjectRef},
-    process::{Scope, Sink},
+    process::{Scope, Sink, TimedOut},
     yaml,
 };
 
@@ -28,16 +28,14 @@ pub async fn run(
         risk: Some("the last apply_cmd did not say what it made".into()),
     });
 
-    let limited = Scope { cancel: scope.cancel.child_token(), ..scope.clone() };
     let limit = deployment.options.upsert_timeout;
-    let mut running = Box::pin(limited.command(&cmd).stdout(Sink::Capture).run());
-    let Ok(exit) = tokio::time::timeout(limit, &mut running).await else {
-        limited.cancel.cancel();
-        let _canceled = running.await;
-        return Err(late("running apply_cmd", limit));
+    let run = |scope: Scope| async move { scope.command(&cmd).stdout(Sink::Capture).run().await };
+    let exit = match scope.within(limit, "apply_cmd", run).await {
+        Err(error) if error.is::<TimedOut>() => return Err(late("running apply_cmd", limit)),
+        exit => exit?,
     };
 
-    let output = String::from_utf8(exit?.stdout).context("apply_cmd's output is not UTF-8")?;
+    let output = String::from_utf8(exit.stdout).context("apply_cmd's output is not UTF-8")?;
     let objects = parse(&output)?;
     (made.objects, made.risk) = (objects.iter().map(ObjectRef::from).collect(), None);
     for object in &objects {

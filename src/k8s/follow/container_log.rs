@@ -7,52 +7,29 @@ use jiff::Timestamp;
 use kube::client::Body;
 
 use crate::{
-    k8s::{
-        Cluster,
-        api::{self, Api, escape, pause_after},
-    },
+    k8s::api::{self, Api, escape},
     logs::{Log, Stream},
 };
 
 /// No timestamp is longer. A line that has none is a message from the kubelet.
 const MAX_STAMP: usize = 40;
 
+/// Which part of a container's log to ask for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Run {
-    /// The latest, followed until it ends.
+pub enum LogPart {
+    /// What it has written since its last start, and all that it writes until it ends.
     Live,
-    /// The latest, as it is now.
-    Ended,
-    /// The one before the last restart.
+    /// What it has written since its last start.
+    SoFar,
+    /// What it wrote before its last restart.
     Previous,
-}
-
-impl Cluster {
-    /// Copies all that a container writes until it ends, through any outage. It must have started.
-    pub async fn copy_log(
-        &self,
-        namespace: &str,
-        pod: &str,
-        container: &str,
-        log: &Log,
-    ) -> anyhow::Result<()> {
-        let mut source = ContainerLog::new(&self.api, namespace, pod, container, log);
-        let mut failures = 0;
-        loop {
-            match source.copy(Run::Live).await {
-                Err(error) if error.code.is_none() => pause_after(failures).await,
-                result => return Ok(result?),
-            }
-            failures += 1;
-        }
-    }
 }
 
 pub struct ContainerLog {
     api: Api,
     path: String,
     log: Log,
-    /// Kept over a broken request, which may have stopped within a line.
+    /// The stream is kept over a broken request, which may have stopped within a line.
     stream: Option<Stream>,
     cursor: Cursor,
 }
@@ -69,11 +46,11 @@ impl ContainerLog {
     }
 
     /// Copies what has not been copied yet.
-    pub async fn copy(&mut self, run: Run) -> api::Result<()> {
-        let which = match run {
-            Run::Live => "&follow=true",
-            Run::Ended => "",
-            Run::Previous => "&previous=true",
+    pub async fn copy(&mut self, part: LogPart) -> api::Result<()> {
+        let which = match part {
+            LogPart::Live => "&follow=true",
+            LogPart::SoFar => "",
+            LogPart::Previous => "&previous=true",
         };
         let path =
             format!("{}{which}&timestamps=true&sinceTime={}", self.path, self.cursor.rewind());
@@ -105,9 +82,9 @@ struct Cursor {
 }
 
 enum Line {
-    /// At its start, with the part of its timestamp that has come.
+    /// The line has just begun. This holds as much of its timestamp as has arrived.
     Stamp(Vec<u8>),
-    /// `counted` if it lies in the second of `latest`.
+    /// `counted` is true if the line lies in the second of `latest`.
     Text {
         counted: bool,
     },
@@ -161,7 +138,8 @@ impl Cursor {
 
     fn line_at(&mut self, time: Timestamp) -> Line {
         if time > self.latest {
-            // Never seen, so nothing more is repeated: the rest was in another file, or run.
+            // This line is new, so nothing after it is a repeat. Any bytes still awaited were in a
+            // rotated file, or came before a restart.
             self.repeated = 0;
             if time.as_second() > self.latest.as_second() {
                 self.copied = 0;

@@ -23,6 +23,7 @@ use std::{
 use itertools::Itertools;
 use tokio::sync::{Notify, mpsc, watch};
 
+pub use container_log::{ContainerLog, LogPart};
 pub use owners::Owners;
 pub use watches::Watches;
 

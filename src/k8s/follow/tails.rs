@@ -6,7 +6,7 @@ use tokio::sync::{Notify, watch};
 
 use super::{
     ContainerFilter,
-    container_log::{ContainerLog, Run},
+    container_log::{ContainerLog, LogPart},
     pod::{ContainerView, PodView},
 };
 use crate::{
@@ -132,9 +132,9 @@ async fn tail(
         let restarts = container.summary.restarts;
         let run = match container.summary.state {
             _ if gone => return report(ALL),
-            _ if read < restarts && container.waiting.is_none() => Some(Run::Previous),
-            ContainerState::Running => Some(Run::Live),
-            ContainerState::Ended if read <= restarts => Some(Run::Ended),
+            _ if read < restarts && container.waiting.is_none() => Some(LogPart::Previous),
+            ContainerState::Running => Some(LogPart::Live),
+            ContainerState::Ended if read <= restarts => Some(LogPart::SoFar),
             _ => None,
         };
         let Some(run) = run else {
@@ -155,8 +155,8 @@ async fn tail(
         // An answer other than the log will not change by asking again and again.
         let settled =
             result.as_ref().map_or_else(|error| error.code.is_some() && failures > 0, |()| true);
-        if settled && run != Run::Live {
-            read = if run == Run::Previous { restarts } else { restarts + 1 };
+        if settled && run != LogPart::Live {
+            read = if run == LogPart::Previous { restarts } else { restarts + 1 };
             report(read);
             failures = 0;
             continue;

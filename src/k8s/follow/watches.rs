@@ -196,15 +196,9 @@ impl Watch {
     }
 
     fn explain(&self, error: watcher::Error) -> api::Error {
-        match error {
-            watcher::Error::WatchFailed(error @ kube::Error::ReadEvents(_)) => {
-                self.api.severed.notify_waiters();
-                error.into()
-            }
-            watcher::Error::InitialListFailed(error)
-            | watcher::Error::WatchStartFailed(error)
-            | watcher::Error::WatchFailed(error) => error.into(),
-            error => api::Error::from_cause(&error),
+        if let watcher::Error::WatchFailed(kube::Error::ReadEvents(_)) = error {
+            self.api.severed.notify_waiters();
         }
+        error.into()
     }
 }

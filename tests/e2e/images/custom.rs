@@ -65,3 +65,13 @@ custom_build('APP_IMAGE', 'echo $TILT_IMAGE_MAP_0 > ../saw; docker tag $TILT_IMA
     assert_eq!(app.inside("echo $WHO"), "base");
     assert_eq!(app.read("../saw").trim(), format!("{}_base", app.image));
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_build_past_its_timeout_is_stopped_before_it_fails() {
+    let app = App::new("custom_build('APP_IMAGE', 'sh slow.sh', [])", BASE);
+    app.put("slow.sh", "trap 'echo stopped > ../ended; exit' TERM\nsleep 600 & wait");
+    app.put("kilter.yaml", "images: {APP_IMAGE: {timeout: 3s}}");
+    assert_has(&app.fails("ci"), &format!("building {} timed out after 3.0s", app.image));
+    assert_eq!(app.read("../ended"), "stopped\n");
+}

@@ -20,7 +20,7 @@ pub fn name(run: &Value) -> &str {
 }
 
 impl Controller {
-    /// `options` go to `docker_build`, and `settings` to the image's entry in `kilter.yaml`.
+    /// `options` go to `docker_build`, and `settings` to the image's keys in `kilter.yaml`.
     pub fn new(options: &str, dockerfile: &str, settings: &str) -> Self {
         let mut app = App::new(&format!("docker_build('APP_IMAGE', '.', {options})"), dockerfile);
         app.project.set_env("DOCKER_HOST", &format!("unix://{}", app.scratch("none").display()));
@@ -42,8 +42,8 @@ impl Controller {
     }
 
     pub fn configure(&self, settings: &str) {
-        let entry = format!("{{builder: shipwright, strategy_kind: BuildStrategy, {settings}}}");
-        self.put("kilter.yaml", &format!("images:\n  APP_IMAGE: {entry}\n"));
+        let keys = format!("{{builder: shipwright, strategy_kind: BuildStrategy, {settings}}}");
+        self.put("kilter.yaml", &format!("images:\n  APP_IMAGE: {keys}\n"));
     }
 
     pub fn apply(&self, object: Value) {

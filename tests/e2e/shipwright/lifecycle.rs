@@ -16,7 +16,7 @@ fn await_end(cluster: &Controller, result: &str) -> String {
 
 #[test]
 #[ignore = "needs the rig"]
-fn each_of_shipwrights_verdicts_ends_the_run() {
+fn each_of_shipwrights_results_ends_the_run() {
     let cluster = Controller::new("", BASE, "");
     let up = cluster.up();
     let details = json!({"failureDetails": {"reason": "DockerfileNotFound", "message": "look"}});

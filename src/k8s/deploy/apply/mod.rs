@@ -176,14 +176,14 @@ impl<'a> Apply<'a> {
         let gone =
             |found: Option<&Value>| found.is_none_or(|found| found["metadata"]["uid"] != *uid);
         self.api.wait_for(&place.path, gone).await?;
-        let (began, mut pause) = (Instant::now(), Duration::from_millis(5));
+        let (began, mut polls) = (Instant::now(), 0);
         loop {
             match self.create(place, wanted.clone(), "recreated").await {
                 Err(error) if is_still_held(&error) && began.elapsed() < RELEASED_WITHIN => {}
                 result => return result,
             }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_millis(200));
+            api::pause_after_poll(polls).await;
+            polls += 1;
         }
     }
 
