@@ -247,7 +247,7 @@ fn dockerfiles() {
             dockerfile::images(input, &args),
             dockerfile::with_arg(input, "B", "'$", |c| c == '$'),
         );
-        _ = dockerfile::Builder::default().reads(input);
+        _ = dockerfile::BuildOptions::default().reads(input);
         let file = Dockerfile::parse(input, &args);
         let breaks = |text: &str| text.matches('\n').count();
         assert_eq!(breaks(&file.rewrite(|_| Some("other".into()))), breaks(input));

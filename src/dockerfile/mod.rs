@@ -17,7 +17,7 @@ use parse_dockerfile::{Flag, Instruction, Keyword, Source, UnescapedString};
 use self::args::Args;
 pub use self::{
     args::with_arg,
-    reads::{Base, Builder, Read},
+    reads::{BaseImage, BuildOptions, ContextRead},
 };
 use crate::reference::Reference;
 
@@ -31,15 +31,15 @@ pub fn images(text: &str, build_args: &[(String, String)]) -> Result<Vec<Referen
 
 pub struct Dockerfile<'a> {
     text: &'a str,
-    mentions: Vec<Mention>,
+    mentions: Vec<ImageMention>,
     mounted: Vec<Reference>,
     stages: Vec<Stage>,
     /// Every input other than the context is known to be one of its images.
-    closed: bool,
+    knows_all_inputs: bool,
 }
 
 struct Stage {
-    /// In lower case. One that has none is `stage-N`, as in BuildKit's progress.
+    /// The name is in lower case. A stage without one is `stage-N`, as in BuildKit's progress.
     name: String,
     /// Where each instruction that BuildKit numbers begins.
     steps: Vec<usize>,
@@ -47,12 +47,12 @@ struct Stage {
 
 /// Docker expands only the `ARG`s before the first `FROM`. Tilt, looking for a base to rewrite, takes
 /// every build arg and every earlier `ARG`, and some Dockerfiles build only for that reason.
-struct Visible {
+struct VisibleArgs {
     to_docker: Args,
     to_tilt: Args,
 }
 
-struct Mention {
+struct ImageMention {
     image: Reference,
     span: Range<usize>,
 }
@@ -65,12 +65,12 @@ impl<'a> Dockerfile<'a> {
             mentions: Vec::new(),
             mounted: Vec::new(),
             stages: Vec::new(),
-            closed: true,
+            knows_all_inputs: true,
         };
         let given = Args::given(build_args);
-        let mut args = Visible { to_docker: Args::default(), to_tilt: Args::given(build_args) };
+        let mut args = VisibleArgs { to_docker: Args::default(), to_tilt: Args::given(build_args) };
         let instructions = parse_dockerfile::parse_iter(text);
-        file.closed = instructions.is_ok();
+        file.knows_all_inputs = instructions.is_ok();
         for instruction in instructions.into_iter().flatten() {
             match instruction {
                 Ok(Instruction::Arg(arg)) => {
@@ -100,11 +100,11 @@ impl<'a> Dockerfile<'a> {
                 Ok(Instruction::Add(add)) => {
                     file.step(&add.add);
                     let pinned = flags(&add.options, "checksum").next().is_some();
-                    file.closed &= pinned || !add.src.iter().any(may_be_remote);
+                    file.knows_all_inputs &= pinned || !add.src.iter().any(may_be_remote);
                 }
                 Ok(Instruction::Workdir(workdir)) => file.step(&workdir.workdir),
                 Ok(_) => {}
-                Err(_) => file.closed = false,
+                Err(_) => file.knows_all_inputs = false,
             }
         }
         file
@@ -114,13 +114,13 @@ impl<'a> Dockerfile<'a> {
     /// its context, such as a URL.
     pub fn inputs(&self) -> Option<Vec<&Reference>> {
         let mentioned = self.mentions.iter().map(|mention| &mention.image);
-        self.closed.then(|| mentioned.chain(&self.mounted).unique().collect())
+        self.knows_all_inputs.then(|| mentioned.chain(&self.mounted).unique().collect())
     }
 
     /// The text with some images replaced. Every instruction stays on its line.
     pub fn rewrite(&self, replacement: impl Fn(&Reference) -> Option<String>) -> String {
         let mut text = self.text.to_owned();
-        for Mention { image, span } in self.mentions.iter().rev() {
+        for ImageMention { image, span } in self.mentions.iter().rev() {
             if let Some(new) = replacement(image) {
                 // A line that was continued inside the name is continued before the new one.
                 let old = &self.text[span.clone()];
@@ -138,7 +138,7 @@ impl<'a> Dockerfile<'a> {
         let (label, action) = name.strip_prefix('[')?.split_once("] ")?;
         let offset = if let Some(image) = action.strip_prefix("load metadata for ") {
             let image = Reference::parse(image).ok()?;
-            let same_tag = |m: &&Mention| m.image.tag.is_none() || m.image.tag == image.tag;
+            let same_tag = |m: &&ImageMention| m.image.tag.is_none() || m.image.tag == image.tag;
             self.mentions.iter().filter(same_tag).find(|m| m.image.same_name(&image))?.span.start
         } else {
             let mut words = label.split_whitespace().rev();
@@ -159,13 +159,13 @@ impl<'a> Dockerfile<'a> {
         }
     }
 
-    fn mention(&mut self, word: &UnescapedString, args: &Visible) {
+    fn mention(&mut self, word: &UnescapedString, args: &VisibleArgs) {
         if let Some(image) = self.resolve(&word.value, args) {
-            self.mentions.push(Mention { image, span: word.span.clone() });
+            self.mentions.push(ImageMention { image, span: word.span.clone() });
         }
     }
 
-    fn resolve(&mut self, word: &str, args: &Visible) -> Option<Reference> {
+    fn resolve(&mut self, word: &str, args: &VisibleArgs) -> Option<Reference> {
         let name = args.to_docker.expand(word);
         let is_stage = |name: &String| {
             let named = self.stages.iter().any(|stage| stage.name.eq_ignore_ascii_case(name));
@@ -175,7 +175,7 @@ impl<'a> Dockerfile<'a> {
             return None;
         }
         let image = name.and_then(|name| Reference::parse(&name).ok());
-        self.closed &= image.is_some();
+        self.knows_all_inputs &= image.is_some();
         image.or_else(|| Reference::parse(&args.to_tilt.expand(word)?).ok())
     }
 }

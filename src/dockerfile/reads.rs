@@ -11,29 +11,29 @@ use crate::{patterns::clean, reference::Reference};
 
 /// One source of a `COPY`, an `ADD` or a bind mount.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Read {
-    /// Clean, and relative to the context. Empty for all of it.
+pub struct ContextRead {
+    /// A clean path pattern, relative to the context. An empty one means the whole context.
     pub pattern: String,
-    /// Patterns that start at `pattern`.
+    /// The patterns to leave out, relative to `pattern`.
     pub except: Vec<String>,
 }
 
 /// What an image hands down to a stage that is built on it.
 #[derive(Default)]
-pub struct Base {
+pub struct BaseImage {
     pub env: Vec<String>,
     /// Its `ONBUILD` instructions.
     pub triggers: Vec<String>,
 }
 
-/// All that decides what is read, besides the text.
+/// All that decides what a Dockerfile reads, besides its text.
 #[derive(Default)]
-pub struct Builder {
+pub struct BuildOptions {
     pub build_args: Vec<(String, String)>,
     pub target: Option<String>,
-    /// It builds every stage before the target, needed or not.
+    /// The builder builds every stage before the target, needed or not.
     pub builds_unused_stages: bool,
-    pub bases: HashMap<Reference, Base>,
+    pub bases: HashMap<Reference, BaseImage>,
 }
 
 #[derive(Default)]
@@ -41,14 +41,14 @@ struct Stage<'a, 'text> {
     name: Option<&'a str>,
     vars: Args,
     triggers: Vec<&'a Instruction<'text>>,
-    /// The stages or images that it uses. `None` may be any of them.
+    /// The stages or images that this stage uses. `None` is a name that only the builder knows.
     uses: Vec<Option<String>>,
-    reads: Vec<Read>,
+    reads: Vec<ContextRead>,
 }
 
-impl Builder {
+impl BuildOptions {
     /// A source with a variable that only the builder knows becomes a pattern for all it may be.
-    pub fn reads(&self, text: &str) -> Result<Vec<Read>> {
+    pub fn reads(&self, text: &str) -> Result<Vec<ContextRead>> {
         let file = parse_dockerfile::parse(text.trim_start_matches('\u{feff}'))?;
         let (given, mut global) = (Args::given(&self.build_args), Args::default());
         file.global_args().for_each(|arg| global.declare(&arg.arguments.value, &given));
@@ -83,7 +83,8 @@ impl Builder {
         Ok(built.flat_map(|stage| stages[stage].reads.clone()).unique().collect())
     }
 
-    /// None if the target is no stage, which the builder will say.
+    /// The stages that are built. There are none if the target is no stage, which the builder
+    /// reports.
     fn built(&self, stages: &[Stage]) -> Vec<usize> {
         let mut built = match &self.target {
             Some(target) => named(stages, Some(target)),
@@ -175,6 +176,6 @@ impl Stage<'_, '_> {
 
     fn read(&mut self, path: &str, except: Vec<String>) {
         let path = clean(&Path::new("/").join(path));
-        self.reads.push(Read { pattern: path.to_string_lossy()[1..].to_owned(), except });
+        self.reads.push(ContextRead { pattern: path.to_string_lossy()[1..].to_owned(), except });
     }
 }

@@ -65,8 +65,8 @@ fn a_value_written_into_an_arg_stays_text() {
 }
 
 /// Each pattern, with `.` for the whole context.
-fn reads(builder: &Builder, text: &str) -> String {
-    let words = |read: Read| {
+fn reads(builder: &BuildOptions, text: &str) -> String {
+    let words = |read: ContextRead| {
         let pattern = if read.pattern.is_empty() { ".".into() } else { read.pattern };
         [pattern].into_iter().chain(read.except).join("-")
     };
@@ -87,9 +87,9 @@ fn the_context_is_read_by_copies_adds_and_bind_mounts() {
         ("ARG TARGETARCH\nCOPY bin/$TARGETARCH/app out-${BUILDOS}/x /", "bin/*/app out-*"),
         ("ONBUILD COPY . .", ""),
     ] {
-        assert_eq!(reads(&Builder::default(), &format!("FROM scratch\n{lines}\n")), expected);
+        assert_eq!(reads(&BuildOptions::default(), &format!("FROM scratch\n{lines}\n")), expected);
     }
-    assert!(Builder::default().reads("FROM a\nINCLUDE b").is_err());
+    assert!(BuildOptions::default().reads("FROM a\nINCLUDE b").is_err());
 }
 
 #[test]
@@ -97,23 +97,29 @@ fn only_the_stages_that_are_built_read() {
     let text = "ARG DIR=g\nFROM scratch AS deps\nCOPY a /\nONBUILD COPY b /\nFROM deps AS dev\nCOPY . .\n\
                 FROM scratch AS tools\nCOPY c /\nFROM scratch AS Prod\nARG DIR\nCOPY $DIR /\n\
                 COPY --from=0 x /\nRUN --mount=from=tools true\nFROM dev\nCOPY d /";
-    let target = |name: &str| Builder { target: Some(name.into()), ..Builder::default() };
-    assert_eq!(reads(&Builder::default(), text), "a b . d");
+    let target = |name: &str| BuildOptions { target: Some(name.into()), ..BuildOptions::default() };
+    assert_eq!(reads(&BuildOptions::default(), text), "a b . d");
     assert_eq!(reads(&target("prod"), text), "a c g");
     let build_args = vec![("DIR".into(), "h".into())];
-    assert_eq!(reads(&Builder { build_args, ..target("prod") }, text), "a c h");
-    assert_eq!(reads(&Builder { builds_unused_stages: true, ..target("prod") }, text), "a b . c g");
+    assert_eq!(reads(&BuildOptions { build_args, ..target("prod") }, text), "a c h");
+    assert_eq!(
+        reads(&BuildOptions { builds_unused_stages: true, ..target("prod") }, text),
+        "a b . c g"
+    );
     let by_platform = "FROM scratch AS on-arm64\nCOPY a /\nFROM on-$TARGETARCH";
-    assert_eq!(reads(&Builder::default(), by_platform), "a");
+    assert_eq!(reads(&BuildOptions::default(), by_platform), "a");
 }
 
 #[test]
 fn a_base_image_adds_its_variables_and_triggers() {
     let text = "FROM base\nCOPY src/$APP/main /";
-    assert_eq!(reads(&Builder::default(), text), "src/*");
-    let base = Base { env: vec!["APP=web".into()], triggers: vec!["COPY $APP.json /".into()] };
+    assert_eq!(reads(&BuildOptions::default(), text), "src/*");
+    let base = BaseImage { env: vec!["APP=web".into()], triggers: vec!["COPY $APP.json /".into()] };
     let bases = [(Reference::parse("base").unwrap(), base)].into();
-    assert_eq!(reads(&Builder { bases, ..Builder::default() }, text), "web.json src/web/main");
+    assert_eq!(
+        reads(&BuildOptions { bases, ..BuildOptions::default() }, text),
+        "web.json src/web/main"
+    );
 }
 
 proptest! {
@@ -125,14 +131,14 @@ proptest! {
         let text = "FROM scratch\nARG A=old\nCOPY x${A}x /";
         let (text, build_args) = with_arg(text, "A", &value, is_special).unwrap();
         prop_assert!(!text.contains('b') && !build_args.iter().any(|(_, it)| it.contains(is_special)));
-        prop_assert_eq!(reads(&Builder { build_args, ..Builder::default() }, &text), format!("x{value}x"));
+        prop_assert_eq!(reads(&BuildOptions { build_args, ..BuildOptions::default() }, &text), format!("x{value}x"));
     }
 
     #[test]
     fn no_text_breaks_the_search_for_reads(
         text in r#"FROM a AS b\n((FROM |ARG |ENV |COPY |COPY --from=|RUN --mount=)[ab0$/.,{}:='"é\\ -]{0,12} a\n){1,5}"#
     ) {
-        let reads = Builder::default().reads(&text).unwrap_or_default();
+        let reads = BuildOptions::default().reads(&text).unwrap_or_default();
         prop_assert!(reads.iter().all(|read| !read.pattern.starts_with('/') && !read.pattern.starts_with("../")));
     }
 

@@ -13,14 +13,14 @@ use super::{
     Docker,
     context::{Archive, Context},
     credentials,
-    docker::{Update, follow_build},
-    recipe::Recipe,
+    docker::{BuildProgress, follow_build},
+    recipe::DockerRecipe,
 };
 use crate::{dockerfile, process::Scope};
 
 pub async fn build(
     docker: &Docker,
-    recipe: &Recipe<'_>,
+    recipe: &DockerRecipe<'_>,
     context: &Context,
     scope: &Scope,
 ) -> Result<String> {
@@ -50,8 +50,8 @@ pub async fn build(
         .header("X-Registry-Config", BASE64_URL_SAFE.encode(serde_json::to_vec(&logins)?))
         .body(bollard::body_try_stream(archive))?;
     let mut log = scope.log.stream();
-    let print = |update: Update| {
-        if let Update::Text(text) = update {
+    let print = |update: BuildProgress| {
+        if let BuildProgress::Text(text) = update {
             log.write(text.as_bytes());
         }
     };

@@ -5,9 +5,9 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Docker, Request,
+    BuildRequest, Docker,
     delivery::{self, Age},
-    naming::{Names, content_tag},
+    naming::{ImageNames, content_tag},
     store,
 };
 use crate::{model::*, process::Scope, reference::Reference};
@@ -15,19 +15,19 @@ use crate::{model::*, process::Scope, reference::Reference};
 pub async fn run(
     docker: Option<&Docker>,
     build: &CustomBuild,
-    request: Request<'_>,
-    names: &Names,
+    request: BuildRequest<'_>,
+    names: &ImageNames,
     scope: &Scope,
 ) -> Result<BuiltImage> {
     let name = &request.image.name;
     let output = match (&build.outputs_image_ref_to, &build.tag) {
         (Some(file), _) => {
-            // An earlier run's answer must not pass for this one's.
+            // A reference that an earlier build wrote must not be taken for this build's.
             let _ = fs::remove_file(file);
-            Output::NamedIn(file)
+            OutputReference::NamedIn(file)
         }
-        (None, Some(tag)) => Output::Expected(Names::new(name, None)?.tagged(tag)?),
-        (None, None) => Output::Expected(names.tagged(&fresh_tag(names))?),
+        (None, Some(tag)) => OutputReference::Expected(ImageNames::new(name, None)?.tagged(tag)?),
+        (None, None) => OutputReference::Expected(names.tagged(&fresh_tag(names))?),
     };
 
     scope.log.info(format!("Building {name} with: {}", build.cmd));
@@ -39,8 +39,8 @@ pub async fn run(
     scope.command(&cmd).run().await?;
 
     let made = match &output {
-        Output::Expected(expected) => expected.clone(),
-        Output::NamedIn(file) => read_reference(file, request).with_context(|| {
+        OutputReference::Expected(expected) => expected.clone(),
+        OutputReference::NamedIn(file) => read_reference(file, request).with_context(|| {
             format!("the command must write a tagged image reference to {}", file.display())
         })?,
     };
@@ -54,8 +54,8 @@ pub async fn run(
             )
         })?;
         let built = match output {
-            Output::Expected(_) => names.tagged(&content_tag(&id))?,
-            Output::NamedIn(_) => made,
+            OutputReference::Expected(_) => names.tagged(&content_tag(&id))?,
+            OutputReference::NamedIn(_) => made,
         };
         docker.tag(&id, &built.local).await?;
         if !build.disable_push {
@@ -66,13 +66,13 @@ pub async fn run(
     scope.unless_canceled(finish).await
 }
 
-enum Output<'a> {
+enum OutputReference<'a> {
     Expected(BuiltImage),
     NamedIn(&'a Path),
 }
 
-/// The time in seconds, but never the same twice: a repeated tag would cause no rollout.
-fn fresh_tag(names: &Names) -> String {
+/// The tag holds the time in seconds, but is never repeated, since that would cause no rollout.
+fn fresh_tag(names: &ImageNames) -> String {
     let record = format!("{}.tag", crate::dirs::key(names.local.name().as_ref()));
     let stamp = jiff::Timestamp::now().as_second().max(store::load::<i64>(&record) + 1);
     store::save(&record, &stamp);
@@ -80,13 +80,13 @@ fn fresh_tag(names: &Names) -> String {
 }
 
 fn environment(
-    output: &Output,
+    output: &OutputReference,
     docker: Option<&Docker>,
-    request: Request<'_>,
+    request: BuildRequest<'_>,
 ) -> Result<Vec<(String, String)>> {
     let mut env = docker.map(Docker::env).unwrap_or_default();
     let mut set = |key: &str, value: &str| env.push((key.to_owned(), value.to_owned()));
-    if let Output::Expected(expected) = output {
+    if let OutputReference::Expected(expected) = output {
         let parsed = Reference::parse(&expected.local)?;
         set("EXPECTED_REF", &expected.local);
         set("EXPECTED_IMAGE", &parsed.path);
@@ -103,7 +103,7 @@ fn environment(
     Ok(env)
 }
 
-fn read_reference(file: &Path, request: Request<'_>) -> Result<BuiltImage> {
+fn read_reference(file: &Path, request: BuildRequest<'_>) -> Result<BuiltImage> {
     let written =
         Reference::parse(fs::read_to_string(file)?.trim_start_matches('\u{feff}').trim())?;
     ensure!(written.tag.is_some(), "{written} has no tag");

@@ -4,13 +4,13 @@ use anyhow::{Context, Result, anyhow};
 use bollard::{errors::Error as ApiError, query_parameters::PushImageOptions};
 use futures::TryStreamExt;
 
-use super::{Docker, Request, credentials, docker::Endpoint, progress::Transfers};
+use super::{BuildRequest, Docker, credentials, docker::Endpoint, progress::Transfers};
 use crate::{model::*, process::Scope, reference::Reference};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Age {
     New,
-    /// Built earlier, and so probably delivered already.
+    /// The image was built earlier, and so has probably been delivered already.
     Reused,
 }
 
@@ -26,7 +26,7 @@ pub async fn deliver(
     docker: &Docker,
     built: &BuiltImage,
     age: Age,
-    request: Request<'_>,
+    request: BuildRequest<'_>,
     scope: &Scope,
 ) -> Result<()> {
     let Some(cluster) = request.cluster.filter(|_| request.image.deployed) else { return Ok(()) };
@@ -57,11 +57,11 @@ pub async fn deliver(
     Ok(())
 }
 
-/// False if it has been pruned from Docker, or from the registry that it was pushed to.
+/// False if the image has been pruned from Docker, or from the registry that it was pushed to.
 pub async fn is_still_there(
     docker: &Docker,
     built: &BuiltImage,
-    request: Request<'_>,
+    request: BuildRequest<'_>,
     scope: &Scope,
 ) -> Result<bool> {
     let cluster = request.cluster.filter(|_| request.image.deployed);
@@ -123,7 +123,7 @@ async fn push(docker: &Docker, image: &Reference, scope: &Scope) -> Result<()> {
     }
 }
 
-fn advice(image: &Reference, request: Request<'_>) -> String {
+fn advice(image: &Reference, request: BuildRequest<'_>) -> String {
     if request.registry().is_none() && image.is_on_hub() {
         return "The cluster has no registry: call default_registry(), or try `docker login`."
             .into();

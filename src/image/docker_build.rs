@@ -3,23 +3,23 @@
 use anyhow::Result;
 
 use super::{
-    Docker, Request, buildkit, classic,
+    BuildRequest, Docker, buildkit, classic,
     context::Context,
     delivery::{self, Age},
-    naming::{Names, content_tag},
-    recipe::Recipe,
+    naming::{ImageNames, content_tag},
+    recipe::DockerRecipe,
 };
 use crate::{model::*, process::Scope, reference::Reference};
 
 pub async fn run(
     docker: &Docker,
     build: &DockerBuild,
-    request: Request<'_>,
-    names: &Names,
+    request: BuildRequest<'_>,
+    names: &ImageNames,
     scope: &Scope,
 ) -> Result<BuiltImage> {
     let name = &request.image.name;
-    let recipe = Recipe::new(build, request, |base| base.local.clone())?;
+    let recipe = DockerRecipe::new(build, request, |base| base.local.clone())?;
     let digest = || recipe.digest(|image| version_of(image, &recipe, docker, scope));
     let (context, before) = tokio::join!(Context::open(name, build), digest());
     let context = context?;
@@ -57,7 +57,7 @@ pub async fn run(
 /// with containerd's image store it asks the registry first.
 async fn version_of(
     image: Reference,
-    recipe: &Recipe<'_>,
+    recipe: &DockerRecipe<'_>,
     docker: &Docker,
     scope: &Scope,
 ) -> Option<String> {

@@ -2,7 +2,7 @@
 //!
 //! A build has three parts. [`naming`] says what the image is called here and in the cluster. A
 //! builder makes it: Docker from a Dockerfile, the user's own command, or [`shipwright`]. Then
-//! [`delivery`] puts it where the cluster can pull it. Dropping a build's future stops it.
+//! [`delivery`] puts it where the cluster can pull it. Cancelling a build's scope stops it.
 
 mod buildkit;
 mod classic;
@@ -23,7 +23,7 @@ mod store;
 
 use anyhow::{Context, Result, bail};
 
-use self::naming::Names;
+use self::naming::ImageNames;
 pub use self::{
     delivery::is_still_there,
     docker::{Docker, WentSilent},
@@ -31,20 +31,21 @@ pub use self::{
 use crate::{model::*, process::Scope};
 
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct BuildRequest<'a> {
     pub image: &'a Image,
     /// The images built so far for this resource, its bases among them.
     pub built: &'a [BuiltImage],
-    /// `None` for a Compose service: nothing is renamed or pushed.
+    /// `None` for a Compose service, whose image is neither renamed nor pushed.
     pub cluster: Option<&'a ClusterInfo>,
     pub default_registry: Option<&'a Registry>,
-    /// A trigger: build even if nothing changed.
+    /// A trigger sets this, to build even if nothing changed.
     pub force: bool,
-    /// Called, perhaps more than once, when a `docker_build` has only to be exported and delivered.
+    /// A `docker_build` calls this, perhaps more than once, when only its export and delivery
+    /// remain.
     pub steps_done: &'a (dyn Fn() + Sync),
 }
 
-impl<'a> Request<'a> {
+impl<'a> BuildRequest<'a> {
     fn registry(&self) -> Option<&'a Registry> {
         self.cluster?.registry.as_ref().or(self.default_registry)
     }
@@ -62,10 +63,10 @@ impl<'a> Request<'a> {
 /// `docker` is `None` only for a `custom_build` with `skips_local_docker`.
 pub async fn build(
     docker: Option<&Docker>,
-    request: Request<'_>,
+    request: BuildRequest<'_>,
     scope: &Scope,
 ) -> Result<BuiltImage> {
-    let names = Names::new(&request.image.name, request.registry())?;
+    let names = ImageNames::new(&request.image.name, request.registry())?;
     match &request.image.build {
         Build::Docker(build) => {
             let docker = docker.context("docker_build needs Docker")?;

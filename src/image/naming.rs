@@ -7,7 +7,7 @@ use crate::{
     reference::Reference,
 };
 
-pub struct Names {
+pub struct ImageNames {
     declared: String,
     pub local: Reference,
     in_cluster: Reference,
@@ -15,7 +15,7 @@ pub struct Names {
     tag_prefix: String,
 }
 
-impl Names {
+impl ImageNames {
     pub fn new(declared: &str, registry: Option<&Registry>) -> Result<Self> {
         let original = Reference::parse(declared)?;
         let name = original.name();
@@ -66,7 +66,7 @@ mod tests {
             host_from_cluster: from_cluster.map(Into::into),
             single_name: single.map(Into::into),
         };
-        let built = Names::new(declared, Some(&registry)).unwrap().tagged("t").unwrap();
+        let built = ImageNames::new(declared, Some(&registry)).unwrap().tagged("t").unwrap();
         [built.local, built.in_cluster]
     }
 

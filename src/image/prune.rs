@@ -14,12 +14,12 @@ use itertools::Itertools;
 
 use super::{
     Docker,
-    naming::{Names, content_tag},
+    naming::{ImageNames, content_tag},
     store,
 };
 use crate::{model::*, process::Scope};
 
-/// On every image that `docker_build` makes.
+/// Every image that `docker_build` makes has this label.
 pub const LABEL: &str = "dev.kilter.built";
 
 impl Docker {
@@ -37,14 +37,14 @@ impl Docker {
         Ok(())
     }
 
-    /// The same for images that have not been built yet. Returns how many were removed.
+    /// Prunes by declared name, for a caller that has built nothing. Returns how many were removed.
     pub async fn prune_by_name(
         &self,
         images: impl Iterator<Item = &str>,
         registry: Option<&Registry>,
         options: PruneOptions,
     ) -> Result<usize> {
-        let unbuilt = |name| Names::new(name, registry)?.tagged(&content_tag(""));
+        let unbuilt = |name| ImageNames::new(name, registry)?.tagged(&content_tag(""));
         self.remove_old(&images.map(unbuilt).collect::<Result<Vec<_>>>()?, options).await
     }
 
@@ -54,7 +54,7 @@ impl Docker {
             self.api().list_images(Some(ListImagesOptions { filters, ..Default::default() }));
         let listed = listed.await.context("cannot list images")?;
         let mut removed = 0;
-        for tag in expendable(&listed, images, options, jiff::Timestamp::now().as_second()) {
+        for tag in tags_to_remove(&listed, images, options, jiff::Timestamp::now().as_second()) {
             // Without `force`, Docker refuses to remove an image that a container uses.
             let removal = self.api().remove_image(tag, None::<RemoveImageOptions>, None);
             removed += usize::from(removal.await.is_ok());
@@ -64,7 +64,7 @@ impl Docker {
     }
 }
 
-fn expendable<'a>(
+fn tags_to_remove<'a>(
     listed: &'a [ImageSummary],
     current: &[BuiltImage],
     options: PruneOptions,
@@ -112,6 +112,9 @@ mod tests {
             image("other", 3, &["other:tilt-other"]),
         ];
         let current = [BuiltImage { local: "web:tilt-deployed".into(), ..Default::default() }];
-        assert_eq!(expendable(&listed, &current, PruneOptions::default(), now), ["web:tilt-old"]);
+        assert_eq!(
+            tags_to_remove(&listed, &current, PruneOptions::default(), now),
+            ["web:tilt-old"]
+        );
     }
 }

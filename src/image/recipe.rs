@@ -4,25 +4,25 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::Request;
+use super::BuildRequest;
 use crate::{dockerfile::Dockerfile, model::*, reference::Reference};
 
 const ARCHITECTURES: [&str; 8] =
     ["amd64", "arm64", "386", "mips64", "mips64le", "ppc64le", "riscv64", "s390x"];
 
 #[derive(Debug)]
-pub struct Recipe<'a> {
+pub struct DockerRecipe<'a> {
     pub build: &'a DockerBuild,
-    /// With each base that the Tiltfile builds replaced by its latest build.
+    /// The Dockerfile's text, in which each base that the Tiltfile builds names its latest build.
     pub dockerfile: String,
     pub platform: Option<String>,
 }
 
-impl<'a> Recipe<'a> {
+impl<'a> DockerRecipe<'a> {
     /// `name_of` says what the builder calls a built base.
     pub fn new(
         build: &'a DockerBuild,
-        request: Request<'_>,
+        request: BuildRequest<'_>,
         name_of: impl Fn(&BuiltImage) -> String,
     ) -> Result<Self> {
         let declared = |base: &BuiltImage| Ok((Reference::parse(&base.name)?, name_of(base)));
@@ -50,8 +50,8 @@ impl<'a> Recipe<'a> {
         Dockerfile::parse(&self.dockerfile, &self.build.build_args)
     }
 
-    /// Stands for the recipe and the current versions of the images that it reads. `None` if
-    /// nothing can, and the build must always run.
+    /// A digest of the recipe and of the current versions of the images that it reads. `None` if
+    /// some input has no known version, so that the build must always run.
     pub async fn digest<F: Future<Output = Option<String>>>(
         &self,
         version_of: impl Fn(Reference) -> F,

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::process::Host;
 
-/// BuildKit's limit.
+/// BuildKit refuses a larger secret.
 const MAX_SIZE: u64 = 500 * 1024;
 
-/// By ID.
+/// The content of each secret, by its ID.
 pub type Secrets = BTreeMap<String, Vec<u8>>;
 
 pub fn read(specs: &[String], host: &Host) -> Result<Secrets> {
@@ -33,7 +33,7 @@ enum Origin<'a> {
     File(&'a str),
 }
 
-/// Also returns the ID.
+/// Returns the secret's ID, and where its content is.
 fn parse<'a>(spec: &'a str, host: &Host) -> Result<(&'a str, Origin<'a>)> {
     let (mut id, mut source, mut variable, mut kind) = (None, None, None, None);
     for field in spec.split(',') {

@@ -34,7 +34,8 @@ pub async fn describe(api: &Api, context: KubeContext) -> api::Result<ClusterInf
     })
 }
 
-/// Returns null for an object that is absent, or hidden from a user with rights in a single namespace.
+/// Returns null for an object that is absent, or hidden from a user with rights in a single
+/// namespace.
 async fn get_if_visible(api: &Api, path: &str) -> api::Result<Value> {
     match api.get(path).await {
         Err(error) if error.is(403) => Ok(Value::Null),

@@ -1,3 +1,5 @@
+//! What the Tiltfile says about an image, and what a build of it is called.
+
 use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
@@ -12,12 +14,12 @@ pub struct Image {
     pub build: Build,
     /// The names of the declared images that it is built on, in `image_deps` order.
     pub bases: Vec<String>,
-    /// False if it only serves as a base for this resource, and so is never pushed.
+    /// False if the image only serves as a base for this resource, and so is never pushed.
     pub deployed: bool,
     /// What causes a rebuild.
     pub watch: FileSet,
     pub live_update: Option<Arc<LiveUpdate>>,
-    /// Replace a container's `command` and `args`.
+    /// These two replace a container's `command` and `args`.
     pub entrypoint: Option<Vec<String>>,
     pub container_args: Option<Vec<String>>,
 }
@@ -26,8 +28,8 @@ pub struct Image {
 pub enum Build {
     Docker(Box<DockerBuild>),
     Custom(Box<CustomBuild>),
-    /// Never built: it carries the `live_update` of a `k8s_custom_deploy`, or of a `custom_build`
-    /// whose command is `:`.
+    /// The image is never built. It only carries the `live_update` of a `k8s_custom_deploy`, or of
+    /// a `custom_build` whose command is `:`.
     SyncOnly(ContainerSelector),
 }
 
@@ -80,14 +82,15 @@ pub struct LiveUpdate {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SyncStep {
     pub local: PathBuf,
-    /// Absolute, as written: a final `/` matters when `local` is a single file.
+    /// The path is absolute and kept as written, since a final `/` matters when `local` is a single
+    /// file.
     pub remote: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunStep {
     pub cmd: Cmd,
-    /// Absolute paths. With none, the step always runs.
+    /// The step runs when one of these absolute paths changes. With none, it always runs.
     pub triggers: Vec<PathBuf>,
     pub echo_off: bool,
 }

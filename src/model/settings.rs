@@ -10,22 +10,22 @@ use super::{Build, Image, Kind, KubeContext, Name, Product, Resource, System, su
 pub struct Settings {
     pub watch: WatchSettings,
     pub profiles: BTreeMap<String, Vec<Name>>,
-    /// What `'*'` sets.
+    /// The settings of a resource that the file does not name: what `'*'` sets.
     pub defaults: ResourceSettings,
-    /// Each already merged over `defaults`.
+    /// Each value is already merged over `defaults`.
     pub resources: BTreeMap<Name, ResourceSettings>,
     pub image_defaults: ImageSettings,
-    /// By image name, each already merged over `image_defaults`.
+    /// The key is an image's name. Each value is already merged over `image_defaults`.
     pub images: BTreeMap<String, ImageSettings>,
-    /// Each resource that the file names, and where: `kilter.yaml:7`.
+    /// Each resource that the file names, with the line that names it: `kilter.yaml:7`.
     pub mentions: Vec<(Name, String)>,
 }
 
 impl Settings {
     pub fn of(&self, resource: &Resource) -> &ResourceSettings {
         static BUILT_IN: LazyLock<ResourceSettings> = LazyLock::new(ResourceSettings::default);
-        // `'*'` speaks of resources: its timeout or retries would surprise on a Tiltfile, or
-        // on the row of an API object.
+        // `'*'` covers neither Tiltfiles nor hidden resources, where its timeout or retries would
+        // surprise.
         let defaults = if matches!(resource.kind, Kind::Tiltfile(_)) || resource.name.contains('/')
         {
             &BUILT_IN
@@ -74,12 +74,12 @@ impl Settings {
 
     /// Fails for the first mention of a resource that is not among `known`.
     pub fn check_resources(&self, known: &[Name]) -> Result<(), String> {
-        let Some((name, place)) = self.mentions.iter().find(|(name, _)| !known.contains(name))
+        let Some((name, location)) = self.mentions.iter().find(|(name, _)| !known.contains(name))
         else {
             return Ok(());
         };
         let nearest = suggestion(name, known.iter().map(|name| &**name));
-        Err(format!("{place}: no resource is named {:?}{nearest}", &**name))
+        Err(format!("{location}: no resource is named {:?}{nearest}", &**name))
     }
 }
 
@@ -98,7 +98,7 @@ impl Default for WatchSettings {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResourceSettings {
-    /// Of one run.
+    /// The time limit of one run.
     pub timeout: Option<Duration>,
     pub retries: u32,
     pub restart: Restart,

@@ -24,20 +24,20 @@ const CLUSTER_BUILD_LIMIT: Duration = Duration::from_mins(30);
 
 #[derive(Default)]
 pub struct Builds {
-    /// By image name. The lock is held while it builds.
-    latest: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Finished>>>>>,
-    litter: Mutex<Litter>,
+    /// The latest good build of each image, by name. Its lock is held while the image builds.
+    latest: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<FinishedBuild>>>>>,
+    unpruned: Mutex<UnprunedBuilds>,
 }
 
-struct Finished {
-    inputs: Inputs,
+struct FinishedBuild {
+    inputs: BuildInputs,
     run: RunId,
     built: BuiltImage,
 }
 
-/// All that a build depends on, but for its files.
+/// All that a build depends on, apart from its files.
 #[derive(PartialEq)]
-struct Inputs {
+struct BuildInputs {
     image: Image,
     bases: Vec<BuiltImage>,
     for_cluster: bool,
@@ -60,7 +60,7 @@ pub async fn build_all(
             continue;
         }
         shared.step(job, format!("build {}", image.name), Some(index));
-        let inputs = Inputs {
+        let inputs = BuildInputs {
             image: image.essence(),
             bases: built.iter().filter(|base| image.bases.contains(&base.name)).cloned().collect(),
             for_cluster: cluster.is_some(),
@@ -76,7 +76,7 @@ pub async fn build_all(
                 shared.report_run(job, RunReport::BuildsDone);
             }
         };
-        let request = image::Request {
+        let request = image::BuildRequest {
             image,
             built: &built,
             cluster: cluster.map(Cluster::info),
@@ -95,7 +95,7 @@ pub async fn build_all(
         }
         *latest = None;
         let fresh = build(shared, job, cluster, request, scope).await?;
-        *latest = Some(Finished { inputs, run: job.run, built: fresh.clone() });
+        *latest = Some(FinishedBuild { inputs, run: job.run, built: fresh.clone() });
         built.push(fresh);
     }
     Ok(built)
@@ -107,7 +107,7 @@ async fn is_still_there(
     job: &Job,
     cluster: Option<&Cluster>,
     built: &BuiltImage,
-    request: image::Request<'_>,
+    request: image::BuildRequest<'_>,
     scope: &Scope,
 ) -> Result<bool> {
     let image = request.image;
@@ -125,7 +125,7 @@ async fn build(
     shared: &Shared,
     job: &Job,
     cluster: Option<&Cluster>,
-    request: image::Request<'_>,
+    request: image::BuildRequest<'_>,
     scope: &Scope,
 ) -> Result<BuiltImage> {
     let image = request.image;
@@ -144,7 +144,7 @@ async fn build(
         let docker = shared.systems.docker_for(cluster).await?;
         let build = |scope| async move { image::build(Some(docker), request, &scope).await };
         let built = docker.unless_silent(scope, build).await?;
-        shared.builds.litter.lock().add(&built, cluster.is_some(), job.options.prune);
+        shared.builds.unpruned.lock().add(&built, cluster.is_some(), job.options.prune);
         Ok(built)
     };
     match limit {
@@ -155,7 +155,7 @@ async fn build(
 
 /// The builds since old images were last pruned.
 #[derive(Default)]
-struct Litter {
+struct UnprunedBuilds {
     images: HashMap<String, BuiltImage>,
     builds: usize,
     for_cluster: bool,
@@ -163,7 +163,7 @@ struct Litter {
     pruned: Option<Instant>,
 }
 
-impl Litter {
+impl UnprunedBuilds {
     fn add(&mut self, built: &BuiltImage, for_cluster: bool, options: PruneOptions) {
         self.images.insert(built.name.clone(), built.clone());
         self.builds += 1;
@@ -172,20 +172,20 @@ impl Litter {
     }
 }
 
-/// Only builds make images, so it is enough to ask after one: no timer runs.
+/// Only builds make images, so this is called after each build, and needs no timer.
 pub fn prune_if_due(shared: &Arc<Shared>) -> Option<impl Future<Output = ()> + use<>> {
-    let mut litter = shared.builds.litter.lock();
-    let options = litter.options;
-    let due = litter.pruned.is_none_or(|at| match options.num_builds {
-        Some(builds) => litter.builds >= builds,
+    let mut unpruned = shared.builds.unpruned.lock();
+    let options = unpruned.options;
+    let due = unpruned.pruned.is_none_or(|at| match options.num_builds {
+        Some(builds) => unpruned.builds >= builds,
         None => at.elapsed() >= options.interval,
     });
-    if litter.builds == 0 || !due || !options.enabled || shared.options.ci {
+    if unpruned.builds == 0 || !due || !options.enabled || shared.options.ci {
         return None;
     }
-    (litter.builds, litter.pruned) = (0, Some(Instant::now()));
-    let images: Vec<_> = litter.images.values().cloned().collect();
-    let (shared, for_cluster) = (shared.clone(), litter.for_cluster);
+    (unpruned.builds, unpruned.pruned) = (0, Some(Instant::now()));
+    let images: Vec<_> = unpruned.images.values().cloned().collect();
+    let (shared, for_cluster) = (shared.clone(), unpruned.for_cluster);
     Some(async move {
         let scope = shared.workspace.scope(&Name::tiltfile(), Source::Build);
         let pruned = async {

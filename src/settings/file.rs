@@ -1,4 +1,5 @@
-//! The file's shape, and how its entries are merged over `'*'`.
+//! Parses the text of `kilter.yaml` and resolves it into `Settings`. The keys of a resource or an
+//! image are merged over those of `'*'`, and those over the defaults.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +8,7 @@ use serde_saphyr::{Error, Spanned};
 
 use super::{
     FILE,
-    values::{Entries, Signal, Span, TimeLimit},
+    values::{ByName, GoDuration, Signal, TimeLimit},
 };
 use crate::{
     model::{
@@ -21,48 +22,48 @@ const ALL: &str = "*";
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct File {
-    watch: Option<Watch>,
-    profiles: Entries<Vec<Spanned<String>>>,
-    resources: Entries<ResourceEntry>,
-    images: Entries<ImageEntry>,
+pub struct SettingsFile {
+    watch: Option<WatchKeys>,
+    profiles: ByName<Vec<Spanned<String>>>,
+    resources: ByName<ResourceKeys>,
+    images: ByName<ImageKeys>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Watch {
-    debounce: Option<Span>,
+struct WatchKeys {
+    debounce: Option<GoDuration>,
     poll: bool,
     gitignore: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct ResourceEntry {
+struct ResourceKeys {
     timeout: Option<TimeLimit>,
     retries: Option<u32>,
     restart: Option<Restart>,
     on_change: Option<OnChange>,
     rerun_with_deps: Option<bool>,
-    stop: Option<StopEntry>,
+    stop: Option<StopKeys>,
     tty: Option<bool>,
-    debounce: Option<Span>,
+    debounce: Option<GoDuration>,
     restart_on_config: Option<bool>,
     cache: Option<bool>,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct StopEntry {
+struct StopKeys {
     signal: Option<Signal>,
-    grace: Option<Span>,
+    grace: Option<GoDuration>,
     cmd: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct ImageEntry {
-    builder: Option<Builder>,
+struct ImageKeys {
+    builder: Option<BuilderName>,
     timeout: Option<TimeLimit>,
     strategy: Option<String>,
     strategy_kind: Option<StrategyKind>,
@@ -74,27 +75,29 @@ struct ImageEntry {
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Builder {
+enum BuilderName {
     Docker,
     Shipwright,
 }
 
-pub fn parse(text: &str) -> Result<File, String> {
-    serde_saphyr::from_str::<Option<File>>(text).map(Option::unwrap_or_default).map_err(|error| {
-        let line = error.location().map(|at| format!(":{}", at.line())).unwrap_or_default();
-        let cause = match error.without_snippet() {
-            Error::SerdeUnknownField { field, expected, .. } => unknown("key", field, expected),
-            Error::SerdeUnknownVariant { variant, expected, .. } => {
-                unknown("value", variant, expected)
-            }
-            other => {
-                let text = other.to_string();
-                let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
-                cause.replace("invalid u32", "expected a whole number, without quotes")
-            }
-        };
-        format!("{FILE}{line}: {cause}")
-    })
+pub fn parse(text: &str) -> Result<SettingsFile, String> {
+    serde_saphyr::from_str::<Option<SettingsFile>>(text).map(Option::unwrap_or_default).map_err(
+        |error| {
+            let line = error.location().map(|at| format!(":{}", at.line())).unwrap_or_default();
+            let cause = match error.without_snippet() {
+                Error::SerdeUnknownField { field, expected, .. } => unknown("key", field, expected),
+                Error::SerdeUnknownVariant { variant, expected, .. } => {
+                    unknown("value", variant, expected)
+                }
+                other => {
+                    let text = other.to_string();
+                    let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+                    cause.replace("invalid u32", "expected a whole number, without quotes")
+                }
+            };
+            format!("{FILE}{line}: {cause}")
+        },
+    )
 }
 
 fn unknown(what: &str, found: &str, known: &[&str]) -> String {
@@ -106,7 +109,7 @@ fn unknown(what: &str, found: &str, known: &[&str]) -> String {
     }
 }
 
-fn place<T>(found: &Spanned<T>) -> String {
+fn location<T>(found: &Spanned<T>) -> String {
     format!("{FILE}:{}", found.referenced.line())
 }
 
@@ -115,32 +118,32 @@ fn image_name(written: &str) -> String {
     Reference::parse(written).map_or_else(|_| written.to_owned(), |image| image.to_string())
 }
 
-impl File {
+impl SettingsFile {
     pub fn resolve(&self) -> Result<Settings, String> {
         let mut settings = Settings::default();
-        let Watch { debounce, poll, gitignore } = self.watch.unwrap_or_default();
+        let WatchKeys { debounce, poll, gitignore } = self.watch.unwrap_or_default();
         let debounce = debounce.map_or(settings.watch.debounce, |it| it.0);
         settings.watch = WatchSettings { debounce, poll, gitignore };
         for (profile, members) in &self.profiles.0 {
             let names = members.iter().map(|name| name.value.as_str().into());
             settings.profiles.insert(profile.value.clone(), names.clone().collect());
-            settings.mentions.extend(names.zip(members.iter().map(place)));
+            settings.mentions.extend(names.zip(members.iter().map(location)));
         }
         if let Some(all) = self.resources.get(ALL) {
             settings.defaults = all.over(&settings.defaults);
         }
-        for (name, entry) in self.resources.0.iter().filter(|(name, _)| name.value != ALL) {
-            settings.resources.insert(name.value.as_str().into(), entry.over(&settings.defaults));
-            settings.mentions.push((name.value.as_str().into(), place(name)));
+        for (name, written) in self.resources.0.iter().filter(|(name, _)| name.value != ALL) {
+            settings.resources.insert(name.value.as_str().into(), written.over(&settings.defaults));
+            settings.mentions.push((name.value.as_str().into(), location(name)));
         }
         let all = self.images.get(ALL).cloned().unwrap_or_default();
-        settings.image_defaults = all.over(&ImageEntry::default());
-        for (name, entry) in self.images.0.iter().filter(|(name, _)| name.value != ALL) {
-            let merged = entry.over(&all);
-            if !merged.builder.is_in_cluster() && entry.has_shipwright_keys() {
+        settings.image_defaults = all.over(&ImageKeys::default());
+        for (name, written) in self.images.0.iter().filter(|(name, _)| name.value != ALL) {
+            let merged = written.over(&all);
+            if !merged.builder.is_in_cluster() && written.has_shipwright_keys() {
                 return Err(format!(
                     "{}: {} has keys that need `builder: shipwright`",
-                    place(name),
+                    location(name),
                     name.value
                 ));
             }
@@ -149,22 +152,22 @@ impl File {
         Ok(settings)
     }
 
-    /// A key that could do nothing for the resource that it is given to is a mistake.
+    /// Fails if a resource is given a key that can have no effect on it.
     pub fn check_keys(&self, plan: &Plan) -> Result<(), String> {
         let resources: BTreeMap<_, _> = plan.resources.iter().map(|it| (&*it.name, it)).collect();
-        for (name, entry) in &self.resources.0 {
+        for (name, written) in &self.resources.0 {
             let Some(resource) = resources.get(&*name.value) else { continue };
             let keys = [
                 (
                     "restart",
-                    entry.restart.is_some_and(|it| it != Restart::Never),
+                    written.restart.is_some_and(|it| it != Restart::Never),
                     resource.server().is_some(),
                     "a serve_cmd",
                 ),
-                ("cache", entry.cache == Some(true), resource.cmd().is_some(), "a local cmd"),
+                ("cache", written.cache == Some(true), resource.cmd().is_some(), "a local cmd"),
                 (
                     "tty",
-                    entry.tty == Some(true),
+                    written.tty == Some(true),
                     matches!(resource.kind, Kind::Local(_)),
                     "a local command",
                 ),
@@ -172,7 +175,7 @@ impl File {
             if let Some((key, .., what)) = keys.iter().find(|(_, set, fits, _)| *set && !fits) {
                 return Err(format!(
                     "{}: `{key}` is for {what}, and {} has none",
-                    place(name),
+                    location(name),
                     name.value
                 ));
             }
@@ -181,13 +184,13 @@ impl File {
     }
 
     pub fn check_images(&self, images: &[&Image]) -> Result<(), String> {
-        for (name, entry) in self.images.0.iter().filter(|(name, _)| name.value != ALL) {
-            let (at, name) = (place(name), image_name(&name.value));
+        for (name, written) in self.images.0.iter().filter(|(name, _)| name.value != ALL) {
+            let (at, name) = (location(name), image_name(&name.value));
             let Some(image) = images.iter().find(|image| image.name == name) else {
                 let nearest = suggestion(&name, images.iter().map(|image| image.name.as_str()));
                 return Err(format!("{at}: no resource uses an image named {name:?}{nearest}"));
             };
-            if entry.builder == Some(Builder::Shipwright)
+            if written.builder == Some(BuilderName::Shipwright)
                 && !matches!(image.build, Build::Docker(_))
             {
                 return Err(format!(
@@ -199,7 +202,7 @@ impl File {
     }
 }
 
-impl ResourceEntry {
+impl ResourceKeys {
     fn over(&self, base: &ResourceSettings) -> ResourceSettings {
         let stop = self.stop.clone().unwrap_or_default();
         ResourceSettings {
@@ -221,7 +224,7 @@ impl ResourceEntry {
     }
 }
 
-impl ImageEntry {
+impl ImageKeys {
     fn has_shipwright_keys(&self) -> bool {
         let names = [&self.strategy, &self.push_secret, &self.pull_secret, &self.service_account];
         names.iter().any(|name| name.is_some())
@@ -242,8 +245,8 @@ impl ImageEntry {
         ImageSettings {
             timeout: own.timeout.or(base.timeout).and_then(|it| it.0),
             builder: match own.builder.or(base.builder) {
-                Some(Builder::Shipwright) => ImageBuilder::Shipwright(shipwright),
-                Some(Builder::Docker) | None => ImageBuilder::Local,
+                Some(BuilderName::Shipwright) => ImageBuilder::Shipwright(shipwright),
+                Some(BuilderName::Docker) | None => ImageBuilder::Local,
             },
         }
     }

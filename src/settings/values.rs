@@ -10,9 +10,9 @@ use crate::model::parse_duration;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Span(pub Duration);
+pub struct GoDuration(pub Duration);
 
-impl TryFrom<String> for Span {
+impl TryFrom<String> for GoDuration {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -20,13 +20,13 @@ impl TryFrom<String> for Span {
     }
 }
 
-/// Zero lifts a limit that `'*'` has set.
+/// A duration in which zero means no limit, so that it can lift one that `'*'` has set.
 #[derive(Clone, Copy, Deserialize)]
-#[serde(from = "Span")]
+#[serde(from = "GoDuration")]
 pub struct TimeLimit(pub Option<Duration>);
 
-impl From<Span> for TimeLimit {
-    fn from(Span(limit): Span) -> Self {
+impl From<GoDuration> for TimeLimit {
+    fn from(GoDuration(limit): GoDuration) -> Self {
         Self((!limit.is_zero()).then_some(limit))
     }
 }
@@ -61,21 +61,21 @@ impl TryFrom<String> for Signal {
 }
 
 /// A mapping whose keys remember their lines. It, and any of its values, may be left empty.
-pub struct Entries<T>(pub Vec<(Spanned<String>, T)>);
+pub struct ByName<T>(pub Vec<(Spanned<String>, T)>);
 
-impl<T> Entries<T> {
+impl<T> ByName<T> {
     pub fn get(&self, key: &str) -> Option<&T> {
-        self.0.iter().find(|(name, _)| name.value == key).map(|(_, entry)| entry)
+        self.0.iter().find(|(name, _)| name.value == key).map(|(_, value)| value)
     }
 }
 
-impl<T> Default for Entries<T> {
+impl<T> Default for ByName<T> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Entries<T> {
+impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for ByName<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_option(Visitor(PhantomData))
     }
@@ -84,25 +84,25 @@ impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Entries<T> {
 struct Visitor<T>(PhantomData<T>);
 
 impl<'de, T: Deserialize<'de> + Default> de::Visitor<'de> for Visitor<T> {
-    type Value = Entries<T>;
+    type Value = ByName<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a mapping from names")
     }
 
-    fn visit_none<E>(self) -> Result<Entries<T>, E> {
-        Ok(Entries::default())
+    fn visit_none<E>(self) -> Result<ByName<T>, E> {
+        Ok(ByName::default())
     }
 
-    fn visit_some<D: Deserializer<'de>>(self, entries: D) -> Result<Entries<T>, D::Error> {
-        entries.deserialize_map(self)
+    fn visit_some<D: Deserializer<'de>>(self, values: D) -> Result<ByName<T>, D::Error> {
+        values.deserialize_map(self)
     }
 
-    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Entries<T>, A::Error> {
-        let mut entries = Vec::new();
-        while let Some((name, entry)) = map.next_entry::<_, Option<T>>()? {
-            entries.push((name, entry.unwrap_or_default()));
+    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<ByName<T>, A::Error> {
+        let mut values = Vec::new();
+        while let Some((name, value)) = map.next_entry::<_, Option<T>>()? {
+            values.push((name, value.unwrap_or_default()));
         }
-        Ok(Entries(entries))
+        Ok(ByName(values))
     }
 }

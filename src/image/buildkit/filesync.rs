@@ -13,7 +13,7 @@ use tonic::{Request, Status, Streaming, metadata::MetadataMap};
 
 use super::session::Session;
 use crate::image::{
-    context::{Entry, Kind},
+    context::{ListedPath, PathKind},
     progress,
 };
 
@@ -21,14 +21,14 @@ use crate::image::{
 const FOLDER: u32 = 1 << 31;
 const SYMLINK: u32 = 1 << 27;
 const SPECIAL_BITS: [(u32, u32); 3] = [(0o4000, 1 << 23), (0o2000, 1 << 22), (0o1000, 1 << 20)];
-/// Packets that wait for the connection.
+/// How many packets may wait for the connection.
 const BACKLOG: usize = 64;
 
 type Outgoing = Result<Packet, Status>;
 
 pub fn serve(session: Arc<Session>, call: Request<Streaming<Packet>>) -> ReceiverStream<Outgoing> {
     let (metadata, _, mut incoming) = call.into_parts();
-    // BuildKit asks while it is still being told, and stalls if nobody listens.
+    // BuildKit asks for files while the listing is still being sent, and stalls if nobody reads.
     let (hear, heard) = std::sync::mpsc::channel();
     tokio::spawn(async move {
         while let Ok(Some(packet)) = incoming.message().await
@@ -72,8 +72,8 @@ fn send_dockerfile(text: &str, peer: &Peer) -> Result<()> {
 
 fn send_context(session: &Session, paths: &[String], peer: &Peer) -> Result<()> {
     let listing = session.context.list(paths)?;
-    let size_of = |entry: &Entry| match entry.kind {
-        Kind::File { size, .. } => Some(size),
+    let size_of = |entry: &ListedPath| match entry.kind {
+        PathKind::File { size, .. } => Some(size),
         _ => None,
     };
     let (mut files, mut bytes) = (0, 0);
@@ -88,11 +88,11 @@ fn send_context(session: &Session, paths: &[String], peer: &Peer) -> Result<()> 
     Ok(())
 }
 
-fn stat(entry: &Entry) -> Stat {
+fn stat(entry: &ListedPath) -> Stat {
     let (kind, size, linkname) = match &entry.kind {
-        Kind::Folder => (FOLDER, 0, String::new()),
-        Kind::Link(target) => (SYMLINK, target.len() as i64, target.clone()),
-        Kind::File { size, .. } => (0, *size as i64, String::new()),
+        PathKind::Folder => (FOLDER, 0, String::new()),
+        PathKind::Link(target) => (SYMLINK, target.len() as i64, target.clone()),
+        PathKind::File { size, .. } => (0, *size as i64, String::new()),
     };
     let special = SPECIAL_BITS.iter().filter(|(unix, _)| entry.mode & unix != 0);
     let mode = special.fold(kind | entry.mode & 0o777, |mode, (_, go)| mode | go);

@@ -14,8 +14,8 @@ use self::{session::Session, ssh::Agents, steps::Steps};
 use super::{
     Docker,
     context::Context,
-    docker::{BuildFailed, Update, follow_build},
-    recipe::Recipe,
+    docker::{BuildFailed, BuildProgress, follow_build},
+    recipe::DockerRecipe,
     secrets,
 };
 use crate::process::Scope;
@@ -23,7 +23,7 @@ use crate::process::Scope;
 /// Returns the image's ID. Dropping it closes both connections, which ends the engine's build.
 pub async fn build(
     docker: &Docker,
-    recipe: &Recipe<'_>,
+    recipe: &DockerRecipe<'_>,
     context: &Context,
     steps_done: &(dyn Fn() + Sync),
     scope: &Scope,
@@ -41,8 +41,8 @@ pub async fn build(
 
     let mut steps = Steps::new(scope.log.clone());
     let reply = docker.send(request.body(bollard::body_full(Default::default()))?).await;
-    let show = |update: Update| {
-        if let Update::Trace(trace) = update {
+    let show = |update: BuildProgress| {
+        if let BuildProgress::Trace(trace) = update {
             steps.update(trace);
             if steps.is_exporting() {
                 steps_done();
@@ -57,7 +57,7 @@ pub async fn build(
 }
 
 /// `Dockerfile:LINE: cause`. The engine's API gives the name of the failed step, but not its line.
-fn explain(message: &str, failed_step: Option<&str>, recipe: &Recipe) -> String {
+fn explain(message: &str, failed_step: Option<&str>, recipe: &DockerRecipe) -> String {
     let wrappers = [
         "failed to solve: ",
         "failed to solve with frontend dockerfile.v0: ",

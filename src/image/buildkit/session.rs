@@ -31,8 +31,8 @@ const SECRET: &str = "/moby.buildkit.secrets.v1.Secrets/GetSecret";
 const CHECK_AGENT: &str = "/moby.sshforward.v1.SSH/CheckAgent";
 const FORWARD_AGENT: &str = "/moby.sshforward.v1.SSH/ForwardAgent";
 
-type Call = http::Request<Incoming>;
-type Reply = http::Response<tonic::body::Body>;
+type GrpcRequest = http::Request<Incoming>;
+type GrpcResponse = http::Response<tonic::body::Body>;
 
 pub struct Session {
     pub dockerfile: String,
@@ -74,7 +74,7 @@ impl Session {
         Ok((id, AbortOnDropHandle::new(tokio::spawn(async { drop(serving.await) }))))
     }
 
-    async fn route(self: Arc<Self>, call: Call) -> Reply {
+    async fn route(self: Arc<Self>, call: GrpcRequest) -> GrpcResponse {
         match call.uri().path() {
             HEALTH => {
                 let healthy = HealthCheckResponse { status: ServingStatus::Serving.into() };
@@ -117,7 +117,7 @@ impl Session {
     }
 }
 
-async fn unary<Q, A, F>(call: Call, answer: impl Fn(Q) -> F + Send) -> Reply
+async fn unary<Q, A, F>(call: GrpcRequest, answer: impl Fn(Q) -> F + Send) -> GrpcResponse
 where
     Q: Message + Default + 'static,
     A: Message + 'static,

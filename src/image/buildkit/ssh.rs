@@ -31,7 +31,7 @@ use crate::{
 #[derive(Default)]
 pub struct Agents {
     sockets: HashMap<String, PathBuf>,
-    /// Those that hold key files for this build alone.
+    /// The agents that kilter has started to hold key files, for this build alone.
     private: Mutex<Vec<(Child, TempDir)>>,
 }
 
@@ -57,13 +57,13 @@ impl Agents {
         }
         let dir = TempDir::new_in(crate::dirs::runtime()?)?;
         let socket = dir.path().join("agent").display().to_string();
-        // It prints its address once it listens.
+        // The agent prints its address once it listens.
         let (listens, mut listening) = mpsc::unbounded_channel();
         let announce = Sink::With(Box::new(move |_| _ = listens.send(())));
         let agent = scope.command(&Cmd::new(["ssh-agent", "-D", "-a", &socket]));
         self.private.lock().push((agent.stdout(announce).server().spawn()?, dir));
         listening.recv().await.context("ssh-agent did not start")?;
-        // By name, it would refuse a file that others can read, which Docker takes.
+        // Given a file's name, ssh-add refuses a key that others can read, though Docker takes it.
         let mut add = Cmd::new(["ssh-add", "-q", "-"]);
         add.env.push(("SSH_AUTH_SOCK".into(), socket.clone()));
         for path in paths.split(',') {

@@ -20,24 +20,24 @@ const NOTABLE: Duration = Duration::from_secs(1);
 pub struct Steps {
     log: Log,
     transfers: Transfers,
-    /// By digest, once they have started.
+    /// The steps that have started, by digest.
     steps: HashMap<String, Step>,
     /// The step that the last line of the log belongs to. Stages run side by side.
-    speaking: String,
+    last_logged: String,
     failed: Option<String>,
 }
 
 struct Step {
     name: String,
     started: Instant,
-    /// Until it ends.
+    /// The step's output is open from its first line until the step ends.
     output: Option<Stream>,
 }
 
 impl Steps {
     pub fn new(log: Log) -> Self {
         let transfers = Transfers::new(log.clone());
-        Self { log, transfers, steps: HashMap::new(), speaking: String::new(), failed: None }
+        Self { log, transfers, steps: HashMap::new(), last_logged: String::new(), failed: None }
     }
 
     /// The name of the step that failed first.
@@ -46,7 +46,7 @@ impl Steps {
     }
 
     pub fn is_exporting(&self) -> bool {
-        self.steps.get(&self.speaking).is_some_and(|step| step.name == "exporting to image")
+        self.steps.get(&self.last_logged).is_some_and(|step| step.name == "exporting to image")
     }
 
     pub fn update(&mut self, trace: &str) {
@@ -55,9 +55,9 @@ impl Steps {
         status.vertexes.iter().filter(|v| v.started.is_some()).for_each(|v| self.start(v));
         for line in status.logs {
             let Some(step) = self.steps.get_mut(&line.vertex) else { continue };
-            if self.speaking != line.vertex {
+            if self.last_logged != line.vertex {
                 self.log.info(format!("{} (continued)", step.name));
-                self.speaking = line.vertex;
+                self.last_logged = line.vertex;
             }
             step.output.get_or_insert_with(|| self.log.prefixed("  → ").stream()).write(&line.msg);
         }
@@ -84,7 +84,7 @@ impl Steps {
                 vertex.name,
                 if vertex.cached { " (cached)" } else { "" }
             ));
-            self.speaking = vertex.digest.clone();
+            self.last_logged = vertex.digest.clone();
         }
         let step = Step { name: vertex.name.clone(), started: Instant::now(), output: None };
         self.steps.insert(vertex.digest.clone(), step);
@@ -95,10 +95,10 @@ impl Steps {
         step.output = None;
         let took = std::mem::replace(&mut step.started, Instant::now()).elapsed();
         if vertex.error.is_empty() && !vertex.cached && took >= NOTABLE {
-            let name = if self.speaking == vertex.digest { " " } else { &step.name };
+            let name = if self.last_logged == vertex.digest { " " } else { &step.name };
             self.log.info(format!("{name} done in {took:.1?}"));
         }
-        // The others are cancelled because of the first, and a missing cache fails no build.
+        // The first failure cancels the other steps, and a missing cache fails no build.
         let is_harmless =
             vertex.error.ends_with("canceled") || vertex.name.starts_with("importing cache");
         if !vertex.error.is_empty() && !is_harmless {

@@ -5,7 +5,7 @@ use std::io::{self, Seek, Write};
 use anyhow::Result;
 use tar::{Builder, EntryType, Header};
 
-use super::{Context, Kind, Part};
+use super::{Context, ContextPart, PathKind};
 use crate::text::to_bytes;
 
 /// Larger files wait on disk for their size to be known.
@@ -16,7 +16,7 @@ pub enum Archive<'a> {
     /// For Docker's classic builder.
     Classic,
     /// For Shipwright.
-    Bundle(&'a Part),
+    Bundle(&'a ContextPart),
 }
 
 impl Context {
@@ -49,13 +49,13 @@ impl Context {
         for (path, entry) in entries {
             let header = |kind, size| header(kind, entry.mode, entry.mtime, size);
             match &entry.kind {
-                Kind::Folder => {
+                PathKind::Folder => {
                     archive.append_data(&mut header(EntryType::Directory, 0), path, io::empty())?
                 }
-                Kind::Link(target) => {
+                PathKind::Link(target) => {
                     archive.append_link(&mut header(EntryType::Symlink, 0), path, target)?
                 }
-                Kind::File { .. } => {
+                PathKind::File { .. } => {
                     let mut content = tempfile::spooled_tempfile(MAX_IN_MEMORY);
                     self.copy(entry, &mut content)?;
                     let size = content.stream_position()?;

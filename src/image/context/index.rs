@@ -11,18 +11,18 @@ use std::{
 use parking_lot::Mutex;
 use prost::Message;
 
-use super::{Entry, Kind, Listing};
+use super::{ListedPath, Listing, PathKind};
 
 const SECOND: i64 = 1_000_000_000;
 const MILLISECOND: i64 = 1_000_000;
 /// Fewer files than this are hashed sooner than another thread starts.
 const FILES_PER_THREAD: usize = 16;
 
-pub type Files = BTreeMap<String, Version>;
+pub type FileVersions = BTreeMap<String, FileVersion>;
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Version {
-    /// Empty if the file could change again and keep its stamp.
+pub struct FileVersion {
+    /// The file's times, size and inode. It is empty if the file could change and keep all those.
     #[prost(int64, repeated, tag = 1)]
     stamp: Vec<i64>,
     #[prost(bytes = "vec", tag = 2)]
@@ -30,23 +30,28 @@ pub struct Version {
     /// BuildKit fetches a file again only if its size, mode or mtime differ. So each version is
     /// shown with its mtime moved by this many nanoseconds, within its millisecond.
     #[prost(int64, tag = 3)]
-    nudge: i64,
+    mtime_offset: i64,
 }
 
 /// One look at the files. It begins before the first of them is examined.
 pub struct Scan {
     began: i64,
-    nudge: i64,
+    mtime_offset: i64,
 }
 
 impl Scan {
     pub fn begin() -> Self {
         let began = jiff::Timestamp::now().as_nanosecond() as i64;
-        Self { began, nudge: fastrand::i64(0..MILLISECOND) }
+        Self { began, mtime_offset: fastrand::i64(0..MILLISECOND) }
     }
 
-    /// Hashes the files that may have changed. True if there were any.
-    pub fn refresh(&self, files: &mut Files, root: &Path, found: &[(String, Metadata)]) -> bool {
+    /// Hashes the files that may have changed, and returns whether there were any.
+    pub fn refresh(
+        &self,
+        files: &mut FileVersions,
+        root: &Path,
+        found: &[(String, Metadata)],
+    ) -> bool {
         let is_stale = |(path, meta): &&(String, Metadata)| {
             meta.is_file() && files.get(path).is_none_or(|known| known.stamp != stamp(meta))
         };
@@ -68,7 +73,7 @@ impl Scan {
         !stale.is_empty()
     }
 
-    fn read(&self, path: &Path, meta: &Metadata) -> Version {
+    fn read(&self, path: &Path, meta: &Metadata) -> FileVersion {
         let mut hasher = blake3::Hasher::new();
         let read = File::open(path).and_then(|file| hasher.update_reader(file));
         let hash = read.map(|hasher| hasher.finalize().as_bytes().to_vec()).unwrap_or_default();
@@ -76,11 +81,11 @@ impl Scan {
         let tick = if meta.ctime_nsec() == 0 { 2 * SECOND } else { 20 * MILLISECOND };
         let settled = nanoseconds(meta.ctime(), meta.ctime_nsec()) < self.began - tick;
         let stamp = if settled && !hash.is_empty() { stamp(meta).into() } else { Vec::new() };
-        Version { stamp, hash, nudge: self.nudge }
+        FileVersion { stamp, hash, mtime_offset: self.mtime_offset }
     }
 }
 
-/// No program can write a file and keep its ctime.
+/// The stamp includes the ctime, since no program can write a file and keep that.
 fn stamp(meta: &Metadata) -> [i64; 4] {
     let mtime = nanoseconds(meta.mtime(), meta.mtime_nsec());
     [nanoseconds(meta.ctime(), meta.ctime_nsec()), mtime, meta.size() as i64, meta.ino() as i64]
@@ -90,21 +95,21 @@ fn nanoseconds(seconds: i64, fraction: i64) -> i64 {
     seconds.saturating_mul(SECOND).saturating_add(fraction)
 }
 
-/// `files` has been refreshed with `found`.
-pub fn describe(files: &Files, root: &Path, found: Vec<(String, Metadata)>) -> Listing {
+/// `files` must have been refreshed with `found`.
+pub fn describe(files: &FileVersions, root: &Path, found: Vec<(String, Metadata)>) -> Listing {
     let describe = |(path, meta): (String, Metadata)| {
         let mut fraction = meta.mtime_nsec();
         let kind = if meta.is_dir() {
-            Kind::Folder
+            PathKind::Folder
         } else if meta.is_symlink() {
-            Kind::Link(fs::read_link(root.join(&path)).ok()?.to_str()?.to_owned())
+            PathKind::Link(fs::read_link(root.join(&path)).ok()?.to_str()?.to_owned())
         } else {
             let version = files.get(&path)?;
-            fraction += (fraction + version.nudge) % MILLISECOND - fraction % MILLISECOND;
-            Kind::File { size: meta.size(), hash: version.hash.clone() }
+            fraction += (fraction + version.mtime_offset) % MILLISECOND - fraction % MILLISECOND;
+            PathKind::File { size: meta.size(), hash: version.hash.clone() }
         };
         let mtime = nanoseconds(meta.mtime(), fraction);
-        Some(Entry { path, mode: meta.mode() & 0o7777, mtime, kind })
+        Some(ListedPath { path, mode: meta.mode() & 0o7777, mtime, kind })
     };
     found.into_iter().filter_map(describe).collect()
 }

@@ -25,25 +25,25 @@ use parking_lot::Mutex;
 use prost::Message;
 use tokio::task::spawn_blocking;
 
-pub use self::{archive::Archive, part::Part};
+pub use self::{archive::Archive, part::ContextPart};
 use super::store;
 use crate::{model::DockerBuild, patterns::Ignores};
 
 const CHUNK: usize = 128 * 1024;
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct ListedPath {
     /// Relative to the context.
     pub path: String,
     /// Permission bits.
     pub mode: u32,
-    /// In nanoseconds. For a file, it differs for each version of the content.
+    /// In nanoseconds. Each version of a file's content has a different one.
     pub mtime: i64,
-    pub kind: Kind,
+    pub kind: PathKind,
 }
 
 #[derive(Clone)]
-pub enum Kind {
+pub enum PathKind {
     Folder,
     Link(String),
     /// The hash is empty if the file could not be read.
@@ -53,10 +53,10 @@ pub enum Kind {
     },
 }
 
-/// Depth first, with names sorted.
-pub type Listing = Arc<[Entry]>;
+/// A listing is in depth-first order, with the names of each folder sorted.
+pub type Listing = Arc<[ListedPath]>;
 
-/// For one build. Cheap to clone.
+/// A context as one build sees it. It is cheap to clone.
 #[derive(Clone)]
 pub struct Context(Arc<Shared>);
 
@@ -65,33 +65,33 @@ struct Shared {
     ignores: Ignores,
     key: String,
     state: Mutex<State>,
-    /// Something was sent that does not match its listing.
-    tainted: AtomicBool,
+    /// A file was sent whose content does not match its listing.
+    changed_while_read: AtomicBool,
 }
 
 struct State {
-    record: Record,
-    /// By the paths that were asked for.
+    record: BuildRecord,
+    /// The key is the list of paths that was asked for.
     listings: BTreeMap<Vec<String>, Listing>,
     /// The requests of this build, as opposed to those made to check the last one.
     asked: HashSet<Vec<String>>,
 }
 
 #[derive(Message)]
-struct Record {
+struct BuildRecord {
     #[prost(btree_map = "string, message", tag = 1)]
-    files: index::Files,
+    files: index::FileVersions,
     /// The last good build: a digest of all but its context, its reads, and what it made.
     #[prost(string, tag = 2)]
     recipe: String,
     #[prost(message, repeated, tag = 3)]
-    reads: Vec<Read>,
+    reads: Vec<RecordedRead>,
     #[prost(string, tag = 4)]
     image: String,
 }
 
 #[derive(Clone, Message)]
-struct Read {
+struct RecordedRead {
     #[prost(string, repeated, tag = 1)]
     paths: Vec<String>,
     #[prost(string, tag = 2)]
@@ -107,23 +107,24 @@ impl Context {
         let open = move || {
             let state =
                 State { record: store::load(&key), listings: [].into(), asked: [].into() }.into();
-            Self(Arc::new(Shared { root, ignores, key, state, tainted: false.into() }))
+            Self(Arc::new(Shared { root, ignores, key, state, changed_while_read: false.into() }))
         };
         Ok(spawn_blocking(open).await?)
     }
 
-    /// The same for every build of this image from this folder.
+    /// The key is the same for every build of this image from this folder.
     pub fn key(&self) -> &str {
         &self.0.key
     }
 
-    /// What the last build made, if it had this recipe and all that it read is as it was.
+    /// The image that the last build made, if it had this recipe and nothing that it read has
+    /// changed.
     pub async fn recall(&self, recipe: &str) -> Option<String> {
         let (shared, recipe) = (self.0.clone(), recipe.to_owned());
         let recall = move || {
             let mut state = shared.state.lock();
             let reads = (state.record.recipe == recipe).then(|| state.record.reads.clone())?;
-            let unchanged = |read: &Read| {
+            let unchanged = |read: &RecordedRead| {
                 shared.list(&mut state, &read.paths).is_ok_and(|now| digest(&now) == read.digest)
             };
             reads.iter().all(unchanged).then(|| state.record.image.clone())
@@ -139,7 +140,7 @@ impl Context {
             let listed: HashSet<_> =
                 listings.values().flat_map(|l| &**l).map(|e| &e.path).collect();
             record.files.retain(|path, _| listed.contains(path));
-            let read = |(paths, listing): (&Vec<_>, &Listing)| Read {
+            let read = |(paths, listing): (&Vec<_>, &Listing)| RecordedRead {
                 paths: paths.clone(),
                 digest: digest(listing),
             };
@@ -147,18 +148,18 @@ impl Context {
             (record.recipe, record.image) = (recipe, image);
             store::save(&shared.key, record);
         };
-        if !self.is_tainted() {
+        if !self.changed_while_read() {
             let _ = spawn_blocking(remember).await;
         }
     }
 
     /// A file changed between being listed and being read, so the listing does not describe what
     /// was built.
-    pub fn is_tainted(&self) -> bool {
-        self.0.tainted.load(Ordering::Relaxed)
+    pub fn changed_while_read(&self) -> bool {
+        self.0.changed_while_read.load(Ordering::Relaxed)
     }
 
-    /// All that these `COPY` sources can match, or with none, everything. It blocks.
+    /// Lists all that these `COPY` sources can match, or everything if there are none. It blocks.
     pub fn list(&self, paths: &[String]) -> Result<Listing> {
         let mut state = self.0.state.lock();
         state.asked.insert(paths.to_vec());
@@ -167,7 +168,7 @@ impl Context {
 
     /// Writes out a listed file as it is now. It blocks. One that has gone is empty, as it is for
     /// `docker build`: an editor's swap file must not fail a build.
-    pub fn copy(&self, entry: &Entry, out: &mut dyn Write) -> Result<()> {
+    pub fn copy(&self, entry: &ListedPath, out: &mut dyn Write) -> Result<()> {
         let mut hasher = blake3::Hasher::new();
         let copied = match File::open(self.0.root.join(&entry.path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -182,8 +183,9 @@ impl Context {
                 Ok(())
             }),
         };
-        if !matches!(&entry.kind, Kind::File { hash, .. } if hash == hasher.finalize().as_bytes()) {
-            self.0.tainted.store(true, Ordering::Relaxed);
+        if !matches!(&entry.kind, PathKind::File { hash, .. } if hash == hasher.finalize().as_bytes())
+        {
+            self.0.changed_while_read.store(true, Ordering::Relaxed);
         }
         copied.with_context(|| format!("cannot read {} in the build context", entry.path))
     }
@@ -206,14 +208,14 @@ impl Shared {
     }
 }
 
-/// Covers names, modes and content, but not times: images go by content.
-fn digest(listing: &[Entry]) -> String {
+/// The digest covers names, modes and content, but not times: images go by content.
+fn digest(listing: &[ListedPath]) -> String {
     let mut hasher = blake3::Hasher::new();
-    for Entry { path, mode, kind, .. } in listing {
+    for ListedPath { path, mode, kind, .. } in listing {
         let (kind, content) = match kind {
-            Kind::Folder => (b'd', &[][..]),
-            Kind::Link(target) => (b'l', target.as_bytes()),
-            Kind::File { hash, .. } => (b'f', &hash[..]),
+            PathKind::Folder => (b'd', &[][..]),
+            PathKind::Link(target) => (b'l', target.as_bytes()),
+            PathKind::File { hash, .. } => (b'f', &hash[..]),
         };
         hasher.update(path.as_bytes()).update(&[0, kind]).update(&mode.to_le_bytes());
         hasher.update(&content.len().to_le_bytes()).update(content);

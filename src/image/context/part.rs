@@ -5,36 +5,39 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{Context, Entry, Kind, Listing, digest, links};
-use crate::{dockerfile::Read, model::IgnoreRules, patterns::Ignores};
+use super::{Context, ListedPath, Listing, PathKind, digest, links};
+use crate::{dockerfile::ContextRead, model::IgnoreRules, patterns::Ignores};
 
-/// Only folders and files: each symlink has become a copy of its target.
+/// A part holds only folders and files: each symlink has become a copy of its target.
 #[derive(Default)]
-pub struct Part {
-    /// Each with the path that it is to have.
-    pub(super) entries: Vec<(String, Entry)>,
+pub struct ContextPart {
+    /// Each folder or file, with the path that it is to have in the archive.
+    pub(super) entries: Vec<(String, ListedPath)>,
     /// The secret files that the Dockerfile would have read along with others.
     pub withheld: Vec<String>,
 }
 
-impl Part {
+impl ContextPart {
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.entries.iter().map(|(path, _)| &**path)
     }
 
     pub fn digest(&self) -> String {
-        let moved = |(path, entry): &(String, Entry)| Entry { path: path.clone(), ..entry.clone() };
+        let moved = |(path, entry): &(String, ListedPath)| ListedPath {
+            path: path.clone(),
+            ..entry.clone()
+        };
         digest(&self.entries.iter().map(moved).collect_vec())
     }
 }
 
 impl Context {
-    /// A file among `secrets` is in it only if a source names that very file. It blocks.
-    pub fn part(&self, reads: &[Read], secrets: &[PathBuf]) -> Result<Part> {
-        let (wanted, root) = (Wanted::new(reads)?, self.0.root.canonicalize()?);
+    /// A file among `secrets` is in the part only if a source names that very file. It blocks.
+    pub fn part(&self, reads: &[ContextRead], secrets: &[PathBuf]) -> Result<ContextPart> {
+        let (wanted, root) = (SourceRules::new(reads)?, self.0.root.canonicalize()?);
         let secrets = secrets.iter().filter_map(|file| file.canonicalize().ok()).collect_vec();
         let listing = self.listing_for(reads)?;
-        let mut part = Part::default();
+        let mut part = ContextPart::default();
         // Backwards, so that a folder is judged after what is in it.
         for (path, entry) in links::replace(&listing, &wanted)?.into_iter().rev() {
             let is_needed = wanted.has(&path)
@@ -51,23 +54,23 @@ impl Context {
         Ok(part)
     }
 
-    fn listing_for(&self, reads: &[Read]) -> Result<Listing> {
+    fn listing_for(&self, reads: &[ContextRead]) -> Result<Listing> {
         if reads.is_empty() {
             return Ok(Listing::default());
         }
         let listing = self.list(&reads.iter().map(|read| read.pattern.clone()).collect_vec())?;
         // A symlink's target may be anywhere.
-        let has_links = listing.iter().any(|entry| matches!(entry.kind, Kind::Link(_)));
+        let has_links = listing.iter().any(|entry| matches!(entry.kind, PathKind::Link(_)));
         if has_links { self.list(&[]) } else { Ok(listing) }
     }
 }
 
 /// For each source, the rules that ignore everything else.
-pub struct Wanted(Vec<Ignores>);
+pub struct SourceRules(Vec<Ignores>);
 
-impl Wanted {
-    fn new(reads: &[Read]) -> Result<Self> {
-        let rules = |Read { pattern, except }: &Read| {
+impl SourceRules {
+    fn new(reads: &[ContextRead]) -> Result<Self> {
+        let rules = |ContextRead { pattern, except }: &ContextRead| {
             let only = format!("!{}", if pattern.is_empty() { "**" } else { pattern });
             let except = except.iter().map(|cut| format!("/{pattern}/{cut}"));
             let patterns = ["**".into(), only].into_iter().chain(except).collect();
@@ -81,7 +84,7 @@ impl Wanted {
         self.0.iter().any(|rules| !rules.ignores(&path))
     }
 
-    /// It has this path, or may have one below it.
+    /// Whether a source matches this path, or may match one below it.
     pub fn reaches(&self, path: &str) -> bool {
         let path = Path::new("/").join(path);
         self.0.iter().any(|rules| !rules.ignores_tree(&path))
@@ -110,11 +113,18 @@ mod tests {
             symlink(target, root.join(link)).unwrap();
         }
         let state = State { record: Default::default(), listings: [].into(), asked: [].into() };
-        let (ignores, tainted, secret) = (Ignores::default(), false.into(), root.join("web/token"));
+        let (ignores, changed_while_read, secret) =
+            (Ignores::default(), false.into(), root.join("web/token"));
         // No record can be saved under this key.
-        let shared =
-            Shared { root, ignores, key: "no/record".into(), state: state.into(), tainted };
-        let reads = crate::dockerfile::Builder::default().reads(&format!("FROM scratch\n{lines}"));
+        let shared = Shared {
+            root,
+            ignores,
+            key: "no/record".into(),
+            state: state.into(),
+            changed_while_read,
+        };
+        let reads =
+            crate::dockerfile::BuildOptions::default().reads(&format!("FROM scratch\n{lines}"));
         let part = Context(Arc::new(shared)).part(&reads.unwrap(), &[secret]);
         part.map_or_else(|error| error.to_string(), |part| part.paths().join(" "))
     }

@@ -1,4 +1,5 @@
-//! The part of a context that some `COPY` sources can reach. Too much is safe; too little is not.
+//! Finds the paths of a context that some `COPY` sources can reach. It may find more than they
+//! match, but never less.
 
 use std::{
     fs::{self, Metadata},
@@ -9,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 
 use crate::patterns::{self, Ignores};
 
-/// With relative paths, depth first, each after its folder.
+/// The paths are relative to `root`, in depth-first order, and each comes after its folder.
 pub fn entries(
     root: &Path,
     ignores: &Ignores,

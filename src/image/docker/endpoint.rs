@@ -1,4 +1,7 @@
-//! Finding the engine, by the rules of the `docker` command.
+//! Finds the engine's address, by the rules of the `docker` command.
+//!
+//! bollard's own contexts do not fit: they ignore a context's TLS certificates, and read this
+//! process's environment, which lacks what the Tiltfile and `minikube docker-env` have set.
 
 use std::{
     fs,
@@ -24,7 +27,7 @@ pub struct Endpoint {
     pub certificates: Option<PathBuf>,
     /// If it is minikube's own engine, the variables that lead other programs to it.
     pub minikube_env: Vec<(String, String)>,
-    /// It is at a socket that the `docker` command does not try.
+    /// The engine is at a socket that the `docker` command does not try.
     pub is_guess: bool,
 }
 
@@ -93,7 +96,7 @@ impl Endpoint {
     }
 }
 
-/// Empty if this minikube has no engine to share.
+/// The variables of `minikube docker-env`. There are none if this minikube has no engine to share.
 async fn minikube_env(host: &Host, profile: &str) -> Result<Vec<(String, String)>> {
     let mut command = tokio::process::Command::new("minikube");
     command.args(["-p", profile, "docker-env", "--shell", "sh"]).env_clear().envs(host.vars());

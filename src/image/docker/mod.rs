@@ -21,7 +21,7 @@ use tokio::{sync::OnceCell, time::timeout};
 use self::transport::Transport;
 pub use self::{
     endpoint::Endpoint,
-    reply::{BuildFailed, Update, follow_build},
+    reply::{BuildFailed, BuildProgress, follow_build},
     silence::WentSilent,
 };
 use super::credentials;
@@ -34,9 +34,10 @@ use crate::{
 const OLDEST_API: ClientVersion = ClientVersion { major_version: 1, minor_version: 41 };
 /// Docker Desktop takes several seconds to wake from its resource saver.
 const ANSWER_WITHIN: Duration = Duration::from_secs(20);
-/// For the start of any other reply, in seconds. A busy engine is slow to delete or list images.
+/// The seconds that any other reply may take to start. A busy engine is slow to delete or list
+/// images.
 const REPLY_WITHIN: u64 = 600;
-/// Past this, building or pushing again is the quicker way to be sure.
+/// If a registry takes longer than this to answer, it is quicker to build or push again.
 const REGISTRY_WITHIN: Duration = Duration::from_secs(5);
 
 type SharedDigest = Arc<OnceCell<Option<String>>>;
@@ -86,7 +87,7 @@ impl Docker {
         &self.api
     }
 
-    /// Its version, address and builder.
+    /// Names the engine's version, address and builder.
     pub async fn describe(&self) -> Result<String> {
         let version = answer(&self.endpoint, self.api.version()).await?.version.unwrap_or_default();
         let builder = if self.has_buildkit { "BuildKit" } else { "the classic builder" };
@@ -94,14 +95,14 @@ impl Docker {
         Ok(format!("{version} at {address}, API {api}, with {builder}"))
     }
 
-    /// What leads a child process to this engine, if it would not find it by itself.
+    /// The variables that lead a child process to this engine, if it would not find it by itself.
     pub fn env(&self) -> Vec<(String, String)> {
         let Endpoint { address, minikube_env, is_guess, .. } = &*self.endpoint;
         let guess = is_guess.then(|| ("DOCKER_HOST".to_owned(), address.clone()));
         minikube_env.iter().cloned().chain(guess).collect()
     }
 
-    /// Whether it answers now.
+    /// Fails if the engine does not answer now.
     pub async fn ping(&self) -> Result<()> {
         answer(&self.endpoint, self.api.ping()).await.map(drop)
     }
@@ -140,14 +141,15 @@ impl Docker {
         self.api.tag_image(id, Some(options)).await.with_context(|| format!("cannot tag {name}"))
     }
 
-    /// What its registry has under this name now.
+    /// The digest that the image's registry has under this name now.
     pub(super) async fn remote_digest(&self, image: &Reference, scope: &Scope) -> Option<String> {
         let (name, login) = (image.to_string(), credentials::login(&image.domain, scope).await);
         let found = timeout(REGISTRY_WITHIN, self.api.inspect_registry_image(&name, login)).await;
         found.ok()?.ok()?.descriptor.digest
     }
 
-    /// The same, but asked once, so that an edit never waits for a faraway registry.
+    /// Asks for [`Self::remote_digest`] only once, so that an edit never waits for a faraway
+    /// registry.
     pub(super) async fn base_digest(&self, image: &Reference, scope: &Scope) -> Option<String> {
         let digest = self.base_digests.lock().entry(image.clone()).or_default().clone();
         digest.get_or_init(|| self.remote_digest(image, scope)).await.clone()

@@ -11,12 +11,12 @@ use serde_json::Value;
 use tokio::io::AsyncBufReadExt;
 use tokio_util::io::StreamReader;
 
-/// The builder's own verdict, as opposed to a broken connection.
+/// The builder's own error, as opposed to a broken connection.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct BuildFailed(pub String);
 
-pub enum Update<'a> {
+pub enum BuildProgress<'a> {
     /// The classic builder's output.
     Text(&'a str),
     /// BuildKit's progress, as a base64 `StatusResponse`.
@@ -24,7 +24,7 @@ pub enum Update<'a> {
 }
 
 #[derive(Deserialize)]
-struct Message {
+struct BuildMessage {
     stream: Option<String>,
     error: Option<String>,
     #[serde(rename = "errorDetail", default)]
@@ -34,16 +34,19 @@ struct Message {
 }
 
 /// Reads it to its end, and returns the image's ID.
-pub async fn follow_build(reply: Response<Incoming>, mut on: impl FnMut(Update)) -> Result<String> {
+pub async fn follow_build(
+    reply: Response<Incoming>,
+    mut on: impl FnMut(BuildProgress),
+) -> Result<String> {
     let mut lines = StreamReader::new(reply.map_err(io::Error::other).into_data_stream()).lines();
     let mut id = None;
     while let Some(line) = lines.next_line().await.context("Docker stopped answering")? {
-        let Ok(message) = serde_json::from_str::<Message>(&line) else { continue };
+        let Ok(message) = serde_json::from_str::<BuildMessage>(&line) else { continue };
         if let Some(error) = message.error_detail["message"].as_str().or(message.error.as_deref()) {
             return Err(BuildFailed(error.to_owned()).into());
         }
-        message.stream.iter().for_each(|text| on(Update::Text(text)));
-        message.aux.as_str().into_iter().for_each(|trace| on(Update::Trace(trace)));
+        message.stream.iter().for_each(|text| on(BuildProgress::Text(text)));
+        message.aux.as_str().into_iter().for_each(|trace| on(BuildProgress::Trace(trace)));
         id = message.aux["ID"].as_str().map(str::to_owned).or(id);
     }
     id.context("Docker ended the build without an image")

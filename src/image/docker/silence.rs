@@ -41,12 +41,12 @@ impl Docker {
     /// A connection that is refused or closed is no silence: the work hears of that by itself.
     async fn until_silent(&self, log: &Log) {
         loop {
-            let opening = self.answer_unless_silent(self.transport.line(), log);
-            let Some(line) = opening.await else { return };
+            let opening = self.answer_unless_silent(self.transport.ping_connection(), log);
+            let Some(connection) = opening.await else { return };
             sleep(PING_EVERY).await;
-            let Ok(mut line) = line else { continue };
+            let Ok(mut connection) = connection else { continue };
             loop {
-                match self.answer_unless_silent(line.ping(), log).await {
+                match self.answer_unless_silent(connection.ping(), log).await {
                     None => return,
                     Some(Err(_)) => break,
                     Some(Ok(())) => sleep(PING_EVERY).await,

@@ -1,4 +1,8 @@
-//! HTTP to an engine, over a Unix socket, TCP, TLS or SSH.
+//! Carries HTTP requests to an engine, over a Unix socket, TCP, TLS or SSH.
+//!
+//! bollard's own SSH and TLS do not fit: they carry only bollard's requests, while a build, its
+//! BuildKit session and its pings are kilter's own. They also set no TCP keepalive, and take no
+//! socket path in an `ssh://` address.
 
 use std::{io, path::Path, process::Stdio, sync::Arc, time::Duration};
 
@@ -39,31 +43,31 @@ const KEEPALIVE: Duration = Duration::from_secs(15);
 /// slow to make, and check their own health, are kept.
 const IDLE_SSH: usize = 4;
 
-type Reply = BoxFuture<'static, Result<Response<Incoming>, ApiError>>;
-type Dial = Arc<dyn Fn() -> BoxFuture<'static, Result<Line>> + Send + Sync>;
+type PendingResponse = BoxFuture<'static, Result<Response<Incoming>, ApiError>>;
+type Dial = Arc<dyn Fn() -> BoxFuture<'static, Result<PingConnection>> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Transport {
     origin: String,
-    send: Arc<dyn Fn(BollardRequest) -> Reply + Send + Sync>,
+    send: Arc<dyn Fn(BollardRequest) -> PendingResponse + Send + Sync>,
     /// `None` where connections are slow to make.
     dial: Option<Dial>,
 }
 
-/// One connection, for pings alone.
-pub enum Line {
+/// A connection that carries nothing but pings.
+pub enum PingConnection {
     Own(http1::SendRequest<Empty<Bytes>>),
     /// Whichever of the kept connections is free. Those check their own health.
     Kept(Transport),
 }
 
-impl Line {
+impl PingConnection {
     pub async fn ping(&mut self) -> Result<()> {
         let reply = match self {
-            Self::Own(line) => {
-                line.ready().await?;
+            Self::Own(sender) => {
+                sender.ready().await?;
                 let ping = Request::get("/_ping").header(HOST, "docker");
-                line.send_request(ping.body(Empty::new())?).await?
+                sender.send_request(ping.body(Empty::new())?).await?
             }
             Self::Kept(transport) => {
                 let ping = Request::get(format!("{}/_ping", transport.origin));
@@ -112,15 +116,15 @@ impl Transport {
         &self.origin
     }
 
-    pub fn send(&self, request: BollardRequest) -> Reply {
+    pub fn send(&self, request: BollardRequest) -> PendingResponse {
         (self.send)(request)
     }
 
-    /// It connects, and sends nothing yet.
-    pub async fn line(&self) -> Result<Line> {
+    /// Connects, and sends nothing yet.
+    pub async fn ping_connection(&self) -> Result<PingConnection> {
         match &self.dial {
             Some(dial) => dial().await,
-            None => Ok(Line::Kept(self.clone())),
+            None => Ok(PingConnection::Kept(self.clone())),
         }
     }
 
@@ -139,9 +143,9 @@ impl Transport {
             async move {
                 let pipe = connector.oneshot(address.parse()?).map_err(Into::into).await;
                 let pipe = pipe.map_err(anyhow::Error::from_boxed)?;
-                let (line, connection) = http1::handshake(pipe).await?;
+                let (sender, connection) = http1::handshake(pipe).await?;
                 tokio::spawn(connection);
-                Ok(Line::Own(line))
+                Ok(PingConnection::Own(sender))
             }
             .boxed()
         };

@@ -92,7 +92,8 @@ impl<'a> BuildRuns<'a> {
         Ok(list["items"].as_array().into_iter().flatten().cloned().map(BuildRun).collect())
     }
 
-    /// Deleting a BuildRun ends its pod. What cannot be deleted now is found again by the next build.
+    /// Deleting a BuildRun ends its pod. What cannot be deleted now is found again by the next
+    /// build.
     pub async fn clear(&self, earlier: &[BuildRun], keep: Option<&BuildRun>) {
         for run in earlier {
             let name = run.name();
@@ -230,8 +231,8 @@ impl<'a> BuildRuns<'a> {
         }
     }
 
-    /// Asks for a BuildRun's end, and returns its result if it had ended first. Nothing waits for the
-    /// controller, and if the API server is slow the request goes on in the background.
+    /// Asks for a BuildRun's end, and returns its result if it had ended first. Nothing waits for
+    /// the controller, and if the API server is slow the request goes on in the background.
     async fn cancel(&self, name: &str) -> Option<BuildResult> {
         let (api, path, log) = (self.cluster.api.clone(), self.path(name), self.scope.log.clone());
         let request = tokio::spawn(async move {
@@ -280,7 +281,8 @@ fn unanswered(name: &str) -> String {
     format!("No Shipwright controller has answered BuildRun {name}. Check that one is running.")
 }
 
-/// The ID is random, since user and host names repeat among the people and CI jobs that share a cluster.
+/// The ID is random, since user and host names repeat among the people and CI jobs that share a
+/// cluster.
 fn user_id() -> Result<String> {
     let dir = dirs::state("shipwright")?;
     let path = dir.join("user-v1");

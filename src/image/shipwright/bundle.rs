@@ -18,7 +18,7 @@ use tokio::{task::spawn_blocking, time::timeout};
 
 use crate::{
     image::{
-        context::{Archive, Context, Part},
+        context::{Archive, Context, ContextPart},
         progress,
         registry::{BlobId, DigestWriter, Repository},
     },
@@ -77,7 +77,7 @@ impl<'a> Bundle<'a> {
     pub async fn push(
         &self,
         context: &Context,
-        part: Part,
+        part: ContextPart,
         dockerfile: &str,
         log: &Log,
     ) -> Result<String> {

@@ -8,13 +8,13 @@ use tokio::task::spawn_blocking;
 
 use super::ClusterBuild;
 use crate::{
-    dockerfile::{self, Base, Builder},
-    image::{context::Part, secrets},
+    dockerfile::{self, BaseImage, BuildOptions},
+    image::{context::ContextPart, secrets},
 };
 
-pub async fn gather(build: &ClusterBuild<'_>) -> Result<Part> {
+pub async fn gather(build: &ClusterBuild<'_>) -> Result<ContextPart> {
     let ClusterBuild { recipe, scope, .. } = build;
-    let reads = builder(build).await?.reads(&recipe.dockerfile);
+    let reads = build_options(build).await?.reads(&recipe.dockerfile);
     let reads =
         reads.with_context(|| format!("cannot tell which files {} reads", recipe.source()))?;
     let (context, secrets) =
@@ -32,7 +32,7 @@ pub async fn gather(build: &ClusterBuild<'_>) -> Result<Part> {
     Ok(part)
 }
 
-async fn builder(build: &ClusterBuild<'_>) -> Result<Builder> {
+async fn build_options(build: &ClusterBuild<'_>) -> Result<BuildOptions> {
     let ClusterBuild { recipe, settings, .. } = build;
     let options = recipe.build;
     let param = |name| settings.params.iter().find(|(key, _)| *key == name).map(|(_, value)| value);
@@ -46,9 +46,9 @@ async fn builder(build: &ClusterBuild<'_>) -> Result<Builder> {
             let (repository, version) = build.locate(&image);
             let config = repository.config(&version).await.ok()?;
             let list = |key| Vec::deserialize(&config["config"][key]).unwrap_or_default();
-            Some((image, Base { env: list("Env"), triggers: list("OnBuild") }))
+            Some((image, BaseImage { env: list("Env"), triggers: list("OnBuild") }))
         });
-    Ok(Builder {
+    Ok(BuildOptions {
         bases: join_all(bases).await.into_iter().flatten().collect(),
         target: options.target.clone().or_else(|| Some(param("target")?.as_str()?.into())),
         builds_unused_stages: settings.strategy.contains("kaniko"),

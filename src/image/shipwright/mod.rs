@@ -31,10 +31,10 @@ use self::{
     pod_registry::{loopback_warning, name_in_pod},
 };
 use super::{
-    Request,
+    BuildRequest,
     context::Context,
-    naming::{Names, content_tag},
-    recipe::Recipe,
+    naming::{ImageNames, content_tag},
+    recipe::DockerRecipe,
     registry::Repository,
 };
 use crate::{k8s::Cluster, model::*, process::Scope, reference::Reference};
@@ -43,7 +43,7 @@ use crate::{k8s::Cluster, model::*, process::Scope, reference::Reference};
 /// the scope and let it return: dropping it would leave the BuildRun running.
 pub async fn build(
     cluster: &Cluster,
-    request: Request<'_>,
+    request: BuildRequest<'_>,
     settings: &Shipwright,
     timeout: Duration,
     project: &Path,
@@ -69,7 +69,7 @@ pub async fn build(
             names.local.clone(),
             Some(Scope::new(scope.host.clone(), scope.log.clone())),
         ),
-        recipe: Recipe::new(build, request, in_pod)?,
+        recipe: DockerRecipe::new(build, request, in_pod)?,
         context: Context::open(name, build).await?,
         cluster,
         runs,
@@ -121,8 +121,8 @@ pub async fn build(
     Ok(BuiltImage { name, local: pin(local), in_cluster: pin(in_cluster) })
 }
 
-fn names(image: &str, registry: Option<&Registry>) -> Result<Names> {
-    let names = Names::new(image, registry)?;
+fn names(image: &str, registry: Option<&Registry>) -> Result<ImageNames> {
+    let names = ImageNames::new(image, registry)?;
     ensure!(
         !(names.local.is_on_hub() && names.local.path.starts_with("library/")),
         "Shipwright needs a registry for {image}, and the cluster announces none. \
@@ -132,14 +132,14 @@ fn names(image: &str, registry: Option<&Registry>) -> Result<Names> {
 }
 
 struct ClusterBuild<'a> {
-    request: Request<'a>,
+    request: BuildRequest<'a>,
     settings: &'a Shipwright,
     scope: &'a Scope,
     timeout: Duration,
     /// What the BuildRun pushes its image as.
     output: BuiltImage,
     repository: Repository,
-    recipe: Recipe<'a>,
+    recipe: DockerRecipe<'a>,
     context: Context,
     cluster: &'a Cluster,
     runs: BuildRuns<'a>,
@@ -197,7 +197,7 @@ impl ClusterBuild<'_> {
             None => {
                 let digest = bundle.push(context, part, &parameters.dockerfile, &scope.log).await?;
                 // What was packed while a file changed must not be adopted for what was listed.
-                let inputs = if context.is_tainted() { "unknown" } else { inputs };
+                let inputs = if context.changed_while_read() { "unknown" } else { inputs };
                 let spec = self.spec(&digest, &parameters).await?;
                 runs.create(spec, inputs, &parameters.secrets).await?
             }

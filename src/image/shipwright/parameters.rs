@@ -10,7 +10,7 @@ use crate::{
     dockerfile,
     image::{
         context::Context,
-        recipe::Recipe,
+        recipe::DockerRecipe,
         secrets::{self, Secrets},
     },
     model::Shipwright,
@@ -34,7 +34,7 @@ pub struct Parameters {
 impl Parameters {
     /// If `declared` is `None`, the parameters are not checked here, and Shipwright judges them.
     pub fn map(
-        recipe: &Recipe,
+        recipe: &DockerRecipe,
         settings: &Shipwright,
         declared: Option<Declared>,
         secret_name: &str,

@@ -186,7 +186,8 @@ impl Error {
         ["denied the request", "denied request"].iter().any(|words| self.message.contains(words))
     }
 
-    /// Whether the server was out of reach, busy or broken, so that the same request may yet succeed.
+    /// Whether the server was out of reach, busy or broken, so that the same request may yet
+    /// succeed.
     pub fn may_pass(&self) -> bool {
         self.code.is_none_or(|code| code == 429 || code >= 500)
     }
