@@ -5,6 +5,8 @@ use std::{collections::HashMap, hash::Hash};
 use indexmap::IndexMap;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::diagnostics::crash;
+
 #[derive(Debug, PartialEq)]
 pub enum Change<K, V> {
     Create(K, V),
@@ -47,7 +49,8 @@ impl<K: Hash + Eq + Clone, V: PartialEq> Tasks<K, V> {
         for change in diff(self.0.iter().map(|(key, (spec, _))| (key, spec)), want) {
             match change {
                 Change::Create(key, spec) | Change::Update(key, spec) => {
-                    let task = AbortOnDropHandle::new(tokio::spawn(start(&key, &spec)));
+                    let task =
+                        AbortOnDropHandle::new(tokio::spawn(crash::inherit(start(&key, &spec))));
                     self.0.insert(key, (spec, task));
                 }
                 Change::Delete(key) => drop(self.0.remove(&key)),

@@ -3,6 +3,7 @@
 pub mod model;
 
 pub mod children;
+pub mod diagnostics;
 pub mod dirs;
 pub mod dockerfile;
 pub mod generated;

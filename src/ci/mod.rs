@@ -1,4 +1,6 @@
 //! The headless front end: watches an instance until it is healthy or cannot be, and reports.
+//!
+//! Snapshots come in, and a [`Conclusion`] goes out, from which the summary and reports are made.
 
 mod junit;
 mod report;
@@ -31,7 +33,7 @@ pub struct Options {
 type Failures = IndexMap<Name, String>;
 
 /// How it ended, and how things stood at that moment.
-pub struct Verdict {
+pub struct Conclusion {
     pub result: Result<(), String>,
     pub snapshot: Arc<Snapshot>,
     pub at: Moment,
@@ -40,10 +42,13 @@ pub struct Verdict {
     cut_short: bool,
 }
 
-pub async fn judge(handle: &Handle, options: Options) -> Verdict {
+pub async fn judge(handle: &Handle, options: Options) -> Conclusion {
     let (mut snapshots, mut failures) = (handle.snapshots.clone(), Failures::new());
     let mut snapshot = snapshots.borrow_and_update().clone();
     let (result, cut_short) = loop {
+        if let Some(crash) = &snapshot.crash {
+            break (Err(crash.clone()), true);
+        }
         let wait = match assess(&snapshot, options, Uptime::now(), &mut failures) {
             Assessment::Over(result) => break (result, false),
             Assessment::CutShort(why) => break (Err(why), true),
@@ -52,13 +57,14 @@ pub async fn judge(handle: &Handle, options: Options) -> Verdict {
         let changed = tokio::time::timeout(wait, snapshots.changed()).await;
         let next = snapshots.borrow_and_update().clone();
         if next.stopping || matches!(changed, Ok(Err(_))) {
-            break (Err("kilter was stopped before it had finished".into()), true);
+            let stopped = || "kilter was stopped before it had finished".into();
+            break (Err(next.crash.clone().unwrap_or_else(stopped)), true);
         }
         snapshot = next;
     };
     let first = failures.values().next().filter(|_| cut_short);
     let result = result.map_err(|why| first.into_iter().chain([&why]).join("\n"));
-    Verdict { result, snapshot, at: Moment::now(), failures, cut_short }
+    Conclusion { result, snapshot, at: Moment::now(), failures, cut_short }
 }
 
 #[derive(Debug, PartialEq)]
@@ -117,8 +123,8 @@ fn is_blocked(resource: &ResourceStatus) -> bool {
     matches!(resource.update, Update::Held(Hold::Dependency(_)))
 }
 
-/// A resource waits for one that will not run by itself. While a command or a load is still to finish,
-/// that could yet trigger or enable it.
+/// Finds a resource that waits for one that will never run by itself. There is no dead end while a
+/// command or a load is still to finish, since that could yet trigger or enable the other.
 fn dead_end(snapshot: &Snapshot, open: &[&ResourceStatus], options: Options) -> Option<String> {
     let could_help = |resource: &&ResourceStatus| {
         let commands =

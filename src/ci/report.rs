@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use tabwriter::TabWriter;
 
-use super::{Standing, Verdict, standing};
+use super::{Conclusion, Standing, standing};
 use crate::{
     logs::{self, Query, Reader},
     model::{Health, Outcome, ResourceStatus, Update, brief, elapsed},
@@ -19,7 +19,7 @@ use crate::{
 
 const LAST_LINES: usize = 15;
 
-impl Verdict {
+impl Conclusion {
     pub(super) fn standings(&self) -> impl Iterator<Item = (&ResourceStatus, Standing)> {
         self.snapshot.resources.iter().map(|resource| match self.failures.get(&resource.name) {
             Some(failure) => (&**resource, Standing::Failed(failure.clone())),
@@ -39,11 +39,11 @@ impl Verdict {
 }
 
 /// Each resource's result and duration, then the last lines of those that failed.
-pub fn summary(verdict: &Verdict, logs: &Reader, out: &mut impl Write) -> io::Result<()> {
+pub fn summary(conclusion: &Conclusion, logs: &Reader, out: &mut impl Write) -> io::Result<()> {
     let mut table = TabWriter::new(&mut *out);
     let mut failed = Vec::new();
     writeln!(table, "\nRESOURCE\tRESULT\tTIME")?;
-    for (resource, standing) in verdict.standings() {
+    for (resource, standing) in conclusion.standings() {
         let (result, note) = match standing {
             Standing::Done => ("ok".into(), String::new()),
             Standing::Skipped => ("skipped".into(), resource.activity()),
@@ -58,7 +58,7 @@ pub fn summary(verdict: &Verdict, logs: &Reader, out: &mut impl Write) -> io::Re
                 }
             }
         };
-        let time = verdict.duration(resource).map_or("-".into(), brief);
+        let time = conclusion.duration(resource).map_or("-".into(), brief);
         let line = format!(
             "{}\t{result}\t{time}\t{}",
             logs::plain(&resource.name),
@@ -85,10 +85,10 @@ pub(super) fn tail(logs: &Reader, resource: &ResourceStatus, lines: usize) -> St
 }
 
 /// Writes `<name>.log` for each resource.
-pub fn save_logs(verdict: &Verdict, logs: &Reader, dir: &Path) -> Result<()> {
+pub fn save_logs(conclusion: &Conclusion, logs: &Reader, dir: &Path) -> Result<()> {
     fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
     let mut taken = HashSet::new();
-    for resource in &verdict.snapshot.resources {
+    for resource in &conclusion.snapshot.resources {
         let safe = |c: char| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' };
         let name = if resource.name.is_tiltfile() { "Tiltfile" } else { &resource.name };
         let stem: String = name.chars().map(safe).take(60).collect();

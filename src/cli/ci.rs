@@ -10,7 +10,7 @@ use super::{
     print, printed, say,
 };
 use crate::{
-    ci::{self, Verdict},
+    ci::{self, Conclusion},
     logs::Reader,
     model::parse_duration,
     runtime,
@@ -60,14 +60,14 @@ impl Ci {
         let options = runtime::Options { ci: true, ..Default::default() };
         let mut instance = Instance::start(global, &self.flags, options)?;
         instance.print(self.flags.query());
-        let verdict = ci::judge(&instance.handle, self.patience.options(self.keep_going)).await;
+        let conclusion = ci::judge(&instance.handle, self.patience.options(self.keep_going)).await;
         let logs = instance.handle.logs.clone();
         // One that fails must neither prevent nor hide another.
         let results = [
             instance.stop().await,
-            self.log_dir.as_ref().map_or(Ok(()), |dir| ci::save_logs(&verdict, &logs, dir)),
-            self.save_junit(&verdict, &logs),
-            announce(verdict, &logs),
+            self.log_dir.as_ref().map_or(Ok(()), |dir| ci::save_logs(&conclusion, &logs, dir)),
+            self.save_junit(&conclusion, &logs),
+            announce(conclusion, &logs),
         ];
         let mut errors = results.into_iter().filter_map(Result::err).collect_vec();
         errors.dedup_by_key(|error| error.to_string());
@@ -76,19 +76,19 @@ impl Ci {
         last.map_or(Ok(()), Err)
     }
 
-    fn save_junit(&self, verdict: &Verdict, logs: &Reader) -> Result<()> {
+    fn save_junit(&self, conclusion: &Conclusion, logs: &Reader) -> Result<()> {
         let Some(path) = &self.junit else { return Ok(()) };
-        let report = ci::junit(verdict, logs)?;
+        let report = ci::junit(conclusion, logs)?;
         let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
         made.and_then(|()| std::fs::write(path, report))
             .with_context(|| format!("cannot write {}", path.display()))
     }
 }
 
-/// The exit code follows the verdict, even if nobody reads stdout.
-pub fn announce(verdict: Verdict, logs: &Reader) -> Result<()> {
-    let summary = printed(ci::summary(&verdict, logs, &mut stdout()));
-    verdict.result.map_err(|why| anyhow!(why)).and(summary)?;
+/// The exit code follows the conclusion, even if nobody reads stdout.
+pub fn announce(conclusion: Conclusion, logs: &Reader) -> Result<()> {
+    let summary = printed(ci::summary(&conclusion, logs, &mut stdout()));
+    conclusion.result.map_err(|why| anyhow!(why)).and(summary)?;
     let _ = print("SUCCESS. All workloads are healthy.");
     Ok(())
 }

@@ -11,6 +11,7 @@ use rustix::process::{Signal, kill_process, setsid};
 
 use super::{
     flags::{Global, RunFlags},
+    instance::{fail_if_crashed, stop_signal},
     print,
 };
 use crate::{
@@ -64,8 +65,8 @@ pub async fn attach(global: &Global) -> Result<()> {
     let handle = global.handle().await?;
     ensure!(stdout().is_terminal(), "attach needs a terminal. Without one, use `kilter logs -f`.");
     tokio::select! {
-        shown = tui::run(handle, true) => shown,
-        signalled = super::instance::stop_signal() => signalled,
+        shown = tui::run(handle.clone(), true) => shown.and(fail_if_crashed(&handle)),
+        signalled = stop_signal() => signalled,
     }
 }
 

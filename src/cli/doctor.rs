@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::{Exit, flags::ProjectFlags, instance::with_workspace, print, version};
 use crate::{
     compose,
+    diagnostics::crash,
     image::{Docker, shipwright},
     k8s::Cluster,
     logs::{Source, plain},
@@ -42,6 +43,9 @@ impl Doctor {
 
 async fn examine(workspace: Arc<Workspace>, scope: &Scope) -> Result<()> {
     show("Version", &Ok(format!("{} on {}/{}", version(), consts::OS, consts::ARCH)))?;
+    if let Some((written, path)) = crash::latest_report() {
+        show("Last crash", &Err(anyhow!("{written:.0}: {}", path.display())))?;
+    }
     let context = workspace.kubeconfig().map(|kubeconfig| kubeconfig.context());
     let connect = async { Cluster::connect(workspace.kubeconfig()?).await };
     let (cluster, compose) = tokio::join!(connect, compose::version(scope));

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     api::{self, Claim},
+    diagnostics::{self, TRACE_VARIABLE},
     handle::Handle,
     logs::{self, Query, Source, Store},
     model::{Command, Name},
@@ -26,7 +27,7 @@ pub struct Instance {
     pub handle: Handle,
     server: Option<JoinHandle<()>>,
     printer: Option<JoinHandle<Result<()>>>,
-    /// A signal came when only the printer was left to wait for.
+    /// Cancelled by a signal that comes after the engine has ended, to stop waiting for the printer.
     impatient: CancellationToken,
 }
 
@@ -37,6 +38,7 @@ impl Instance {
         let mut signals = stop_signals()?;
         let claim = (port != 0).then(|| Claim::take(&project.tiltfile, port)).transpose()?;
         let store = Store::create(&project.tiltfile)?;
+        diagnostics::start(store.scrubber())?;
         let workspace = Workspace::open(project, if options.ci { "ci" } else { "up" }, store)?;
 
         let host = &workspace.host;
@@ -45,6 +47,7 @@ impl Instance {
             claim.as_ref().and_then(|claim| claim.socket().to_str()),
         );
         host.set_var(super::detach::VARIABLE, None);
+        host.set_var(TRACE_VARIABLE, None);
         host.set_var("TILT_PORT", Some(&port.to_string()));
         host.set_var("TILT_HOST", Some(global.host.as_deref().unwrap_or("localhost")));
         if has_color() && host.var("FORCE_COLOR").is_none() {
@@ -66,7 +69,7 @@ impl Instance {
             let (handle, impatient) = (handle.clone(), impatient.clone());
             async move {
                 while let Some(kind) = signals.next().await {
-                    // A closing terminal says so more than once, and that is no impatience.
+                    // A closing terminal sends SIGHUP more than once, which must not skip the grace periods.
                     let insists = kind != SignalKind::hangup() && handle.snapshot().stopping;
                     if handle
                         .send(if insists { Command::Hurry } else { Command::Quit })
@@ -101,7 +104,8 @@ impl Instance {
         }));
     }
 
-    /// Returns once all its processes have ended and all its log has been printed.
+    /// Returns once all its processes have ended and all its log has been printed. Fails if it
+    /// has crashed.
     pub async fn stop(self) -> Result<()> {
         drop(self.handle.send(Command::Quit));
         let patience = Duration::from_millis(500);
@@ -115,9 +119,18 @@ impl Instance {
         if let Some(server) = self.server {
             self.impatient.run_until_cancelled(server).await;
         }
-        let Some(printer) = self.printer else { return Ok(()) };
-        self.impatient.run_until_cancelled(printer).await.unwrap_or(Ok(Ok(())))?
+        let printed = match self.printer {
+            Some(printer) => {
+                self.impatient.run_until_cancelled(printer).await.unwrap_or(Ok(Ok(())))?
+            }
+            None => Ok(()),
+        };
+        fail_if_crashed(&self.handle).and(printed)
     }
+}
+
+pub fn fail_if_crashed(handle: &Handle) -> Result<()> {
+    handle.snapshot().crash.clone().map_or(Ok(()), |report| Err(anyhow!(report)))
 }
 
 /// The usual signals that end a program, but for SIGHUP if `nohup` has asked for it to be ignored.
@@ -154,7 +167,9 @@ pub async fn with_workspace<T>(
     let project = flags.project()?;
     // `down` must work on a full disk, since it is a way to free one.
     let store = Store::temporary().or_else(|_| Store::create(&project.tiltfile))?;
+    diagnostics::start(store.scrubber())?;
     let workspace = Arc::new(Workspace::open(project, subcommand, store)?);
+    workspace.host.set_var(TRACE_VARIABLE, None);
     let (reader, cancel) = (workspace.store.reader(), CancellationToken::new());
     let query = Query { follow: true, ..Query::default() };
     let printer = tokio::task::spawn_blocking(move || logs::print(&reader, &query, out));

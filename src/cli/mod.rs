@@ -18,12 +18,14 @@ mod up;
 
 use std::{ffi::OsString, io, process::ExitCode};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::{
     Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand,
     builder::BoolishValueParser, error::ErrorKind,
 };
 use flags::Global;
+
+use crate::diagnostics::crash;
 
 /// Runs your Tiltfile, unmodified, from the terminal.
 ///
@@ -104,10 +106,11 @@ pub fn main() -> ExitCode {
     #[allow(deprecated, reason = "the alternative provider needs CMake and a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let result = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
-        let result = runtime.block_on(cli.global.while_answered(run(cli.command, &cli.global)));
+        let command = Box::pin(cli.global.while_answered(run(cli.command, &cli.global)));
+        let result = runtime.block_on(crash::contain(command));
         // A blocked write to a stalled terminal must not keep the process alive.
         runtime.shutdown_background();
-        result
+        result.map_err(|panic| anyhow!(panic.report()))?
     });
     let Err(error) = result else { return ExitCode::SUCCESS };
     if let Some(Exit(code)) = error.downcast_ref() {
@@ -173,7 +176,8 @@ fn find_command(words: &[OsString]) -> Option<usize> {
     Some(1 + pairs.position(|pair| names(&pair[1]) && !valued.contains(&pair[0]))?)
 }
 
-/// Only for a second try, so that the help shows switches as switches.
+/// Lets each switch take `=true` or `=false`. It is used only after strict parsing has failed, so
+/// that the help still shows switches with no value.
 fn with_valued_switches(command: clap::Command) -> clap::Command {
     let valued = |arg: Arg| match arg.get_action() {
         ArgAction::SetTrue => {

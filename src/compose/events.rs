@@ -15,6 +15,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::containers::{PROJECT_LABEL, SERVICE_LABEL};
+use crate::diagnostics::crash;
 
 /// A quiet stream looks like a dead one, so Docker is asked to end each after this long.
 const WINDOW: Duration = Duration::from_secs(20);
@@ -79,7 +80,10 @@ impl Events {
             let (state, connection) = watch::channel(Connection::Opening);
             let listener =
                 Listener { docker: self.docker.clone(), signals: self.signals.clone(), state };
-            (connection, AbortOnDropHandle::new(tokio::spawn(listener.run(self.created))))
+            (
+                connection,
+                AbortOnDropHandle::new(tokio::spawn(crash::vital(listener.run(self.created)))),
+            )
         };
         self.stream.get_or_init(connect).0.clone()
     }

@@ -17,7 +17,7 @@ use super::{
     status::{self, Status},
     tail::{self, Tail},
 };
-use crate::{logs::Log, model::*};
+use crate::{diagnostics::crash, logs::Log, model::*};
 
 impl Compose {
     /// Until dropped: reports the service's state and streams its log. After each `up`, `run`
@@ -147,7 +147,10 @@ impl Follower<'_> {
             *started = status.started;
             match has_ended {
                 true => tail.run(false).await,
-                false => *task = Some(AbortOnDropHandle::new(tokio::spawn(tail.run(true)))),
+                false => {
+                    *task =
+                        Some(AbortOnDropHandle::new(tokio::spawn(crash::inherit(tail.run(true)))))
+                }
             }
         }
     }

@@ -26,6 +26,7 @@ impl State {
             args,
             ci: self.options.ci,
             stopping: self.stopping.is_some(),
+            crash: None,
             details: Arc::new(Details {
                 resources: details,
                 objects: self.objects.values().cloned().collect(),

@@ -1,7 +1,7 @@
 //! The line under a child's cursor, as far as a log can follow a terminal: it can be rewritten and
 //! edited, but a line that has ended never changes.
 
-use super::Pen;
+use super::TextStyle;
 
 /// The furthest that one sequence moves the cursor.
 const WIDEST: u16 = 256;
@@ -18,9 +18,9 @@ pub struct Line {
     /// From the end of the line back to the cursor.
     ahead: Vec<char>,
     /// What the child has asked for, which outlasts the line.
-    pub pen: Pen,
+    pub style: TextStyle,
     /// What is in force at the end of `text`.
-    written: Pen,
+    written: TextStyle,
     /// The cursor is back at the start: the next character replaces the whole line.
     returned: bool,
     pub touched: bool,
@@ -38,9 +38,9 @@ impl Line {
         if self.returned {
             self.clear();
         }
-        if self.pen != self.written {
-            self.pen.write(self.written, &mut self.text);
-            self.written = self.pen;
+        if self.style != self.written {
+            self.style.write(self.written, &mut self.text);
+            self.written = self.style;
         }
         self.text.push_str(text);
         self.touched = true;
@@ -49,7 +49,7 @@ impl Line {
     pub fn write_to(&self, out: &mut String) {
         out.push_str(&self.text);
         out.extend(self.ahead.iter().rev());
-        if self.written != Pen::default() {
+        if self.written != TextStyle::default() {
             out.push_str("\x1b[0m");
         }
     }
@@ -57,11 +57,11 @@ impl Line {
     pub fn clear(&mut self) {
         self.text.clear();
         self.ahead.clear();
-        (self.written, self.returned) = (Pen::default(), false);
+        (self.written, self.returned) = (TextStyle::default(), false);
     }
 
     fn left(&mut self) {
-        // Sequences at the end of the text stay in force. The longest that `Pen` writes has 51 bytes.
+        // Sequences at the end of the text stay in force. The longest that `TextStyle` writes has 51 bytes.
         let mut end = self.text.len();
         while self.text[..end].ends_with('m') {
             let near = self.text.floor_char_boundary(end.saturating_sub(64));
@@ -76,7 +76,7 @@ impl Line {
             self.ahead.push(character);
             if had_sequences {
                 self.text.push_str("\x1b[0m");
-                self.written = Pen::default();
+                self.written = TextStyle::default();
             }
         }
     }
@@ -109,7 +109,7 @@ impl vte::Perform for Line {
         let times = 0..first.clamp(1, WIDEST);
         match action {
             _ if !private.is_empty() => {}
-            'm' => self.pen.apply(params.iter().flat_map(|param| {
+            'm' => self.style.apply(params.iter().flat_map(|param| {
                 // With colons, a colour may name its colour space, and an underline its shape.
                 let (head, tail): (&[u16], &[u16]) = match param {
                     [_, 2, _, _, _, _] => (&param[..2], &param[3..]),

@@ -4,7 +4,7 @@
 use std::{borrow::Cow, mem::take, sync::Arc};
 
 use super::{
-    Kind, Pen,
+    Kind, TextStyle,
     line::{Line, is_control},
 };
 
@@ -102,7 +102,7 @@ impl Lines {
     }
 
     fn take_lines(&mut self, lines: &[u8]) {
-        let fresh = !self.open && !self.continued && self.line.pen == Pen::default();
+        let fresh = !self.open && !self.continued && self.line.style == TextStyle::default();
         if fresh
             && self.prefix.is_empty()
             && let Some(text) = as_plain(lines)
@@ -141,7 +141,7 @@ impl Lines {
             let digit =
                 |sum: u16, byte: &u8| sum.saturating_mul(10).saturating_add((byte - b'0').into());
             self.line
-                .pen
+                .style
                 .apply(codes.split(|&byte| byte == b';').map(|code| code.iter().fold(0, digit)));
             rest = after;
         }

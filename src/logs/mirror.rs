@@ -3,7 +3,12 @@
 //! Its files are read in place. What is in no file, as on a full disk, the store's process sends
 //! through a [`Feed`] to the reader's [`Mirror`].
 
-use std::{collections::BTreeMap, ops::Range, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    path::PathBuf,
+    sync::{Arc, Weak},
+};
 
 use anyhow::{Result, ensure};
 use base64::prelude::*;
@@ -11,9 +16,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::{
-    Entry, Kind, Reader,
-    journal::Cap,
-    shelf::{Blob, Segment, Shelf},
+    IndexRecord, Kind, Reader,
+    appender::Cap,
+    segments::{Blob, Segment, Segments},
     store::VERSION,
 };
 use crate::dirs::sweep;
@@ -31,12 +36,12 @@ pub struct Feed {
     sent: BTreeMap<u32, Sent>,
 }
 
-/// How much of one segment.
+/// How much of one segment the mirror has.
 #[derive(Default)]
 struct Sent {
     text_len: usize,
-    entries: u32,
-    /// The entries that may yet be replaced.
+    records: u32,
+    /// The records that may yet be replaced.
     drafts: Vec<u32>,
 }
 
@@ -47,7 +52,8 @@ impl Feed {
 
     /// All that has not been sent, a segment at a time.
     pub fn catch_up(&mut self) -> impl Iterator<Item = Growth> {
-        let (segments, unfiled) = self.reader.shelf.unfiled();
+        self.reader.flush();
+        let (segments, unfiled) = self.reader.segments.unfiled();
         self.sent.retain(|number, _| unfiled.contains_key(number));
         let rest = |(number, segment): (u32, Arc<Segment>)| {
             self.sent.entry(number).or_default().rest(number, &segment)
@@ -58,31 +64,31 @@ impl Feed {
 
 impl Sent {
     fn rest(&mut self, number: u32, segment: &Segment) -> Option<Growth> {
-        // In this order, since an entry is written after its text.
-        let (entries, text_len) = (segment.entries(), segment.text.len());
-        let index = segment.index.read(place(self.entries..entries))?;
+        // In this order, since a record is written after its text.
+        let (records, text_len) = (segment.records(), segment.text.len());
+        let index = segment.index.read(index_bytes(self.records..records))?;
         let text = segment.text.read(self.text_len..text_len)?;
         let is_replaced = |draft: &mut u32| {
-            let entry = segment.index.read(place(*draft..*draft + 1));
-            entry.is_some_and(|entry| entry[0] == Kind::Replaced as u8)
+            let record = segment.index.read(index_bytes(*draft..*draft + 1));
+            record.is_some_and(|record| record[0] == Kind::Replaced as u8)
         };
         let replaced: Vec<_> = self.drafts.extract_if(.., is_replaced).collect();
-        let kinds = (self.entries..).zip(index.iter().step_by(Entry::SIZE));
+        let kinds = (self.records..).zip(index.iter().step_by(IndexRecord::SIZE));
         self.drafts.extend(kinds.filter(|(_, kind)| **kind == Kind::Draft as u8).map(|(at, _)| at));
-        (self.entries, self.text_len) = (entries, text_len);
+        (self.records, self.text_len) = (records, text_len);
         let [text, index] = [text, index].map(|bytes| BASE64_STANDARD.encode(bytes));
         let is_news = !(text.is_empty() && index.is_empty() && replaced.is_empty());
         is_news.then_some(Growth::Unfiled { segment: number, text, index, replaced })
     }
 }
 
-fn place(entries: Range<u32>) -> Range<usize> {
-    entries.start as usize * Entry::SIZE..entries.end as usize * Entry::SIZE
+fn index_bytes(records: Range<u32>) -> Range<usize> {
+    records.start as usize * IndexRecord::SIZE..records.end as usize * IndexRecord::SIZE
 }
 
-/// Dropping it ends its followers.
+/// Another process's store, as this process reads it. Dropping it ends its followers.
 pub struct Mirror {
-    shelf: Arc<Shelf>,
+    segments: Arc<Segments>,
     grown: watch::Sender<()>,
 }
 
@@ -92,26 +98,30 @@ impl Mirror {
         ensure!(name.starts_with(VERSION), "another version of kilter writes these logs");
         // An instance that could not make its folder still runs.
         let claim = sweep::claim(&dir).ok();
-        Ok(Self { shelf: Shelf::new(dir, claim), grown: watch::Sender::new(()) })
+        Ok(Self { segments: Segments::new(dir, claim), grown: watch::Sender::new(()) })
     }
 
     pub fn reader(&self) -> Reader {
-        Reader { shelf: self.shelf.clone(), grown: self.grown.subscribe() }
+        Reader {
+            segments: self.segments.clone(),
+            grown: self.grown.subscribe(),
+            writer: Weak::new(),
+        }
     }
 
     pub fn apply(&self, growth: Growth) -> Result<()> {
         match growth {
             Growth::Unfiled { segment, text, index, replaced } => {
-                let segment = self.shelf.copy_of(segment, Cap::MEMORY.segments);
+                let segment = self.segments.copy_of(segment, Cap::MEMORY.segments);
                 let append = |blob: &Blob, bytes| {
                     anyhow::Ok(blob.write(blob.len(), &BASE64_STANDARD.decode(bytes)?)?)
                 };
-                replaced.into_iter().for_each(|draft| segment.replace(draft));
+                replaced.into_iter().for_each(|draft| segment.hide_draft(draft));
                 append(&segment.text, text)?;
                 append(&segment.index, index)?;
             }
             Growth::Reached(segments) => {
-                self.shelf.reach(segments);
+                self.segments.reach(segments);
                 self.grown.send_replace(());
             }
         }

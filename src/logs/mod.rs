@@ -1,27 +1,29 @@
 //! The log store: every line of an instance, on disk, in one order.
 //!
-//! Bytes pass through `secrets` and `lines`, which leave valid UTF-8 with no escape sequence
-//! but colour, into the `journal`. A write is in the files when it returns. Readers, in this
-//! process or another, keep their own [`Position`], so a slow one holds nobody up.
+//! Bytes come in through a [`Log`] or a [`Stream`]. `secrets` and `lines` turn them into valid UTF-8
+//! with no escape sequence but colour, and the `writer`'s thread appends that to the `segments` in
+//! the order sent. Lines go out through a [`Reader`], in this process or another. Each reader keeps
+//! its own [`Position`], so a slow one holds nobody up.
 
-mod entry;
-mod journal;
+mod appender;
 mod line;
 mod lines;
 mod mirror;
-mod pen;
 mod print;
 mod reader;
+mod record;
 mod secrets;
-mod shelf;
+mod segments;
 mod store;
+mod style;
 #[cfg(test)]
 mod tests;
+mod writer;
 
-pub use entry::{Entry, Kind, Level, Position, Source};
 pub use lines::plain;
 pub use mirror::{Feed, Growth, Mirror};
-pub use pen::{Ink, Pen, spans, unstyled};
 pub use print::{Query, print};
 pub use reader::{Chunk, Direction, Reader, Select};
+pub use record::{IndexRecord, Kind, Level, Position, Source};
 pub use store::{Log, Store, Stream};
+pub use style::{TextColor, TextStyle, spans, unstyled};

@@ -10,7 +10,9 @@ use std::{
 use indexmap::IndexMap;
 use jiff::Timestamp;
 
-use super::{Chunk, Direction, Entry, Kind, Level, Position, Reader, Select, Source, unstyled};
+use super::{
+    Chunk, Direction, IndexRecord, Kind, Level, Position, Reader, Select, Source, unstyled,
+};
 use crate::model::Name;
 
 const NAME_COLUMNS: usize = 13;
@@ -56,6 +58,7 @@ pub fn print(reader: &Reader, query: &Query, out: impl Write) -> io::Result<()> 
         drafts: IndexMap::new(),
         unended: None,
     };
+    reader.flush();
     let mut grown = reader.grown();
     grown.mark_unchanged();
     let mut end = reader.end();
@@ -84,7 +87,7 @@ fn tail(reader: &Reader, select: &Select, end: Position, mut lines: usize) -> Po
     let mut start = end;
     for chunk in reader.chunks(select, Position::START..end, Direction::Backward) {
         for (at, _) in chunk.lines().rev() {
-            if chunk.entry.kind != Kind::Piece {
+            if chunk.record.kind != Kind::Piece {
                 let Some(fewer) = lines.checked_sub(1) else { return start };
                 lines = fewer;
             }
@@ -123,20 +126,24 @@ impl<W: Write> Printer<'_, W> {
 
     fn report_gap(&mut self, reader: &Reader, mut segments: Range<u32>) -> io::Result<()> {
         const GAP: &str = "Lines may be missing here: the log store no longer has them";
-        if segments.all(|number| reader.shelf.open(number).is_ok()) {
+        if segments.all(|number| reader.segments.open(number).is_ok()) {
             return Ok(());
         }
         self.end_line()?;
         if self.query.json {
-            let entry = Entry { level: Level::Warn, time: Timestamp::now(), ..Entry::default() };
-            return writeln!(self.out, "{}", json(&entry, "", GAP.as_bytes()));
+            let record = IndexRecord {
+                level: Level::Warn,
+                time: Timestamp::now(),
+                ..IndexRecord::default()
+            };
+            return writeln!(self.out, "{}", json(&record, "", GAP.as_bytes()));
         }
         writeln!(self.out, "WARNING: {GAP}")
     }
 
     fn chunk(&mut self, chunk: Chunk) -> io::Result<()> {
-        let stream = chunk.entry.stream;
-        if chunk.entry.kind == Kind::Draft {
+        let stream = chunk.record.stream;
+        if chunk.record.kind == Kind::Draft {
             let due = match self.drafts.get(&stream) {
                 None => Instant::now() + PROMPT_WAIT,
                 Some((_, due)) => due.unwrap_or_else(|| Instant::now() + PROGRESS_WAIT),
@@ -145,7 +152,7 @@ impl<W: Write> Printer<'_, W> {
             return Ok(());
         }
         self.drafts.shift_remove(&stream);
-        if chunk.entry.kind == Kind::Heading && !self.query.json && self.query.tail.is_none() {
+        if chunk.record.kind == Kind::Heading && !self.query.json && self.query.tail.is_none() {
             self.lines(&chunk, b"\n")?;
         }
         self.whole(&chunk)
@@ -153,17 +160,17 @@ impl<W: Write> Printer<'_, W> {
 
     /// Prints a chunk, joined to the pieces before it.
     fn whole(&mut self, chunk: &Chunk) -> io::Result<()> {
-        let start = self.pieces.remove(&chunk.entry.stream);
-        if start.is_none() && chunk.entry.kind != Kind::Piece {
+        let start = self.pieces.remove(&chunk.record.stream);
+        if start.is_none() && chunk.record.kind != Kind::Piece {
             return self.lines(chunk, &chunk.text);
         }
         let mut text = start.unwrap_or_default();
         text.extend_from_slice(&chunk.text);
-        if chunk.entry.kind != Kind::Piece || text.len() > LONGEST_LINE {
+        if chunk.record.kind != Kind::Piece || text.len() > LONGEST_LINE {
             return self.lines(chunk, &text);
         }
         text.pop();
-        self.pieces.insert(chunk.entry.stream, text);
+        self.pieces.insert(chunk.record.stream, text);
         Ok(())
     }
 
@@ -172,19 +179,19 @@ impl<W: Write> Printer<'_, W> {
         let text = if self.query.color && !self.query.json { text.into() } else { unstyled(text) };
         if self.query.json {
             return text.split_inclusive(|&byte| byte == b'\n').try_for_each(|line| {
-                serde_json::to_writer(&mut self.out, &json(&chunk.entry, chunk.name(), line))?;
+                serde_json::to_writer(&mut self.out, &json(&chunk.record, chunk.name(), line))?;
                 self.out.write_all(b"\n")
             });
         }
         let prefix = if self.query.bare { String::new() } else { name_column(chunk.name()) };
         let goes_on = |(stream, shown): &mut (u32, Vec<u8>)| {
-            *stream == chunk.entry.stream && text.starts_with(shown)
+            *stream == chunk.record.stream && text.starts_with(shown)
         };
         let mut start = match self.unended.take_if(goes_on) {
             Some((_, shown)) => shown.len(),
             None => {
                 self.end_line()?;
-                let level = match chunk.entry.level {
+                let level = match chunk.record.level {
                     Level::Info => "",
                     Level::Warn => "WARNING: ",
                     Level::Error => "ERROR: ",
@@ -199,7 +206,7 @@ impl<W: Write> Printer<'_, W> {
             start = newline + 1;
         }
         self.out.write_all(&text[start..])?;
-        self.unended = (!text.ends_with(b"\n")).then(|| (chunk.entry.stream, text.into_owned()));
+        self.unended = (!text.ends_with(b"\n")).then(|| (chunk.record.stream, text.into_owned()));
         Ok(())
     }
 
@@ -215,7 +222,7 @@ impl<W: Write> Printer<'_, W> {
         let now = Instant::now();
         let due: Vec<Chunk> = (self.drafts.values_mut())
             .filter_map(|(chunk, due)| due.take_if(|due| *due <= now).map(|_| chunk.clone()))
-            .filter(|chunk| !self.pieces.contains_key(&chunk.entry.stream))
+            .filter(|chunk| !self.pieces.contains_key(&chunk.record.stream))
             .collect();
         due.iter().try_for_each(|chunk| self.lines(chunk, &chunk.text[..chunk.text.len() - 1]))?;
         Ok(self.drafts.values().filter_map(|(_, due)| *due).min())
@@ -238,16 +245,16 @@ fn name_column(name: &str) -> String {
     }
 }
 
-fn json(entry: &Entry, name: &str, line: &[u8]) -> serde_json::Value {
-    let source = if entry.source == Source::Build { "build" } else { "runtime" };
+fn json(record: &IndexRecord, name: &str, line: &[u8]) -> serde_json::Value {
+    let source = if record.source == Source::Build { "build" } else { "runtime" };
     serde_json::json!({
-        "time": entry.time,
+        "time": record.time,
         "resource": name,
-        "level": (["info", "warn", "error"][entry.level as usize]),
+        "level": (["info", "warn", "error"][record.level as usize]),
         "message": String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line)),
-        "spanID": format!("{source}:{name}:{}", entry.run),
+        "spanID": format!("{source}:{name}:{}", record.run),
         "progressID": "",
-        "buildEvent": if entry.kind == Kind::Heading { "init" } else { "" },
+        "buildEvent": if record.kind == Kind::Heading { "init" } else { "" },
         "source": source,
     })
 }

@@ -1,29 +1,38 @@
 //! The reading side: any range of the log, in either direction, at a cost that depends on the range.
 
-use std::{borrow::Cow, collections::VecDeque, ops::Range, path::Path, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::VecDeque,
+    ops::Range,
+    path::Path,
+    sync::{Arc, Weak},
+};
 
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{
-    Entry, Kind, Level, Position, Query, Source,
-    entry::ResourceKey,
-    shelf::{Segment, Shelf},
+    IndexRecord, Kind, Level, Position, Query, Source,
+    record::ResourceKey,
+    segments::{Segment, Segments},
+    writer::Writer,
 };
 use crate::model::Name;
 
-/// The most text that one read fetches for neighbouring entries.
+/// The most text that one read fetches for neighbouring records.
 const READ_AHEAD: usize = 128 << 10;
 
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Reader {
-    pub(super) shelf: Arc<Shelf>,
+    pub(super) segments: Arc<Segments>,
     pub(super) grown: watch::Receiver<()>,
+    /// It leads nowhere in a mirror, and once the store has been dropped.
+    pub(super) writer: Weak<Writer>,
 }
 
-/// Which entries to read.
+/// Which records to read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Select {
     /// Empty for all.
@@ -48,11 +57,11 @@ impl Direction {
     }
 }
 
-/// The lines of one entry that lie in the range asked for.
+/// The lines of one record that lie in the range asked for.
 #[derive(Clone, Debug)]
 pub struct Chunk {
     pub at: Position,
-    pub entry: Entry,
+    pub record: IndexRecord,
     name: Bytes,
     /// Each line with its newline.
     pub text: Bytes,
@@ -73,18 +82,23 @@ impl Chunk {
 
     /// A part of its text without colours, at no cost if it has none.
     pub fn unstyled<'a>(&self, part: &'a [u8]) -> Cow<'a, [u8]> {
-        if self.entry.styled { super::unstyled(part) } else { part.into() }
+        if self.record.styled { super::unstyled(part) } else { part.into() }
     }
 }
 
 impl Reader {
     /// The same logs, for a follower that is to end when `grown` closes.
     pub fn with_signal(&self, grown: watch::Receiver<()>) -> Self {
-        Self { shelf: self.shelf.clone(), grown }
+        Self { grown, ..self.clone() }
+    }
+
+    /// Blocks until all that has been logged so far can be read. A follower has no need of this.
+    pub fn flush(&self) {
+        self.writer.upgrade().inspect(|writer| writer.flush());
     }
 
     pub fn dir(&self) -> &Path {
-        &self.shelf.dir
+        &self.segments.dir
     }
 
     /// One coalesced signal for all growth. It closes when the store does.
@@ -101,15 +115,16 @@ impl Reader {
     }
 
     pub fn has_lines_of(&self, name: &str) -> bool {
+        self.flush();
         let select = Select { resources: vec![name.into()], ..Select::default() };
         self.chunks(&select, Position::START..self.end(), Direction::Backward).next().is_some()
     }
 
     /// Just past all that has been written.
     pub fn end(&self) -> Position {
-        let Some(segment) = self.shelf.numbers().next_back() else { return Position::START };
-        let entry = self.shelf.open(segment).map_or(0, |segment| segment.entries());
-        Position { segment, entry, byte: 0 }
+        let Some(segment) = self.segments.numbers().next_back() else { return Position::START };
+        let record = self.segments.open(segment).map_or(0, |segment| segment.records());
+        Position { segment, record, byte: 0 }
     }
 
     /// The lines that start in `range`. What is damaged or gone is skipped.
@@ -120,34 +135,34 @@ impl Reader {
         direction: Direction,
     ) -> impl Iterator<Item = Chunk> + use<> {
         let resources = select.resources.iter().map(|name| ResourceKey::of(name)).collect();
-        let segments =
-            range.start.segment..self.shelf.numbers().end.min(range.end.segment.saturating_add(1));
+        let numbers = range.start.segment
+            ..self.segments.numbers().end.min(range.end.segment.saturating_add(1));
         Scan {
-            shelf: self.shelf.clone(),
+            segments: self.segments.clone(),
             select: select.clone(),
             resources,
             range,
             direction,
-            segments,
+            numbers,
             open: None,
-            entries: VecDeque::new(),
+            records: VecDeque::new(),
             text: (0, Bytes::new()),
         }
     }
 }
 
-/// Walks segments, their blocks, and the entries of each.
+/// Walks segments, their blocks, and the records of each.
 struct Scan {
-    shelf: Arc<Shelf>,
+    segments: Arc<Segments>,
     select: Select,
     resources: Vec<ResourceKey>,
     range: Range<Position>,
     direction: Direction,
-    segments: Range<u32>,
-    /// A segment's number, its files, and the entries that are yet to be looked at.
+    numbers: Range<u32>,
+    /// A segment's number, its files, and the records that are yet to be looked at.
     open: Option<(u32, Arc<Segment>, Range<u32>)>,
-    /// The selected entries of one block, in the order in which they are due.
-    entries: VecDeque<(Position, Entry)>,
+    /// The selected records of one block, in the order in which they are due.
+    records: VecDeque<(Position, IndexRecord)>,
     /// A part of the open segment's text, and its offset.
     text: (usize, Bytes),
 }
@@ -157,14 +172,14 @@ impl Iterator for Scan {
 
     fn next(&mut self) -> Option<Chunk> {
         loop {
-            if let Some((at, entry)) = self.entries.pop_front() {
-                if let Some(chunk) = self.read_chunk(at, entry) {
+            if let Some((at, record)) = self.records.pop_front() {
+                if let Some(chunk) = self.read_chunk(at, record) {
                     return Some(chunk);
                 }
             } else if self.open.as_ref().is_some_and(|(_, _, unread)| !unread.is_empty()) {
                 self.read_block();
             } else {
-                let number = self.direction.next(&mut self.segments)?;
+                let number = self.direction.next(&mut self.numbers)?;
                 self.open_segment(number);
             }
         }
@@ -174,56 +189,60 @@ impl Iterator for Scan {
 impl Scan {
     fn open_segment(&mut self, number: u32) {
         let Range { start, end } = self.range;
-        let first = if number == start.segment { start.entry } else { 0 };
-        let last = if number == end.segment { end.entry + end.byte.min(1) } else { u32::MAX };
-        let segment = self.shelf.open(number).ok();
-        self.open = segment.map(|open| (number, open.clone(), first..last.min(open.entries())));
+        let first = if number == start.segment { start.record } else { 0 };
+        let last = if number == end.segment { end.record + end.byte.min(1) } else { u32::MAX };
+        let segment = self.segments.open(number).ok();
+        self.open = segment.map(|open| (number, open.clone(), first..last.min(open.records())));
         self.text = (0, Bytes::new());
     }
 
     fn read_block(&mut self) -> Option<()> {
         let (number, segment, unread) = self.open.as_mut()?;
         let block = if self.direction == Direction::Forward {
-            let end = (unread.start + 1).next_multiple_of(Entry::BLOCK).min(unread.end);
+            let end = (unread.start + 1).next_multiple_of(IndexRecord::BLOCK).min(unread.end);
             std::mem::replace(&mut unread.start, end)..end
         } else {
-            let start = ((unread.end - 1) / Entry::BLOCK * Entry::BLOCK).max(unread.start);
+            let start =
+                ((unread.end - 1) / IndexRecord::BLOCK * IndexRecord::BLOCK).max(unread.start);
             start..std::mem::replace(&mut unread.end, start)
         };
         let read = |from: u32| {
-            segment.index.read(from as usize * Entry::SIZE..block.end as usize * Entry::SIZE)
+            segment
+                .index
+                .read(from as usize * IndexRecord::SIZE..block.end as usize * IndexRecord::SIZE)
         };
         if !self.resources.is_empty() {
-            let seen = Entry::decode(read(block.end - 1)?.first_chunk()?)?.seen;
+            let seen = IndexRecord::decode(read(block.end - 1)?.first_chunk()?)?.seen;
             self.resources.iter().find(|resource| seen & resource.bit() != 0)?;
         }
         let (bytes, segment) = (read(block.start)?, *number);
-        for (entry, bytes) in block.zip(bytes.as_chunks().0) {
-            let at = Position { segment, entry, byte: 0 };
-            match (Entry::decode(bytes).filter(|entry| self.selects(entry)), self.direction) {
+        for (record, bytes) in block.zip(bytes.as_chunks().0) {
+            let at = Position { segment, record, byte: 0 };
+            match (IndexRecord::decode(bytes).filter(|record| self.selects(record)), self.direction)
+            {
                 (None, _) => {}
-                (Some(entry), Direction::Forward) => self.entries.push_back((at, entry)),
-                (Some(entry), Direction::Backward) => self.entries.push_front((at, entry)),
+                (Some(record), Direction::Forward) => self.records.push_back((at, record)),
+                (Some(record), Direction::Backward) => self.records.push_front((at, record)),
             }
         }
         Some(())
     }
 
-    fn selects(&self, entry: &Entry) -> bool {
+    fn selects(&self, record: &IndexRecord) -> bool {
         let select = &self.select;
-        entry.kind != Kind::Replaced
-            && (self.resources.is_empty() || self.resources.contains(&entry.resource))
-            && (select.kinds.is_empty() || select.kinds.contains(&entry.kind))
-            && entry.level >= select.min_level
-            && select.source.is_none_or(|source| source == entry.source)
-            && select.since.is_none_or(|since| entry.time >= since)
+        record.kind != Kind::Replaced
+            && (self.resources.is_empty() || self.resources.contains(&record.resource))
+            && (select.kinds.is_empty() || select.kinds.contains(&record.kind))
+            && record.level >= select.min_level
+            && select.source.is_none_or(|source| source == record.source)
+            && select.since.is_none_or(|since| record.time >= since)
     }
 
-    fn read_chunk(&mut self, mut at: Position, entry: Entry) -> Option<Chunk> {
-        let extent = entry.extent();
+    fn read_chunk(&mut self, mut at: Position, record: IndexRecord) -> Option<Chunk> {
+        let extent = record.extent();
         if extent.start < self.text.0 || extent.end > self.text.0 + self.text.1.len() {
             let mut span = extent.clone();
-            for next in self.entries.iter().map(|(_, entry)| entry.extent()) {
+            for next in self.records.iter().map(|(_, record)| record.extent()) {
                 let wider = span.start.min(next.start)..span.end.max(next.end);
                 if wider.len() > READ_AHEAD {
                     break;
@@ -233,12 +252,12 @@ impl Scan {
             self.text = (span.start, self.open.as_ref()?.1.text.read(span)?.into());
         }
         let mut text = self.text.1.slice(extent.start - self.text.0..extent.end - self.text.0);
-        let name = text.split_to(entry.name_len as usize);
+        let name = text.split_to(record.name_len as usize);
         let within = |bound: Position| (Position { byte: 0, ..bound } == at).then_some(bound.byte);
         let start = within(self.range.start).map_or(0, |byte| line_start(&text, byte));
         let end = within(self.range.end).map_or(text.len(), |byte| line_start(&text, byte));
         at.byte = start as u32;
-        (start < end).then(|| Chunk { at, entry, name, text: text.slice(start..end) })
+        (start < end).then(|| Chunk { at, record, name, text: text.slice(start..end) })
     }
 }
 

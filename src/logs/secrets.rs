@@ -77,6 +77,10 @@ impl Secrets {
         out.into()
     }
 
+    pub fn scrub_text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.scrub(&mut Vec::new(), text.as_bytes(), false)).into_owned()
+    }
+
     /// Cleaned lines can show a secret that colours or edits had broken up in the raw bytes. Such
     /// lines lose their colours. A `draft` also loses what could be the start of one.
     pub fn scrub_cleaned<'a>(&self, lines: &'a str, draft: bool) -> Cow<'a, str> {

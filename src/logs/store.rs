@@ -1,6 +1,7 @@
-//! The writing side.
+//! The writing side: it scrubs and cleans text on the caller's thread, and sends it to the `writer`.
 
 use std::{
+    io,
     path::Path,
     sync::{
         Arc,
@@ -10,17 +11,18 @@ use std::{
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use tokio::sync::watch;
 
 use super::{
-    Entry, Kind, Level, Position, Reader, Source,
-    entry::ResourceKey,
-    journal::{Cap, Journal},
+    IndexRecord, Kind, Level, Reader, Source,
+    appender::{Appender, Cap},
     lines::Lines,
     plain,
+    record::ResourceKey,
     secrets::Secrets,
-    shelf::Shelf,
+    segments::Segments,
+    writer::{Write, Writer},
 };
 use crate::{
     dirs::{self, sweep},
@@ -35,10 +37,8 @@ pub(super) const VERSION: &str = "v1-";
 pub struct Store(Arc<Shared>);
 
 struct Shared {
-    journal: Mutex<Journal>,
-    secrets: RwLock<Secrets>,
-    /// `None` once the store is closed.
-    grown: Mutex<Option<watch::Sender<()>>>,
+    writer: Arc<Writer>,
+    secrets: Arc<RwLock<Secrets>>,
     streams: AtomicU32,
     reader: Reader,
 }
@@ -48,33 +48,31 @@ impl Store {
     pub fn create(project: &Path) -> anyhow::Result<Self> {
         survive_file_size_limits();
         let name = format!("{VERSION}{}-{:08x}", dirs::key(project), fastrand::u32(..));
-        // Without a folder, as on a full disk, the journal says so and turns to memory.
+        // Without a folder, as on a full disk, the appender says so and turns to memory.
         let Ok(root) = dirs::state("logs") else {
-            let in_memory = || Self::on(Shelf::new(std::env::temp_dir().join(name), ()), Cap::DISK);
-            return Ok(Self::temporary().unwrap_or_else(|_| in_memory()));
+            let in_memory =
+                || Self::on(Segments::new(std::env::temp_dir().join(name), ()), Cap::DISK);
+            return Ok(Self::temporary().or_else(|_| in_memory())?);
         };
         let dir = root.join(name);
         let claim = dirs::private(dir.clone()).and_then(|dir| Ok(sweep::claim(&dir)?));
         std::thread::Builder::new().spawn(move || sweep::sweep(&root))?;
-        Ok(Self::on(Shelf::new(dir, claim.ok()), Cap::DISK))
+        Ok(Self::on(Segments::new(dir, claim.ok()), Cap::DISK)?)
     }
 
     /// A store that is deleted when it and its readers have been dropped.
     pub fn temporary() -> anyhow::Result<Self> {
         let parent = tempfile::Builder::new().prefix("kilter-logs-").tempdir()?;
         let dir = dirs::private(parent.path().join(format!("{VERSION}temporary")))?;
-        Ok(Self::on(Shelf::new(dir, parent), Cap::DISK))
+        Ok(Self::on(Segments::new(dir, parent), Cap::DISK)?)
     }
 
-    pub(super) fn on(shelf: Arc<Shelf>, cap: Cap) -> Self {
+    pub(super) fn on(segments: Arc<Segments>, cap: Cap) -> io::Result<Self> {
         let (sender, grown) = watch::channel(());
-        Self(Arc::new(Shared {
-            journal: Mutex::new(Journal::new(shelf.clone(), cap)),
-            secrets: RwLock::default(),
-            grown: Mutex::new(Some(sender)),
-            streams: AtomicU32::new(1),
-            reader: Reader { shelf, grown },
-        }))
+        let writer = Arc::new(Writer::start(Appender::new(segments.clone(), cap), sender)?);
+        let reader = Reader { segments, grown, writer: Arc::downgrade(&writer) };
+        let (secrets, streams) = (Arc::default(), AtomicU32::new(1));
+        Ok(Self(Arc::new(Shared { writer, secrets, streams, reader })))
     }
 
     pub fn log(&self, name: &Name, source: Source) -> Log {
@@ -94,17 +92,23 @@ impl Store {
 
     /// `text` with its secrets replaced, for what is shown outside the log.
     pub fn scrub(&self, text: &str) -> String {
-        let scrubbed = self.0.secrets.read().scrub(&mut Vec::new(), text.as_bytes(), false);
-        String::from_utf8_lossy(&scrubbed).into_owned()
+        self.0.secrets.read().scrub_text(text)
+    }
+
+    /// As [`Self::scrub`], without keeping the store's thread and folder alive.
+    pub fn scrubber(&self) -> impl Fn(&str) -> String + Send + Sync + use<> {
+        let secrets = self.0.secrets.clone();
+        move |text| secrets.read().scrub_text(text)
     }
 
     /// Nothing more will be written: followers end once they have read the rest.
     pub fn close(&self) {
-        self.0.grown.lock().take();
+        self.0.writer.send(Write::Close);
     }
 }
 
-/// Where one resource's lines go. Cheap to clone. Writing never fails, and never waits for a reader.
+/// Where one resource's lines go. Cheap to clone. Writing never fails, and waits for neither
+/// the disk nor a reader.
 #[derive(Clone)]
 pub struct Log {
     store: Arc<Shared>,
@@ -131,7 +135,7 @@ impl Log {
 
     /// The boundary that opens a run.
     pub fn run_started(&self, run: &Run) {
-        self.store.journal.lock().runs.insert(self.resource, run.number);
+        self.store.writer.send(Write::StartRun(self.resource, run.number));
         let log = self.at(run.started);
         log.message(Kind::Heading, Level::Info, &plain(&heading(&run.reasons)));
         log.message(Kind::RunStarted, Level::Info, &plain(&run.reasons.iter().join(", ")));
@@ -170,7 +174,7 @@ impl Log {
     /// For one stream of bytes, which need not come in whole lines. Dropping it ends the last line.
     pub fn stream(&self) -> Stream {
         let lines = Lines::new(self.prefix.clone());
-        Stream { log: self.clone(), entry: self.entry(), held: Vec::new(), lines, draft: None }
+        Stream { log: self.clone(), record: self.record(), held: Vec::new(), lines, draft: None }
     }
 
     /// From now on, replace `value` in every log with `[redacted secret <name>:<key>]`.
@@ -184,10 +188,10 @@ impl Log {
     }
 
     fn message(&self, kind: Kind, level: Level, text: &str) {
-        let entry = Entry { level, ..self.entry() };
+        let record = IndexRecord { level, ..self.record() };
         let mut emit = |found, text: &str| {
             self.append(
-                Entry { kind: if found == Kind::Text { kind } else { found }, ..entry },
+                IndexRecord { kind: if found == Kind::Text { kind } else { found }, ..record },
                 text,
             );
         };
@@ -196,54 +200,48 @@ impl Log {
         let scrubbed = self.store.secrets.read().scrub(&mut Vec::new(), text.as_bytes(), false);
         lines.feed(&scrubbed, &mut emit);
         lines.finish(&mut emit);
-        self.announce();
     }
 
-    /// What the entries of a new stream have in common.
-    fn entry(&self) -> Entry {
+    /// What the records of a new stream have in common.
+    fn record(&self) -> IndexRecord {
         let stream = self.store.streams.fetch_add(1, Ordering::Relaxed);
-        Entry { resource: self.resource, source: self.source, stream, ..Entry::default() }
-    }
-
-    fn append(&self, entry: Entry, text: &str) -> Position {
-        let text = self.store.secrets.read().scrub_cleaned(text, entry.kind == Kind::Draft);
-        let mut journal = self.store.journal.lock();
-        let time = self.time.unwrap_or_else(Timestamp::now);
-        journal.append(Entry { time, ..entry }, &self.name, &text)
-    }
-
-    fn announce(&self) {
-        if let Some(grown) = &*self.store.grown.lock() {
-            grown.send_replace(());
+        IndexRecord {
+            resource: self.resource,
+            source: self.source,
+            stream,
+            ..IndexRecord::default()
         }
+    }
+
+    fn append(&self, record: IndexRecord, text: &str) {
+        let text = self.store.secrets.read().scrub_cleaned(text, record.kind == Kind::Draft);
+        let record = IndexRecord { time: self.time.unwrap_or_else(Timestamp::now), ..record };
+        self.store.writer.send(Write::Lines(record, self.name.clone(), text.into_owned()));
     }
 }
 
 pub struct Stream {
     log: Log,
-    entry: Entry,
+    record: IndexRecord,
     /// What may be the start of a secret.
     held: Vec<u8>,
     lines: Lines,
     /// The unended line that readers see.
-    draft: Option<(Position, String)>,
+    draft: Option<String>,
 }
 
 impl Stream {
+    /// Blocks while the disk is far behind.
     pub fn write(&mut self, bytes: &[u8]) {
+        self.log.store.writer.wait_for_room();
         self.take(bytes, true);
     }
 
     fn take(&mut self, bytes: &[u8], more: bool) {
-        let Self { log, entry, held, lines, draft } = self;
-        let hide = |draft: &mut Option<(Position, String)>| {
-            if let Some((position, _)) = draft.take() {
-                log.store.journal.lock().replace(position);
-            }
-        };
+        let Self { log, record, held, lines, draft } = self;
         let mut emit = |kind, text: &str| {
-            hide(draft);
-            log.append(Entry { kind, ..*entry }, text);
+            *draft = None;
+            log.append(IndexRecord { kind, ..*record }, text);
         };
         let scrubbed = log.store.secrets.read().scrub(held, bytes, more);
         lines.feed(&scrubbed, &mut emit);
@@ -253,12 +251,13 @@ impl Stream {
             lines.finish(&mut emit);
         }
         let unended = lines.draft();
-        if unended.as_ref() != draft.as_ref().map(|(_, text)| text) {
-            hide(draft);
-            let entry = Entry { kind: Kind::Draft, ..*entry };
-            *draft = unended.map(|text| (log.append(entry, &text), text));
+        if unended != *draft {
+            match &unended {
+                Some(text) => log.append(IndexRecord { kind: Kind::Draft, ..*record }, text),
+                None => log.store.writer.send(Write::HideDraft { stream: record.stream }),
+            }
+            *draft = unended;
         }
-        log.announce();
     }
 }
 

@@ -1,9 +1,16 @@
-use std::{os::unix::fs::PermissionsExt, sync::Arc};
+use std::{
+    os::unix::fs::PermissionsExt,
+    sync::{Arc, mpsc},
+};
 
 use itertools::Itertools;
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::{journal::Cap, shelf::Shelf, *};
+use super::{
+    appender::Cap,
+    segments::{Blob, Segments},
+    *,
+};
 use crate::{
     dirs::sweep,
     model::{End, Name, Outcome, Reason, Run},
@@ -137,6 +144,7 @@ fn secrets_never_reach_the_disk() {
     log.add_secret("tls", "key", b"first\nsecond");
     let mut stream = log.stream();
     b"hunter2 aHVudGVyMgo= 5432 first\r\nsecond hunt".chunks(1).for_each(|byte| stream.write(byte));
+    store.reader().flush();
     let file = std::fs::read_to_string(store.reader().dir().join("000000.text")).unwrap();
     assert!(!file.contains("hunt") && !file.contains("first"), "{file}");
     drop(stream);
@@ -153,6 +161,7 @@ fn a_secret_is_found_through_colours_and_quotes() {
     let mut stream = log.stream();
     b"pas\x1b[01;31m\x1b[Kswo\x1b[m\x1b[Krd\n".chunks(1).for_each(|byte| stream.write(byte));
     log.info(format!("{:?}", format!("{:?}", "first\n\"second\"")));
+    store.reader().flush();
     let file = std::fs::read(store.reader().dir().join("000000.text")).unwrap();
     assert!(!String::from_utf8_lossy(&unstyled(&file)).contains("apipas"));
     let expected = "[redacted secret db:password]\n\"\\\"[redacted secret tls:key]\\\"\"\n";
@@ -163,6 +172,7 @@ fn a_secret_is_found_through_colours_and_quotes() {
 fn files_are_private() {
     let (store, log) = store();
     log.info("line");
+    store.reader().flush();
     let mode = |name| store.reader().dir().join(name).metadata().unwrap().permissions().mode();
     assert_eq!(["", "000000.text", "000000.index"].map(|name| mode(name) & 0o077), [0; 3]);
 }
@@ -171,7 +181,8 @@ fn files_are_private() {
 fn past_the_cap_the_oldest_lines_go_and_the_log_says_so() {
     let dir = tempfile::tempdir().unwrap();
     let store =
-        Store::on(Shelf::new(dir.path().into(), ()), Cap { segment_bytes: 999, segments: 3 });
+        Store::on(Segments::new(dir.path().into(), ()), Cap { segment_bytes: 999, segments: 3 })
+            .unwrap();
     let log = store.log(&"api".into(), Source::Build);
     (0..70).for_each(|number| log.info(format!("line {number}")));
     let text = printed(&store, Query::default());
@@ -188,7 +199,7 @@ fn past_the_cap_the_oldest_lines_go_and_the_log_says_so() {
 fn refused(root: &std::path::Path) -> (Store, std::path::PathBuf) {
     let dir = root.join("v1-logs");
     std::fs::write(&dir, "").unwrap();
-    (Store::on(Shelf::new(dir.clone(), ()), Cap::DISK), dir)
+    (Store::on(Segments::new(dir.clone(), ()), Cap::DISK).unwrap(), dir)
 }
 
 #[test]
@@ -199,6 +210,46 @@ fn a_disk_that_refuses_loses_nothing() {
     log.info("kept");
     assert_eq!(store.reader().text("api"), "kept\n");
     assert!(store.reader().text(&Name::tiltfile()).starts_with("WARNING: Cannot write logs to"));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_stuck_disk_holds_up_only_a_flood() {
+    let root = tempfile::tempdir().unwrap();
+    let (store, _) = refused(root.path());
+    let log = store.log(&"api".into(), Source::Build);
+    log.info("before");
+    store.reader().flush();
+    // The segment is in memory, so holding its lock blocks the writer as a stuck disk does.
+    let segment = store.reader().segments.open(0).unwrap();
+    let ((locked, is_locked), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+    std::thread::spawn(move || {
+        let Blob::Memory(text) = &segment.text else { return };
+        let _stuck = text.write();
+        locked.send(()).unwrap();
+        let _ = released.recv();
+    });
+    is_locked.recv().unwrap();
+
+    let (mut stream, (begun, has_begun)) = (log.stream(), mpsc::channel());
+    let flood = tokio::spawn(async move {
+        let megabyte = format!("{}\n", "x".repeat(1023)).repeat(1024);
+        stream.write(megabyte.as_bytes());
+        begun.send(()).unwrap();
+        stream.write(megabyte.as_bytes());
+    });
+    has_begun.recv().unwrap();
+    let engine = async move {
+        log.run_started(&Run::default());
+        log.info("meanwhile");
+    };
+    tokio::spawn(engine).await.unwrap();
+    assert!(!flood.is_finished());
+
+    drop(release);
+    flood.await.unwrap();
+    let text = store.reader().text("api");
+    assert!(text.starts_with("before\n") && text.contains("x\n\nInitial Build\nmeanwhile\nx"));
+    assert_eq!(text.matches('x').count(), 2 * 1023 * 1024);
 }
 
 #[test]
@@ -222,6 +273,7 @@ fn a_mirror_reads_the_same_while_the_disk_refuses_recovers_and_is_emptied() {
     std::fs::remove_file(&dir).unwrap();
     log.info(format!("{}\n", "x".repeat(999)).repeat(Cap::MEMORY.segment_bytes / 999));
     log.info("on disk");
+    store.reader().flush();
     assert!(dir.join("000001.text").exists());
     assert_eq!(mirror.reader().text("api"), "one\ntwo\n", "it read past lines that it lacks");
     assert!(mirrored().ends_with("x\non disk\n"));
@@ -246,11 +298,12 @@ fn sweeping_spares_what_is_in_use() {
 fn any_range_reads_the_same_in_both_directions() {
     let dir = Arc::new(tempfile::tempdir().unwrap());
     let cap = Cap { segment_bytes: 150_000, segments: 99 };
-    let store = Store::on(Shelf::new(dir.path().into(), dir.clone()), cap);
+    let store = Store::on(Segments::new(dir.path().into(), dir.clone()), cap).unwrap();
     let [loud, quiet] = ["loud", "quiet"].map(|name| store.log(&name.into(), Source::Runtime));
     for number in 0..6000 {
         if number % 1999 == 0 { &quiet } else { &loud }.info(format!("{number}a\n{number}b"));
     }
+    store.reader().flush();
     let select = Select { resources: vec!["quiet".into()], ..Select::default() };
     let read = |range, direction| {
         let chunks = store.reader().chunks(&select, range, direction).collect_vec();

@@ -20,6 +20,9 @@ pub struct Snapshot {
     pub ci: CiOptions,
     /// It has been told to quit, and is stopping its processes.
     pub stopping: bool,
+    /// A bug of kilter's own has made it stop. This says which, and where the crash report is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crash: Option<String>,
     #[serde(skip)]
     pub details: Arc<Details>,
 }

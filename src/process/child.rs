@@ -1,3 +1,5 @@
+//! A command from its start to its exit, and the steps of stopping it.
+
 use std::{fmt, os::unix::process::ExitStatusExt, pin::pin, process::ExitStatus};
 
 use futures::{
@@ -10,9 +12,12 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use super::{
     Keyboard, Scope,
     keeper::{Ending, Keeper},
-    output::Output,
+    output::OutputPump,
 };
-use crate::model::{Cmd, brief};
+use crate::{
+    diagnostics::crash,
+    model::{Cmd, brief},
+};
 
 /// A running command. Dropping it kills its tree.
 pub struct Child {
@@ -33,18 +38,18 @@ impl Child {
         keeper: Keeper,
         scope: Scope,
         cmd: Cmd,
-        stdout: Output,
-        stderr: Option<Output>,
+        stdout: OutputPump,
+        stderr: Option<OutputPump>,
         keyboard: Option<Keyboard>,
     ) -> Self {
         let pid = keeper.pid();
-        let supervisor = tokio::spawn(async move {
+        let supervisor = tokio::spawn(crash::inherit(async move {
             let ended = CancellationToken::new();
             let status = supervise(keeper, &scope, &cmd).inspect(|_| ended.cancel());
             let stderr = OptionFuture::from(stderr.map(|stderr| stderr.deliver(&ended)));
             let (status, stdout, stderr) = tokio::join!(status, stdout.deliver(&ended), stderr);
             Exit { status, stdout, stderr: stderr.unwrap_or_default() }
-        });
+        }));
         Self { pid, keyboard, supervisor: AbortOnDropHandle::new(supervisor) }
     }
 
@@ -56,10 +61,10 @@ impl Child {
         self.keyboard.clone()
     }
 
-    /// Until it has exited and its output has been delivered. If the scope is cancelled first, the
+    /// Waits until it has exited and its output has been delivered. If the scope is cancelled first, the
     /// whole tree is stopped gracefully, and this returns once none of it is left.
     pub async fn wait(self) -> Exit {
-        // The task only fails to finish when the runtime shuts down, which kills the tree.
+        // The task only fails to finish when it panics or the runtime shuts down, and either kills the tree.
         let killed = Exit { status: Ending::KILLED.status(), stdout: vec![], stderr: vec![] };
         self.supervisor.await.unwrap_or(killed)
     }
@@ -105,6 +110,7 @@ async fn supervise(keeper: Keeper, scope: &Scope, cmd: &Cmd) -> ExitStatus {
     if ending.survivors > 0 {
         scope.log.warn(format!("{} of its processes could not be killed", ending.survivors));
     }
+    tracing::debug!(pid = keeper.pid(), "ended with {}", ending.status());
     keeper.release(ending);
     ending.status()
 }

@@ -1,3 +1,5 @@
+//! The environment that commands get, and where their programs are found.
+
 use std::{
     collections::BTreeMap,
     env,
@@ -70,7 +72,7 @@ impl Host {
         };
     }
 
-    /// The same, for `os.putenv` and its kin.
+    /// As [`Self::set_var`], and remembers that a Tiltfile made the change.
     pub fn put_var(&self, key: &str, value: Option<&str>) {
         self.set_var(key, value);
         self.environment.write().put.insert(key.into(), value.map(Into::into));
@@ -80,7 +82,7 @@ impl Host {
         self.environment.read().put.clone()
     }
 
-    /// Those put since the last call.
+    /// The variables that Tiltfiles have set or removed since the last call.
     pub fn take_put_vars(&self) -> BTreeMap<String, Option<String>> {
         std::mem::take(&mut self.environment.write().put)
     }

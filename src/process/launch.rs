@@ -1,3 +1,5 @@
+//! Builds a command, connects its standard streams, and hands it to a keeper.
+
 use std::{
     env,
     fs::File,
@@ -10,8 +12,8 @@ use tokio::{io::AsyncWriteExt, net::unix::pipe};
 
 use super::{
     Canceled, Child, Exit, Keyboard, Scope, Sink,
-    keeper::{Job, Keeper, Leftovers},
-    output::{CAPTURE_LIMIT, Output},
+    keeper::{CommandSpec, Keeper, Leftovers},
+    output::{CAPTURE_LIMIT, OutputPump},
     terminal,
 };
 use crate::model::Cmd;
@@ -30,8 +32,8 @@ pub struct Launch {
 /// Both ends of a child's standard streams.
 struct Streams {
     theirs: [OwnedFd; 3],
-    stdout: Output,
-    stderr: Option<Output>,
+    stdout: OutputPump,
+    stderr: Option<OutputPump>,
     keyboard: Option<Keyboard>,
 }
 
@@ -45,7 +47,7 @@ impl Launch {
             stdout,
             stderr,
             tty: false,
-            leftovers: Leftovers::KillGroup,
+            leftovers: Leftovers::GroupKilled,
         }
     }
 
@@ -68,12 +70,12 @@ impl Launch {
 
     /// A server: when it ends, for any reason, so does all that it started, daemons too.
     pub fn server(self) -> Self {
-        Self { leftovers: Leftovers::KillAll, ..self }
+        Self { leftovers: Leftovers::AllKilled, ..self }
     }
 
     /// What it leaves running in the background goes on until kilter ends, not only until it does.
     pub fn allow_background(self) -> Self {
-        Self { leftovers: Leftovers::KeepForNow, ..self }
+        Self { leftovers: Leftovers::GroupKilledAtExit, ..self }
     }
 
     /// Call it within a Tokio runtime.
@@ -100,17 +102,18 @@ impl Launch {
     }
 
     fn start(self) -> Result<Child> {
-        let job = self.job()?;
+        let spec = self.spec()?;
         let Self { scope, cmd, stdin, stdout, stderr, .. } = self;
-        let streams = match job.tty {
+        let streams = match spec.tty {
             true => Streams::terminal(stdout, &scope)?,
             false => Streams::pipes(stdin, stdout, stderr, &scope)?,
         };
-        let keeper = Keeper::start(job, streams.theirs.each_ref().map(AsFd::as_fd))?;
+        let keeper = Keeper::start(spec, streams.theirs.each_ref().map(AsFd::as_fd))?;
+        tracing::debug!(pid = keeper.pid(), "started {:?}", cmd.to_string());
         Ok(Child::new(keeper, scope, cmd, streams.stdout, streams.stderr, streams.keyboard))
     }
 
-    fn job(&self) -> Result<Job> {
+    fn spec(&self) -> Result<CommandSpec> {
         let Self { scope: Scope { host, stop, .. }, cmd, .. } = self;
         let dir = match cmd.dir.is_absolute() {
             true => cmd.dir.clone(),
@@ -124,7 +127,7 @@ impl Launch {
             vars.entry("TERM".into()).or_insert("xterm-256color".into());
         }
         let name = cmd.argv.first().context("it is empty")?;
-        Ok(Job {
+        Ok(CommandSpec {
             program: host.find_program(name, &dir, &vars)?,
             argv: cmd.argv.clone(),
             dir,
@@ -141,16 +144,16 @@ impl Streams {
         let (screen, keyboard, theirs) = terminal::open().context("cannot open a terminal")?;
         Ok(Self {
             theirs: [theirs.try_clone()?, theirs.try_clone()?, theirs],
-            stdout: Output::new(screen, sink, &scope.log)?,
+            stdout: OutputPump::new(screen, sink, &scope.log)?,
             stderr: None,
             keyboard: Some(keyboard),
         })
     }
 
     fn pipes(stdin: Option<Vec<u8>>, stdout: Sink, stderr: Sink, scope: &Scope) -> Result<Self> {
-        let connect = |sink| -> io::Result<(Output, OwnedFd)> {
+        let connect = |sink| -> io::Result<(OutputPump, OwnedFd)> {
             let (ours, theirs) = io::pipe()?;
-            Ok((Output::new(ours.into(), sink, &scope.log)?, theirs.into()))
+            Ok((OutputPump::new(ours.into(), sink, &scope.log)?, theirs.into()))
         };
         // One pipe for both keeps their lines in the order written.
         let merged = matches!((&stdout, &stderr), (Sink::Log, Sink::Log));

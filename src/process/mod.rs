@@ -2,6 +2,7 @@
 //!
 //! A [`Scope`] makes a [`Launch`], which becomes a [`Child`]. kilter never forks a command itself:
 //! a small `keeper` process does, and answers for everything that the command goes on to start.
+//! Output goes to a [`Sink`], and all of it has been delivered before the [`Exit`] is returned.
 
 mod child;
 mod contained;
@@ -17,6 +18,7 @@ mod terminal;
 pub use child::{Child, Exit};
 pub use contained::{Mark, Pipes, Transport};
 pub use host::Host;
+pub use keeper::serve_if_fork_server;
 pub use launch::Launch;
 pub use os::{EXECUTABLE_OUTLIVES_UPGRADE, own_executable, rename_process};
 pub use output::Sink;

@@ -30,53 +30,53 @@ pub enum Sink {
 
 type Callback = Box<dyn FnMut(&[u8]) + Send>;
 
-pub(super) struct Output {
+pub(super) struct OutputPump {
     source: AsyncFd<OwnedFd>,
-    target: Target,
+    sink: OpenSink,
 }
 
-enum Target {
+enum OpenSink {
     Log(Log, Box<Stream>),
     Capture(Vec<u8>),
     With(Callback),
 }
 
-impl Output {
+impl OutputPump {
     pub fn new(source: OwnedFd, sink: Sink, log: &Log) -> io::Result<Self> {
         ioctl_fionbio(&source, true)?;
-        let target = match sink {
-            Sink::Log => Target::log(log),
-            Sink::Capture => Target::Capture(Vec::new()),
-            Sink::With(callback) => Target::With(callback),
+        let sink = match sink {
+            Sink::Log => OpenSink::log(log),
+            Sink::Capture => OpenSink::Capture(Vec::new()),
+            Sink::With(callback) => OpenSink::With(callback),
         };
-        Ok(Self { source: when_readable(source)?, target })
+        Ok(Self { source: when_readable(source)?, sink })
     }
 
     /// Delivers all that was written before `ended`, and returns what was captured.
     pub async fn deliver(mut self, ended: &CancellationToken) -> Vec<u8> {
         let closed = ended.run_until_cancelled(self.pump()).await.is_some() || self.drain();
-        let afterwards = match &self.target {
-            _ if closed => return self.target.finish(),
-            Target::Log(log, _) => Target::log(log),
-            _ => Target::With(Box::new(|_| {})),
+        let afterwards = match &self.sink {
+            _ if closed => return self.sink.finish(),
+            OpenSink::Log(log, _) => OpenSink::log(log),
+            _ => OpenSink::With(Box::new(|_| {})),
         };
-        let captured = mem::replace(&mut self.target, afterwards).finish();
+        let captured = mem::replace(&mut self.sink, afterwards).finish();
         // A daemon still holds the pipe, and would die of SIGPIPE if nobody read it.
         tokio::spawn(async move { self.pump().await });
         captured
     }
 
-    /// Until the stream ends.
+    /// Reads until the stream ends.
     async fn pump(&mut self) {
-        let Self { source, target } = self;
-        while let Ok(1..) = source.async_io(Interest::READABLE, |fd| target.read_from(fd)).await {}
+        let Self { source, sink } = self;
+        while let Ok(1..) = source.async_io(Interest::READABLE, |fd| sink.read_from(fd)).await {}
     }
 
     /// Takes what is there now, and says whether the stream has ended.
     fn drain(&mut self) -> bool {
         let mut taken = 0;
         while taken <= PIPE_LIMIT {
-            match self.target.read_from(self.source.get_ref()) {
+            match self.sink.read_from(self.source.get_ref()) {
                 Ok(0) => return true,
                 Ok(size) => taken += size,
                 Err(_) => break,
@@ -86,12 +86,12 @@ impl Output {
     }
 }
 
-impl Target {
+impl OpenSink {
     fn log(log: &Log) -> Self {
         Self::Log(log.clone(), log.stream().into())
     }
 
-    /// Zero at the end of the stream. The only error is that it would block.
+    /// Returns the size read, which is zero at the end of the stream. The only error is that it would block.
     fn read_from(&mut self, source: &OwnedFd) -> io::Result<usize> {
         thread_local!(static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_SIZE]));
         BUFFER.with_borrow_mut(|buffer| {

@@ -8,6 +8,7 @@ use tokio::sync::watch;
 
 use super::shared::Shared;
 use crate::{
+    diagnostics::crash,
     engine::{Event, Job, WorkloadReport},
     k8s::{Cluster, ContainerFilter, Target},
     live_update::{Need, Syncer},
@@ -85,6 +86,7 @@ fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed) ->
 fn reporter(shared: Arc<Shared>, job: &Job) -> impl Fn(RunId, Workload) + Send + Sync + use<> {
     let name = job.name();
     move |run, mut workload| {
+        crash::test_point("follower");
         let tell = |report| shared.report(Event::Workload { resource: name.clone(), run, report });
         let syncer = shared.syncers.lock().get(&name).filter(|(of, _)| *of == run).cloned();
         // First, so that `ci` and `wait` never see it ready while its files are wrong.

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::{command_cache::CacheEntry, shared::Shared};
 use crate::{
+    diagnostics::crash,
     engine::{Event, Job, RunReport, WorkloadReport},
     model::{Health, Kind, Local, Probe, Process, Workload},
     process::{self, Canceled, Child, Exit, Scope},
@@ -83,6 +84,7 @@ pub async fn serve(shared: Arc<Shared>, job: Job, scope: Scope) {
                 tell(WorkloadReport::Changed(workload));
             };
             report(false);
+            crash::test_point("server");
             tokio::select! {
                 biased;
                 exit = attend(&shared, &job, child, |process| tell(WorkloadReport::ServerChanged(process))) => (exit.status.success(), format!("{what} ended: {exit}")),

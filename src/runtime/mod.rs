@@ -2,6 +2,9 @@
 //!
 //! One task owns the state. Effects are started in the order given, and report back through one
 //! channel. Output never passes through here: tasks write it straight to the log store.
+//!
+//! A panic of this task, or of anything else that is vital, ends the instance: the last snapshot
+//! names the crash, and every process is stopped before the snapshots close.
 
 mod command_cache;
 mod deploy;
@@ -15,11 +18,13 @@ mod remove;
 mod shared;
 mod systems;
 mod tasks;
+mod trace;
 mod workspace;
 
-use std::{collections::HashMap, path::Path, sync::Arc, time::Duration};
+use std::{collections::HashMap, path::Path, pin::pin, sync::Arc, time::Duration};
 
 pub use down::{DownOptions, down};
+use futures::StreamExt;
 use shared::Shared;
 use tasks::Tasks;
 use tokio::{
@@ -29,10 +34,11 @@ use tokio::{
 pub use workspace::{Project, Workspace};
 
 use crate::{
+    diagnostics::crash::{self, Panic},
     engine::{self, Event, Launch, State},
     handle::{Handle, Request},
-    logs::Source,
-    model::{ApiObject, Command, Details, Instance, Moment, Snapshot, Update, Uptime},
+    logs::{Log, Source},
+    model::{ApiObject, Command, Details, Instance, Moment, Name, Snapshot, Update, Uptime},
     tiltfile,
 };
 
@@ -88,8 +94,51 @@ impl Core {
     async fn run(
         mut self,
         mut inbox: mpsc::UnboundedReceiver<Request>,
+        events: mpsc::UnboundedReceiver<Event>,
+    ) {
+        match crash::until_fatal(self.serve(&mut inbox, events)).await {
+            Ok(()) => {
+                self.tasks.finish().await;
+                self.publisher.send_replace(Arc::new(self.state.snapshot()));
+            }
+            Err(panic) => self.stop_after(&panic, inbox).await,
+        }
+    }
+
+    /// It does not look at the state, which the panic may have left half changed.
+    async fn stop_after(&mut self, panic: &Panic, mut inbox: mpsc::UnboundedReceiver<Request>) {
+        let report = panic.report();
+        self.own_log().error(&report);
+        self.publisher.send_modify(|last| {
+            let last = Arc::make_mut(last);
+            (last.stopping, last.crash) = (true, Some(report.clone()));
+        });
+        let mut finished = pin!(self.tasks.finish());
+        loop {
+            tokio::select! {
+                () = &mut finished => return,
+                Some((command, reply)) = inbox.recv() => {
+                    if command == Command::Hurry {
+                        self.tasks.hurry();
+                    }
+                    let quits = matches!(command, Command::Quit | Command::Hurry);
+                    let _ = reply.send(if quits { Ok(()) } else { Err(report.clone()) });
+                }
+            }
+        }
+    }
+
+    /// What concerns no resource goes to the main Tiltfile's log.
+    fn own_log(&self) -> Log {
+        self.tasks.shared.workspace.store.log(&Name::tiltfile(), Source::Build)
+    }
+
+    async fn serve(
+        &mut self,
+        inbox: &mut mpsc::UnboundedReceiver<Request>,
         mut events: mpsc::UnboundedReceiver<Event>,
     ) {
+        let mut panics = crash::unsupervised();
         self.update(Event::TimePassed);
         while !self.state.is_over() {
             let timer = self.state.next_timer().map(|at| at.since(Uptime::now()));
@@ -108,6 +157,7 @@ impl Core {
                     self.publish();
                     let _ = reply.send(accepted);
                 }
+                Some(panic) = panics.next() => self.own_log().error(panic.report()),
                 // The cap makes up for a laptop's sleep, which the timer does not count.
                 () = sleep(timer.unwrap_or_default().min(Duration::from_mins(1))), if timer.is_some() => {
                     self.update(Event::TimePassed);
@@ -118,8 +168,6 @@ impl Core {
                 self.publish();
             }
         }
-        self.tasks.finish().await;
-        self.publisher.send_replace(Arc::new(self.state.snapshot()));
     }
 
     fn obey(&mut self, command: Command) -> Result<(), String> {
@@ -141,7 +189,10 @@ impl Core {
     }
 
     fn update(&mut self, event: Event) {
+        crash::test_point("engine");
+        trace::event(&event);
         for effect in engine::update(&mut self.state, event, Moment::now()) {
+            trace::effect(&effect);
             self.tasks.perform(effect);
         }
         if self.state.is_idle() {

@@ -1,8 +1,11 @@
 //! Turns each effect into a task, and keeps what is needed to end it.
+//!
+//! A panic in a resource's task fails that resource and nothing else.
 
-use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use futures::FutureExt;
+use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -14,9 +17,12 @@ use super::{
     systems,
 };
 use crate::{
-    engine::{Effect, Event, Failure, Job, LogLine, Removal, RunReport, RunResult, Work},
+    diagnostics::crash,
+    engine::{
+        Effect, Event, Failure, Job, LogLine, Removal, RunReport, RunResult, Work, WorkloadReport,
+    },
     logs::Source,
-    model::{Deployed, Kind, Name},
+    model::{Deployed, Health, Kind, Name, RunId, Workload},
     process::Scope,
 };
 
@@ -27,8 +33,11 @@ pub struct Tasks {
     supervisors: HashMap<Name, Supervisor>,
     /// Ends the work that nothing waits for: connecting, pruning, sitting out an outage.
     quitting: CancellationToken,
+    /// Ends the removals too.
     hurried: CancellationToken,
-    chores: TaskTracker,
+    /// Ends every run and supervisor. Only after a crash are any left for it to end.
+    finishing: CancellationToken,
+    all: TaskTracker,
 }
 
 /// The task that runs a resource's server, or follows its pods or containers.
@@ -36,6 +45,8 @@ struct Supervisor {
     cancel: CancellationToken,
     task: JoinHandle<()>,
     follower: Option<Follower>,
+    /// The run whose workload it looks after, which changes when the follower is retargeted.
+    run: Arc<Mutex<RunId>>,
 }
 
 impl Supervisor {
@@ -47,18 +58,18 @@ impl Supervisor {
 
 impl Tasks {
     pub fn new(shared: Arc<Shared>) -> Self {
-        let (runs, supervisors, quitting, hurried, chores) = Default::default();
-        Self { shared, runs, supervisors, quitting, hurried, chores }
+        let (runs, supervisors, quitting, hurried, finishing, all) = Default::default();
+        Self { shared, runs, supervisors, quitting, hurried, finishing, all }
     }
 
     pub fn perform(&mut self, effect: Effect) {
         let shared = self.shared.clone();
         match effect {
             Effect::Run(job, work) => {
-                let scope = shared.scope(&job, Source::Build);
+                let scope = self.scope(&job, Source::Build);
                 self.runs.insert(job.name(), scope.cancel.clone());
                 shared.watcher.iter().for_each(|watcher| watcher.run_begins(&job.resource.name));
-                tokio::spawn(run(shared, job, work, scope));
+                self.all.spawn(run(shared, job, work, scope));
             }
             Effect::Cancel(name) => {
                 self.runs.get(&name).into_iter().for_each(CancellationToken::cancel)
@@ -74,7 +85,7 @@ impl Tasks {
             Effect::ConfigureWatcher(settings) => {
                 shared.watcher.iter().for_each(|it| it.configure(settings))
             }
-            Effect::Connect(system) => self.chore(systems::connect(shared, system)),
+            Effect::Connect(system) => self.chore(crash::vital(systems::connect(shared, system))),
             Effect::Log(name, line) => {
                 let log = shared.workspace.store.log(&name, Source::Build);
                 match line {
@@ -86,35 +97,45 @@ impl Tasks {
                 }
             }
             Effect::Abandon => self.quitting.cancel(),
-            Effect::Hurry => {
-                self.hurried.cancel();
-                shared.workspace.host.hurry();
-            }
+            Effect::Hurry => self.hurry(),
         }
+    }
+
+    pub fn hurry(&self) {
+        self.hurried.cancel();
+        self.shared.workspace.host.hurry();
+    }
+
+    fn scope(&self, job: &Job, source: Source) -> Scope {
+        Scope { cancel: self.finishing.child_token(), ..self.shared.scope(job, source) }
     }
 
     fn supervise(&mut self, job: Job, deployed: Deployed) {
         let (shared, name) = (self.shared.clone(), job.name());
         follow::renew_syncer(&shared, &job, &deployed);
-        let follower =
-            self.supervisors.get(&name).and_then(|supervisor| supervisor.follower.as_ref());
-        if follower.is_some_and(|follower| follower.retarget(&shared, &job, &deployed)) {
+        if let Some(Supervisor { follower: Some(follower), run, .. }) = self.supervisors.get(&name)
+            && follower.retarget(&shared, &job, &deployed)
+        {
+            *run.lock() = job.run;
             return;
         }
-        let scope = shared.scope(&job, Source::Runtime);
-        let cancel = scope.cancel.clone();
+        let scope = self.scope(&job, Source::Runtime);
+        let (cancel, run) = (scope.cancel.clone(), Arc::new(Mutex::new(job.run)));
+        let fail = fail_workload(shared.clone(), job.clone(), run.clone());
         let (follower, work) = match job.resource.kind {
             Kind::Local(_) => (None, local::serve(shared, job, scope).boxed()),
             _ => Follower::start(shared, job, &deployed, scope),
         };
         let earlier = self.supervisors.remove(&name);
-        let task = tokio::spawn(async move {
+        let task = self.all.spawn(async move {
             if let Some(earlier) = earlier {
                 earlier.stop().await;
             }
-            work.await;
+            if let Err(panic) = crash::contain(work).await {
+                fail(panic.report());
+            }
         });
-        self.supervisors.insert(name, Supervisor { cancel, task, follower });
+        self.supervisors.insert(name, Supervisor { cancel, task, follower, run });
     }
 
     fn remove(&mut self, removal: Removal) {
@@ -122,16 +143,16 @@ impl Tasks {
         self.runs.remove(&name);
         let supervisor = removal.stop.then(|| self.supervisors.remove(&name)).flatten();
         let (cancel, quitting) = (self.hurried.child_token(), self.quitting.clone());
-        tokio::spawn(async move {
+        self.all.spawn(async move {
             if let Some(supervisor) = supervisor {
                 shared.syncers.lock().remove(&name);
                 supervisor.stop().await;
             }
             let scope = Scope { cancel, ..shared.scope(&removal.job, Source::Build) };
-            let _ =
-                AssertUnwindSafe(remove::undeploy(&shared.systems, &removal, &scope, &quitting))
-                    .catch_unwind()
-                    .await;
+            let undeploy = remove::undeploy(&shared.systems, &removal, &scope, &quitting);
+            if let Err(panic) = crash::contain(undeploy).await {
+                scope.log.error(panic.report());
+            }
             shared.report(Event::Removed { resource: name });
         });
     }
@@ -143,22 +164,41 @@ impl Tasks {
     }
 
     fn chore(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.chores.spawn(self.quitting.clone().run_until_cancelled_owned(work));
+        self.all.spawn(self.quitting.clone().run_until_cancelled_owned(work));
     }
 
-    pub async fn finish(&mut self) {
-        self.chores.close();
-        self.chores.wait().await;
+    /// Stops whatever still runs, with its grace period, and waits for it.
+    pub async fn finish(&self) {
+        self.quitting.cancel();
+        self.finishing.cancel();
+        self.all.close();
+        self.all.wait().await;
         self.shared.workspace.close();
+    }
+}
+
+/// What to call with the report of a supervisor's panic.
+fn fail_workload(shared: Arc<Shared>, job: Job, run: Arc<Mutex<RunId>>) -> impl FnOnce(String) {
+    move |message| {
+        shared.scope(&job, Source::Runtime).log.error(&message);
+        let report = match job.resource.kind {
+            // The panic has dropped the server's process, which kills it.
+            Kind::Local(_) => WorkloadReport::ServerExited { success: false, message },
+            _ => WorkloadReport::Changed(Workload {
+                health: Health::Crashed,
+                message,
+                ..Workload::default()
+            }),
+        };
+        shared.report(Event::Workload { resource: job.name(), run: *run.lock(), report });
     }
 }
 
 async fn run(shared: Arc<Shared>, job: Job, work: Work, scope: Scope) {
     // The resource's watches must be live before its files are read.
     scope.cancel.run_until_cancelled(shared.flush()).await;
-    let result = AssertUnwindSafe(perform(&shared, &job, work, &scope)).catch_unwind().await;
-    let result =
-        result.unwrap_or_else(|_| Err(Failure::Error("kilter hit a bug of its own".into())));
+    let result = crash::contain(perform(&shared, &job, work, &scope)).await;
+    let result = result.unwrap_or_else(|panic| Err(Failure::Error(panic.report())));
     // What the run wrote reaches every watch before anything that waited for it starts.
     scope.cancel.run_until_cancelled(shared.flush()).await;
     shared.report_run(&job, RunReport::Ended(result));
@@ -170,6 +210,7 @@ async fn perform(
     work: Work,
     scope: &Scope,
 ) -> Result<RunResult, Failure> {
+    crash::test_point("run");
     let result = match (&job.resource.kind, work) {
         (Kind::Tiltfile(tiltfile), _) => {
             return Ok(RunResult::Loaded(Box::new(shared.workspace.load(tiltfile, scope).await)));

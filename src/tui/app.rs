@@ -35,7 +35,7 @@ pub struct App {
     pub list: List,
     pub log: Pane,
     pub view: View,
-    /// In any view but the log.
+    /// The cursor of the detail pane, in any view but the log.
     pub view_cursor: Cursor,
     pub focus: Focus,
     pub zoomed: bool,
@@ -43,13 +43,13 @@ pub struct App {
     pub typing: Option<Typing>,
     pub notice: Option<Notice>,
     /// What the last frame put where, the topmost last.
-    pub targets: Vec<(Rect, Target)>,
+    pub targets: Vec<(Rect, Clickable)>,
     /// The log line on which the mouse button went down.
     pressed: Option<logs::Position>,
     dragged: bool,
     /// Input that is not a whole event yet.
     unread: Vec<u8>,
-    /// For the loop to carry out.
+    /// What the loop is to do with the terminal before the next frame.
     pub effects: Vec<Effect>,
 }
 
@@ -74,13 +74,13 @@ pub struct Typing {
 pub struct Notice {
     pub text: String,
     pub is_problem: bool,
-    /// `None` stays until the next key.
+    /// When the notice goes away. With `None` it stays until the next key.
     pub until: Option<Instant>,
 }
 
 /// Something to click on, or to choose.
 #[derive(Clone)]
-pub enum Target {
+pub enum Clickable {
     Action(Action),
     Key(Key),
     Pane(Focus),
@@ -215,18 +215,20 @@ impl App {
             (Mouse::Wheel(way), _) if self.overlay.is_some() => {
                 self.key(if way < 0 { Key::Up } else { Key::Down });
             }
-            (Mouse::Wheel(way), _) => match under.find(|(_, it)| matches!(it, Target::Pane(_))) {
-                Some((_, Target::Pane(Focus::List))) => self.list.move_by(way),
-                _ => self.move_in_detail(way * WHEEL_ROWS),
-            },
-            (Mouse::Press, Some(Target::LogLine(line))) if self.overlay.is_none() => {
+            (Mouse::Wheel(way), _) => {
+                match under.find(|(_, it)| matches!(it, Clickable::Pane(_))) {
+                    Some((_, Clickable::Pane(Focus::List))) => self.list.move_by(way),
+                    _ => self.move_in_detail(way * WHEEL_ROWS),
+                }
+            }
+            (Mouse::Press, Some(Clickable::LogLine(line))) if self.overlay.is_none() => {
                 (self.focus, self.pressed) = (Focus::Detail, Some(line));
             }
             (Mouse::Press, Some(target)) => {
                 self.overlay.take_if(|overlay| overlay.filters_resources());
                 self.go_to(target);
             }
-            (Mouse::Drag, Some(Target::LogLine(line))) => {
+            (Mouse::Drag, Some(Clickable::LogLine(line))) => {
                 if let Some(pressed) = self.pressed.take() {
                     self.log.start_selection(Some(pressed));
                 }
@@ -245,7 +247,7 @@ impl App {
         }
     }
 
-    /// Shows the reason if it is refused.
+    /// Sends a command, and shows the reason if the engine refuses it.
     pub fn send(&self, command: Command) {
         self.jobs.spawner().watch(self.handle.send(command));
     }

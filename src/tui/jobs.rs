@@ -67,7 +67,7 @@ impl Spawner {
         job
     }
 
-    /// Shows the error of something that needs no more attention than that.
+    /// Awaits `outcome` in the background, and shows its error if it fails.
     pub fn watch(&self, outcome: impl Future<Output = Result<(), impl ToString>> + Send + 'static) {
         let reporter = self.reporter();
         self.running.spawn(async move {

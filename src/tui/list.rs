@@ -46,7 +46,7 @@ impl Item {
 #[derive(Default)]
 pub struct List {
     pub snapshot: Arc<Snapshot>,
-    /// Never empty.
+    /// The list always has an item, since All is never filtered out.
     pub items: Vec<Item>,
     pub cursor: Cursor,
     filter: String,
@@ -96,7 +96,7 @@ impl List {
         }
     }
 
-    /// Unfolds or unfilters if that is what it takes.
+    /// Selects a resource, and unfolds its group or clears the filter if either hides it.
     pub fn select(&mut self, name: &Name) {
         let find = |items: &[Item]| items.iter().position(|item| item.name() == Some(name));
         if find(&self.items).is_none() {
@@ -167,7 +167,7 @@ impl List {
     }
 }
 
-/// A place in something that is longer than the screen.
+/// The selected line and the scroll position of a list that may be longer than the screen.
 #[derive(Clone, Copy, Default)]
 pub struct Cursor {
     pub at: usize,

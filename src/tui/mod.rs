@@ -21,16 +21,17 @@ mod views;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use futures::StreamExt;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 
 use self::{
     app::{App, Effect},
     config::Config,
-    terminal::{Happening, Terminal},
+    terminal::{Terminal, TerminalEvent},
 };
-use crate::handle::Handle;
+use crate::{diagnostics::crash, handle::Handle};
 
 /// The least time between frames that no key has asked for.
 const FRAME_GAP: Duration = Duration::from_millis(33);
@@ -38,9 +39,15 @@ const FRAME_GAP: Duration = Duration::from_millis(33);
 const LOAD_WAIT: Duration = Duration::from_millis(6);
 
 /// Runs until the user quits or the instance starts to stop, and restores the terminal before it
-/// returns, is dropped or panics. It sends no `Quit`: the caller decides what leaving means.
-/// `attached` only changes the wording from "quit" to "detach".
+/// returns or is dropped. A panic becomes an error. It sends no `Quit`: the caller decides what
+/// leaving means. `attached` only changes the wording from "quit" to "detach".
 pub async fn run(handle: Handle, attached: bool) -> Result<()> {
+    crash::contain(show(handle, attached)).await.map_err(|panic| anyhow!(panic.report()))?
+}
+
+async fn show(handle: Handle, attached: bool) -> Result<()> {
+    // The alternate screen would swallow what the standard panic hook prints.
+    let mut panics = crash::unsupervised();
     let mut terminal = Terminal::open().context("cannot use the terminal")?;
     let (mut snapshots, mut grown) = (handle.snapshots.clone(), handle.logs.grown());
     let mut app = App::new(handle, Config::from_env(), attached);
@@ -59,15 +66,17 @@ pub async fn run(handle: Handle, attached: bool) -> Result<()> {
         }
         tokio::select! {
             biased;
-            happening = terminal.next() => match happening.context("the terminal has closed")? {
-                Happening::Input(bytes) => {
+            event = terminal.next() => match event.context("the terminal has closed")? {
+                TerminalEvent::Input(bytes) => {
+                    crash::test_point("ui");
                     app.input(&bytes);
                     pace.key.get_or_insert_with(Instant::now);
                 }
-                Happening::Resized => {}
-                Happening::Shown => continue,
+                TerminalEvent::Resized => {}
+                TerminalEvent::Shown => continue,
             },
             report = app.jobs.next() => app.receive(report),
+            Some(panic) = panics.next() => app.complain(panic.report()),
             changed = grown.changed(), if logs_open && !fetched => {
                 (logs_open, fetched) = (changed.is_ok(), true);
                 app.log.grown();

@@ -37,7 +37,10 @@ pub use fingerprint::fingerprint;
 use service::{Order, Service};
 use tokio::sync::oneshot;
 
-use crate::model::{Name, Notice, WatchKey, WatchSettings, WatchSpec};
+use crate::{
+    diagnostics::crash,
+    model::{Name, Notice, WatchKey, WatchSettings, WatchSpec},
+};
 
 /// Cheap to clone. No method blocks; they take effect in the order called.
 #[derive(Clone)]
@@ -61,7 +64,11 @@ impl Watcher {
         let (orders, received) = mpsc::channel();
         let wake = orders.clone();
         let wake = Arc::new(move || drop(wake.send(Order::Wake)));
-        thread::spawn(move || Service::new(open, wake).run(&received, notify));
+        let notify = move |notices| {
+            crash::test_point("watcher");
+            notify(notices);
+        };
+        thread::spawn(crash::vital_thread(move || Service::new(open, wake).run(&received, notify)));
         Self(Arc::new(Orders(orders)))
     }
 
@@ -93,7 +100,7 @@ impl Watcher {
     }
 
     fn order(&self, order: Order) {
-        // The thread outlives every handle.
+        // The thread outlives every handle, unless it has panicked, which ends kilter.
         let _ = self.0.0.send(order);
     }
 }

@@ -3,6 +3,7 @@
 
 mod compose;
 mod control;
+mod diagnostics;
 mod faults;
 mod headless;
 mod images;

@@ -7,6 +7,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{event::EventView, pod::PodView};
+use crate::diagnostics::crash;
 
 #[derive(Clone)]
 pub enum Update {
@@ -46,7 +47,10 @@ impl Feed {
         watch: impl FnOnce(Arc<Mutex<Board>>) -> F,
     ) -> Self {
         let board = Arc::<Mutex<Board>>::default();
-        Self { _watch: AbortOnDropHandle::new(tokio::spawn(watch(board.clone()))), board }
+        Self {
+            _watch: AbortOnDropHandle::new(tokio::spawn(crash::vital(watch(board.clone())))),
+            board,
+        }
     }
 
     /// Sends all that exists now, and then every change: a short-lived pod is never missed.

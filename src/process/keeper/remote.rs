@@ -14,8 +14,8 @@ use rustix::{
 use tokio::io::{Interest, unix::AsyncFd};
 
 use super::{
-    nursery,
-    wire::{self, Ending, Job, Order, Started},
+    fork_server,
+    wire::{self, CommandSpec, Ending, Order, Started},
 };
 use crate::process::output::when_readable;
 
@@ -24,7 +24,7 @@ const MAX_IDLE: usize = 16;
 /// Keepers that look after background jobs, for as long as these sockets stay open.
 static GUARDING: Mutex<Vec<UnixStream>> = Mutex::new(Vec::new());
 
-/// A keeper with a job. Dropping it kills the job's tree.
+/// A keeper with a command. Dropping it kills the command's tree.
 pub struct Keeper {
     /// `None` only once released.
     socket: Option<AsyncFd<UnixStream>>,
@@ -33,14 +33,14 @@ pub struct Keeper {
 
 impl Keeper {
     /// Blocks until the program has been executed, as any spawn does.
-    pub fn start(job: Job, streams: [BorrowedFd; 3]) -> Result<Self> {
-        let start = Order::Start(job);
+    pub fn start(spec: CommandSpec, streams: [BorrowedFd; 3]) -> Result<Self> {
+        let start = Order::Start(spec);
         let idle = IDLE.lock().pop();
         // Somebody may have killed an idle one.
         let socket = match idle.filter(|idle| wire::send(idle, &start, &streams).is_ok()) {
             Some(socket) => socket,
             None => {
-                let socket = nursery::new_keeper().context("cannot start a helper process")?;
+                let socket = fork_server::new_keeper().context("cannot start a helper process")?;
                 wire::send(&socket, &start, &streams)?;
                 socket
             }

@@ -1,4 +1,4 @@
-//! The life of a keeper.
+//! The keeper's own process: orders come in over its socket, and each command's ending goes out.
 
 use std::{
     convert::Infallible,
@@ -21,7 +21,7 @@ use rustix::{
 
 use super::{
     tree::Tree,
-    wire::{self, Ending, Job, Leftovers, Order, Started},
+    wire::{self, CommandSpec, Ending, Leftovers, Order, Started},
 };
 use crate::{process::os, text::to_os};
 
@@ -34,19 +34,19 @@ const KILL_PATIENCE: Duration = Duration::from_secs(5);
 /// How often a tree that is ending is looked at. Only a child's exit wakes its parent.
 const TICK: Duration = Duration::from_millis(10);
 
-/// Does one job after another, until kilter has gone or a job has left a daemon behind.
+/// Runs one command after another, until kilter has gone or a command has left a daemon behind.
 pub fn serve(kilter: UnixStream) -> io::Result<Infallible> {
     setsid()?;
     os::adopt_orphans()?;
     let keeper = Keeper { kilter, alarm: catch_signals()? };
     loop {
-        let (Order::Start(job), streams) = wire::receive(&keeper.kilter)? else { continue };
-        let started: Started = start(&job, streams).map_err(|error| error.to_string());
+        let (Order::Start(spec), streams) = wire::receive(&keeper.kilter)? else { continue };
+        let started: Started = start(&spec, streams).map_err(|error| error.to_string());
         // If kilter has died, `keep` finds out.
         let _ = wire::send(&keeper.kilter, &started, &[]);
         if let Some(leader) = started.ok().and_then(|pid| Pid::from_raw(pid as i32)) {
             let mut tree = Tree::new(leader);
-            let ending = keeper.keep(&mut tree, &job);
+            let ending = keeper.keep(&mut tree, &spec);
             let _ = wire::send(&keeper.kilter, &ending, &[]);
             if !ending.idle {
                 keeper.guard_group(&mut tree);
@@ -56,16 +56,16 @@ pub fn serve(kilter: UnixStream) -> io::Result<Infallible> {
     }
 }
 
-fn start(job: &Job, streams: Vec<OwnedFd>) -> io::Result<u32> {
+fn start(spec: &CommandSpec, streams: Vec<OwnedFd>) -> io::Result<u32> {
     let [stdin, stdout, stderr] = streams.try_into().map_err(|_| rustix::io::Errno::MFILE)?;
-    let mut command = Command::new(&job.program);
+    let mut command = Command::new(&spec.program);
     command
-        .arg0(to_os(&job.argv[0]))
-        .args(job.argv[1..].iter().map(|word| to_os(word)))
-        .current_dir(&job.dir);
-    command.env_clear().envs(&job.vars);
+        .arg0(to_os(&spec.argv[0]))
+        .args(spec.argv[1..].iter().map(|word| to_os(word)))
+        .current_dir(&spec.dir);
+    command.env_clear().envs(&spec.vars);
     command.stdin::<OwnedFd>(stdin).stdout::<OwnedFd>(stdout).stderr::<OwnedFd>(stderr);
-    if job.tty {
+    if spec.tty {
         let own_terminal = || Ok(setsid().and_then(|_| ioctl_tiocsctty(rustix::stdio::stdin()))?);
         // SAFETY: two system calls, in a process with one thread.
         unsafe { command.pre_exec(own_terminal) };
@@ -83,13 +83,13 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn keep(&self, tree: &mut Tree, job: &Job) -> Ending {
+    fn keep(&self, tree: &mut Tree, spec: &CommandSpec) -> Ending {
         let mut stopping = false;
         loop {
             tree.reap();
             if let Some(wait_status) = tree.status() {
-                if !stopping && job.leftovers != Leftovers::KillAll {
-                    if job.leftovers == Leftovers::KillGroup {
+                if !stopping && spec.leftovers != Leftovers::AllKilled {
+                    if spec.leftovers == Leftovers::GroupKilled {
                         self.clear_group(tree);
                     }
                     return Ending { wait_status, survivors: 0, idle: tree.is_empty() };
@@ -103,10 +103,10 @@ impl Keeper {
             stopping = true;
             match wire::receive(&self.kilter) {
                 Ok((Order::Spare, _)) => {}
-                Ok((Order::Signal, _)) => tree.signal(job.stop_signal),
+                Ok((Order::Signal, _)) => tree.signal(spec.stop_signal),
                 Ok((Order::Kill | Order::Start(_), _)) => return self.kill(tree),
                 Err(_kilter_has_gone) => {
-                    tree.signal(job.stop_signal);
+                    tree.signal(spec.stop_signal);
                     self.until(ORPHAN_GRACE, || tree.is_empty());
                     return self.kill(tree);
                 }
@@ -120,7 +120,7 @@ impl Keeper {
         }
     }
 
-    /// Until the group has ended by itself, or kilter has.
+    /// Waits until the command's group has ended by itself, or kills it once kilter has gone.
     fn guard_group(&self, tree: &mut Tree) {
         while !tree.group_is_empty() {
             if self.wait(true, None) {
@@ -153,7 +153,7 @@ impl Keeper {
         true
     }
 
-    /// Sleeps until a signal, the timeout, or a word from kilter. Says whether it was the last.
+    /// Sleeps until a signal, the timeout, or an order from kilter. Returns true for an order.
     fn wait(&self, for_kilter: bool, timeout: Option<Duration>) -> bool {
         let mut fds = [&self.alarm, &self.kilter].map(|fd| PollFd::new(fd, PollFlags::IN));
         let timeout = timeout.and_then(|timeout| timeout.try_into().ok());

@@ -1,4 +1,4 @@
-//! The processes of one job, as its keeper sees them.
+//! The processes of one command, as its keeper sees them.
 
 use std::collections::{HashMap, HashSet};
 
@@ -88,27 +88,27 @@ impl Tree {
         // SAFETY: it takes and returns a number: 0 for a kernel thread, -1 for what has gone.
         let session_of = |pid: &Pid| unsafe { libc::getsid(pid.as_raw_pid()) };
         let mut sessions = processes.into_iter().into_group_map_by(session_of);
-        let mut verdicts = HashMap::from([(keeper, true)]);
+        let mut known = HashMap::from([(keeper, true)]);
         sessions.retain(|session, members| {
             let leader = members.iter().find(|pid| pid.as_raw_pid() == *session);
             let remembered = !os::ADOPTS_ORPHANS && self.sessions.contains(session);
-            *session > 0 && (remembered || descends(*leader.unwrap_or(&members[0]), &mut verdicts))
+            *session > 0 && (remembered || descends(*leader.unwrap_or(&members[0]), &mut known))
         });
         self.sessions = sessions.keys().copied().collect();
         sessions.into_values().flatten().filter(|pid| *pid != keeper).collect()
     }
 }
 
-/// The verdict on the nearest ancestor that has one. It is remembered for those in between.
-fn descends(pid: Pid, verdicts: &mut HashMap<Pid, bool>) -> bool {
-    if let Some(verdict) = verdicts.get(&pid) {
-        return *verdict;
+/// Whether `pid` descends from the keeper. `known` remembers the answer for each ancestor passed.
+fn descends(pid: Pid, known: &mut HashMap<Pid, bool>) -> bool {
+    if let Some(answer) = known.get(&pid) {
+        return *answer;
     }
     // Reused numbers could make a process seem to be its own ancestor.
-    verdicts.insert(pid, false);
-    let verdict = os::parent_of(pid).is_some_and(|parent| descends(parent, verdicts));
-    verdicts.insert(pid, verdict);
-    verdict
+    known.insert(pid, false);
+    let answer = os::parent_of(pid).is_some_and(|parent| descends(parent, known));
+    known.insert(pid, answer);
+    answer
 }
 
 /// To a process, or to a group if `target` is negative. Says whether it was allowed.

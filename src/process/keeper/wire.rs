@@ -28,10 +28,10 @@ use crate::process::host::Vars;
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     /// It comes with the three standard streams, and is answered with the pid or an error.
-    Start(Job),
+    Start(CommandSpec),
     /// A stop has begun: the rest of the tree may outlast the command itself.
     Spare,
-    /// Send the tree the job's stop signal.
+    /// Send the tree the command's stop signal.
     Signal,
     Kill,
 }
@@ -39,7 +39,7 @@ pub enum Order {
 pub type Started = Result<u32, String>;
 
 #[derive(Serialize, Deserialize)]
-pub struct Job {
+pub struct CommandSpec {
     pub program: PathBuf,
     pub argv: Vec<String>,
     pub dir: PathBuf,
@@ -53,20 +53,20 @@ pub struct Job {
 /// What becomes of the rest of the tree when the command ends by itself.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Leftovers {
-    KillAll,
+    AllKilled,
     /// `foo &` is killed, but a daemon that left the command's group is not touched.
-    KillGroup,
-    /// The same, once kilter ends.
-    KeepForNow,
+    GroupKilled,
+    /// As `GroupKilled`, but only once kilter ends.
+    GroupKilledAtExit,
 }
 
-/// A keeper's last word on a job.
+/// What a keeper reports once its command has ended.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Ending {
     pub wait_status: i32,
     /// Processes that SIGKILL did not end: another user's, or stuck in the kernel.
     pub survivors: usize,
-    /// The keeper has no descendants left, and can take another job.
+    /// The keeper has no descendants left, and can take another command.
     pub idle: bool,
 }
 

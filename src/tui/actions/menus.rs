@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     model::Button,
     tui::{
-        app::{App, Target},
+        app::{App, Clickable},
         config::{Action, Group, Theme},
         overlay::{Choice, Form, Overlay, Picker, TextField},
         status::label,
@@ -24,12 +24,16 @@ impl App {
             ..Choice::new(
                 self.describe(spec.action),
                 spec.group.name().to_lowercase(),
-                Target::Action(spec.action),
+                Clickable::Action(spec.action),
             )
         });
         let resources = snapshot.resources.iter();
         let resources = resources.map(|resource| {
-            Choice::new(label(&resource.name), "resource", Target::Resource(resource.name.clone()))
+            Choice::new(
+                label(&resource.name),
+                "resource",
+                Clickable::Resource(resource.name.clone()),
+            )
         });
         let choices =
             actions.chain(snapshot.buttons.iter().map(button_choice)).chain(resources).collect();
@@ -49,7 +53,7 @@ impl App {
             Choice::new(
                 name,
                 if *name == current.name { "in use" } else { "" },
-                Target::Theme(name.clone()),
+                Clickable::Theme(name.clone()),
             )
         };
         let mut picker = Picker::new("Theme", names.iter().map(choice).collect());
@@ -58,7 +62,7 @@ impl App {
         self.overlay = Some(Overlay::Picker(picker));
     }
 
-    /// False if its file is bad.
+    /// Shows the UI in this theme. Returns false if the theme's file is bad.
     pub fn preview_theme(&mut self, name: &str) -> bool {
         let theme = Theme::load(self.config.dir.as_deref(), name);
         let theme = theme.map_err(|error| self.complain(format!("{error:#}"))).ok();
@@ -75,7 +79,7 @@ impl App {
         }
     }
 
-    /// Those of the selected resources, and then the global ones.
+    /// The buttons of the selected resources, and then the global ones.
     pub fn buttons(&self) -> impl Iterator<Item = &Button> {
         let (shown, buttons) = (&self.log.filter().resources, &self.list.snapshot.buttons);
         let is_shown = |name| shown.is_empty() || shown.contains(name);
@@ -104,5 +108,9 @@ impl App {
 fn button_choice(button: &Button) -> Choice {
     let owner = button.resource.as_deref().map_or("global", label);
     let state = if button.disabled { ", disabled" } else { "" };
-    Choice::new(&button.text, format!("{owner} button{state}"), Target::Button(button.name.clone()))
+    Choice::new(
+        &button.text,
+        format!("{owner} button{state}"),
+        Clickable::Button(button.name.clone()),
+    )
 }

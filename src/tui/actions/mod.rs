@@ -5,7 +5,7 @@ mod navigate;
 mod resources;
 
 use super::{
-    app::{App, Effect, Focus, Target},
+    app::{App, Clickable, Effect, Focus},
     config::{Action, Group},
     list::Item,
     log::Origin,
@@ -57,7 +57,7 @@ impl App {
             ShowGraph => self.show(View::Graph),
             ShowTimeline => self.show(View::Timeline),
 
-            FilterRows => self.ask(Purpose::FilterRows),
+            FilterList => self.ask(Purpose::FilterList),
             Fold => self.list.fold(self.list.cursor.at),
 
             Search => self.ask(Purpose::Search),
@@ -97,40 +97,40 @@ impl App {
         }
     }
 
-    pub fn go_to(&mut self, target: Target) {
+    pub fn go_to(&mut self, target: Clickable) {
         match target {
-            Target::Action(action) => self.perform(action),
-            Target::Key(key) => self.key(key),
-            Target::Pane(pane) => self.focus = pane,
-            Target::Item(index) => match self.list.items.get(index) {
+            Clickable::Action(action) => self.perform(action),
+            Clickable::Key(key) => self.key(key),
+            Clickable::Pane(pane) => self.focus = pane,
+            Clickable::Item(index) => match self.list.items.get(index) {
                 Some(Item::Group { .. }) => self.list.fold(index),
                 Some(_) => (self.list.cursor.at, self.focus) = (index, Focus::List),
                 None => {}
             },
-            Target::ViewLine(index) => {
+            Clickable::ViewLine(index) => {
                 let again = self.focus == Focus::Detail && self.view_cursor.at == index;
                 (self.view_cursor.at, self.focus) = (index, Focus::Detail);
                 if again {
                     self.open();
                 }
             }
-            Target::OverlayLine(index) => self.click_overlay(index),
-            Target::Resource(name) => self.list.select(&name),
-            Target::Run(name, number) => {
+            Clickable::OverlayLine(index) => self.click_overlay(index),
+            Clickable::Resource(name) => self.list.select(&name),
+            Clickable::Run(name, number) => {
                 self.show_log_of(&name);
                 self.log.show_run(number);
             }
-            Target::Link(url) => {
+            Clickable::Link(url) => {
                 self.tell(format!("Opening {url}"));
                 self.jobs.spawner().watch(programs::browse(url));
             }
-            Target::Button(name) => self.press(&name),
-            Target::Shell(container) => {
+            Clickable::Button(name) => self.press(&name),
+            Clickable::Shell(container) => {
                 let shell = programs::shell(&self.list.snapshot.instance, &container);
                 self.effects.push(Effect::Lend(shell));
             }
-            Target::Theme(name) => self.choose_theme(&name),
-            Target::LogLine(_) | Target::Nothing => {}
+            Clickable::Theme(name) => self.choose_theme(&name),
+            Clickable::LogLine(_) | Clickable::Nothing => {}
         }
     }
 
@@ -151,7 +151,7 @@ impl App {
     }
 
     fn ask(&mut self, purpose: Purpose) {
-        self.focus = if purpose == Purpose::FilterRows { Focus::List } else { Focus::Detail };
+        self.focus = if purpose == Purpose::FilterList { Focus::List } else { Focus::Detail };
         let earlier =
             self.log.filter().patterns.first().filter(|_| purpose == Purpose::FilterLines);
         self.overlay = Some(Overlay::Prompt(Prompt::new(purpose, earlier)));

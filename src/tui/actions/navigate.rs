@@ -78,7 +78,7 @@ impl App {
         }
     }
 
-    /// To the selected resource's failure if it has one, or else to the latest.
+    /// Jumps to the selected resource's failure if it has one, or else to the latest.
     pub(super) fn go_to_error(&mut self) {
         let failures = self.failures();
         let selected = failures.iter().find(|(name, _)| self.is_selected(name));
@@ -102,7 +102,8 @@ impl App {
         self.list.resource().is_some_and(|resource| resource.name == *name)
     }
 
-    /// Rows and their failed runs, the latest first: those broken now, or else those that were.
+    /// Resources and their failed runs, the latest first: those that are broken now or, if there is
+    /// none, those that have failed before.
     fn failures(&self) -> Vec<(Name, u32)> {
         fn failed_run(resource: &ResourceStatus, any_broken: bool) -> Option<&Run> {
             let failed = |run: &&Run| Status::of_outcome(run.outcome()).is_broken();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     model::{Command, ContainerState, Name, ResourceStatus, TriggerMode, Update},
     tui::{
-        app::{App, Target, Typing},
+        app::{App, Clickable, Typing},
         list::Item,
         overlay::{Choice, Overlay, Picker},
         status::{Status, label},
@@ -28,7 +28,8 @@ impl App {
         );
     }
 
-    /// Sends to the selected resource or, of All or a group, to the resources that `concerns` picks.
+    /// Sends a command to the selected resource. If All or a group is selected, it goes to those of
+    /// its resources that `concerns` picks.
     fn command_resources(
         &mut self,
         concerns: fn(&ResourceStatus) -> bool,
@@ -71,7 +72,7 @@ impl App {
     pub fn open_endpoint(&mut self, index: usize) {
         let Some(resource) = self.require_resource() else { return };
         match resource.links.get(index) {
-            Some(link) => self.go_to(Target::Link(link.url.clone())),
+            Some(link) => self.go_to(Clickable::Link(link.url.clone())),
             None => self.tell(format!("{} has no endpoint {}", label(&resource.name), index + 1)),
         }
     }
@@ -82,7 +83,7 @@ impl App {
             resource.workload.containers.iter().filter(|it| it.state == ContainerState::Running);
         let choices = running.map(|container| {
             let place = container.pod.as_ref().map_or(&container.image, |(_, pod)| pod);
-            Choice::new(&container.name, place, Target::Shell(container.clone()))
+            Choice::new(&container.name, place, Clickable::Shell(container.clone()))
         });
         let choices: Vec<Choice> = choices.collect();
         match &choices[..] {

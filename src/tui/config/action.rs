@@ -94,7 +94,7 @@ actions! {
         ShowTimeline "timeline" "S" "start-up timeline",
     }
     List {
-        FilterRows "filter-rows" "/" "filter the rows",
+        FilterList "filter-rows" "/" "filter the list",
         Fold "fold" "space" "fold or unfold the group",
     }
     Log {

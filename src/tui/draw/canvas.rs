@@ -12,7 +12,7 @@ use crate::{
     logs::plain,
     model::{Run, elapsed},
     tui::{
-        app::Target,
+        app::Clickable,
         config::{Role, Theme},
         overlay::TextField,
         status::{self, Status},
@@ -28,7 +28,7 @@ pub struct Canvas {
     pub ascii: bool,
     pub now: Timestamp,
     pub zone: TimeZone,
-    pub targets: Vec<(Rect, Target)>,
+    pub targets: Vec<(Rect, Clickable)>,
     /// How soon something on it changes by itself.
     pub tick: Option<Duration>,
 }
@@ -194,7 +194,11 @@ impl Strip<'_> {
     }
 
     /// Makes what `draw` puts lead to `target` when it is clicked.
-    pub fn link(&mut self, target: Target, draw: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
+    pub fn link(
+        &mut self,
+        target: Clickable,
+        draw: impl FnOnce(&mut Self) -> &mut Self,
+    ) -> &mut Self {
         let start = self.area;
         draw(self);
         self.canvas.targets.push((Rect { width: self.area.x - start.x, ..start }, target));
@@ -202,7 +206,7 @@ impl Strip<'_> {
     }
 
     /// Makes all that is left lead to `target`.
-    pub fn leads_to(&mut self, target: Target) -> &mut Self {
+    pub fn leads_to(&mut self, target: Clickable) -> &mut Self {
         self.canvas.targets.push((self.area, target));
         self
     }

@@ -7,7 +7,7 @@ use super::{Canvas, Strip, below, log, title};
 use crate::{
     model::{Health, ResourceStatus, ResourceType, TriggerMode, Update},
     tui::{
-        app::{App, Focus, Target},
+        app::{App, Clickable, Focus},
         config::{Action, Role},
         list::{Item, UNLABELLED},
         status::{Note, Status, label, trouble},
@@ -21,7 +21,7 @@ const TROUBLES: usize = 3;
 pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
     let focused = app.focus == Focus::Detail || app.typing.is_some();
     let mut body = below(area, (area.height > 1).into());
-    canvas.targets.push((area, Target::Pane(Focus::Detail)));
+    canvas.targets.push((area, Clickable::Pane(Focus::Detail)));
     if body.height < area.height {
         draw_title(canvas, app, area, focused);
     }
@@ -69,8 +69,9 @@ fn draw_title(canvas: &mut Canvas, app: &App, area: Rect, focused: bool) {
         if view == app.view && strip.room() > name.len() + 2 {
             strip.put(&format!("[{name}]"), Role::Key);
         } else if all_fit {
-            strip
-                .link(Target::Action(action), |strip| strip.put(&format!(" {name} "), Role::Muted));
+            strip.link(Clickable::Action(action), |strip| {
+                strip.put(&format!(" {name} "), Role::Muted)
+            });
         }
     }
 }
@@ -91,7 +92,7 @@ fn draw_summary(canvas: &mut Canvas, app: &App, area: Rect) -> usize {
         for resource in broken.take(TROUBLES) {
             let mut strip = canvas.strip(area, next());
             strip
-                .leads_to(Target::Resource(resource.name.clone()))
+                .leads_to(Clickable::Resource(resource.name.clone()))
                 .glyph(Status::of(resource))
                 .skip(1);
             strip
@@ -109,7 +110,7 @@ fn draw_summary(canvas: &mut Canvas, app: &App, area: Rect) -> usize {
     let links =
         resource.iter().flat_map(|resource| &resource.links).zip(keys).map(|(link, key)| {
             let lead = [key, link.name.clone()].map(|it| if it.is_empty() { it } else { it + " " });
-            (lead, link.url.clone(), Role::Link, Target::Link(link.url.clone()))
+            (lead, link.url.clone(), Role::Link, Clickable::Link(link.url.clone()))
         });
     let buttons = app.buttons().filter(|button| resource.is_some() || button.resource.is_none());
     let buttons = buttons.enumerate().map(|(index, button)| {
@@ -119,7 +120,7 @@ fn draw_summary(canvas: &mut Canvas, app: &App, area: Rect) -> usize {
             [key, String::new()],
             format!("[{}]", button.text),
             role,
-            Target::Button(button.name.clone()),
+            Clickable::Button(button.name.clone()),
         )
     });
     let mut rest = Rect::ZERO;
@@ -189,7 +190,7 @@ fn draw_view(canvas: &mut Canvas, app: &mut App, view: View, area: Rect, focused
         let selected = focused && index == app.view_cursor.at;
         let mut strip = canvas.strip(area, resource);
         let whole = strip.area;
-        strip.leads_to(Target::ViewLine(index)).pointer(selected).split_right(1);
+        strip.leads_to(Clickable::ViewLine(index)).pointer(selected).split_right(1);
         (lines[index].draw)(&mut strip);
         if selected {
             // A band of colour, if the theme has one. Reversing would hide the glyphs' colours.

@@ -10,7 +10,7 @@ use crate::{
     logs::plain,
     model::{ContainerState, Update},
     tui::{
-        app::{App, Focus, Target},
+        app::{App, Clickable, Focus},
         config::{Action, Role},
         overlay::{Overlay, Prompt, Purpose},
         status::Status,
@@ -55,7 +55,7 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) {
     let fixed = |hints: &[(Key, &'static str)]| {
         hints
             .iter()
-            .map(|&(key, words)| Hint { key: key.to_string(), words, target: Target::Key(key) })
+            .map(|&(key, words)| Hint { key: key.to_string(), words, target: Clickable::Key(key) })
             .collect()
     };
     let hints = match (&app.overlay, &app.typing) {
@@ -101,7 +101,7 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) {
 struct Hint {
     key: String,
     words: &'static str,
-    target: Target,
+    target: Clickable,
 }
 
 impl Hint {
@@ -113,7 +113,7 @@ impl Hint {
 fn hints(app: &App, actions: &[(Action, &'static str)]) -> Vec<Hint> {
     let hint = |&(action, words): &(Action, &'static str)| {
         let key = app.config.keymap.keys(action).next()?;
-        Some(Hint { key: key.to_string(), words, target: Target::Key(key) })
+        Some(Hint { key: key.to_string(), words, target: Clickable::Key(key) })
     };
     actions.iter().filter_map(hint).collect()
 }
@@ -169,7 +169,7 @@ fn draw_prompt(strip: &mut Strip, prompt: &Prompt) {
     let (name, advice) = match prompt.purpose {
         Purpose::Search => ("search", "Ctrl-R regex "),
         Purpose::FilterLines => ("filter", "! negates  Ctrl-R regex "),
-        Purpose::FilterRows => ("rows", ""),
+        Purpose::FilterList => ("resources", ""),
     };
     match prompt.pattern() {
         Some(Err(error)) if strip.room() > 2 * error.len() => {

@@ -7,7 +7,7 @@ use super::Canvas;
 use crate::{
     model::ResourceType,
     tui::{
-        app::{App, Target},
+        app::{App, Clickable},
         config::{Action, Role},
         status::{Status, readiness},
     },
@@ -39,7 +39,7 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) {
         .take_while(|(words, _)| room.checked_sub(words.len()).map(|left| room = left).is_some());
     for (words, status) in fitting.collect::<Vec<_>>().into_iter().rev() {
         let target =
-            if status.is_broken() { Target::Action(Action::Error) } else { Target::Nothing };
+            if status.is_broken() { Clickable::Action(Action::Error) } else { Clickable::Nothing };
         strip.split_right(words.len()).leads_to(target).put(&words, status.role());
     }
 

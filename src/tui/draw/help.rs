@@ -14,7 +14,7 @@ use crate::tui::{
 const COLUMN: usize = 39;
 const KEYS: usize = 10;
 
-enum Entry {
+enum HelpLine {
     Heading(&'static str),
     Keys(String, &'static str),
     Glyph(Status),
@@ -23,10 +23,10 @@ enum Entry {
 
 pub fn draw(canvas: &mut Canvas, app: &mut App, screen: Rect) {
     let count = (usize::from(screen.width).saturating_sub(2) / COLUMN).clamp(1, 3);
-    let mut columns: Vec<Vec<Entry>> = (0..count).map(|_| Vec::new()).collect();
+    let mut columns: Vec<Vec<HelpLine>> = (0..count).map(|_| Vec::new()).collect();
     for section in sections(app) {
         if let Some(shortest) = columns.iter_mut().min_by_key(|column| column.len()) {
-            shortest.extend(section.into_iter().chain([Entry::Gap]));
+            shortest.extend(section.into_iter().chain([HelpLine::Gap]));
         }
     }
     let height = columns.iter().map(Vec::len).max().unwrap_or(1) - 1;
@@ -39,15 +39,15 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, screen: Rect) {
         canvas.strip(Rect { y: area.bottom(), ..area }, 0).put_right(more, Role::Focus);
     }
     for (index, column) in columns.iter().enumerate() {
-        for (line, entry) in column.iter().skip(*top).take(*page).enumerate() {
+        for (line, help) in column.iter().skip(*top).take(*page).enumerate() {
             let mut resource = canvas.strip(area, line);
             let mut strip = resource.skip(index * COLUMN + 1).split_left(COLUMN - 1);
-            match entry {
-                Entry::Heading(name) => strip.put(name, Role::Header),
-                Entry::Keys(keys, about) => {
+            match help {
+                HelpLine::Heading(name) => strip.put(name, Role::Header),
+                HelpLine::Keys(keys, about) => {
                     strip.put(&format!("{keys:>KEYS$} "), Role::Key).put(about, Role::Text)
                 }
-                Entry::Glyph(status) => {
+                HelpLine::Glyph(status) => {
                     let glyph = status.glyph(strip.canvas.ascii);
                     strip
                         .skip(KEYS - 1)
@@ -55,14 +55,14 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, screen: Rect) {
                         .skip(1)
                         .put(status.name(), Role::Text)
                 }
-                Entry::Gap => &mut strip,
+                HelpLine::Gap => &mut strip,
             };
         }
     }
 }
 
-fn sections(app: &App) -> Vec<Vec<Entry>> {
-    let entry = |action: Action| {
+fn sections(app: &App) -> Vec<Vec<HelpLine>> {
+    let help = |action: Action| {
         let keys: Vec<_> = app.config.keymap.keys(action).map(|key| key.to_string()).collect();
         let keys = match &keys[..] {
             [] => return None,
@@ -70,17 +70,17 @@ fn sections(app: &App) -> Vec<Vec<Entry>> {
             [first, ..] if keys.join(" ").len() > KEYS => first.clone(),
             _ => keys.join(" "),
         };
-        Some(Entry::Keys(keys, app.describe(action)))
+        Some(HelpLine::Keys(keys, app.describe(action)))
     };
     let groups = Action::ALL.chunk_by(|a, b| a.group == b.group).map(|specs| {
-        let entries = specs.iter().filter_map(|spec| entry(spec.action));
-        [Entry::Heading(specs[0].group.name())].into_iter().chain(entries).collect_vec()
+        let lines = specs.iter().filter_map(|spec| help(spec.action));
+        [HelpLine::Heading(specs[0].group.name())].into_iter().chain(lines).collect_vec()
     });
     let legends =
         [("Update", &Status::UPDATE[..]), ("Runtime", &Status::RUNTIME[..])].map(|(name, all)| {
-            [Entry::Heading(name)]
+            [HelpLine::Heading(name)]
                 .into_iter()
-                .chain(all.iter().copied().map(Entry::Glyph))
+                .chain(all.iter().copied().map(HelpLine::Glyph))
                 .collect()
         });
     groups.chain(legends).collect()

@@ -7,7 +7,7 @@ use super::{Canvas, Strip, below, title};
 use crate::{
     model::{Link, ResourceStatus, Update},
     tui::{
-        app::{App, Focus, Target},
+        app::{App, Clickable, Focus},
         config::{Action, Role},
         list::{Item, UNLABELLED},
         status::{Note, Status, label, readiness},
@@ -32,7 +32,7 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, titled: bool) {
             title.strip.put_right(&format!(" {}/{count} ", app.list.cursor.at + 1), Role::Muted);
         }
     }
-    canvas.targets.push((body, Target::Pane(Focus::List)));
+    canvas.targets.push((body, Clickable::Pane(Focus::List)));
 
     let longest =
         app.list.snapshot.resources.iter().map(|resource| label(&resource.name).width()).max();
@@ -42,7 +42,7 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, titled: bool) {
         let selected = index == app.list.cursor.at;
         let mut strip = canvas.strip(body, line);
         let whole = strip.area;
-        strip.leads_to(Target::Item(index));
+        strip.leads_to(Clickable::Item(index));
         if whole.width > 2 * LEAD as u16 {
             strip.pointer(selected);
             // Where there is no title to give the position, the last column says what is hidden.
@@ -126,7 +126,7 @@ fn draw_resource(
         if strip.room() > note.words.width() + note.path.width() + short.width() {
             strip
                 .split_right(short.width())
-                .leads_to(Target::Link(link.url.clone()))
+                .leads_to(Clickable::Link(link.url.clone()))
                 .put(&short, Role::Link);
         }
     }

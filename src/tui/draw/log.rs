@@ -11,10 +11,10 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, Strip};
 use crate::{
-    logs::{Ink, Kind, Level, Pen},
+    logs::{Kind, Level, TextColor, TextStyle},
     model::{Command, Snapshot},
     tui::{
-        app::{App, Target},
+        app::{App, Clickable},
         config::{Role, Theme},
         log::{Dressed, Line, Origin, Pane, Tint},
         overlay::{Overlay, Purpose},
@@ -68,17 +68,17 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
             let whole = strip.area;
             let spacer = range.is_empty() && !dressed.text.is_empty() && range.start == 0;
             let marked = pane.is_selected(line.at) && !spacer;
-            strip.leads_to(Target::LogLine(line.at)).pointer(marked);
+            strip.leads_to(Clickable::LogLine(line.at)).pointer(marked);
             let first = !spacer && (index == 0 || range.start == 0);
             strip.split_left(clock).put_clean(
-                &if first { pane.layout.clock(line.entry.time) } else { String::new() },
+                &if first { pane.layout.clock(line.record.time) } else { String::new() },
                 Role::Muted,
             );
             if names > 0 {
                 draw_name(&mut strip, line, &app.list.snapshot, names, first);
             }
             draw_text(&mut strip, &dressed, range, &found);
-            end = if line.entry.kind == Kind::Draft {
+            end = if line.record.kind == Kind::Draft {
                 strip.area
             } else {
                 canvas.strip(area, y + 1).skip(1 + gutter).area
@@ -134,29 +134,29 @@ fn draw_text(strip: &mut Strip, dressed: &Dressed, range: Range<usize>, found: &
 
 fn style(tint: Tint, theme: &Theme) -> Style {
     const MODIFIERS: [(u16, Modifier); 6] = [
-        (Pen::BOLD, Modifier::BOLD),
-        (Pen::DIM, Modifier::DIM),
-        (Pen::ITALIC, Modifier::ITALIC),
-        (Pen::UNDERLINE, Modifier::UNDERLINED),
-        (Pen::REVERSE, Modifier::REVERSED),
-        (Pen::STRIKE, Modifier::CROSSED_OUT),
+        (TextStyle::BOLD, Modifier::BOLD),
+        (TextStyle::DIM, Modifier::DIM),
+        (TextStyle::ITALIC, Modifier::ITALIC),
+        (TextStyle::UNDERLINE, Modifier::UNDERLINED),
+        (TextStyle::REVERSE, Modifier::REVERSED),
+        (TextStyle::STRIKE, Modifier::CROSSED_OUT),
     ];
-    let color = |ink| match ink {
-        Ink::Indexed(index) => Color::Indexed(index),
-        Ink::Rgb(r, g, b) => Color::Rgb(r, g, b),
+    let color = |tone| match tone {
+        TextColor::Indexed(index) => Color::Indexed(index),
+        TextColor::Rgb(r, g, b) => Color::Rgb(r, g, b),
     };
     match tint {
         Tint::Role(role) => theme[role],
-        Tint::Pen(pen) => Style {
+        Tint::Own(own) => Style {
             // On a background of its own, the command has chosen both colours to go together.
-            fg: pen.fg.map(|ink| match ink {
-                Ink::Indexed(index) if pen.bg.is_none() => theme.indexed(index),
-                ink => color(ink),
+            fg: own.fg.map(|tone| match tone {
+                TextColor::Indexed(index) if own.bg.is_none() => theme.indexed(index),
+                tone => color(tone),
             }),
-            bg: pen.bg.map(color),
+            bg: own.bg.map(color),
             add_modifier: MODIFIERS
                 .iter()
-                .filter(|(code, _)| pen.has(*code))
+                .filter(|(code, _)| own.has(*code))
                 .map(|(_, it)| *it)
                 .collect(),
             ..Style::new()

@@ -20,7 +20,7 @@ use ratatui::{
 };
 
 use super::{
-    app::{App, Focus, Target},
+    app::{App, Clickable, Focus},
     config::Role,
     status::Status,
     terminal::{Colors, Frame},
@@ -93,7 +93,7 @@ fn screen(canvas: &mut Canvas, app: &mut App, area: Rect) {
 
 /// Draws a pane's top rule, heavy if it has the focus, and returns the strip to write its title on.
 fn title<'a>(canvas: &'a mut Canvas, area: Rect, pane: Focus, focused: bool) -> Title<'a> {
-    canvas.targets.push((area, Target::Pane(pane)));
+    canvas.targets.push((area, Clickable::Pane(pane)));
     let (rule, role) = match focused {
         true => (canvas.pick("━", "="), Role::Focus),
         false => (canvas.pick("─", "-"), Role::Border),

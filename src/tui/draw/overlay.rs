@@ -12,7 +12,7 @@ use super::{Canvas, below, help};
 use crate::{
     model::Field,
     tui::{
-        app::{App, Target},
+        app::{App, Clickable},
         config::Role,
         overlay::{Form, Overlay, Picker},
         terminal::Key,
@@ -24,7 +24,7 @@ const MOST_CHOICES: usize = 14;
 pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
     // A click outside a box closes it. The resources that a filter has left can be clicked.
     if app.overlay.as_ref().is_some_and(|it| !it.filters_resources()) {
-        canvas.targets.push((canvas.buffer.area, Target::Key(Key::Esc)));
+        canvas.targets.push((canvas.buffer.area, Clickable::Key(Key::Esc)));
     }
     // What is behind a box fades, unless it is there to preview a theme.
     let fades = match &app.overlay {
@@ -65,7 +65,7 @@ pub fn popup(canvas: &mut Canvas, screen: Rect, title: &str, width: usize, heigh
         beside.filter(|cell| cell.symbol().width() > 1).map(|cell| cell.set_symbol(" "));
     }
     canvas.clear(area);
-    canvas.targets.push((area, Target::Nothing));
+    canvas.targets.push((area, Clickable::Nothing));
     let block = Block::bordered().border_set(canvas.pick(border::ROUNDED, ASCII));
     block.border_style(canvas.theme[Role::Focus]).render(area, &mut canvas.buffer);
     canvas.strip(area.inner(Margin::new(2, 0)), 0).put(&format!(" {title} "), Role::Focus);
@@ -92,7 +92,7 @@ fn draw_picker(canvas: &mut Canvas, picker: &mut Picker, screen: Rect) {
             (&picker.choices[picker.matches[index]], index == picker.cursor.at);
         let mut strip = canvas.strip(area, line);
         let whole = strip.area;
-        strip.leads_to(Target::OverlayLine(index)).pointer(selected).skip(1);
+        strip.leads_to(Clickable::OverlayLine(index)).pointer(selected).skip(1);
         strip.put_right(&format!("{:>1$} ", choice.key, 3 * query_lines), Role::Key);
         if strip.room() > choice.label.width() + choice.detail.width() {
             strip.put_right(&choice.detail, Role::Muted);
@@ -117,7 +117,7 @@ fn draw_form(canvas: &mut Canvas, form: &mut Form, screen: Rect) {
     for (line, at) in cursor.visible(shown.len(), resources).enumerate() {
         let ((index, text), selected) = (&shown[at], at == cursor.at && !*confirming);
         let mut strip = canvas.strip(area, line);
-        strip.leads_to(Target::OverlayLine(at)).pointer(selected).skip(1).split_right(1);
+        strip.leads_to(Clickable::OverlayLine(at)).pointer(selected).skip(1).split_right(1);
         strip.split_left(names).put(name(*index), if selected { Role::Focus } else { Role::Text });
         strip.skip(2);
         match &button.inputs[*index].field {
@@ -140,6 +140,6 @@ fn draw_form(canvas: &mut Canvas, form: &mut Form, screen: Rect) {
         strip.put("Are you sure?", Role::Warning).skip(2);
     }
     let press = format!("[{}]", if *confirming { "Confirm" } else { &button.text });
-    strip.link(Target::Key(Key::Enter), |strip| strip.put(&press, Role::Key)).skip(2);
-    strip.link(Target::Key(Key::Esc), |strip| strip.put("[Cancel]", Role::Muted));
+    strip.link(Clickable::Key(Key::Enter), |strip| strip.put(&press, Role::Key)).skip(2);
+    strip.link(Clickable::Key(Key::Esc), |strip| strip.put("[Cancel]", Role::Muted));
 }

@@ -30,7 +30,7 @@ impl Pattern {
         Ok(Self { typed: typed.into(), is_regex, regex, negated: false })
     }
 
-    /// The same, but a leading `!` turns it around.
+    /// A pattern for filtering, in which a leading `!` keeps the lines that do not match.
     pub fn filter(typed: &str, is_regex: bool) -> Result<Self, String> {
         let rest = typed.strip_prefix('!').filter(|rest| !rest.is_empty());
         let pattern = Self::search(rest.unwrap_or(typed), is_regex)?;
@@ -66,12 +66,12 @@ pub(super) enum Only {
     Errors,
 }
 
-/// What only a compiler, a test runner or a dying program writes.
+/// Matches text that is surely an error: that of a compiler, a test runner or a dying program.
 static SURE_ERROR: LazyLock<Regex> = LazyLock::new(|| {
     let starts = r"\s*\S+\.\w+:\d+:\d+: |(?i:error|fatal|panic)(\[\w+\])?: |(--- )?FAIL\b";
     Regex::new(&format!("(?-u)^({starts})")).expect("it is tested")
 });
-/// What may tell of an error, in a run that is known to have failed.
+/// Matches text that may be an error, for use in a run that is known to have failed.
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
     let words = r"(?i:\berror\b|\bfatal\b|\bpanic(ked)?\b|\bexception\b|^traceback\b)";
     let shapes = r"\bFAIL(ED)?\b|\w(Error|Exception)\b|^\s*\S+\.\w+:\d+: ";
@@ -102,7 +102,7 @@ impl Filter {
         self.level > Level::Info || self.origin != Origin::Any || !self.patterns.is_empty()
     }
 
-    /// The chunks that may have such lines, for as long as the job is wanted.
+    /// The chunks that may have lines which pass the filter, for as long as the job is wanted.
     pub(super) fn chunks(
         &self,
         reader: &Reader,
@@ -147,7 +147,7 @@ impl Filter {
         }
     }
 
-    /// The first such line, going this way.
+    /// The first line that passes the filter, going this way.
     pub(super) fn find(
         &self,
         reader: &Reader,
@@ -162,7 +162,7 @@ impl Filter {
     fn keeps(&self, chunk: &Chunk, line: &[u8]) -> bool {
         let line = &*chunk.unstyled(line);
         let stated = || json::level(line);
-        let level = || chunk.entry.level.max(stated().unwrap_or_default());
+        let level = || chunk.record.level.max(stated().unwrap_or_default());
         let from_container = |name: &str| {
             let rest = line.strip_prefix(b"[").and_then(|rest| rest.strip_prefix(name.as_bytes()));
             rest.is_some_and(|rest| rest.starts_with(b"]"))
@@ -172,7 +172,7 @@ impl Filter {
             && !matches!(&self.origin, Origin::Container(name) if !from_container(name))
             && match self.only {
                 None | Some(Only::RunStarts) => true,
-                Some(Only::StartOfRun(number)) => chunk.entry.run == number,
+                Some(Only::StartOfRun(number)) => chunk.record.run == number,
                 Some(Only::Errors) => {
                     level() == Level::Error
                         || stated().is_none() && ERROR.is_match(line) && !NO_ERROR.is_match(line)

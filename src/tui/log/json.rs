@@ -9,7 +9,7 @@ const MESSAGE_KEYS: [&str; 3] = ["msg", "message", "event"];
 /// The pane has timestamps of its own.
 const TIME_KEYS: [&str; 4] = ["time", "ts", "timestamp", "@timestamp"];
 
-pub struct Record<'a> {
+pub struct JsonLine<'a> {
     /// A container's name in brackets, if the line starts with one.
     pub prefix: &'a str,
     pub level: Option<(String, Level)>,
@@ -17,7 +17,7 @@ pub struct Record<'a> {
     pub fields: Vec<(String, String)>,
 }
 
-pub fn parse(line: &[u8]) -> Option<Record<'_>> {
+pub fn parse(line: &[u8]) -> Option<JsonLine<'_>> {
     let start = match line.first()? {
         b'{' => 0,
         b'[' => memchr::memmem::find(line, b"] {")? + 2,
@@ -33,7 +33,7 @@ pub fn parse(line: &[u8]) -> Option<Record<'_>> {
         Value::String(word) if !word.is_empty() && !word.contains(' ') => (key, word),
         other => (key, other.to_string()),
     };
-    Some(Record {
+    Some(JsonLine {
         prefix: str::from_utf8(&line[..start]).ok()?,
         level: level.map(name_level),
         message: message.map(text).unwrap_or_default(),

@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Line, json};
 use crate::{
-    logs::{Kind, Level, Pen, plain, spans, unstyled},
+    logs::{Kind, Level, TextStyle, plain, spans, unstyled},
     tui::{config::Role, status::Status},
 };
 
@@ -18,7 +18,7 @@ const LONGEST_WORD: usize = 20;
 
 #[derive(Clone)]
 pub struct Layout {
-    /// Of the text, beside the names and timestamps.
+    /// The columns that are left for the text, beside the names and timestamps.
     pub width: usize,
     pub height: usize,
     pub wrap: bool,
@@ -36,14 +36,14 @@ pub struct Layout {
 pub enum Tint {
     Role(Role),
     /// The child's own colours.
-    Pen(Pen),
+    Own(TextStyle),
 }
 
 /// A line as it reads on the screen.
 #[derive(Default)]
 pub struct Dressed {
     pub text: String,
-    /// Where each starts.
+    /// Each tint, with the byte of `text` at which it starts.
     tints: Vec<(usize, Tint)>,
     /// The columns in `text` up to its last tab, and that tab's end.
     tabbed: (usize, usize),
@@ -85,20 +85,20 @@ impl Layout {
 
     pub fn dress(&self, line: &Line) -> Dressed {
         let mut out = Dressed::default();
-        let entry = &line.entry;
+        let record = &line.record;
         let rule = if self.ascii { "--" } else { "──" };
-        let status = match entry.level {
+        let status = match record.level {
             Level::Info => Status::Ok,
             Level::Warn => Status::Warning,
             Level::Error => Status::Failed,
         };
-        match entry.kind {
+        match record.kind {
             Kind::RunStarted => {
-                let (run, time) = (entry.run, self.clock(entry.time));
+                let (run, time) = (record.run, self.clock(record.time));
                 out.add(&format!("{rule} run {run}, {time}, {} {rule}", line.text), Role::Boundary);
             }
             Kind::RunEnded => out.add(&format!("{rule} {} {rule}", line.text), status.role()),
-            _ if entry.level > Level::Info => {
+            _ if record.level > Level::Info => {
                 let glyph = if line.at.is_first() { status.glyph(self.ascii) } else { " " };
                 out.add(&format!("{glyph} "), status.role());
                 self.dress_text(&mut out, &line.text, Some(status.role()));
@@ -111,9 +111,9 @@ impl Layout {
     fn dress_text(&self, out: &mut Dressed, text: &str, role: Option<Role>) {
         let bare = if self.json { unstyled(text.as_bytes()) } else { Default::default() };
         let Some(record) = json::parse(&bare) else {
-            for (pen, text) in spans(text) {
+            for (own, text) in spans(text) {
                 let tint =
-                    role.filter(|_| pen == Pen::default()).map_or(Tint::Pen(pen), Tint::Role);
+                    role.filter(|_| own == TextStyle::default()).map_or(Tint::Own(own), Tint::Role);
                 match text.split_once(" → ").filter(|_| self.ascii) {
                     Some((before, after)) => out.push(&format!("{before} > {after}"), tint),
                     None => out.push(text, tint),
@@ -136,7 +136,7 @@ impl Layout {
     /// The part of `text` on each row. There is at least one.
     pub fn rows(&self, line: &Line, text: &str) -> Vec<Range<usize>> {
         let mut rows = Vec::new();
-        if line.entry.kind == Kind::RunStarted && line.entry.run > 1 && !self.mixed {
+        if line.record.kind == Kind::RunStarted && line.record.run > 1 && !self.mixed {
             rows.push(0..0);
         }
         let mut start = if self.wrap { 0 } else { fit(text, self.shift) };
@@ -147,7 +147,7 @@ impl Layout {
                 end = space
                     .filter(|space| end - space <= LONGEST_WORD.min(self.width / 2))
                     .unwrap_or(end);
-                // A character that is wider than the pane.
+                // A character that is wider than the pane still gets a row.
                 end = end.max(text.ceil_char_boundary(start + 1));
             }
             rows.push(start..end);

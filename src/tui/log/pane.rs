@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{
     Filter, Layout, Line, Pattern,
-    tally::{Place, Tally},
+    tally::{FindTally, Tally},
     window::Window,
 };
 use crate::{
@@ -28,12 +28,12 @@ pub struct Pane {
     pub mark: Option<Mark>,
     /// The fixed end of a selection.
     pub selected_from: Option<Position>,
-    /// What has come since following stopped.
+    /// Counts the lines that have come since the pane stopped following the end.
     pub unseen: Option<Tally>,
     pub search: Option<Search>,
     /// The jump that is being looked for.
     pub(super) seeking: Option<Job>,
-    /// A copy or an export.
+    /// The copy or export that is under way.
     pub(super) saving: Option<Job>,
 }
 
@@ -41,10 +41,10 @@ pub struct Pane {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Top {
     pub at: Position,
-    /// Of that line's rows.
+    /// Which of that line's rows is the first on the screen.
     pub row: usize,
     /// Rows still to scroll, once the lines have been loaded.
-    pub owed: isize,
+    pub pending_rows: isize,
     /// The marked line's match is yet to be brought onto the screen.
     pub seeks_match: bool,
 }
@@ -62,7 +62,7 @@ pub struct Search {
     pub current: Option<(Position, Tally)>,
 }
 
-const TALLIES: [Place; 3] = [
+const TALLIES: [FindTally; 3] = [
     |pane| pane.unseen.as_mut(),
     |pane| Some(&mut pane.search.as_mut()?.total),
     |pane| Some(&mut pane.search.as_mut()?.current.as_mut()?.1),
@@ -132,12 +132,12 @@ impl Pane {
 
     /// Scrolls as far as the loaded lines allow, and asks for what is missing.
     pub fn settle(&mut self) {
-        self.pay_scroll();
+        self.apply_scroll();
         if self.top.is_some() && self.unseen.is_none() {
             self.unseen = Some(Tally::new(self.filter.clone(), self.reader.end()));
         }
         let (reader, jobs) = (self.reader.clone(), self.jobs.clone());
-        // Finding comes before counting.
+        // Counting waits while a jump is being looked for, so that it does not slow the jump.
         let counts = self.seeking.is_none();
         for place in TALLIES.into_iter().filter(|_| counts) {
             place(self).into_iter().for_each(|tally| tally.advance(&reader, &jobs, place));
@@ -196,7 +196,7 @@ impl Pane {
         Some(mark.min(other)..mark.max(other).after())
     }
 
-    /// Ends the latest thing that is going on. False if there is none.
+    /// Ends one jump, selection, search or filter, as Esc does. Returns false if there is none.
     pub fn dismiss(&mut self) -> bool {
         self.seeking = None;
         let selected = self.selected_from.take().is_some();

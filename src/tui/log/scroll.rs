@@ -36,12 +36,12 @@ impl Pane {
                 Some(line) => Top { at: line.at, row, ..Top::default() },
                 None => Top {
                     at: self.reader.end(),
-                    owed: -(self.layout.height as isize),
+                    pending_rows: -(self.layout.height as isize),
                     ..Top::default()
                 },
             }
         });
-        self.place(Top { owed: top.owed + rows, ..top });
+        self.place(Top { pending_rows: top.pending_rows + rows, ..top });
     }
 
     /// Moves sideways by half the width for each step.
@@ -57,7 +57,7 @@ impl Pane {
         if shown && context > 0 {
             self.stop_following();
         } else {
-            self.place(Top { at: mark.at, owed: -(context as isize), ..Top::default() });
+            self.place(Top { at: mark.at, pending_rows: -(context as isize), ..Top::default() });
         }
         self.top.iter_mut().for_each(|top| top.seeks_match = self.search.is_some());
     }
@@ -84,7 +84,11 @@ impl Pane {
         if lines.abs() > FAR {
             let at = if lines < 0 { Position::START } else { self.reader.end() };
             self.select_to(at);
-            return self.place(Top { at, owed: -(self.layout.height as isize), ..Top::default() });
+            return self.place(Top {
+                at,
+                pending_rows: -(self.layout.height as isize),
+                ..Top::default()
+            });
         }
         let index = self.window.index(mark.at).saturating_add_signed(lines).min(last);
         self.select_to(self.window.lines[index].at);
@@ -136,17 +140,17 @@ impl Pane {
         self.top = Some(top);
     }
 
-    /// Scrolls by what is owed, as far as the lines in memory go.
-    pub(super) fn pay_scroll(&mut self) {
+    /// Scrolls by the pending rows, as far as the lines in memory go.
+    pub(super) fn apply_scroll(&mut self) {
         self.seek_match();
         let (Some(mut top), Some(last)) = (self.top, self.window.lines.len().checked_sub(1)) else {
             return;
         };
         let height = |index: usize| self.layout.height_of(&self.window.lines[index]) as isize;
         let mut index = self.window.index(top.at);
-        let (downward, clamped) = (top.owed > 0, index > last);
+        let (downward, clamped) = (top.pending_rows > 0, index > last);
         let mut row =
-            if clamped { 0 } else { (top.row as isize).min(height(index) - 1) } + top.owed;
+            if clamped { 0 } else { (top.row as isize).min(height(index) - 1) } + top.pending_rows;
         while row < 0 && index > 0 {
             index -= 1;
             row += height(index);
@@ -157,15 +161,15 @@ impl Pane {
         }
         let within = if index > last { 0 } else { row.clamp(0, height(index) - 1) };
         let mut place = (index, within as usize);
-        top.owed = row - within;
+        top.pending_rows = row - within;
         if row < 0 && self.window.covered.start == Position::START {
-            top.owed = 0;
+            top.pending_rows = 0;
         }
         if self.window.reaches_end && place >= self.top_to_end_at(last + 1) {
             if downward && self.selected_from.is_none() {
                 return self.follow();
             }
-            (place, top.owed) = (self.top_to_end_at(last + 1), top.owed.min(0));
+            (place, top.pending_rows) = (self.top_to_end_at(last + 1), top.pending_rows.min(0));
         }
         if let Some(line) = self.window.lines.get(place.0) {
             self.top = Some(Top { at: line.at, row: place.1, ..top });
@@ -188,7 +192,8 @@ impl Pane {
         }
         let rows = layout.rows(line, &text);
         let row = rows.iter().position(|row| row.contains(&before)).filter(|_| rows.len() > 1)?;
-        self.top = Some(Top { at, row, owed: -(layout.height as isize / 3), seeks_match: false });
+        self.top =
+            Some(Top { at, row, pending_rows: -(layout.height as isize / 3), seeks_match: false });
         Some(())
     }
 }

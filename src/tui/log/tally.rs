@@ -25,8 +25,8 @@ impl Tally {
         Self { count: 0, is_complete: false, filter, counted_to: from, stale: true, job: None }
     }
 
-    /// Counts what is new. `place` finds this tally again.
-    pub fn advance(&mut self, reader: &Reader, jobs: &Spawner, place: Place) {
+    /// Starts a job that counts the new lines. Its reports reach this tally through `find`.
+    pub fn advance(&mut self, reader: &Reader, jobs: &Spawner, find: FindTally) {
         if self.job.is_some() || !std::mem::take(&mut self.stale) {
             return;
         }
@@ -39,12 +39,12 @@ impl Tally {
                 if reported.elapsed() > REPORT_EVERY {
                     reported = Instant::now();
                     job.send(move |app| {
-                        place(&mut app.log).into_iter().for_each(|it| it.count = count)
+                        find(&mut app.log).into_iter().for_each(|it| it.count = count)
                     });
                 }
             }
             job.send(move |app| {
-                if let Some(tally) = place(&mut app.log) {
+                if let Some(tally) = find(&mut app.log) {
                     (tally.count, tally.counted_to) = (count, end);
                     (tally.is_complete, tally.job) = (true, None);
                 }
@@ -53,4 +53,4 @@ impl Tally {
     }
 }
 
-pub type Place = fn(&mut Pane) -> Option<&mut Tally>;
+pub type FindTally = fn(&mut Pane) -> Option<&mut Tally>;

@@ -105,25 +105,25 @@ impl Transcript {
     ) -> io::Result<usize> {
         let (mut count, mut unended) = (0, None);
         for chunk in self.filter.chunks(&self.reader, range, Direction::Forward, job) {
-            let entry = chunk.entry;
-            let time = self.layout.timestamps.then(|| self.layout.clock(entry.time) + " ");
+            let record = chunk.record;
+            let time = self.layout.timestamps.then(|| self.layout.clock(record.time) + " ");
             let name = self.layout.mixed.then(|| format!("{} | ", label(chunk.name())));
             let prefix: String = time.into_iter().chain(name).collect();
             for (at, text) in self.filter.lines(&chunk) {
                 match unended.take() {
-                    Some(stream) if stream == entry.stream => {}
+                    Some(stream) if stream == record.stream => {}
                     Some(_) => write!(out, "\n{prefix}")?,
                     None => out.write_all(prefix.as_bytes())?,
                 }
-                if matches!(entry.kind, Kind::RunStarted | Kind::RunEnded) {
+                if matches!(record.kind, Kind::RunStarted | Kind::RunEnded) {
                     let text = String::from_utf8_lossy(text).into();
-                    let line = Line { at, entry, name: Default::default(), text, is_error: false };
+                    let line = Line { at, record, name: Default::default(), text, is_error: false };
                     out.write_all(self.layout.dress(&line).text.as_bytes())?;
                 } else {
                     out.write_all(&unstyled(text))?;
                 }
-                if entry.kind == Kind::Piece {
-                    unended = Some(entry.stream);
+                if record.kind == Kind::Piece {
+                    unended = Some(record.stream);
                 } else {
                     out.write_all(b"\n")?;
                     count += 1;

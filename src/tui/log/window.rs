@@ -8,7 +8,7 @@ use std::{
 
 use super::{Filter, filter::is_surely_error};
 use crate::{
-    logs::{Direction, Entry, Kind, Position, Reader},
+    logs::{Direction, IndexRecord, Kind, Position, Reader},
     model::Name,
     tui::jobs::Reporter,
 };
@@ -18,11 +18,11 @@ const SLICE: Duration = Duration::from_millis(20);
 
 pub struct Line {
     pub at: Position,
-    pub entry: Entry,
+    pub record: IndexRecord,
     pub name: Name,
-    /// With its colours.
+    /// The line as it is stored, with its colour sequences.
     pub text: String,
-    /// A child wrote it, but it reads as an error.
+    /// The line is a child's output, which has no level, but it reads as an error.
     pub is_error: bool,
 }
 
@@ -56,7 +56,7 @@ impl Window {
             while let Some((at, text)) = direction.next(&mut lines) {
                 let text = String::from_utf8_lossy(text).into_owned();
                 let is_error = is_surely_error(&text);
-                let line = Line { at, entry: chunk.entry, name: name.clone(), text, is_error };
+                let line = Line { at, record: chunk.record, name: name.clone(), text, is_error };
                 match direction {
                     Direction::Forward => read.lines.push_back(line),
                     Direction::Backward => read.lines.push_front(line),
@@ -78,8 +78,9 @@ impl Window {
     /// Joins what has been read to these lines, or takes it instead if it lies elsewhere.
     pub fn merge(&mut self, mut read: Self) {
         if read.covered.start == self.covered.end {
-            let goes_on = |stream| read.lines.iter().any(|line| line.entry.stream == stream);
-            self.lines.retain(|line| line.entry.kind != Kind::Draft || !goes_on(line.entry.stream));
+            let goes_on = |stream| read.lines.iter().any(|line| line.record.stream == stream);
+            self.lines
+                .retain(|line| line.record.kind != Kind::Draft || !goes_on(line.record.stream));
             self.lines.append(&mut read.lines);
             (self.covered.end, self.reaches_end) = (read.covered.end, read.reaches_end);
         } else if read.covered.end == self.covered.start {
@@ -102,7 +103,7 @@ impl Window {
         }
     }
 
-    /// Of the first line at or after `at`.
+    /// The index of the first line at or after `at`.
     pub fn index(&self, at: Position) -> usize {
         self.lines.partition_point(|line| line.at < at)
     }

@@ -5,7 +5,7 @@ use crate::tui::terminal::Key;
 #[derive(Default)]
 pub struct TextField {
     pub before: String,
-    /// From the cursor on.
+    /// The text from the cursor to the end.
     pub after: String,
 }
 

@@ -50,7 +50,7 @@ impl Overlay {
     }
 
     pub fn filters_resources(&self) -> bool {
-        matches!(self, Self::Prompt(Prompt { purpose: Purpose::FilterRows, .. }))
+        matches!(self, Self::Prompt(Prompt { purpose: Purpose::FilterList, .. }))
     }
 
     pub fn takes_text(&self) -> bool {

@@ -9,7 +9,7 @@ use nucleo_matcher::{
 
 use super::TextField;
 use crate::tui::{
-    app::{App, Target},
+    app::{App, Clickable},
     config::{Action, Theme},
     list::Cursor,
     terminal::Key,
@@ -17,21 +17,21 @@ use crate::tui::{
 
 pub struct Choice {
     pub label: String,
-    /// What kind of thing it is.
+    /// Shown beside the name, to say what kind of choice this is.
     pub detail: String,
     pub key: String,
-    pub target: Target,
+    pub target: Clickable,
 }
 
 impl Choice {
-    pub fn new(label: impl Into<String>, detail: impl Into<String>, target: Target) -> Self {
+    pub fn new(label: impl Into<String>, detail: impl Into<String>, target: Clickable) -> Self {
         Self { label: label.into(), detail: detail.into(), key: String::new(), target }
     }
 }
 
 pub struct Picker {
     pub title: &'static str,
-    /// `None` leaves the letters to move the cursor.
+    /// What has been typed. A picker with no query lets letters move the cursor instead.
     pub query: Option<TextField>,
     pub choices: Vec<Choice>,
     /// Indices of the choices that match, the best first.
@@ -66,13 +66,13 @@ impl Picker {
             (_, Some(distance)) => self.cursor.move_by(distance, self.matches.len()),
             (_, None) => self.edit_query(key),
         }
-        if let Some(Target::Theme(name)) = self.target() {
+        if let Some(Clickable::Theme(name)) = self.target() {
             app.preview_theme(&name);
         }
         Some(self)
     }
 
-    fn target(&self) -> Option<Target> {
+    fn target(&self) -> Option<Clickable> {
         Some(self.choices[*self.matches.get(self.cursor.at)?].target.clone())
     }
 

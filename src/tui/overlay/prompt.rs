@@ -7,7 +7,7 @@ use crate::tui::{app::App, log::Pattern, terminal::Key};
 pub enum Purpose {
     Search,
     FilterLines,
-    FilterRows,
+    FilterList,
 }
 
 pub struct Prompt {
@@ -28,14 +28,14 @@ impl Prompt {
         match self.purpose {
             Purpose::Search => Some(Pattern::search(&text, self.is_regex)),
             Purpose::FilterLines => Some(Pattern::filter(&text, self.is_regex)),
-            Purpose::FilterRows => None,
+            Purpose::FilterList => None,
         }
     }
 
     pub fn key(mut self, key: Key, app: &mut App) -> Option<Self> {
         match (key, self.purpose) {
-            (Key::Esc, Purpose::FilterRows) => app.list.set_filter(""),
-            (Key::Esc, _) | (Key::Enter, Purpose::FilterRows) => {}
+            (Key::Esc, Purpose::FilterList) => app.list.set_filter(""),
+            (Key::Esc, _) | (Key::Enter, Purpose::FilterList) => {}
             (Key::Enter, purpose) => match (self.pattern().transpose(), purpose) {
                 (Err(_), _) => return Some(self),
                 (Ok(Some(pattern)), Purpose::Search) => app.log.search(pattern),
@@ -44,14 +44,14 @@ impl Prompt {
                     app.log.refilter(|filter| filter.patterns = Vec::from_iter(pattern))
                 }
             },
-            (Key::Up | Key::Down, Purpose::FilterRows) => {
+            (Key::Up | Key::Down, Purpose::FilterList) => {
                 app.list.move_by(if key == Key::Up { -1 } else { 1 });
                 return Some(self);
             }
             (_, purpose) => {
-                self.is_regex ^= key == Key::Ctrl('r') && purpose != Purpose::FilterRows;
+                self.is_regex ^= key == Key::Ctrl('r') && purpose != Purpose::FilterList;
                 self.field.key(key);
-                if purpose == Purpose::FilterRows {
+                if purpose == Purpose::FilterList {
                     app.list.set_filter(&self.field.text());
                 }
                 return Some(self);

@@ -1,7 +1,8 @@
 //! Keys, clicks and pastes out of the terminal's bytes.
 //!
-//! crossterm's reader spins forever on a terminal that has closed, and does not give out the bytes
-//! that a child with a pseudo-terminal must get unchanged.
+//! No library's decoder fits. Bytes that follow a key may be for a child's pseudo-terminal, and must
+//! reach it unchanged, but neither crossterm nor termina says how many bytes an event took. termina
+//! also swallows every key after Alt-], and crossterm spins forever on a terminal that has closed.
 
 use std::{fmt, str::FromStr};
 

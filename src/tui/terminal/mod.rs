@@ -4,9 +4,6 @@
 mod colors;
 mod input;
 mod lend;
-mod panics;
-#[cfg(test)]
-mod tests;
 
 use std::{
     fs::File,
@@ -54,7 +51,7 @@ pub struct Frame {
     pub paste: bool,
 }
 
-pub enum Happening {
+pub enum TerminalEvent {
     Input(Vec<u8>),
     Resized,
     /// The last frame has been written.
@@ -71,7 +68,6 @@ pub struct Terminal {
     writing: Option<oneshot::Receiver<io::Result<()>>>,
     /// What the screen holds. `None` while it is not ours.
     shown: Option<Frame>,
-    _panics: panics::Deferred,
 }
 
 type Done = Box<dyn FnOnce(io::Result<()>) + Send>;
@@ -95,7 +91,6 @@ impl Terminal {
             writer,
             writing: None,
             shown: None,
-            _panics: panics::defer(),
         };
         terminal.enter()?;
         Ok(terminal)
@@ -110,13 +105,13 @@ impl Terminal {
         }
     }
 
-    /// It is not still writing the last frame.
+    /// Whether the last frame has been written.
     pub fn is_ready(&self) -> bool {
         self.writing.is_none()
     }
 
     /// Fails once the terminal has closed.
-    pub async fn next(&mut self) -> io::Result<Happening> {
+    pub async fn next(&mut self) -> io::Result<TerminalEvent> {
         let written = async {
             match &mut self.writing {
                 Some(written) => written.await.map_err(io::Error::other)?,
@@ -127,20 +122,20 @@ impl Terminal {
             biased;
             written = written => {
                 self.writing = None;
-                written.map(|()| Happening::Shown)
+                written.map(|()| TerminalEvent::Shown)
             }
             _ = self.suspends.recv() => {
                 self.leave();
                 process::kill_process(process::getpid(), process::Signal::STOP)?;
-                Ok(Happening::Shown)
+                Ok(TerminalEvent::Shown)
             }
             // The shell has had the terminal meanwhile.
-            _ = self.resumes.recv() => self.enter().map(|()| Happening::Resized),
-            input = read(&self.keyboard) => input.map(Happening::Input),
+            _ = self.resumes.recv() => self.enter().map(|()| TerminalEvent::Resized),
+            input = read(&self.keyboard) => input.map(TerminalEvent::Input),
             _ = self.resizes.recv() => {
                 // Shrinking and growing back leaves the size, but not the screen, as it was.
                 self.shown.iter_mut().for_each(|shown| shown.buffer = Buffer::default());
-                Ok(Happening::Resized)
+                Ok(TerminalEvent::Resized)
             }
         }
     }

@@ -230,6 +230,7 @@ impl Ui {
     }
 
     async fn screen(&mut self) -> String {
+        self.store.reader().flush();
         self.app.log.grown();
         loop {
             let (frame, tick) = draw::frame(&mut self.app, self.area, at(30.0));

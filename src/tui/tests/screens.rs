@@ -1,7 +1,7 @@
 use insta::assert_snapshot;
 
 use super::*;
-use crate::tui::{app::Target, overlay::Overlay};
+use crate::tui::{app::Clickable, overlay::Overlay};
 
 #[tokio::test]
 async fn layouts() {
@@ -97,7 +97,7 @@ async fn any_input_at_any_size_is_survived() {
         // An export would reach the real state folder.
         if let Some(Overlay::Picker(picker)) = &mut ui.app.overlay {
             let exports = picker.choices.iter_mut().filter(|it| it.label.starts_with("export"));
-            exports.for_each(|choice| choice.target = Target::Nothing);
+            exports.for_each(|choice| choice.target = Clickable::Nothing);
         }
         ui.screen().await;
     }

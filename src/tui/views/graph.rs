@@ -6,7 +6,7 @@ use super::Line;
 use crate::{
     model::{Name, ResourceStatus, Update},
     tui::{
-        app::Target,
+        app::Clickable,
         config::Role,
         list::List,
         status::{Status, label, trouble},
@@ -38,7 +38,7 @@ pub fn lines(list: &List) -> Vec<Line<'_>> {
         let heading = Line::words("Each resource is under what it needs", Role::Muted);
         return [heading].into_iter().chain(tree(roots.collect(), &needed_by)).collect();
     };
-    // What holds it need not be a dependency: a command that runs alone, say.
+    // A resource can also be held by one that is no dependency, such as a command that runs alone.
     if let Some(blocker) = blocker(resource).filter(|name| !resource.resource_deps.contains(name)) {
         needs.entry(&resource.name).or_default().extend(by_name.get(&blocker));
     }
@@ -89,7 +89,7 @@ fn tree<'a>(roots: Vec<&'a ResourceStatus>, edges: &Edges<'a>) -> Vec<Line<'a>> 
 }
 
 fn line(Node { resource, lasts, blocks }: Node, repeated: bool) -> Line {
-    Line::new(Target::Resource(resource.name.clone()), move |strip| {
+    Line::new(Clickable::Resource(resource.name.clone()), move |strip| {
         let branches =
             strip.canvas.pick(["│  ", "   ", "├─ ", "└─ "], ["|  ", "   ", "|- ", "`- "]);
         for (level, &last) in lasts.iter().enumerate() {

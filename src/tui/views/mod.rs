@@ -8,7 +8,7 @@ mod timeline;
 use jiff::Timestamp;
 
 use super::{
-    app::Target,
+    app::Clickable,
     config::{Action, Role},
     draw::Strip,
     list::List,
@@ -24,17 +24,17 @@ pub enum View {
 
 pub struct Line<'a> {
     /// Where Enter leads.
-    pub target: Target,
+    pub target: Clickable,
     pub draw: Box<dyn Fn(&mut Strip) + 'a>,
 }
 
 impl<'a> Line<'a> {
-    fn new(target: Target, draw: impl Fn(&mut Strip) + 'a) -> Self {
+    fn new(target: Clickable, draw: impl Fn(&mut Strip) + 'a) -> Self {
         Self { target, draw: Box::new(draw) }
     }
 
     fn words(text: &'static str, role: Role) -> Self {
-        Self::new(Target::Nothing, move |strip| _ = strip.put(text, role))
+        Self::new(Clickable::Nothing, move |strip| _ = strip.put(text, role))
     }
 }
 

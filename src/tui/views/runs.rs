@@ -7,7 +7,7 @@ use super::Line;
 use crate::{
     model::{ResourceStatus, Run, brief, changed_files, elapsed},
     tui::{
-        app::Target,
+        app::Clickable,
         config::Role,
         draw::Strip,
         list::List,
@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-/// Of several resources together.
+/// The most runs that are listed, for all selected resources together.
 const MOST_RUNS: usize = 500;
 const INDENT: usize = 4;
 
@@ -37,7 +37,7 @@ pub fn lines(list: &List) -> Vec<Line<'_>> {
 }
 
 fn heading<'a>(resource: &'a ResourceStatus, run: &'a Run, names: usize) -> Line<'a> {
-    Line::new(Target::Run(resource.name.clone(), run.number), move |strip| {
+    Line::new(Clickable::Run(resource.name.clone(), run.number), move |strip| {
         let status = Status::of_outcome(run.outcome());
         let time = strip.canvas.zone.to_datetime(run.started).strftime("%H:%M:%S").to_string();
         let result = run.outcome().map_or("running".into(), |outcome| outcome.to_string());
@@ -55,7 +55,7 @@ fn heading<'a>(resource: &'a ResourceStatus, run: &'a Run, names: usize) -> Line
 }
 
 fn details<'a>(resource: &'a ResourceStatus, run: &'a Run) -> Vec<Line<'a>> {
-    let target = Target::Run(resource.name.clone(), run.number);
+    let target = Clickable::Run(resource.name.clone(), run.number);
     let line = |kind: &'static str, draw: Box<dyn Fn(&mut Strip) + 'a>| {
         Line::new(target.clone(), move |strip| {
             draw(strip.skip(INDENT).put(&format!("{kind:8}"), Role::Muted))

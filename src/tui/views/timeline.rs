@@ -13,7 +13,7 @@ use super::Line;
 use crate::{
     model::{Health, Name, ResourceStatus, Update, brief, elapsed},
     tui::{
-        app::Target,
+        app::Clickable,
         config::Role,
         draw::Strip,
         list::List,
@@ -98,14 +98,14 @@ pub fn lines(list: &List, now: Timestamp) -> Vec<Line<'_>> {
     let names =
         shown.iter().map(|bar| label(&bar.resource.name).width()).max().unwrap_or(0).min(20);
 
-    let axis = Line::new(Target::Nothing, move |strip| draw_axis(strip, names, span));
+    let axis = Line::new(Clickable::Nothing, move |strip| draw_axis(strip, names, span));
     let bars = shown.into_iter().map(|bar| {
         let critical = path.contains(&bar.resource.name);
-        Line::new(Target::Resource(bar.resource.name.clone()), move |strip| {
+        Line::new(Clickable::Resource(bar.resource.name.clone()), move |strip| {
             draw_bar(strip, bar, critical, names, span)
         })
     });
-    let legend = [Line::words("", Role::Text), Line::new(Target::Nothing, draw_legend)];
+    let legend = [Line::words("", Role::Text), Line::new(Clickable::Nothing, draw_legend)];
     [axis].into_iter().chain(bars).chain(legend).collect()
 }
 

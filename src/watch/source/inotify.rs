@@ -20,6 +20,7 @@ use rustix::{
 };
 
 use super::{Detail, Event, Source, Wake, What};
+use crate::diagnostics::crash;
 
 /// Past this many unhandled events a rescan is cheaper than keeping more.
 const MAX_QUEUED: usize = 1 << 20;
@@ -111,7 +112,7 @@ impl Queue {
         let queue = Arc::new(Self { kernel, events: Mutex::default() });
         let (closed, closer) = io::pipe()?;
         let shared = queue.clone();
-        thread::Builder::new().spawn(move || {
+        thread::Builder::new().spawn(crash::vital_thread(move || {
             let (events, closed) = (&shared.kernel, &closed);
             let mut fds = [PollFd::new(events, PollFlags::IN), PollFd::new(closed, PollFlags::IN)];
             while fds[1].revents().is_empty() {
@@ -120,7 +121,7 @@ impl Queue {
                     wake();
                 }
             }
-        })?;
+        }))?;
         Ok((queue, closer))
     }
 

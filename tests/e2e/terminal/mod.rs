@@ -1,7 +1,7 @@
 //! The UI in a real pseudo-terminal, and the log store behind the real binary.
 
 mod logs;
-mod pty;
+pub mod pty;
 
 use pty::Terminal;
 use rustix::process::Signal;

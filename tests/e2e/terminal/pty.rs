@@ -101,9 +101,14 @@ impl Terminal {
     /// Waits for kilter to end with success, and to leave the terminal as it found it.
     #[track_caller]
     pub fn expect_restored(&mut self) {
+        self.expect_restored_with_code(0);
+    }
+
+    #[track_caller]
+    pub fn expect_restored_with_code(&mut self, code: i32) {
         self.until("exit", |terminal| terminal.child.try_wait().unwrap().is_some());
         while self.read() {}
-        assert!(self.wait_unread().success(), "{}", self.screen().contents());
+        assert_eq!(self.wait_unread().code(), Some(code), "{}", self.screen().contents());
         let screen = self.screen();
         assert!(!screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste());
         assert_eq!(screen.mouse_protocol_mode(), vt100::MouseProtocolMode::None);

@@ -12,56 +12,57 @@ use std::{
 
 use parking_lot::{Mutex, RwLock};
 
-use super::{Entry, Kind};
+use super::{IndexRecord, Kind};
 use crate::dirs::{self, sweep};
 
-pub struct Shelf {
+pub struct Segments {
     pub dir: PathBuf,
-    held: Mutex<Held>,
+    open: Mutex<Open>,
     /// Keeps the folder for as long as it is used: a lock against sweeping, or a temporary folder.
-    _keeper: Box<dyn Send + Sync>,
+    _guard: Box<dyn Send + Sync>,
 }
 
 #[derive(Default)]
-struct Held {
+struct Open {
     /// How many segments there have been.
     count: u32,
-    /// Those in memory, and the one being written, which is still read if its files are deleted.
+    /// The segments in memory, and the one being written, which can still be read if its files
+    /// are deleted.
     segments: BTreeMap<u32, Arc<Segment>>,
-    /// On the folder, if it had to be made again.
+    /// The lock against sweeping, if the folder had to be made again.
     _claim: Option<File>,
 }
 
-impl Shelf {
-    pub fn new(dir: PathBuf, keeper: impl Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { dir, held: Mutex::default(), _keeper: Box::new(keeper) })
+impl Segments {
+    pub fn new(dir: PathBuf, guard: impl Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { dir, open: Mutex::default(), _guard: Box::new(guard) })
     }
 
-    /// Of all segments so far, oldest first. Some may be gone.
+    /// The numbers of all segments so far, oldest first. Some of the segments may be gone.
     pub fn numbers(&self) -> Range<u32> {
-        0..self.held.lock().count
+        0..self.open.lock().count
     }
 
     /// How many segments there have been, and those of them that are in no file.
     pub fn unfiled(&self) -> (u32, BTreeMap<u32, Arc<Segment>>) {
-        let held = self.held.lock();
-        let (count, mut segments) = (held.count, held.segments.clone());
-        drop(held);
+        let open = self.open.lock();
+        let (count, mut segments) = (open.count, open.segments.clone());
+        drop(open);
         segments.retain(|_, segment| !(segment.text.is_filed() && segment.index.is_filed()));
         (count, segments)
     }
 
     pub fn open(&self, number: u32) -> io::Result<Arc<Segment>> {
-        let held = self.held.lock().segments.get(&number).cloned();
-        held.map_or_else(|| self.files(number, File::options().read(true).write(true)), Ok)
+        let open = self.open.lock().segments.get(&number).cloned();
+        open.map_or_else(|| self.files(number, File::options().read(true).write(true)), Ok)
     }
 
     pub fn create(&self, number: u32) -> io::Result<Arc<Segment>> {
-        // It was deleted, or the disk had no room for it at the start.
+        // The folder was deleted, or the disk had no room for it at the start.
         if !self.dir.is_dir() {
             dirs::private(self.dir.clone())
                 .map_err(|error| io::Error::other(error.root_cause().to_string()))?;
-            self.held.lock()._claim = Some(sweep::claim(&self.dir)?);
+            self.open.lock()._claim = Some(sweep::claim(&self.dir)?);
         }
         let mut options = File::options();
         let segment =
@@ -74,16 +75,16 @@ impl Shelf {
     }
 
     fn begin(&self, number: u32, segment: Arc<Segment>) -> Arc<Segment> {
-        let mut held = self.held.lock();
-        held.segments.retain(|_, earlier| matches!(earlier.text, Blob::Memory(_)));
-        held.segments.insert(number, segment.clone());
-        held.count = number + 1;
+        let mut open = self.open.lock();
+        open.segments.retain(|_, earlier| matches!(earlier.text, Blob::Memory(_)));
+        open.segments.insert(number, segment.clone());
+        open.count = number + 1;
         segment
     }
 
     /// For a mirror: its copy of a segment, of which it keeps the latest `most`.
     pub fn copy_of(&self, number: u32, most: usize) -> Arc<Segment> {
-        let segments = &mut self.held.lock().segments;
+        let segments = &mut self.open.lock().segments;
         let copy = segments.entry(number).or_insert_with(Segment::in_memory).clone();
         if segments.len() > most {
             segments.pop_first();
@@ -93,11 +94,11 @@ impl Shelf {
 
     /// For a mirror: there have been this many segments.
     pub fn reach(&self, count: u32) {
-        self.held.lock().count = count;
+        self.open.lock().count = count;
     }
 
     pub fn remove(&self, number: u32) {
-        self.held.lock().segments.remove(&number);
+        self.open.lock().segments.remove(&number);
         for extension in ["index", "text"] {
             let _ = fs::remove_file(self.path(number, extension));
         }
@@ -113,7 +114,7 @@ impl Shelf {
     }
 }
 
-/// A stretch of the log: its text, and an [`Entry`] for each write.
+/// A stretch of the log: its text, and an [`IndexRecord`] for each write.
 pub struct Segment {
     pub text: Blob,
     pub index: Blob,
@@ -125,13 +126,13 @@ impl Segment {
         Arc::new(Self { text: blob(), index: blob() })
     }
 
-    /// Hides a draft. If that fails, the start of a line shows twice.
-    pub fn replace(&self, draft: u32) {
-        let _ = self.index.write(draft as usize * Entry::SIZE, &[Kind::Replaced as u8]);
+    /// If this fails, the start of a line shows twice.
+    pub fn hide_draft(&self, draft: u32) {
+        let _ = self.index.write(draft as usize * IndexRecord::SIZE, &[Kind::Replaced as u8]);
     }
 
-    pub fn entries(&self) -> u32 {
-        (self.index.len() / Entry::SIZE) as u32
+    pub fn records(&self) -> u32 {
+        (self.index.len() / IndexRecord::SIZE) as u32
     }
 }
 

@@ -1,4 +1,4 @@
-//! Appends entries to the newest segment, and keeps the store under its cap.
+//! Appends records to the newest segment, and keeps the store under its cap.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -9,15 +9,15 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    Entry, Level, Position,
-    entry::ResourceKey,
-    shelf::{Segment, Shelf},
+    IndexRecord, Kind, Level, Position,
+    record::ResourceKey,
+    segments::{Segment, Segments},
 };
 use crate::model::Name;
 
 const MIB: usize = 1 << 20;
 
-/// How much one medium holds. Past that, its oldest segment goes.
+/// How much the disk, or memory, may hold. Past that, its oldest segment is removed.
 #[derive(Clone, Copy)]
 pub struct Cap {
     pub segment_bytes: usize,
@@ -33,8 +33,8 @@ impl Cap {
     }
 }
 
-pub struct Journal {
-    shelf: Arc<Shelf>,
+pub struct Appender {
+    segments: Arc<Segments>,
     cap: Cap,
     /// `None` until the first write.
     head: Option<Head>,
@@ -42,7 +42,10 @@ pub struct Journal {
     on_disk: VecDeque<u32>,
     in_memory: VecDeque<u32>,
     passed_cap: bool,
-    pub runs: HashMap<ResourceKey, u32>,
+    /// The number of each resource's latest run.
+    runs: HashMap<ResourceKey, u32>,
+    /// By stream: its unended line, which readers can see.
+    drafts: HashMap<u32, Position>,
     buffer: Vec<u8>,
 }
 
@@ -52,14 +55,14 @@ struct Head {
     segment: Arc<Segment>,
     limit: usize,
     text_len: usize,
-    entries: u32,
+    records: u32,
     seen: u64,
 }
 
-impl Journal {
-    pub fn new(shelf: Arc<Shelf>, cap: Cap) -> Self {
+impl Appender {
+    pub fn new(segments: Arc<Segments>, cap: Cap) -> Self {
         Self {
-            shelf,
+            segments,
             cap,
             head: None,
             next_segment: 0,
@@ -67,58 +70,68 @@ impl Journal {
             in_memory: VecDeque::new(),
             passed_cap: false,
             runs: HashMap::new(),
+            drafts: HashMap::new(),
             buffer: Vec::new(),
         }
     }
 
-    /// `text` is whole lines, each with its newline.
-    pub fn append(&mut self, entry: Entry, name: &str, text: &str) -> Position {
-        loop {
+    pub fn start_run(&mut self, resource: ResourceKey, number: u32) {
+        self.runs.insert(resource, number);
+    }
+
+    /// `text` is whole lines, each with its newline. They replace their stream's draft.
+    pub fn append(&mut self, record: IndexRecord, name: &str, text: &str) {
+        self.hide_draft(record.stream);
+        let position = loop {
             let full = |head: &Head| head.text_len + head.index_len() >= head.limit;
             if self.head.as_ref().is_none_or(full) {
-                self.turn_to_disk(entry.time);
+                self.turn_to_disk(record.time);
             }
-            match self.write(entry, name, text) {
-                Ok(position) => return position,
-                Err(error) => self.turn_to_memory(&error, entry.time),
+            match self.write(record, name, text) {
+                Ok(position) => break position,
+                Err(error) => self.turn_to_memory(&error, record.time),
             }
+        };
+        if record.kind == Kind::Draft {
+            self.drafts.insert(record.stream, position);
         }
     }
 
-    /// Hides a draft.
-    pub fn replace(&self, draft: Position) {
-        if let Ok(segment) = self.shelf.open(draft.segment) {
-            segment.replace(draft.entry);
+    pub fn hide_draft(&mut self, stream: u32) {
+        if let Some(draft) = self.drafts.remove(&stream)
+            && let Ok(segment) = self.segments.open(draft.segment)
+        {
+            segment.hide_draft(draft.record);
         }
     }
 
-    /// The text goes first, so that a reader never finds an entry without it.
-    fn write(&mut self, entry: Entry, name: &str, text: &str) -> io::Result<Position> {
+    /// The text goes first, so that a reader never finds a record without it.
+    fn write(&mut self, record: IndexRecord, name: &str, text: &str) -> io::Result<Position> {
         let head = self.head.as_mut().ok_or(io::ErrorKind::NotFound)?;
-        let earlier = if head.entries.is_multiple_of(Entry::BLOCK) { 0 } else { head.seen };
-        let entry = Entry {
+        let earlier = if head.records.is_multiple_of(IndexRecord::BLOCK) { 0 } else { head.seen };
+        let record = IndexRecord {
             styled: memchr::memchr(0x1b, text.as_bytes()).is_some(),
-            run: self.runs.get(&entry.resource).copied().unwrap_or(0),
-            seen: earlier | entry.resource.bit(),
+            run: self.runs.get(&record.resource).copied().unwrap_or(0),
+            seen: earlier | record.resource.bit(),
             offset: head.text_len as u32,
             name_len: name.len() as u32,
             text_len: text.len() as u32,
-            ..entry
+            ..record
         };
         self.buffer.clear();
         self.buffer.extend_from_slice(name.as_bytes());
         self.buffer.extend_from_slice(text.as_bytes());
         head.segment.text.write(head.text_len, &self.buffer)?;
-        head.segment.index.write(head.index_len(), &entry.encode())?;
-        let position = Position { segment: head.number, entry: head.entries, byte: 0 };
+        head.segment.index.write(head.index_len(), &record.encode())?;
+        let position = Position { segment: head.number, record: head.records, byte: 0 };
         head.text_len += self.buffer.len();
-        head.entries += 1;
-        head.seen = entry.seen;
+        head.records += 1;
+        head.seen = record.seen;
         Ok(position)
     }
 
     fn turn_to_disk(&mut self, now: Timestamp) {
-        let segment = match self.shelf.create(self.next_segment) {
+        let segment = match self.segments.create(self.next_segment) {
             Ok(segment) => segment,
             Err(error) => return self.turn_to_memory(&error, now),
         };
@@ -127,7 +140,7 @@ impl Journal {
         if self.on_disk.len() > self.cap.segments
             && let Some(oldest) = self.on_disk.pop_front()
         {
-            self.shelf.remove(oldest);
+            self.segments.remove(oldest);
             if !std::mem::replace(&mut self.passed_cap, true) {
                 let cap = self.cap.mebibytes();
                 self.warn(
@@ -141,21 +154,21 @@ impl Journal {
     /// The disk is tried again when this segment is full.
     fn turn_to_memory(&mut self, error: &io::Error, now: Timestamp) {
         // An empty segment would count against the cap, and push out a full one.
-        if let Some(head) = self.head.take_if(|head| head.entries == 0) {
+        if let Some(head) = self.head.take_if(|head| head.records == 0) {
             self.on_disk.pop_back();
-            self.shelf.remove(head.number);
+            self.segments.remove(head.number);
             self.next_segment = head.number;
         }
         let is_news = self.in_memory.back().is_none_or(|last| last + 1 != self.next_segment);
         self.in_memory.push_back(self.next_segment);
-        self.start(self.shelf.create_in_memory(self.next_segment), Cap::MEMORY);
+        self.start(self.segments.create_in_memory(self.next_segment), Cap::MEMORY);
         if self.in_memory.len() > Cap::MEMORY.segments
             && let Some(oldest) = self.in_memory.pop_front()
         {
-            self.shelf.remove(oldest);
+            self.segments.remove(oldest);
         }
         if is_news {
-            let (dir, cap) = (self.shelf.dir.display(), Cap::MEMORY.mebibytes());
+            let (dir, cap) = (self.segments.dir.display(), Cap::MEMORY.mebibytes());
             let message = format!(
                 "Cannot write logs to {dir}: {error}. The latest {cap} MiB are kept in memory"
             );
@@ -165,20 +178,20 @@ impl Journal {
 
     fn start(&mut self, segment: Arc<Segment>, cap: Cap) {
         let (number, limit) = (self.next_segment, cap.segment_bytes);
-        self.head = Some(Head { number, segment, limit, text_len: 0, entries: 0, seen: 0 });
+        self.head = Some(Head { number, segment, limit, text_len: 0, records: 0, seen: 0 });
         self.next_segment += 1;
     }
 
     fn warn(&mut self, time: Timestamp, message: String) {
         let name = Name::tiltfile();
         let resource = ResourceKey::of(&name);
-        let entry = Entry { level: Level::Warn, time, resource, ..Entry::default() };
-        self.append(entry, &name, &format!("{}\n", super::plain(&message)));
+        let record = IndexRecord { level: Level::Warn, time, resource, ..IndexRecord::default() };
+        self.append(record, &name, &format!("{}\n", super::plain(&message)));
     }
 }
 
 impl Head {
     fn index_len(&self) -> usize {
-        self.entries as usize * Entry::SIZE
+        self.records as usize * IndexRecord::SIZE
     }
 }

@@ -3,21 +3,21 @@
 use std::{borrow::Cow, fmt::Write};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ink {
+pub enum TextColor {
     Indexed(u8),
     Rgb(u8, u8, u8),
 }
 
 /// What SGR sequences have set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Pen {
-    pub fg: Option<Ink>,
-    pub bg: Option<Ink>,
+pub struct TextStyle {
+    pub fg: Option<TextColor>,
+    pub bg: Option<TextColor>,
     /// Bit `n` is set by the code `n`.
     attributes: u16,
 }
 
-impl Pen {
+impl TextStyle {
     pub const BOLD: u16 = 1;
     pub const DIM: u16 = 2;
     pub const ITALIC: u16 = 3;
@@ -33,7 +33,7 @@ impl Pen {
     pub(super) fn apply(&mut self, codes: impl IntoIterator<Item = u16>) {
         let mut codes = codes.into_iter();
         while let Some(code) = codes.next() {
-            let basic = |base: u16| Some(Ink::Indexed((code - base) as u8));
+            let basic = |base: u16| Some(TextColor::Indexed((code - base) as u8));
             match code {
                 0 => *self = Self::default(),
                 1..=4 | 7 | 9 => self.attributes |= 1 << code,
@@ -62,13 +62,13 @@ impl Pen {
         for attribute in (1..=9).filter(|&attribute| self.has(attribute)) {
             let _ = write!(out, "{attribute};");
         }
-        for (ink, base) in [(self.fg, 30), (self.bg, 40)] {
-            let _ = match ink {
+        for (color, base) in [(self.fg, 30), (self.bg, 40)] {
+            let _ = match color {
                 None => Ok(()),
-                Some(Ink::Indexed(index @ 0..8)) => write!(out, "{};", base + index),
-                Some(Ink::Indexed(index @ 8..16)) => write!(out, "{};", base + 52 + index),
-                Some(Ink::Indexed(index)) => write!(out, "{};5;{index};", base + 8),
-                Some(Ink::Rgb(r, g, b)) => write!(out, "{};2;{r};{g};{b};", base + 8),
+                Some(TextColor::Indexed(index @ 0..8)) => write!(out, "{};", base + index),
+                Some(TextColor::Indexed(index @ 8..16)) => write!(out, "{};", base + 52 + index),
+                Some(TextColor::Indexed(index)) => write!(out, "{};5;{index};", base + 8),
+                Some(TextColor::Rgb(r, g, b)) => write!(out, "{};2;{r};{g};{b};", base + 8),
             };
         }
         out.pop();
@@ -76,24 +76,24 @@ impl Pen {
     }
 }
 
-fn extended(codes: &mut impl Iterator<Item = u16>) -> Option<Ink> {
+fn extended(codes: &mut impl Iterator<Item = u16>) -> Option<TextColor> {
     let mut next = || codes.next().map(|code| code as u8);
     match next()? {
-        5 => Some(Ink::Indexed(next()?)),
-        2 => Some(Ink::Rgb(next()?, next()?, next()?)),
+        5 => Some(TextColor::Indexed(next()?)),
+        2 => Some(TextColor::Rgb(next()?, next()?, next()?)),
         _ => None,
     }
 }
 
 /// Stored text, as stretches of one style each.
-pub fn spans(text: &str) -> impl Iterator<Item = (Pen, &str)> {
-    let mut pen = Pen::default();
+pub fn spans(text: &str) -> impl Iterator<Item = (TextStyle, &str)> {
+    let mut style = TextStyle::default();
     let mut parts = text.split('\x1b');
-    let first = parts.next().map(|first| (pen, first));
+    let first = parts.next().map(|first| (style, first));
     first.into_iter().chain(parts.filter_map(move |part| {
         let (codes, text) = part.strip_prefix('[')?.split_once('m')?;
-        pen.apply(codes.split(';').filter_map(|code| code.parse().ok()));
-        Some((pen, text))
+        style.apply(codes.split(';').filter_map(|code| code.parse().ok()));
+        Some((style, text))
     }))
 }
 

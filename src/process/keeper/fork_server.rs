@@ -1,4 +1,4 @@
-//! The process that keepers are forked from.
+//! The process that keepers are forked from: kilter's executable, started once more.
 
 use std::{
     convert::Infallible,
@@ -19,12 +19,15 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid};
 use super::{serve, wire};
 use crate::process::os;
 
-/// Marks a process as the nursery. Its value is the descriptor limit that commands should get.
-const MARKER: &str = "KILTER_NURSERY";
+/// Marks a process as the fork server. Its value is the descriptor limit that commands should get.
+const MARKER: &str = "KILTER_FORK_SERVER";
 /// What `ps` shows. It does not say "kilter", so that `pkill -9 kilter` leaves keepers to clean up.
 const NAME: &CStr = c"tree-keeper";
+/// The unit tests have no `main` of their own, so their executable runs the one test that serves.
+const ARGUMENTS: &[&str] =
+    if cfg!(test) { &["--exact", "process::keeper::fork_server::tests::serves"] } else { &[] };
 
-static NURSERY: Mutex<Option<(Child, UnixStream)>> = Mutex::new(None);
+static FORK_SERVER: Mutex<Option<(Child, UnixStream)>> = Mutex::new(None);
 
 /// The limit that kilter was started with. Children keep it, since a high one breaks `select`.
 static INHERITED_LIMIT: LazyLock<Rlimit> = LazyLock::new(|| getrlimit(Resource::Nofile));
@@ -37,27 +40,29 @@ pub fn raise_descriptor_limit() {
     wishes.any(|current| setrlimit(Resource::Nofile, Rlimit { current, maximum }).is_ok());
 }
 
-/// The socket of a keeper that has no job yet.
+/// The socket of a keeper that has no command yet.
 pub fn new_keeper() -> io::Result<UnixStream> {
     let (ours, theirs) = UnixStream::pair()?;
-    // macOS can lose a socket that its sender closes before it has arrived, so wait for a receipt.
-    let ask = |nursery: &UnixStream| {
-        wire::send(nursery, &(), &[theirs.as_fd()]).and_then(|()| wire::receive::<()>(nursery))
+    // macOS can lose a socket that its sender closes before it has arrived, so wait for an answer.
+    let ask = |fork_server: &UnixStream| {
+        wire::send(fork_server, &(), &[theirs.as_fd()])
+            .and_then(|()| wire::receive::<()>(fork_server))
     };
-    let mut nursery = NURSERY.lock();
-    if let Some((process, socket)) = &mut *nursery {
+    let mut fork_server = FORK_SERVER.lock();
+    if let Some((process, socket)) = &mut *fork_server {
         if ask(socket).is_ok() {
             return Ok(ours);
         }
         process.try_wait()?;
     }
-    ask(&nursery.insert(start()?).1)?;
+    ask(&fork_server.insert(start()?).1)?;
     Ok(ours)
 }
 
 fn start() -> io::Result<(Child, UnixStream)> {
     let (ours, theirs) = UnixStream::pair()?;
     let process = Command::new(os::own_executable()?)
+        .args(ARGUMENTS)
         .arg0(OsStr::from_bytes(NAME.to_bytes()))
         .env(MARKER, INHERITED_LIMIT.current.unwrap_or(u64::MAX).to_string())
         .stdin(OwnedFd::from(theirs))
@@ -67,14 +72,9 @@ fn start() -> io::Result<(Child, UnixStream)> {
     Ok((process, ours))
 }
 
-/// Runs before `main`, so that any executable that links this library can be its own nursery.
-#[used]
-#[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
-#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
-static BEFORE_MAIN: extern "C" fn() = run_if_nursery;
-
-/// If this process was started as the nursery, it does that job and never returns.
-extern "C" fn run_if_nursery() {
+/// If this process was started as the fork server, it does that work and never returns. Call it
+/// first in `main`, before any thread is started.
+pub fn serve_if_fork_server() {
     if let Some(limit) = env::var(MARKER).ok().and_then(|limit| limit.parse().ok()) {
         let Err(_kilter_has_gone) = fork_keepers(limit);
         // SAFETY: it ends the process, which has nothing to flush.
@@ -98,10 +98,19 @@ fn fork_keepers(descriptor_limit: u64) -> io::Result<Infallible> {
         for socket in sockets {
             // SAFETY: this process has one thread. If the fork fails, kilter sees the socket close.
             if unsafe { libc::fork() } == 0 {
-                // It takes the place of the nursery's socket, which must close with the nursery.
+                // It takes the place of the fork server's socket, which must close with the fork server.
                 rustix::stdio::dup2_stdin(socket)?;
                 return serve::serve(kilter);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn serves() {
+        super::serve_if_fork_server();
+        super::new_keeper().expect("the fork server answers");
     }
 }

@@ -23,9 +23,9 @@ pub enum Kind {
     /// Whole lines.
     #[default]
     Text,
-    /// A piece of a very long line, which goes on in its stream's next entry.
+    /// A piece of a very long line, which goes on in its stream's next record.
     Piece,
-    /// A line that has not ended yet. Its stream's next entry replaces it.
+    /// A line that has not ended yet. Its stream's next record replaces it.
     Draft,
     /// A draft that has been replaced. Readers never see one.
     Replaced,
@@ -41,15 +41,15 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     pub(super) segment: u32,
-    pub(super) entry: u32,
+    pub(super) record: u32,
     pub(super) byte: u32,
 }
 
 impl Position {
-    pub const START: Self = Self { segment: 0, entry: 0, byte: 0 };
-    pub const END: Self = Self { segment: u32::MAX, entry: 0, byte: 0 };
+    pub const START: Self = Self { segment: 0, record: 0, byte: 0 };
+    pub const END: Self = Self { segment: u32::MAX, record: 0, byte: 0 };
 
-    /// It is the first line of a write.
+    /// Whether this line is the first of its write.
     pub fn is_first(self) -> bool {
         self.byte == 0
     }
@@ -61,7 +61,7 @@ impl Position {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Entry {
+pub struct IndexRecord {
     pub kind: Kind,
     pub level: Level,
     pub source: Source,
@@ -72,18 +72,18 @@ pub struct Entry {
     pub run: u32,
     pub stream: u32,
     pub(super) resource: ResourceKey,
-    /// The [`ResourceKey::bit`] of every entry so far in this block, so that a reader who looks
-    /// for a quiet resource can skip a block on seeing its last entry.
+    /// The [`ResourceKey::bit`] of every record so far in this block, so that a reader who looks
+    /// for a quiet resource can skip a block on seeing its last record.
     pub(super) seen: u64,
-    /// In the text file, which has the resource's name there, and then the lines.
+    /// Where the resource's name starts in the text file. The lines follow the name.
     pub(super) offset: u32,
     pub(super) name_len: u32,
     pub(super) text_len: u32,
 }
 
-impl Entry {
+impl IndexRecord {
     pub(super) const SIZE: usize = 48;
-    /// Entries to a block.
+    /// How many records make a block.
     pub(super) const BLOCK: u32 = 1024;
 
     /// The kind comes first, so that a draft is replaced by writing one byte.
@@ -121,7 +121,7 @@ impl Entry {
         })
     }
 
-    /// Its part of the text file.
+    /// The part of the text file that holds the name and the lines.
     pub(super) fn extent(&self) -> std::ops::Range<usize> {
         let start = self.offset as usize;
         start..start + self.name_len as usize + self.text_len as usize

@@ -1,0 +1,130 @@
+//! The one thread that writes a store's files, so that a slow disk holds up no task.
+//!
+//! Writes come in from any thread and are appended in the order sent. The `grown` signal goes out
+//! after each batch.
+
+use std::{
+    io, iter,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+        mpsc,
+    },
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use tokio::{
+    runtime::{Handle, RuntimeFlavor},
+    sync::watch,
+    task::block_in_place,
+};
+
+use super::{IndexRecord, appender::Appender, record::ResourceKey};
+use crate::{diagnostics::crash, model::Name};
+
+/// The output of processes waits once this many bytes have yet to be written.
+const BACKLOG_LIMIT: usize = 1 << 20;
+/// The most writes between two signals to readers.
+const BATCH: usize = 64;
+/// A wait this long is for a slow disk, and worth moving a thread's other tasks to another thread.
+const BRIEF_WAIT: Duration = Duration::from_millis(5);
+
+pub enum Write {
+    /// Whole lines, which replace their stream's draft.
+    Lines(IndexRecord, Name, String),
+    HideDraft {
+        stream: u32,
+    },
+    /// The resource's later lines belong to the run of this number.
+    StartRun(ResourceKey, u32),
+    /// The sender is dropped once every earlier write is done.
+    Flush(mpsc::Sender<()>),
+    /// Ends the `grown` signal.
+    Close,
+}
+
+impl Write {
+    fn size(&self) -> usize {
+        size_of::<Self>() + if let Self::Lines(_, _, text) = self { text.len() } else { 0 }
+    }
+}
+
+/// Dropping it waits for the thread to finish, which may then remove a temporary folder.
+pub struct Writer {
+    thread: Option<(mpsc::Sender<Write>, JoinHandle<()>)>,
+    /// The size of all writes that have been sent and are not done.
+    backlog: Arc<AtomicUsize>,
+}
+
+impl Writer {
+    pub fn start(appender: Appender, grown: watch::Sender<()>) -> io::Result<Self> {
+        let ((sender, writes), backlog) = (mpsc::channel(), Arc::<AtomicUsize>::default());
+        let shared = backlog.clone();
+        let work = crash::vital_thread(move || write_all(&writes, appender, grown, &shared));
+        let thread = thread::Builder::new().name("logs".into()).spawn(work)?;
+        Ok(Self { thread: Some((sender, thread)), backlog })
+    }
+
+    /// Never waits.
+    pub fn send(&self, write: Write) {
+        self.backlog.fetch_add(write.size(), Ordering::SeqCst);
+        // It fails only after a panic of the thread, which ends kilter.
+        let _ = self.thread.as_ref().map(|(sender, _)| sender.send(write));
+    }
+
+    /// Keeps a process that prints faster than the disk writes from filling the memory.
+    pub fn wait_for_room(&self) {
+        if self.backlog.load(Ordering::SeqCst) > BACKLOG_LIMIT {
+            self.flush();
+        }
+    }
+
+    /// Blocks until readers can see every earlier write.
+    pub fn flush(&self) {
+        if self.backlog.load(Ordering::SeqCst) == 0 {
+            return;
+        }
+        let (done, flushed) = mpsc::channel();
+        self.send(Write::Flush(done));
+        if flushed.recv_timeout(BRIEF_WAIT) == Err(mpsc::RecvTimeoutError::Timeout) {
+            let wait = || _ = flushed.recv();
+            match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+                Ok(RuntimeFlavor::MultiThread) => block_in_place(wait),
+                _ => wait(),
+            }
+        }
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.thread.take() {
+            drop(sender);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn write_all(
+    writes: &mpsc::Receiver<Write>,
+    mut appender: Appender,
+    grown: watch::Sender<()>,
+    backlog: &AtomicUsize,
+) {
+    let mut grown = Some(grown);
+    for first in writes {
+        for write in iter::once(first).chain(writes.try_iter()).take(BATCH) {
+            let size = write.size();
+            match write {
+                Write::Lines(record, name, text) => appender.append(record, &name, &text),
+                Write::HideDraft { stream } => appender.hide_draft(stream),
+                Write::StartRun(resource, number) => appender.start_run(resource, number),
+                Write::Flush(done) => drop(done),
+                Write::Close => drop(grown.take().inspect(|grown| grown.send_replace(()))),
+            }
+            backlog.fetch_sub(size, Ordering::SeqCst);
+        }
+        grown.iter().for_each(|grown| grown.send_replace(()));
+    }
+}
