@@ -114,10 +114,6 @@ impl Session {
         self.declared.borrow_mut()
     }
 
-    pub fn is_canceled(&self) -> bool {
-        self.kilter.is_closed()
-    }
-
     pub fn is_main(&self) -> bool {
         matches!(self.job.tiltfile.origin, Origin::Main(_))
     }

@@ -58,7 +58,7 @@ fn size() {
     assert_refused("", "x = 'a'\nfor i in range(60): x += x", " GiB");
     assert_refused("", "x = [1]\nwhile True: x = x + x", " GiB");
     assert_refused("", "x = []; x.extend(range(2000000000))", "limit of 4 GiB of memory");
-    assert_refused("", "while True: local('head -c 200000000 /dev/zero', quiet=True)", "1 GiB");
+    assert_refused("", "while True: local('head -c 200000000 /dev/zero >&2', quiet=True)", "1 GiB");
 }
 
 /// `kilter up` under the caps, with a server that must outlast every failed load.

@@ -7,8 +7,8 @@ use crate::tiltfile::language::{Builtin, Call, Exit, repr, to_str};
 
 pub static BUILTINS: &[Builtin] = &[
     Builtin::action("print", "| * ; sep", print),
-    Builtin::action("warn", "msg", |c| c.arg("msg").str().map(|text| c.session.output.warn(text))),
-    Builtin::action("fail", "msg", |c| bail!(c.arg("msg").str()?)),
+    Builtin::action("warn", "msg", |c| c.arg("msg").word().map(|text| c.session.output.warn(text))),
+    Builtin::action("fail", "msg", |c| bail!(c.arg("msg").word()?)),
     Builtin::action("exit", "| code", exit),
     Builtin::action("include", "path", |c| {
         c.session.interpreter.load(c.session, &c.arg("path").str()?, c.site()).map(drop)

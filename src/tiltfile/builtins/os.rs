@@ -15,7 +15,7 @@ use starlark::{
 
 use crate::{
     process::Host,
-    text::from_os,
+    text::{from_os, to_os},
     tiltfile::{
         language::{Builtin, Call, Word, repr, update},
         paths,
@@ -39,8 +39,8 @@ pub static BUILTINS: &[Builtin] = &[
     Builtin::function("os.path.exists", "path", |c| c.give(c.arg("path").path()?.exists())),
     Builtin::function("os.path.basename", "path", basename),
     Builtin::function("os.path.dirname", "path", |c| {
-        let path = c.arg("path").str()?;
-        give_path(c, &paths::clean(path[..path.rfind('/').map_or(0, |at| at + 1)].as_ref()))
+        let path = c.arg("path").word()?;
+        give_path(c, &paths::clean(to_os(&path[..path.rfind('/').map_or(0, |at| at + 1)]).as_ref()))
     }),
     Builtin::function("os.path.join", "*", join),
     Builtin::function("os.path.relpath", "targpath | basepath", relpath),
@@ -52,17 +52,17 @@ fn give_path<'v>(call: &Call<'v, '_>, path: &Path) -> Result<Value<'v>> {
 }
 
 fn basename<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let path = call.arg("path").str()?;
+    let path = call.arg("path").word()?;
     let otherwise = if path.is_empty() { "." } else { "/" };
-    call.give(path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(otherwise))
+    call.give(Word(path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(otherwise).into()))
 }
 
 fn join<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let parts: Vec<_> =
-        call.rest.iter().map(|part| call.wrap("path", Some(*part)).filled_str()).try_collect()?;
-    match &*parts.into_iter().flatten().join("/") {
+        call.rest.iter().map(|part| call.wrap("path", Some(*part)).word()).try_collect()?;
+    match &*parts.iter().filter(|part| !part.is_empty()).join("/") {
         "" => call.give(""),
-        joined => give_path(call, &paths::clean(joined.as_ref())),
+        joined => give_path(call, &paths::clean(to_os(joined).as_ref())),
     }
 }
 
@@ -77,10 +77,10 @@ fn relpath<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 }
 
 fn quote<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let word = call.arg("name").str()?;
+    let word = call.arg("name").word()?;
     let is_safe = !word.is_empty()
         && word.chars().all(|c| c.is_ascii_alphanumeric() || "_@%+=:,./-".contains(c));
-    call.give(if is_safe { word } else { format!("'{}'", word.replace('\'', r#"'"'"'"#)) })
+    call.give(Word(if is_safe { word } else { format!("'{}'", word.replace('\'', r#"'"'"'"#)) }))
 }
 
 fn host<'c>(call: &Call<'_, 'c>) -> &'c Host {

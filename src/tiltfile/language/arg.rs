@@ -5,7 +5,7 @@ use std::{any::Any, collections::BTreeMap, fmt::Display, path::PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use starlark::values::{Heap, UnpackValue, Value, dict::DictRef};
 
-use super::{Blob, Record, text::as_bytes, values::type_name};
+use super::{Blob, Record, Word, text::as_bytes, values::type_name};
 use crate::{text, tiltfile::session::Session};
 
 #[derive(Clone, Copy)]
@@ -70,27 +70,25 @@ impl<'v> Arg<'v, '_> {
     }
 
     pub fn str(self) -> Result<String> {
-        let word = self.word()?;
-        match text::first_stray_byte(&word) {
-            Some(byte) => Err(self.invalid(format_args!("the byte {byte:#04X} is not UTF-8"))),
-            None => Ok(word),
-        }
+        let not_utf8 = self.value.and_then(as_bytes).is_some_and(|it| str::from_utf8(it).is_err());
+        ensure!(!not_utf8, self.invalid("this string is not UTF-8"));
+        self.read("string", |value| value.unpack_str().map(Into::into))
     }
 
-    /// A string of any bytes, in the form that [`text::to_bytes`] takes.
+    /// A string of any bytes, as a [`Word`] holds it.
     pub fn word(self) -> Result<String> {
         self.read("string", |value| Some(text::from_bytes(as_bytes(value)?).into()))
     }
 
     /// The same, or a blob.
     pub fn content(self) -> Result<String> {
-        self.blob().map_or_else(|| self.word(), |blob| Ok(text::from_bytes(&blob.bytes).into()))
+        self.read("string", |value| Some(Word::of(value)?.0))
     }
 
     /// Of a string or a blob.
     pub fn bytes(self) -> Result<Vec<u8>> {
-        let of_string = || self.read("string", |value| as_bytes(value).map(Into::into));
-        self.blob().map_or_else(of_string, |blob| Ok(blob.bytes.clone()))
+        let blob = self.blob().map(|blob| &blob.bytes[..]);
+        self.read("string", |value| blob.or(as_bytes(value)).map(Into::into))
     }
 
     /// A string, where an empty one means none.
@@ -104,7 +102,10 @@ impl<'v> Arg<'v, '_> {
 
     /// A string or a blob.
     pub fn text(self) -> Result<String> {
-        self.blob().map_or_else(|| self.str(), |blob| blob.text().and_then(|_| self.content()))
+        self.blob().map_or_else(
+            || self.str(),
+            |blob| blob.text().and_then(|_| Ok(String::from_utf8(blob.bytes.clone())?)),
+        )
     }
 
     /// What another builtin put in a [`Record`].
@@ -115,10 +116,9 @@ impl<'v> Arg<'v, '_> {
     /// A string or a `git.Repo`, made absolute.
     pub fn path(self) -> Result<PathBuf> {
         let Some(path) = self.payload() else {
-            let word = self.word()?;
-            let problem = || self.invalid(format_args!("{:?} is not UTF-8", text::to_os(&word)));
-            ensure!(text::first_stray_byte(&word).is_none(), problem());
-            return Ok(self.session.absolute(&word));
+            let path = text::to_os(&self.word()?);
+            let problem = || self.invalid(format_args!("{path:?} is not UTF-8"));
+            return Ok(self.session.absolute(path.to_str().ok_or_else(problem)?));
         };
         Ok(path)
     }

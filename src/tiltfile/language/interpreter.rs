@@ -248,7 +248,6 @@ fn evaluator<'v, 'a>(
     let mut eval = Evaluator::new(module);
     eval.extra = Some(session);
     eval.set_max_callstack_size(MAX_CALL_DEPTH)?;
-    eval.set_check_cancelled(Box::new(|| session.is_canceled()));
     Ok(eval)
 }
 

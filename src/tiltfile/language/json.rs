@@ -11,9 +11,9 @@ use starlark::values::{
 
 use super::{
     format::{Allowance, MAX_DEPTH},
+    text::as_bytes,
     values::type_name,
 };
-use crate::text::first_stray_byte;
 
 pub fn from_json<'v>(json: &Json, heap: Heap<'v>) -> Value<'v> {
     match json {
@@ -54,7 +54,6 @@ fn convert(value: Value, depth: usize, allowance: &Allowance) -> Result<Json> {
         "the value holds itself, or nests deeper than the limit of {MAX_DEPTH}"
     );
     Ok(if let Some(text) = value.unpack_str() {
-        ensure!(first_stray_byte(text).is_none(), "cannot encode a string that is not UTF-8");
         text.into()
     } else if let Some(dict) = DictRef::from_value(value) {
         let entry = |(key, item): (Value, Value)| {
@@ -74,6 +73,7 @@ fn convert(value: Value, depth: usize, allowance: &Allowance) -> Result<Json> {
             "NoneType" => Json::Null,
             "bool" => value.to_bool().into(),
             "int" => Json::Number(value.to_repr().parse()?),
+            _ if as_bytes(value).is_some() => bail!("cannot encode a string that is not UTF-8"),
             _ => bail!("cannot encode a value of type {}", type_name(value)),
         }
     })

@@ -29,6 +29,12 @@ fn a_commands_input_and_variables_keep_their_bytes() {
         "local('cat > out', stdin='\\n'.join('{}'.format(read_file('in')).split('\\n')))",
         "local('cat > out', stdin=blob(('%s ' % read_file('in')).rstrip(' ')))",
         "os.putenv('A', read_file('in')); local(['sh', '-c', 'printf %s \"$0\" > out', os.getenv('A')])",
+        "local('cat > out', stdin=blob(str(local('cat in'))))",
+        "local('cat > out', stdin=read_file('none', default=str(read_file('in'))))",
+        "s = str(read_file('in')); local('cat > out', stdin=s[:200] + s[200:])",
+        "local('cat > out', stdin='%s' % '{}'.format(read_file('in')))",
+        "local('printf %%s %s > out' % shlex.quote(str(read_file('in'))))",
+        "local(['sh', '-c', 'printf %s \"$0\" > out', str(read_file('in'))])",
         "local('printf %s \"$A\" > out', env={'A': read_file('in')})",
     ] {
         let project = project(call).with_bytes("in", &bytes);
@@ -69,6 +75,40 @@ fn a_manifest_that_is_not_utf8_is_refused_by_file_and_line() {
             " Dockerfile:1: ",
         );
     }
+}
+
+#[test]
+fn a_string_that_is_not_utf8_is_refused_with_the_file_that_it_came_from() {
+    for call in [
+        "k8s_yaml(blob(s.replace('name: s', 'name: t')))",
+        "decode_yaml(s)",
+        "encode_yaml({'a': s})",
+        "encode_json([s])",
+        "docker_build('a', '.', dockerfile_contents=s)",
+        "docker_build('a', '.', dockerfile_contents='', build_args={'a': s})",
+        "run(s)",
+    ] {
+        let project = project(&format!("s = str(read_file('latin.yaml'))\n{call}"));
+        assert_refused(&project.with_bytes("latin.yaml", LATIN_SECRET), "come from latin.yaml");
+    }
+    let failing = project("fail(str(read_file('in')))").with_bytes("in", b"caf\xe9");
+    assert!(failing.error().contains("fail: caf"));
+}
+
+/// macOS has no such names.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_files_name_is_listed_as_it_is_and_refused_as_a_path() {
+    let project = project(
+        "[file] = listdir('dir')
+local(['cp', os.path.join(os.path.dirname(file), os.path.basename(file)), 'copy'])
+read_file(file)",
+    );
+    fs::create_dir(project.dir.join("dir")).unwrap();
+    let name = crate::text::to_os(&crate::text::from_bytes(b"dir/caf\xe9"));
+    fs::write(project.dir.join(name), "content").unwrap();
+    assert_refused(&project, r"dir/caf\xE9");
+    assert_eq!(fs::read(project.dir.join("copy")).unwrap(), b"content");
 }
 
 #[test]

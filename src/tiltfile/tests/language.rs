@@ -231,19 +231,6 @@ fn exit_keeps_what_was_declared() {
 }
 
 #[test]
-fn an_endless_loop_shows_its_output_and_can_be_cancelled() {
-    let project = project("print('spinning')\nwhile True: pass");
-    std::thread::scope(|threads| {
-        let load = threads.spawn(|| project.error());
-        while !project.log().contains("spinning") {
-            std::thread::yield_now();
-        }
-        project.scope.cancel.cancel();
-        assert_eq!(load.join().unwrap(), "canceled");
-    });
-}
-
-#[test]
 fn a_main_tiltfile_must_exist_and_declare_something() {
     let project = Project { loader: Loader::new("up", None), ..project("x = 1") };
     assert!(project.error().starts_with("Tiltfile:1: No resources found"));

@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use rustix::net::{RecvFlags, recv};
 use serde::de::DeserializeOwned;
 
 use super::wire::{self, Header, Message};
@@ -28,10 +27,6 @@ impl Link {
 
     pub fn host(&self) -> &Host {
         &self.host
-    }
-
-    pub fn is_closed(&self) -> bool {
-        matches!(recv(&self.socket, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT), Ok((0, _)))
     }
 
     /// If kilter no longer listens, this process is about to end.
