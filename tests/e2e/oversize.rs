@@ -42,6 +42,9 @@ fn small_input_that_stands_for_much() {
     {
         assert_refused("", vast, " GiB");
     }
+    for vast in ["[].extend(range(2000000000))", "x = []; x += range(9000000000)"] {
+        assert_refused("export RUST_BACKTRACE=full", vast, "limit of 4 GiB of memory");
+    }
     let shared = "x = 'a' * 1000000\nfor i in range(60): x = [x, x]\nencode_json(x)";
     assert_refused("", shared, "limit of 16,000,000 values or 1 GiB");
 }
@@ -57,7 +60,6 @@ fn size() {
     assert_refused("", "local('cat /dev/zero', quiet=True)", "256 MiB");
     assert_refused("", "x = 'a'\nfor i in range(60): x += x", " GiB");
     assert_refused("", "x = [1]\nwhile True: x = x + x", " GiB");
-    assert_refused("", "x = []; x.extend(range(2000000000))", "limit of 4 GiB of memory");
     assert_refused("", "while True: local('head -c 200000000 /dev/zero >&2', quiet=True)", "1 GiB");
 }
 

@@ -44,6 +44,8 @@ pub fn serve() -> ! {
     let _ = setsid();
     let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), ..getrlimit(Resource::Core) });
     rename_process(NAME);
+    // kilter reads stderr only after the end, so a long message or a backtrace would block for good.
+    std::panic::set_hook(Box::new(|panic| eprintln!("{:.1000}", panic.to_string())));
     language::warm_up();
     // SAFETY: nothing else in this process uses standard output.
     match serve_on_thread(unsafe { UnixStream::from_raw_fd(libc::STDOUT_FILENO) }) {
