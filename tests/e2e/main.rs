@@ -1,6 +1,7 @@
 //! The real binary, in fresh projects. Tests that need Docker or a cluster are marked ignored:
 //! `.ci/run` starts the rig and runs them.
 
+mod against_tilt;
 mod compose;
 mod control;
 mod diagnostics;

@@ -1,0 +1,2 @@
+namePrefix: dev-
+resources: [migrate.yaml]
