@@ -1,6 +1,7 @@
 //! Reading and writing the strings of an object.
 
 use base64::prelude::*;
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::model::{FieldPath, GeneratedField, Piece};
@@ -8,7 +9,12 @@ use crate::model::{FieldPath, GeneratedField, Piece};
 /// `-----BEGIN`, as a `caBundle` starts.
 const PEM_IN_BASE64: &str = "LS0tLS1CRUdJTi";
 
+/// A list of strings, such as `args`, counts as one text, with this between its items. So a value is
+/// found by the items around it, and not by a position that an edit may have shifted.
+const BETWEEN_ITEMS: &str = "\n\u{1f}\n";
+
 /// A string that two renders of a chart disagree on.
+#[derive(Clone)]
 pub struct Difference {
     pub(super) kind: Value,
     pub(super) at: FieldPath,
@@ -18,6 +24,13 @@ pub struct Difference {
 
 /// Between two renders of one object.
 pub fn differences(first: &Value, second: &Value) -> Vec<Difference> {
+    let mut pairs = if first == second { Vec::new() } else { text_pairs(first, second) };
+    pairs.retain(|pair| pair.first != pair.second);
+    pairs
+}
+
+/// Every string that both renders have, whether or not it differs.
+pub(super) fn text_pairs(first: &Value, second: &Value) -> Vec<Difference> {
     let mut found = Vec::new();
     visit(first, second, &mut Vec::new(), &mut |steps, a, b| {
         let mut steps = steps.to_vec();
@@ -42,11 +55,12 @@ fn visit(
     a: &Value,
     b: &Value,
     steps: &mut Vec<String>,
-    differ: &mut impl FnMut(&[String], &str, &str),
+    found: &mut impl FnMut(&[String], &str, &str),
 ) {
+    if let Some((a, b)) = text_of(a).zip(text_of(b)) {
+        return found(steps, &a, &b);
+    }
     let children: Vec<_> = match (a, b) {
-        _ if a == b => return,
-        (Value::String(a), Value::String(b)) => return differ(steps, a, b),
         (Value::Object(a), _) => a.iter().map(|(name, a)| (name.clone(), a, &b[name])).collect(),
         (Value::Array(all), Value::Array(others)) => (all.iter().zip(others).enumerate())
             .map(|(index, (a, b))| {
@@ -58,8 +72,17 @@ fn visit(
     };
     for (step, a, b) in children {
         steps.push(step);
-        visit(a, b, steps, differ);
+        visit(a, b, steps, found);
         steps.pop();
+    }
+}
+
+fn text_of(value: &Value) -> Option<String> {
+    match value.as_array() {
+        Some(items) if !items.is_empty() && items.iter().all(Value::is_string) => {
+            Some(items.iter().filter_map(Value::as_str).join(BETWEEN_ITEMS))
+        }
+        _ => value.as_str().map(String::from),
     }
 }
 
@@ -74,8 +97,8 @@ pub(super) fn decode(base64: &str) -> Option<String> {
 impl FieldPath {
     pub(super) fn read(&self, object: &Value) -> Option<String> {
         let (pointer, base64) = self.locate(object)?;
-        let text = object.pointer(&pointer)?.as_str()?;
-        if base64 { decode(text) } else { Some(text.into()) }
+        let text = text_of(object.pointer(&pointer)?)?;
+        if base64 { decode(&text) } else { Some(text) }
     }
 
     /// Does nothing if the object lacks the field.
@@ -83,7 +106,9 @@ impl FieldPath {
         if let Some((pointer, base64)) = self.locate(object)
             && let Some(field) = object.pointer_mut(&pointer)
         {
-            *field = if base64 { BASE64_STANDARD.encode(text).into() } else { text.into() };
+            let text = if base64 { BASE64_STANDARD.encode(text) } else { text.into() };
+            *field =
+                if field.is_array() { text.split(BETWEEN_ITEMS).collect() } else { text.into() };
         }
     }
 
@@ -116,11 +141,14 @@ impl GeneratedField {
     }
 
     pub(super) fn text<'a>(&'a self, value: impl Fn(usize) -> &'a str) -> String {
-        (self.pieces.iter())
-            .map(|piece| match piece {
-                Piece::Fixed(text) => text,
-                Piece::Value(index) => value(*index),
-            })
-            .collect()
+        joined(&self.pieces, value)
     }
+}
+
+pub(super) fn joined<'a>(pieces: &'a [Piece], value: impl Fn(usize) -> &'a str) -> String {
+    let text = |piece: &'a Piece| match piece {
+        Piece::Fixed(text) => text,
+        Piece::Value(index) => value(*index),
+    };
+    pieces.iter().map(text).collect()
 }

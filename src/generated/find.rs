@@ -5,7 +5,12 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Difference, certificates, field::decode, settle::sha256, split::Values};
+use super::{
+    Difference, certificates,
+    field::{decode, text_pairs},
+    settle::sha256,
+    split::Values,
+};
 use crate::model::*;
 
 /// bcrypt reads no further.
@@ -19,24 +24,32 @@ pub fn find(
     charts: &[Vec<Difference>],
     objects: &[(&ObjectId, &Value)],
 ) -> Vec<Option<Arc<Generated>>> {
-    let mut found = vec![None; objects.len()];
+    let mut found: Vec<Option<_>> = vec![None; objects.len()];
     for differences in charts {
         let holds = |body: &Value, it: &Difference| {
             body["kind"] == it.kind && it.at.read(body).as_ref() == Some(&it.first)
         };
         let mut held: Vec<_> = ((0..objects.len()).cartesian_product(differences))
             .filter(|(object, difference)| holds(objects[*object].1, difference))
+            .map(|(object, difference)| (object, difference.clone()))
             .collect();
+        let mut edited = edited_copies(differences, objects);
+        edited.retain(|(object, copy)| {
+            found[*object].is_none()
+                && held.iter().all(|it| (it.0, &it.1.at) != (*object, &copy.at))
+        });
+        held.extend(edited);
         // Short ones first, so that a password is known before the URL that holds it is cut up.
         held.sort_by_key(|(_, difference)| difference.first.len());
         let mut values = Values::default();
         let fields = held.into_iter().map(|(object, Difference { at, first, second, .. })| {
-            (object, GeneratedField { at: at.clone(), pieces: values.split(first, second) })
+            (object, GeneratedField { at, pieces: values.split(&first, &second) })
         });
         let (indices, holders): (Vec<_>, Vec<_>) = (fields.into_group_map().into_iter())
             .sorted_by_key(|(object, _)| (objects[*object].0.kind != "Secret", *object))
             .map(|(object, fields)| (object, Holder { id: objects[object].0.clone(), fields }))
             .unzip();
+        values.add_encoded();
         let texts = values.0.into_iter().map(|(text, _)| text).collect_vec();
         let chart = Chart { texts: &texts, holders: &holders, objects };
         let value = |(index, text): (_, &String)| GeneratedValue {
@@ -48,6 +61,27 @@ pub fn find(
         indices.into_iter().for_each(|object| found[object] = Some(generated.clone()));
     }
     found
+}
+
+/// The strings that hold one of a chart's values, whatever a Tiltfile has made of the text around it.
+/// Each has its object's index, and what it would have been in the second render.
+fn edited_copies(
+    differences: &[Difference],
+    objects: &[(&ObjectId, &Value)],
+) -> Vec<(usize, Difference)> {
+    let mut values = Values::default();
+    for Difference { first, second, .. } in differences.iter().sorted_by_key(|it| it.first.len()) {
+        values.split(first, second);
+    }
+    values.0.retain(|(first, _)| first.len() >= SHORTEST_TELLING);
+    let mut copies = Vec::new();
+    for (object, (_, body)) in objects.iter().enumerate().filter(|_| !values.0.is_empty()) {
+        for mut text in text_pairs(body, body) {
+            text.second = values.0.iter().fold(text.second, |text, (a, b)| text.replace(a, b));
+            copies.extend((text.first != text.second).then_some((object, text)));
+        }
+    }
+    copies
 }
 
 struct Chart<'a> {
@@ -65,8 +99,10 @@ impl Chart<'_> {
             .collect_vec();
         let others = || self.texts.iter().enumerate().filter(|(other, _)| *other != index);
         let is_hex = text.len() >= SHORTEST_TELLING && text.bytes().all(|b| b.is_ascii_hexdigit());
-        let in_metadata =
-            |field: &GeneratedField| field.at.steps.iter().contains(&"metadata".to_owned());
+        let is_only_under = |step: &str| {
+            let is_under = |field: &GeneratedField| field.at.steps.iter().any(|it| it == step);
+            !uses.is_empty() && uses.iter().all(|(_, field)| is_under(field))
+        };
         let encodes = |decoded: String| {
             others().filter(|(_, it)| it.len() >= SHORTEST_TELLING).find_map(|(of, other)| {
                 let (before, after) = decoded.split_once(other)?;
@@ -84,8 +120,11 @@ impl Chart<'_> {
             hashed.map_or(Role::Fresh, |(of, _)| Role::Bcrypt(of))
         } else if let Some((of, _)) = others().find(|(_, it)| is_hex && sha256(it) == *text) {
             Role::Sha256(of)
-        } else if is_hex && uses.iter().all(|(_, field)| in_metadata(field)) {
+        } else if is_hex && is_only_under("metadata") {
             self.checksum(&uses.iter().map(|(holder, _)| &holder.id).collect_vec())
+        } else if is_only_under("metadata") && is_only_under("template") {
+            // This is how a chart asks for new pods at each deploy.
+            Role::Fresh
         } else {
             decode(text).and_then(encodes).unwrap_or(Role::Independent)
         }

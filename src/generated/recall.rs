@@ -5,20 +5,19 @@ use std::{cmp::Reverse, collections::HashMap, ops::Range};
 use itertools::Itertools;
 use regex::Regex;
 
-use super::split::{SHAPED, common_end, common_start, is_word};
-use crate::model::{GeneratedField, GeneratedValue, Piece};
+use super::{
+    field::joined,
+    split::{SHAPED, common_end, common_start, is_word},
+};
+use crate::model::{GeneratedValue, Piece};
 
 /// The live text of each value that can be found, by its index.
 pub type Recalled<'a> = HashMap<usize, &'a str>;
 
-pub fn recall<'a>(
-    field: &GeneratedField,
-    values: &[GeneratedValue],
-    live: &'a str,
-) -> Recalled<'a> {
-    let rendered = field.text(|index| &values[index].text);
+pub fn recall<'a>(pieces: &[Piece], values: &[GeneratedValue], live: &'a str) -> Recalled<'a> {
+    let rendered = joined(pieces, |index| &values[index].text);
     let mut end = 0;
-    let spans = field.pieces.iter().filter_map(|piece| {
+    let spans = pieces.iter().filter_map(|piece| {
         let start = end;
         match piece {
             Piece::Fixed(text) => end += text.len(),
@@ -29,7 +28,7 @@ pub fn recall<'a>(
         }
         None
     });
-    let template = Template { pieces: &field.pieces, spans: spans.collect(), rendered };
+    let template = Template { pieces, spans: spans.collect(), rendered };
     template.at_the_same_places(live).unwrap_or_else(|| {
         // From the least sure to the most, since a later find replaces an earlier one.
         let mut found = template.between_fixed_text(live);
@@ -97,7 +96,9 @@ impl Template<'_> {
         let (word, value) = (live.get(at.clone())?, &self.rendered[span.clone()]);
         let is_base64 = |c: char| is_word(c) || "+/=_-".contains(c);
         let before = common_end(&live[..at.start], &self.rendered[..span.start]);
-        let after = common_start(&live[at.end..], &self.rendered[span.end..]);
+        // The next line says nothing about whose value this is.
+        let rest_of_line = self.rendered[span.end..].split_inclusive('\n').next().unwrap_or("");
+        let after = common_start(&live[at.end..], rest_of_line);
         let stands_alone = (before > 0 || !live[..at.start].ends_with(is_word))
             && (after > 0 || !live[at.end..].starts_with(is_word));
         let looks_random = || {

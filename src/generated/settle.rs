@@ -9,7 +9,7 @@ use base64::prelude::*;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{certificates, recall::recall};
+use super::{certificates, field::decode, recall::recall};
 use crate::model::*;
 
 /// Marks a Secret whose values could not be made again.
@@ -31,13 +31,24 @@ impl Settled {
     /// `live` has an object for each holder, or null. A bcrypt hash takes tens of milliseconds.
     pub fn new(generated: Arc<Generated>, live: &[Value]) -> Self {
         let values = &generated.values;
-        let mut found = vec![None; values.len()];
+        let mut found: Vec<Option<String>> = vec![None; values.len()];
         for (holder, live) in generated.holders.iter().zip(live) {
             for field in &holder.fields {
                 let Some(text) = field.at.read(live) else { continue };
-                for (index, value) in recall(field, values, &text) {
+                for (index, value) in recall(&field.pieces, values, &text) {
                     found[index].get_or_insert_with(|| value.to_owned());
                 }
+            }
+        }
+        // A value that no live object holds as it is may be inside an encoded one.
+        for (index, value) in values.iter().enumerate() {
+            if let Role::Base64 { before, of, after } = &value.role
+                && let Some(decoded) = found[index].as_deref().and_then(decode)
+            {
+                let pieces =
+                    [Piece::Fixed(before.clone()), Piece::Value(*of), Piece::Fixed(after.clone())];
+                let inside = recall(&pieces, values, &decoded).remove(of).map(String::from);
+                found[*of] = found[*of].take().or(inside);
             }
         }
         let keep_certificates = are_one_set(&generated, &found, live);

@@ -4,6 +4,7 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
+use super::field::decode;
 use crate::model::Piece;
 
 /// Values that are one, though parts of them are the same in any two renders.
@@ -19,6 +20,9 @@ pub static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Two shorter values may be the same by chance.
 const SHORTEST_SHARED: usize = 4;
+
+/// Less fixed text around a value may be the same in two renders by chance.
+const SHORTEST_FIXED: usize = 3;
 
 /// Where a value is in the first render, and in the second.
 type Spans = (Range<usize>, Range<usize>);
@@ -39,6 +43,16 @@ impl Values {
         }
         pieces.extend((!a.is_empty()).then(|| Piece::Fixed(a.into())));
         pieces
+    }
+
+    /// Adds the values that are only found in base64 with fixed text, such as a login's password.
+    pub fn add_encoded(&mut self) {
+        let decoded = self.0.iter().filter_map(|(a, b)| decode(a).zip(decode(b)));
+        for (a, b) in decoded.collect::<Vec<_>>() {
+            if common_start(&a, &b) + common_end(&a, &b) >= SHORTEST_FIXED {
+                self.split(&a, &b);
+            }
+        }
     }
 
     fn known(&self, a: &str, b: &str) -> Option<Spans> {

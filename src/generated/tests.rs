@@ -6,9 +6,19 @@ use super::{settle::sha256, *};
 use crate::model::ObjectId;
 
 /// Renders a chart twice, and returns its objects as they would be applied over `live`.
-fn deploy(mut render: impl FnMut() -> Vec<Value>, live: &[Value]) -> Vec<Value> {
+fn deploy(render: impl FnMut() -> Vec<Value>, live: &[Value]) -> Vec<Value> {
+    deploy_edited(render, |_| {}, live)
+}
+
+/// `edit` is what the Tiltfile does to the rendered objects.
+fn deploy_edited(
+    mut render: impl FnMut() -> Vec<Value>,
+    edit: impl Fn(&mut [Value]),
+    live: &[Value],
+) -> Vec<Value> {
     let (mut objects, again) = (render(), render());
     let differences = objects.iter().zip(&again).flat_map(|(a, b)| differences(a, b)).collect();
+    edit(&mut objects);
     let id = |object: &Value| ObjectId {
         kind: object["kind"].as_str().unwrap().into(),
         name: object["metadata"]["name"].as_str().unwrap().into(),
@@ -123,7 +133,7 @@ fn what_is_made_from_a_password_matches_it_whichever_object_is_missing() {
     };
     let first = deploy(&mut render, &[]);
     assert_eq!(deploy(&mut render, &first), first);
-    for (standing, is_kept) in [(0..1, true), (1..5, true), (2..5, false)] {
+    for (standing, is_kept) in [(0..1, true), (1..5, true), (3..5, true), (2..3, false)] {
         let applied = deploy(&mut render, &first[standing]);
         let password = text(&applied[0]);
         assert_eq!(password == text(&first[0]), is_kept);
@@ -155,4 +165,65 @@ fn a_generated_name_is_never_kept_by_those_who_refer_to_it() {
     let first = deploy(&mut render, &[]);
     let second = deploy(&mut render, &first);
     assert_eq!(second[0]["metadata"]["name"], text(&second[1]));
+}
+
+#[test]
+fn a_pod_template_that_asks_for_a_rollout_gets_one() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut render = || {
+        let template = json!({"metadata": {"annotations": {"rollme": generate(&mut random, 3)}}});
+        vec![
+            json!({"kind": "Deployment", "metadata": {"name": "d"}, "spec": {"template": template}}),
+        ]
+    };
+    let first = deploy(&mut render, &[]);
+    assert_ne!(deploy(&mut render, &first), first);
+}
+
+#[test]
+fn a_password_among_arguments_stays_when_others_come_before_it() {
+    for words in ["--requirepass $A --appendonly yes", "--password=$A --verbose"] {
+        let mut random = fastrand::Rng::with_seed(1);
+        let pod = |args: String| {
+            let args = Vec::from_iter(args.split(' '));
+            vec![json!({"kind": "Pod", "metadata": {"name": "p"}, "args": args})]
+        };
+        let (live, edited) = (generate(&mut random, 3), format!("--maxmemory 1gb {words}"));
+        let render = || pod(edited.replace("$A", &generate(&mut random, 3)));
+        let applied = deploy(render, &pod(words.replace("$A", &live)));
+        assert_eq!(applied, pod(edited.replace("$A", &live)));
+    }
+}
+
+#[test]
+fn a_password_stays_with_its_user_when_the_list_of_users_changes() {
+    let (applied, old) =
+        edit("bobby $B\nalice $A\ncarol none\n", "alice $A\ndavid $B\ncarol none\n", 3, 1);
+    assert_eq!(applied.lines().next(), old.lines().next());
+}
+
+#[test]
+fn a_field_that_the_tiltfile_edits_keeps_its_password() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut render = || {
+        let password = generate(&mut random, 3);
+        vec![config("url", &format!("app:{password}@HOST")), config("password", &password)]
+    };
+    let edit = |objects: &mut [Value]| {
+        objects[0] = config("url", &text(&objects[0]).replace("HOST", "db"))
+    };
+    let first = deploy_edited(&mut render, edit, &[]);
+    assert_eq!(text(&first[0]), format!("app:{}@db", text(&first[1])));
+    assert_eq!(deploy_edited(&mut render, edit, &first), first);
+}
+
+#[test]
+fn an_edit_inside_an_encoded_login_lands() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let login = |user, password: &str| {
+        vec![config("c", &BASE64_STANDARD.encode(format!("{user}:{password}")))]
+    };
+    let live = generate(&mut random, 3);
+    let applied = deploy(|| login("root", &generate(&mut random, 3)), &login("admin", &live));
+    assert_eq!(applied, login("root", &live));
 }

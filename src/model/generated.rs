@@ -32,7 +32,8 @@ pub enum Role {
     Independent,
     /// A certificate or its key. Those of one chart are all kept, or all renewed.
     Certificate,
-    /// Part of an object's name, or the hash of a password that may have been edited. Never kept.
+    /// Part of an object's name or of a pod template's metadata, or the hash of a password that may
+    /// have been edited. Never kept.
     Fresh,
     Base64 {
         before: String,
