@@ -197,4 +197,14 @@ mod tests {
         };
         assert!(contain(parent).await.unwrap_err().message.contains("child"));
     }
+
+    #[tokio::test]
+    async fn a_task_that_outlives_its_supervisor_is_unsupervised() {
+        let (mut panics, mut orphan) = (unsupervised(), None);
+        contain(async { orphan = Some(inherit(async { assert_eq!(1, 2, "orphan") })) })
+            .await
+            .unwrap();
+        assert!(tokio::spawn(orphan.unwrap()).await.is_err());
+        assert!(panics.next().await.unwrap().message.contains("orphan"));
+    }
 }
