@@ -106,7 +106,7 @@ pub fn main() -> ExitCode {
     #[allow(deprecated, reason = "the alternative provider needs CMake and a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let result = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
-        let command = Box::pin(cli.global.while_answered(run(cli.command, &cli.global)));
+        let command = cli.global.while_answered(run(cli.command, &cli.global));
         let result = runtime.block_on(crash::contain(command));
         // A blocked write to a stalled terminal must not keep the process alive.
         runtime.shutdown_background();

@@ -16,6 +16,7 @@ use std::{
     fs,
     panic::{self, AssertUnwindSafe, PanicHookInfo},
     path::PathBuf,
+    pin::Pin,
     sync::{Arc, LazyLock, Once, OnceLock},
 };
 
@@ -43,13 +44,13 @@ static FATAL: LazyLock<(Supervisor, watch::Receiver<Option<Arc<Panic>>>)> =
 static UNSUPERVISED: LazyLock<watch::Sender<Option<Arc<Panic>>>> = LazyLock::new(Default::default);
 
 /// Drops `work` if it panics, or if a task that [`inherit`]s from it does.
-pub async fn contain<T>(work: impl Future<Output = T>) -> Result<T, Arc<Panic>> {
-    supervise(Supervisor::default(), work).await
+pub fn contain<F: Future>(work: F) -> impl Future<Output = Result<F::Output, Arc<Panic>>> {
+    supervise(Supervisor::default(), Box::pin(work))
 }
 
 /// Drops `work` if it panics, or if anything [`vital`] does.
-pub async fn until_fatal<T>(work: impl Future<Output = T>) -> Result<T, Arc<Panic>> {
-    supervise(FATAL.0.clone(), work).await
+pub fn until_fatal<F: Future>(work: F) -> impl Future<Output = Result<F::Output, Arc<Panic>>> {
+    supervise(FATAL.0.clone(), Box::pin(work))
 }
 
 /// For a task about to be spawned, whose panic is to count as that of the task that spawns it.
@@ -72,10 +73,11 @@ pub fn unsupervised() -> impl Stream<Item = Arc<Panic>> + Unpin {
     WatchStream::from_changes(UNSUPERVISED.subscribe()).filter_map(identity)
 }
 
-async fn supervise<T>(
+/// `work` is boxed, since this future would otherwise hold several copies of a large one.
+async fn supervise<F: Future>(
     supervisor: Supervisor,
-    work: impl Future<Output = T>,
-) -> Result<T, Arc<Panic>> {
+    work: Pin<Box<F>>,
+) -> Result<F::Output, Arc<Panic>> {
     install_hook();
     let mut panics = WatchStream::new(supervisor.subscribe()).filter_map(identity);
     let work = SUPERVISOR.scope(Some(supervisor.clone()), AssertUnwindSafe(work).catch_unwind());
