@@ -1,5 +1,6 @@
 //! What every front end holds: snapshots and logs out, commands in. The far end is the runtime, or
-//! a socket that leads to one.
+//! a socket that leads to one, and a front end gets the same from both. Commands are obeyed in the
+//! order in which they are sent.
 
 use std::sync::Arc;
 
@@ -12,14 +13,14 @@ use crate::{
 };
 
 /// A command, and where to say whether it was accepted.
-pub type Request = (Command, oneshot::Sender<Result<(), String>>);
+pub type PendingCommand = (Command, oneshot::Sender<Result<(), String>>);
 
 #[derive(Clone)]
 pub struct Handle {
     /// Closes once the instance has ended.
     pub snapshots: watch::Receiver<Arc<Snapshot>>,
     pub logs: logs::Reader,
-    pub requests: mpsc::UnboundedSender<Request>,
+    pub requests: mpsc::UnboundedSender<PendingCommand>,
 }
 
 impl Handle {

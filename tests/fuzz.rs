@@ -9,7 +9,7 @@ use kilter::{
     dockerfile::{self, Dockerfile},
     jsonpath::Template,
     logs::{self, Source, Store},
-    model::*,
+    model::{v1alpha1::Declaration, *},
     patterns::{self, Ignores},
     process::{Host, Scope},
     reference::Reference,
@@ -199,11 +199,11 @@ fn api_objects() {
     fuzz(corpus, |input| {
         let text = format!("apiVersion: tilt.dev/v1alpha1\nmetadata: {{name: a}}\n{input}");
         for body in yaml::decode_stream(&text).unwrap_or_default() {
-            if let Ok(object) = compile_object(body, Path::new("/base"), &[], &[]) {
-                assert_eq!(
-                    compile_object(object.body.clone(), Path::new("/other"), &[], &[]).unwrap(),
-                    object
-                );
+            let compile = |body, dir| {
+                compile_object(Declaration::from_json(&body)?, Path::new(dir), &[], &[])
+            };
+            if let Ok(object) = compile(body, "/base") {
+                assert_eq!(compile(object.to_json(), "/other").unwrap(), object);
             }
         }
     });

@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
-use super::records::{Found, running};
+use super::records::{InstanceRecord, running};
 
-/// Tilt's. No port is opened: the number only names an instance.
+/// Tilt's default. No port is opened: the number only names an instance.
 pub const DEFAULT_PORT: u16 = 10350;
-/// Set for every child, so that a `tilt` which it calls reaches its own instance.
+/// It is set for every child process, so that a `tilt` which it calls reaches its own instance.
 pub const SOCKET_VARIABLE: &str = "KILTER_SOCKET";
 
 pub fn how_to_reach(port: u16) -> String {
@@ -17,7 +17,7 @@ pub fn how_to_reach(port: u16) -> String {
     format!("See it with `kilter attach{flag}`, or end it with `kilter stop{flag}`.")
 }
 
-impl Found {
+impl InstanceRecord {
     /// How well it fits a command given in `here`: the deeper its folder, the better.
     fn fit(&self, here: &Path) -> Option<(usize, bool)> {
         let project = self.tiltfile.parent().filter(|project| here.starts_with(project));
@@ -28,9 +28,10 @@ impl Found {
 
 /// The instance that started this process, or else that of the project around the current folder.
 /// A `port` that only one instance has finds it from anywhere.
-pub fn find(port: Option<u16>) -> Result<Found> {
-    let named = |found: &Found| port.is_none_or(|port| port == found.port);
-    let parent = std::env::var_os(SOCKET_VARIABLE).and_then(|socket| Found::at(socket.into()));
+pub fn find(port: Option<u16>) -> Result<InstanceRecord> {
+    let named = |found: &InstanceRecord| port.is_none_or(|port| port == found.port);
+    let parent =
+        std::env::var_os(SOCKET_VARIABLE).and_then(|socket| InstanceRecord::at(socket.into()));
     if let Some(parent) = parent.filter(named) {
         return Ok(parent);
     }
@@ -41,7 +42,7 @@ pub fn find(port: Option<u16>) -> Result<Found> {
     if best.is_empty() && port.is_some() {
         best = all.iter().filter(|found| named(found)).collect();
     }
-    let list = |instances: &mut dyn Iterator<Item = &Found>| {
+    let list = |instances: &mut dyn Iterator<Item = &InstanceRecord>| {
         instances.map(|it| format!("\n  {} (--port {})", it.tiltfile.display(), it.port)).join("")
     };
     match best[..] {

@@ -1,4 +1,7 @@
 //! The socket of a running instance: how it is found, what is said over it, and both of its ends.
+//!
+//! Requests come in from other kilter processes, and snapshots, objects and news of the logs go
+//! out. The requests of one connection are answered in order.
 
 mod client;
 mod instances;
@@ -10,6 +13,6 @@ mod wire;
 
 pub use client::Client;
 pub use instances::{DEFAULT_PORT, SOCKET_VARIABLE, find, how_to_reach};
-pub use records::{Claim, Found};
+pub use records::{Claim, InstanceRecord};
 pub use server::serve;
 pub use socket::{answers, silence};

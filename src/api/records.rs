@@ -1,6 +1,6 @@
 //! The files by which an instance is found: a socket and, beside it, a record.
 //!
-//! It has a pair in each of the run folders, so it is still found when one of those is removed or
+//! An instance has a pair in each of the run folders, so it is still found when one of those is removed or
 //! has another name in the user's next shell. It keeps its records locked for as long as it lives.
 //! The kernel drops a lock however the process ends, so whoever finds one free removes that pair.
 
@@ -20,8 +20,8 @@ use super::{how_to_reach, socket};
 use crate::dirs;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Found {
-    /// With symlinks resolved, as is `started_in`.
+pub struct InstanceRecord {
+    /// This path and `started_in` have their symlinks resolved.
     pub tiltfile: PathBuf,
     pub(super) started_in: PathBuf,
     pub port: u16,
@@ -29,7 +29,7 @@ pub struct Found {
     pub socket: PathBuf,
 }
 
-impl Found {
+impl InstanceRecord {
     pub(super) fn at(socket: PathBuf) -> Option<Self> {
         let record = serde_json::from_slice(&fs::read(record_of(&socket)).ok()?).ok()?;
         is_held(&socket).ok()?.then_some(Self { socket, ..record })
@@ -39,24 +39,24 @@ impl Found {
         running().into_iter().find(|it| it.tiltfile == resolved(tiltfile) && it.port == port)
     }
 
-    /// Ready once its process has ended. Call it while that still runs.
+    /// The future is ready once the instance's process has ended. Call this while it still runs.
     pub fn end(&self) -> Result<impl Future<Output = Result<()>> + use<>> {
         let record = File::open(record_of(&self.socket)).context("kilter has stopped")?;
         Ok(async { Ok(tokio::task::spawn_blocking(move || record.lock_shared()).await??) })
     }
 }
 
-pub fn running() -> Vec<Found> {
+pub(super) fn running() -> Vec<InstanceRecord> {
     let found = dirs::run_folders().flatten().flat_map(|dir| {
-        let _turn = take_turn(&dir);
-        clear_stale(&dir).into_iter().filter_map(Found::at).collect_vec()
+        let _lock = lock_folder(&dir);
+        clear_stale(&dir).into_iter().filter_map(InstanceRecord::at).collect_vec()
     });
     found.unique_by(|it| (it.tiltfile.clone(), it.port)).collect()
 }
 
 /// The right to be the one instance of a Tiltfile under one name. Dropping it removes its files.
 pub struct Claim {
-    /// Never empty. The best comes first.
+    /// There is at least one, and the one in the most lasting folder comes first.
     sockets: Vec<PathBuf>,
     pub(super) listeners: Vec<UnixListener>,
 }
@@ -66,12 +66,16 @@ impl Claim {
         let tiltfile = resolved(tiltfile);
         let name = format!("{}-{port}.sock", dirs::key(&tiltfile));
         let here = std::env::current_dir().ok().filter(|dir| dir.to_str().is_some());
-        let found =
-            Found { tiltfile, started_in: here.unwrap_or_default(), port, socket: "".into() };
+        let found = InstanceRecord {
+            tiltfile,
+            started_in: here.unwrap_or_default(),
+            port,
+            socket: "".into(),
+        };
         let (mut claim, mut outcome) =
             (Self { sockets: Vec::new(), listeners: Vec::new() }, Ok(()));
         for dir in dirs::run_folders() {
-            let _turn = dir.as_deref().map(take_turn);
+            let _lock = dir.as_deref().map(lock_folder);
             ensure!(
                 !dir.as_ref().is_ok_and(|dir| clear_stale(dir).contains(&dir.join(&name))),
                 "kilter is already running {}.\n{}",
@@ -90,7 +94,7 @@ impl Claim {
         &self.sockets[0]
     }
 
-    fn add(&mut self, socket: PathBuf, found: &Found) -> Result<()> {
+    fn add(&mut self, socket: PathBuf, found: &InstanceRecord) -> Result<()> {
         let path = record_of(&socket);
         let cannot_write = || format!("cannot write {}", path.display());
         let mut record = File::create(&path).with_context(cannot_write)?;
@@ -119,9 +123,9 @@ async fn keep_fresh(record: &File) {
     }
 }
 
-/// Keeps other processes from taking a record for stale before it is locked. One that was suspended
-/// in its turn holds them up for a second at most.
-fn take_turn(dir: &Path) -> Option<File> {
+/// Locks the folder, so that no other process removes a new record as stale before it is locked.
+/// The wait is limited to a second, since the process that has the folder may be suspended.
+fn lock_folder(dir: &Path) -> Option<File> {
     let folder = File::open(dir).ok()?;
     let refusals = (0..1000).take_while(|_| is_refused(folder.try_lock()));
     refusals.for_each(|_| std::thread::sleep(Duration::from_millis(1)));

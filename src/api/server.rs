@@ -21,17 +21,25 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 
 use super::{
     Claim, objects, socket,
-    wire::{Delta, GREETING, MAX_REQUEST, Message, Request, send},
+    wire::{ClientRequest, GREETING, MAX_REQUEST, ServerMessage, SnapshotDelta, send},
 };
-use crate::{handle::Handle, logs::Feed, model::Snapshot};
+use crate::{
+    handle::Handle,
+    logs::Feed,
+    model::{Details, Snapshot},
+};
 
-/// Between two updates to one client. Anything that comes meanwhile is merged into the next.
+/// The pause between two updates to one client. Anything that comes meanwhile is merged into the next.
 const PACE: Duration = Duration::from_millis(5);
 /// How long clients get to take the last snapshot.
-const FAREWELL: Duration = Duration::from_millis(200);
+const CLOSING_TIME: Duration = Duration::from_millis(200);
 
-/// The task ends when the instance has.
-pub fn serve(mut claim: Claim, handle: Handle) -> Result<JoinHandle<()>> {
+/// Answers clients until the instance has ended. API objects are made from `details`.
+pub fn serve(
+    mut claim: Claim,
+    handle: Handle,
+    details: watch::Receiver<Arc<Details>>,
+) -> Result<JoinHandle<()>> {
     let (greeted, mut arrivals) = mpsc::unbounded_channel();
     for listener in claim.listeners.drain(..) {
         socket::greet(listener, greeted.clone()).context("cannot start a thread")?;
@@ -41,35 +49,36 @@ pub fn serve(mut claim: Claim, handle: Handle) -> Result<JoinHandle<()>> {
         loop {
             tokio::select! {
                 Some(stream) = arrivals.recv() => if let Ok(stream) = UnixStream::from_std(stream) {
-                    clients.spawn(attend(stream, handle.clone()));
+                    clients.spawn(attend(stream, handle.clone(), details.clone()));
                 },
                 Some(_) = clients.join_next() => {}
                 () = handle.ended() => break,
             }
         }
         drop((claim, arrivals));
-        let _ = timeout(FAREWELL, clients.join_all()).await;
+        let _ = timeout(CLOSING_TIME, clients.join_all()).await;
     }))
 }
 
-async fn attend(stream: UnixStream, handle: Handle) {
+async fn attend(stream: UnixStream, handle: Handle, details: watch::Receiver<Arc<Details>>) {
     let (from, to) = stream.into_split();
     let lines = FramedRead::new(from, LinesCodec::new_with_max_length(MAX_REQUEST));
     let mut awaited = handle.snapshots.clone();
     awaited.mark_unchanged();
-    let mut session = Session { awaited, to, handle, follower: None };
-    if let Err(error) = session.converse(lines).await {
-        let _ = send(&mut session.to, &Message::Reply(Err(format!("{error:#}")))).await;
+    let mut connection = Connection { awaited, to, handle, details, follower: None };
+    if let Err(error) = connection.converse(lines).await {
+        let _ = send(&mut connection.to, &ServerMessage::Reply(Err(format!("{error:#}")))).await;
     }
 }
 
-type Requests = FramedRead<OwnedReadHalf, LinesCodec>;
+type RequestLines = FramedRead<OwnedReadHalf, LinesCodec>;
 
-struct Session {
-    /// As of the last `AwaitChange`.
+struct Connection {
+    /// It has seen the snapshots up to the last `AwaitChange`.
     awaited: watch::Receiver<Arc<Snapshot>>,
     to: OwnedWriteHalf,
     handle: Handle,
+    details: watch::Receiver<Arc<Details>>,
     follower: Option<Follower>,
 }
 
@@ -79,8 +88,8 @@ struct Follower {
     logs: Feed,
 }
 
-impl Session {
-    async fn converse(&mut self, mut lines: Requests) -> Result<()> {
+impl Connection {
+    async fn converse(&mut self, mut lines: RequestLines) -> Result<()> {
         let Some(greeting) = lines.next().await.transpose()? else { return Ok(()) };
         ensure!(
             greeting == GREETING,
@@ -112,37 +121,45 @@ impl Session {
         }
     }
 
-    async fn answer(&mut self, line: &str, lines: &mut Requests) -> Result<()> {
+    async fn answer(&mut self, line: &str, lines: &mut RequestLines) -> Result<()> {
         let reply = match serde_json::from_str(line).context("the request is malformed")? {
-            Request::Command(command) => self.handle.send(command).await.map(|()| Value::Null),
-            Request::List { kind, names } => {
-                Ok(json!(objects::list(&self.handle.snapshot(), &kind, &names)))
+            ClientRequest::Command(command) => {
+                self.handle.send(command).await.map(|()| Value::Null)
             }
-            Request::DumpEngine => Ok(objects::dump_engine(&self.handle.snapshot())),
-            Request::Write { kind, name, change, dir } => {
-                let written = objects::write(&self.handle, &kind, &name, change, dir).await;
+            ClientRequest::List { kind, names } => {
+                Ok(json!(objects::list(&self.details(), kind, &names)))
+            }
+            ClientRequest::DumpEngine => Ok(objects::dump_engine(&self.details())),
+            ClientRequest::Write { kind, name, change, dir } => {
+                let written =
+                    objects::write(&self.handle, &self.details, kind, &name, change, dir).await;
                 written.map(|written| json!(written))
             }
-            Request::AwaitChange => tokio::select! {
+            ClientRequest::AwaitChange => tokio::select! {
                 changed = self.awaited.changed() => changed.map(|()| Value::Null).map_err(|_| anyhow!("kilter has stopped")),
                 _ = lines.next() => bail!("the client did not wait for its answer"),
             },
-            Request::Snapshot => {
-                let all = Delta::between(&Snapshot::default(), &self.handle.snapshot());
-                send(&mut self.to, &Message::Snapshot(all)).await?;
+            ClientRequest::Snapshot => {
+                let all = SnapshotDelta::between(&Snapshot::default(), &self.handle.snapshot());
+                send(&mut self.to, &ServerMessage::Snapshot(all)).await?;
                 Ok(Value::Null)
             }
-            Request::Follow => {
+            ClientRequest::Follow => {
                 let feed = Feed::new(self.handle.logs.clone());
                 self.follower = Some(Follower { snapshot: Arc::default(), logs: feed });
                 let logs = self.handle.logs.dir().to_owned();
-                send(&mut self.to, &Message::Following { logs }).await?;
+                send(&mut self.to, &ServerMessage::Following { logs }).await?;
                 Ok(Value::Null)
             }
         };
         self.send_news().await?;
         let reply = reply.map_err(|error| format!("{error:#}"));
-        send(&mut self.to, &Message::Reply(reply)).await
+        send(&mut self.to, &ServerMessage::Reply(reply)).await
+    }
+
+    /// A copy, since the engine cannot publish while the channel's value is borrowed.
+    fn details(&self) -> Arc<Details> {
+        self.details.borrow().clone()
     }
 
     /// The logs go first, so that a client has every line that came before its snapshot.
@@ -150,13 +167,13 @@ impl Session {
         let Some(follower) = &mut self.follower else { return Ok(()) };
         let latest = self.handle.snapshots.borrow_and_update().clone();
         for growth in follower.logs.catch_up() {
-            send(&mut self.to, &Message::LogsGrew(growth)).await?;
+            send(&mut self.to, &ServerMessage::LogsGrew(growth)).await?;
         }
         if Arc::ptr_eq(&follower.snapshot, &latest) {
             return Ok(());
         }
-        let delta = Delta::between(&follower.snapshot, &latest);
+        let delta = SnapshotDelta::between(&follower.snapshot, &latest);
         follower.snapshot = latest;
-        send(&mut self.to, &Message::Snapshot(delta)).await
+        send(&mut self.to, &ServerMessage::Snapshot(delta)).await
     }
 }

@@ -1,7 +1,7 @@
 //! Opening a socket, and telling an instance that is busy from one that does not run at all.
 //!
 //! A thread that does nothing else greets each connection. So an instance that fails to greet is
-//! suspended, whatever its engine and its other clients are at.
+//! suspended, whatever its engine and its other clients are doing.
 
 use std::{
     fs::{self, Permissions},
@@ -24,9 +24,9 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::Found;
+use super::InstanceRecord;
 
-/// JSON ignores a space, so a client need not look for it.
+/// The greeting is a space, which a client's JSON parser skips.
 const HELLO: &[u8] = b" ";
 const PAUSE: Duration = Duration::from_millis(500);
 /// How many pauses a greeting may take. They are counted because the client may be suspended too.
@@ -73,7 +73,7 @@ pub fn greet(
     std::thread::Builder::new().spawn(greet).map(drop)
 }
 
-pub async fn connect(instance: &Found) -> Result<UnixStream> {
+pub async fn connect(instance: &InstanceRecord) -> Result<UnixStream> {
     let (address, _link) = address(&instance.socket).context("cannot write in /tmp")?;
     UnixStream::connect(address).await.map_err(|error| match error.kind() {
         // Its queue of clients is full.
@@ -83,7 +83,7 @@ pub async fn connect(instance: &Found) -> Result<UnixStream> {
 }
 
 /// Fails if the instance is suspended. If it has ended, the conversation with it says so.
-pub async fn answers(instance: &Found) -> Result<()> {
+pub async fn answers(instance: &InstanceRecord) -> Result<()> {
     let mut stream = match connect(instance).await {
         Err(error) if error.is::<io::Error>() => return Ok(()),
         connected => connected?,
@@ -99,8 +99,9 @@ pub async fn answers(instance: &Found) -> Result<()> {
     Err(no_answer(pid))
 }
 
-/// Ready once the instance has stopped answering. A quick command is over before it first asks.
-pub async fn silence(instance: &Found) -> Error {
+/// Returns once the instance has stopped answering. It pauses before the first check, so a quick
+/// command pays nothing for it.
+pub async fn silence(instance: &InstanceRecord) -> Error {
     loop {
         sleep(PAUSE).await;
         if let Err(error) = answers(instance).await {
@@ -123,7 +124,8 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let (socket, (clients, _untaken)) = (dir.path().join("sock"), mpsc::unbounded_channel());
         let listener = listen(&socket).unwrap();
-        let instance = Found { tiltfile: "".into(), started_in: "".into(), port: 1, socket };
+        let instance =
+            InstanceRecord { tiltfile: "".into(), started_in: "".into(), port: 1, socket };
         assert!(answers(&instance).await.is_err());
         greet(listener, clients).unwrap();
         answers(&instance).await.unwrap();

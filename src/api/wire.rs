@@ -1,6 +1,6 @@
 //! What is said over the socket: one JSON value per line.
 //!
-//! A client opens with [`GREETING`]. Each [`Request`] is answered by one [`Message::Reply`], in order.
+//! A client opens with [`GREETING`]. Each [`ClientRequest`] is answered by one [`ServerMessage::Reply`], in order.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -15,31 +15,31 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use super::objects::Write;
 use crate::{
     logs::Growth,
-    model::{Command, Name, ResourceStatus, Snapshot},
+    model::{Command, Name, ResourceStatus, Snapshot, v1alpha1::ObjectKind},
 };
 
 /// The two ends share their types, so they must be the same version.
 pub const GREETING: &str = concat!("kilter ", env!("CARGO_PKG_VERSION"));
-/// Of a request. Far above any command, and any object given to `apply`.
+/// The size limit of a request, far above any command and any object given to `apply`.
 pub const MAX_REQUEST: usize = 16 << 20;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum Request {
+pub enum ClientRequest {
     Command(Command),
     /// Send the current snapshot.
     Snapshot,
     /// From now on, send each new snapshot and say when the logs grow.
     Follow,
-    /// Tilt's objects of one kind: those with these names, or with none, all.
+    /// List the objects of one kind that have these names. With no names, list them all.
     List {
-        kind: String,
+        kind: ObjectKind,
         names: HashSet<String>,
     },
     /// Answered once something has changed since the last `AwaitChange`, or since connecting.
     AwaitChange,
-    /// Relative paths start at `dir`.
+    /// Change an object. Its relative paths start at `dir`.
     Write {
-        kind: String,
+        kind: ObjectKind,
         name: String,
         change: Write,
         dir: PathBuf,
@@ -48,19 +48,19 @@ pub enum Request {
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum Message {
+pub enum ServerMessage {
     /// Every version understands the error form, which also says why a connection is closed.
     Reply(Result<serde_json::Value, String>),
     Following {
         logs: PathBuf,
     },
-    Snapshot(Delta),
+    Snapshot(SnapshotDelta),
     LogsGrew(Growth),
 }
 
 /// A snapshot, less the resources that the client has already.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Delta {
+pub struct SnapshotDelta {
     changed: Snapshot,
     order: Vec<Name>,
 }
@@ -69,7 +69,7 @@ fn by_name(snapshot: &Snapshot) -> HashMap<&Name, &Arc<ResourceStatus>> {
     snapshot.resources.iter().map(|resource| (&resource.name, resource)).collect()
 }
 
-impl Delta {
+impl SnapshotDelta {
     pub fn between(old: &Snapshot, new: &Snapshot) -> Self {
         let (known, mut changed) = (by_name(old), new.clone());
         changed.resources.retain(|resource| known.get(&resource.name) != Some(&resource));
@@ -106,15 +106,16 @@ mod tests {
         let snapshot = |resources| Snapshot { resources, ..Snapshot::default() };
         let old = snapshot(vec![resource("a", false), resource("b", false), resource("c", false)]);
         let new = snapshot(vec![resource("c", true), resource("a", false), resource("d", false)]);
-        let delta = Delta::between(&old, &new);
+        let delta = SnapshotDelta::between(&old, &new);
         assert_eq!(delta.changed.resources.len(), 2);
-        let sent: Delta = serde_json::from_str(&serde_json::to_string(&delta).unwrap()).unwrap();
+        let sent: SnapshotDelta =
+            serde_json::from_str(&serde_json::to_string(&delta).unwrap()).unwrap();
         assert_eq!(sent.apply(&old), new);
     }
 
     #[test]
     fn a_refusal_has_the_form_that_every_version_reads() {
-        let refusal = serde_json::to_string(&Message::Reply(Err("why".into()))).unwrap();
+        let refusal = serde_json::to_string(&ServerMessage::Reply(Err("why".into()))).unwrap();
         assert_eq!(refusal, r#"{"Reply":{"Err":"why"}}"#);
     }
 }

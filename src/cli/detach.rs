@@ -15,7 +15,7 @@ use super::{
     print,
 };
 use crate::{
-    api::{self, DEFAULT_PORT, Found, how_to_reach},
+    api::{self, DEFAULT_PORT, InstanceRecord, how_to_reach},
     ci, tui,
 };
 
@@ -47,8 +47,8 @@ pub async fn launch(global: &Global, flags: &RunFlags, wait: Option<ci::Options>
         child.wait()?;
         bail!("{}", error.trim());
     }
-    let found =
-        Found::of(&flags.project.project()?.tiltfile, port).context("kilter ended at once")?;
+    let found = InstanceRecord::of(&flags.project.project()?.tiltfile, port)
+        .context("kilter ended at once")?;
     let _ = print(format!("kilter runs in the background. {}", how_to_reach(port)));
     let Some(options) = wait else { return Ok(()) };
     let handle = global.connect(&found).await?.follow().await?;

@@ -38,11 +38,11 @@ pub struct Global {
     pub klog: Option<String>,
     /// The instance that the command talks to, once it does.
     #[arg(skip)]
-    pub talks_to: SetOnce<api::Found>,
+    pub talks_to: SetOnce<api::InstanceRecord>,
 }
 
 impl Global {
-    pub fn instance(&self) -> Result<api::Found> {
+    pub fn instance(&self) -> Result<api::InstanceRecord> {
         let found = api::find(self.port)?;
         if self.verbose {
             say(format!("Talking to {} at {}", found.tiltfile.display(), found.socket.display()));
@@ -54,7 +54,7 @@ impl Global {
         self.connect(&self.instance()?).await
     }
 
-    pub async fn connect(&self, instance: &api::Found) -> Result<Client> {
+    pub async fn connect(&self, instance: &api::InstanceRecord) -> Result<Client> {
         let _ = self.talks_to.set(instance.clone());
         Client::connect(instance).await
     }

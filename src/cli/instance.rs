@@ -62,8 +62,8 @@ impl Instance {
             verbose: global.verbose,
             ..options
         };
-        let handle = runtime::start(workspace, options);
-        let server = claim.map(|claim| api::serve(claim, handle.clone())).transpose()?;
+        let (handle, details) = runtime::start(workspace, options);
+        let server = claim.map(|claim| api::serve(claim, handle.clone(), details)).transpose()?;
         let impatient = CancellationToken::new();
         tokio::spawn({
             let (handle, impatient) = (handle.clone(), impatient.clone());

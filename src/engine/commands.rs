@@ -31,7 +31,7 @@ impl State {
             | Command::Type(name, _)
             | Command::ResizeTty { name, .. } => self.find(name).map(drop),
             Command::Press { button, .. } => self.button(button).map(drop),
-            Command::Unstore { kind, name } => self.check_changeable(kind, name),
+            Command::Unstore { kind, name } => self.check_changeable(*kind, name),
             _ => Ok(()),
         }
     }
@@ -62,7 +62,7 @@ impl State {
                 self.effects.push(Effect::Hurry);
             }
             Command::Press { button, inputs } => self.press(&button, inputs),
-            Command::Unstore { kind, name } => self.unstore(&kind, &name),
+            Command::Unstore { kind, name } => self.unstore(kind, &name),
             // The runtime carries these out.
             Command::Store { .. }
             | Command::Type(..)

@@ -17,6 +17,7 @@ use crate::{
     model::{
         Build, ChangedPaths, Deploy, FileEvent, FileRead, FileSet, Health, Kind, Name, Notice,
         OnChange, Outcome, Rebuild, Seen, Touches, WatchKey, WatchSpec, backoff,
+        v1alpha1::ObjectKind,
     },
 };
 
@@ -149,7 +150,8 @@ impl State {
         let (instance, resource) = (self.launch.instance.clone(), &self.resources[name]);
         let spec = resource.spec.clone();
         // A `FileWatch` object runs nothing itself.
-        let runs = resource.object.as_ref().is_none_or(|object| object.kind != "FileWatch");
+        let runs =
+            resource.object.as_ref().is_none_or(|object| object.kind() != ObjectKind::FileWatch);
         let rebuild = match &key.image {
             Some(image) if !self.launch.no_live_update => spec.rebuild_for(image, &files),
             _ => Some(Rebuild::NoLiveUpdate),

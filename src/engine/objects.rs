@@ -10,30 +10,30 @@ use super::{
 };
 use crate::{
     children::{Change, diff},
-    model::{ApiObject, Button, Field, Input, Kind, Name, Stored, is_true},
+    model::{
+        ApiObject, Button, Field, Input, Kind, Name, StoredObject, is_true,
+        v1alpha1::{ConfigMapDisableSource, ObjectKind, Spec},
+    },
 };
 
-/// Kind and name.
-pub type ObjectKey = (String, String);
-
-fn key(kind: &str, name: &str) -> ObjectKey {
-    (kind.to_owned(), name.to_owned())
-}
+/// An object's kind and name.
+pub type ObjectKey = (ObjectKind, String);
 
 impl State {
     /// Why a script may not store this object, if it may not.
     pub fn check_object(&self, object: &ApiObject) -> Result<(), String> {
-        self.check_changeable(&object.kind, &object.name)?;
+        self.check_changeable(object.kind(), object.name())?;
         let name = object.resource.as_ref().map(|resource| &resource.name);
         let taken =
             name.filter(|it| self.order.contains(it) && !self.object_resources.contains_key(*it));
         taken.map_or(Ok(()), |it| Err(format!("a resource named {:?} already exists", &**it)))
     }
 
-    pub(super) fn check_changeable(&self, kind: &str, name: &str) -> Result<(), String> {
-        match self.objects.get(&key(kind, name)).and_then(|stored| stored.declared.as_ref()) {
+    pub(super) fn check_changeable(&self, kind: ObjectKind, name: &str) -> Result<(), String> {
+        match self.objects.get(&(kind, name.to_owned())).and_then(|stored| stored.declared.as_ref())
+        {
             _ if self.stopping.is_some() => Err("kilter is stopping".into()),
-            Some((owner, _)) if kind == "Extension" => {
+            Some((owner, _)) if kind == ObjectKind::Extension => {
                 Err(format!("{name} is declared by {owner}: change it there"))
             }
             _ => Ok(()),
@@ -49,8 +49,8 @@ impl State {
         }
     }
 
-    pub(super) fn unstore(&mut self, kind: &str, name: &str) {
-        let gone = self.objects.shift_remove(&key(kind, name));
+    pub(super) fn unstore(&mut self, kind: ObjectKind, name: &str) {
+        let gone = self.objects.shift_remove(&(kind, name.to_owned()));
         self.follow_objects(gone.is_some_and(|gone| gone.object.resource.is_some()));
     }
 
@@ -59,10 +59,14 @@ impl State {
         if resources_change { self.carry_out(PlanChange::default()) } else { self.obey_switches() }
     }
 
-    fn put(&mut self, object: Arc<ApiObject>) -> &mut Stored {
-        let fresh =
-            Stored { object: object.clone(), declared: None, created: self.now.wall, click: None };
-        let stored = self.objects.entry(key(&object.kind, &object.name)).or_insert(fresh);
+    fn put(&mut self, object: Arc<ApiObject>) -> &mut StoredObject {
+        let fresh = StoredObject {
+            object: object.clone(),
+            declared: None,
+            created: self.now.wall,
+            click: None,
+        };
+        let stored = self.objects.entry(object.key()).or_insert(fresh);
         stored.object = object;
         stored
     }
@@ -76,7 +80,7 @@ impl State {
                 .filter(|(owner, _)| owner == tiltfile)
                 .map(|(_, object)| (key, object))
         });
-        for change in diff(have, objects.iter().map(|it| (key(&it.kind, &it.name), it.clone()))) {
+        for change in diff(have, objects.iter().map(|it| (it.key(), it.clone()))) {
             match change {
                 Change::Delete(key) => drop(self.objects.shift_remove(&key)),
                 Change::Create(_, object) | Change::Update(_, object) => {
@@ -106,7 +110,7 @@ impl State {
                 Some(old) if (&old.resource, &old.discovers) == (&new.resource, &new.discovers) => {
                 }
                 // A command that is changed stops, and its start rule applies again.
-                Some(_) if new.kind != "Cmd" => {
+                Some(_) if new.kind() != ObjectKind::Cmd => {
                     self.redeclare(resource, plan_change);
                     if new.discovers.is_some() {
                         self.resource(&name).add_reason(|pending| pending.config = true);
@@ -121,19 +125,10 @@ impl State {
 
     /// Enables or disables each object's resource, as its `disable_source` says.
     pub(super) fn obey_switches(&mut self) {
-        let is_off =
-            |(map, field): &(String, String)| match self.objects.get(&key("ConfigMap", map)) {
-                Some(stored) => stored.object.body["data"][field].as_str().is_some_and(is_true),
-                None => {
-                    let resource =
-                        map.strip_suffix("-disable").and_then(|name| self.resources.get(name));
-                    field == "isDisabled" && resource.is_some_and(|it| it.is_disabled())
-                }
-            };
         let (mut on, mut off) = (Vec::new(), Vec::new());
         for (name, object) in &self.object_resources {
-            let disabled =
-                !object.disable_source.is_empty() && object.disable_source.iter().all(is_off);
+            let mut sources = object.disable_sources().peekable();
+            let disabled = sources.peek().is_some() && sources.all(|it| self.is_switched_off(it));
             match (disabled, self.resources[name].is_enabled()) {
                 (true, true) => off.push((name.clone(), Retirement::Disabled)),
                 (false, false) => on.push(name.clone()),
@@ -144,10 +139,23 @@ impl State {
         on.iter().for_each(|name| self.enable(name));
     }
 
+    /// Every resource has a ConfigMap `NAME-disable`, unless one of that name is declared.
+    fn is_switched_off(
+        &self,
+        ConfigMapDisableSource { name, key }: &ConfigMapDisableSource,
+    ) -> bool {
+        let declared = self.objects.get(&(ObjectKind::ConfigMap, name.to_string()));
+        if let Some(Spec::ConfigMap(data)) = declared.map(|stored| &stored.object.spec) {
+            return data.get(key.as_str()).is_some_and(|value| is_true(value));
+        }
+        let resource = name.strip_suffix("-disable").and_then(|name| self.resources.get(name));
+        key.as_str() == "isDisabled" && resource.is_some_and(|it| it.is_disabled())
+    }
+
     pub(super) fn button(&self, name: &str) -> Result<&Button, String> {
         let found = self
             .objects
-            .get(&key("UIButton", name))
+            .get(&(ObjectKind::UIButton, name.to_owned()))
             .and_then(|stored| stored.object.button.as_ref());
         let button = found.ok_or_else(|| format!("button {name:?} does not exist"))?;
         if button.disabled { Err(format!("button {name:?} is disabled")) } else { Ok(button) }
@@ -155,19 +163,18 @@ impl State {
 
     pub(super) fn press(&mut self, button: &str, inputs: Vec<Input>) {
         let now = self.now.wall;
-        let Some(stored) = self.objects.get_mut(&key("UIButton", button)) else { return };
+        let Some(stored) = self.objects.get_mut(&(ObjectKind::UIButton, button.to_owned())) else {
+            return;
+        };
         let env: Vec<_> =
             inputs.iter().map(|it| (it.name.clone(), variable(&stored.object, it))).collect();
         stored.click = Some((now, inputs));
-        self.restart(&env, |object| {
-            object.buttons.iter().any(|name| name == button)
-                && object.start_after.is_none_or(|after| after <= now)
-        });
+        self.restart(&env, |object| object.starts_on_click(button, now));
     }
 
     /// For a change that the `FileWatch` of that name has seen.
-    pub(super) fn restart_listeners(&mut self, watch: &String) {
-        self.restart(&[], |object| object.file_watches.contains(watch));
+    pub(super) fn restart_listeners(&mut self, watch: &str) {
+        self.restart(&[], |object| object.starts_on_change(watch));
     }
 
     /// Runs these objects anew, with `env` added to a command's own.
@@ -200,10 +207,11 @@ fn variable(button: &ApiObject, input: &Input) -> String {
             choices.get(*chosen).or(choices.first()).cloned().unwrap_or_default()
         }
         Field::Bool(value) => {
-            let mut specs = button.body["spec"]["inputs"].as_array().into_iter().flatten();
-            let spec = specs.find(|spec| spec["name"] == *input.name);
-            let word = spec.and_then(|spec| spec["bool"][format!("{value}String")].as_str());
-            word.map_or_else(|| value.to_string(), str::to_owned)
+            let Spec::UIButton(spec) = &button.spec else { return value.to_string() };
+            let words = spec.inputs.iter().find(|it| *it.name == input.name).map(|it| &it.bool);
+            let word = words
+                .and_then(|it| if *value { &it.true_string } else { &it.false_string }.given());
+            word.map_or_else(|| value.to_string(), String::clone)
         }
     }
 }

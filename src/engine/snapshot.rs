@@ -7,11 +7,17 @@ use super::{
     resource::{Phase, Progress, ResourceState},
 };
 use crate::model::{
-    Detail, Details, Hold, Kind, Name, PodReadiness, ResourceStatus, ResourceType, Snapshot, Update,
+    Details, Hold, Kind, Name, PodReadiness, ResourceDetail, ResourceStatus, ResourceType,
+    Snapshot, Update,
 };
 
 impl State {
+    #[cfg(test)]
     pub fn snapshot(&self) -> Snapshot {
+        Arc::unwrap_or_clone(self.details().snapshot)
+    }
+
+    pub fn details(&self) -> Details {
         let args = match &self.resources[&Name::tiltfile()].spec.kind {
             Kind::Tiltfile(main) => main.args.clone(),
             _ => Vec::new(),
@@ -19,7 +25,7 @@ impl State {
         let details: Vec<_> =
             self.order.iter().map(|name| self.detail(&self.resources[name])).collect();
         let shown = details.iter().filter(|detail| detail.object.is_none());
-        Snapshot {
+        let snapshot = Arc::new(Snapshot {
             instance: self.launch.instance.clone(),
             resources: shown.map(|detail| detail.status.clone()).collect(),
             buttons: self.objects.values().filter_map(|it| it.object.button.clone()).collect(),
@@ -27,21 +33,21 @@ impl State {
             ci: self.options.ci,
             stopping: self.stopping.is_some(),
             crash: None,
-            details: Arc::new(Details {
-                resources: details,
-                objects: self.objects.values().cloned().collect(),
-            }),
-        }
+        });
+        let objects = self.objects.values().cloned().collect();
+        Details { snapshot, cluster: None, resources: details, objects }
     }
 
-    fn detail(&self, resource: &ResourceState) -> Detail {
+    fn detail(&self, resource: &ResourceState) -> ResourceDetail {
         let Progress { runtime, files, pending, .. } = resource.progress();
-        Detail {
+        let pods = resource.progress().readiness.workload.pods.iter();
+        ResourceDetail {
             status: Arc::new(self.status(resource)),
             resource: resource.spec.clone(),
             owner: resource.owner.clone(),
             object: resource.object.clone(),
             deployed: runtime.deployed().cloned(),
+            pods: pods.map(|pod| pod.detail.clone().unwrap_or_default()).collect(),
             watches: resource.watches.clone(),
             file_events: files.events.clone(),
             pending_since: pending.since.map(|(_, at)| at),
@@ -80,7 +86,7 @@ impl State {
             update: self.update_of(resource),
             pending: progress.pending.reasons(),
             runs: resource.runs.clone(),
-            workload: workload.clone(),
+            workload: workload.summary(),
             health_since: progress.readiness.since,
             last_ended: progress.last_run.map(|last| last.ended).unwrap_or_default(),
             restarting: restarting.map(|server| server.exits),

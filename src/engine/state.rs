@@ -17,7 +17,7 @@ use super::{
 };
 use crate::model::{
     ApiObject, Instance, Kind, Moment, Name, Options, Origin, Outcome, Resource, ResourceSettings,
-    Run, RunId, Settings, Stored, System, Tiltfile, Uptime,
+    Run, RunId, Settings, StoredObject, System, Tiltfile, Uptime, v1alpha1::Spec,
 };
 
 /// How an instance was started.
@@ -39,7 +39,7 @@ pub struct State {
     pub(super) tiltfiles: Vec<Name>,
     /// By Tiltfile, from its first load on.
     pub(super) loads: HashMap<Name, Loads>,
-    pub(super) objects: IndexMap<ObjectKey, Stored>,
+    pub(super) objects: IndexMap<ObjectKey, StoredObject>,
     /// The hidden resources that carry out objects, each with its object.
     pub(super) object_resources: IndexMap<Name, Arc<ApiObject>>,
     pub(super) settings: Arc<Settings>,
@@ -140,10 +140,10 @@ impl State {
         let ResourceState { spec, object, .. } = &self.resources[name];
         let (resource, object) = (spec.clone(), object.clone());
         let mut options = self.options.clone();
-        if let Some(object) = &object {
+        if let Some(Spec::KubernetesApply(apply)) = object.as_ref().map(|object| &object.spec) {
             let options = Arc::make_mut(&mut options);
-            options.upsert_timeout = object.timeout.unwrap_or(options.upsert_timeout);
-            options.server_side_apply |= object.server_side_apply;
+            options.upsert_timeout = apply.timeout.duration().unwrap_or(options.upsert_timeout);
+            options.server_side_apply |= *apply.server_side_apply;
         }
         Job { run, resource, settings: self.settings.clone(), options, object }
     }

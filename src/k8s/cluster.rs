@@ -31,9 +31,10 @@ impl Cluster {
         let connect = async {
             let api = Api::log_in(kubeconfig.client_config()?).await?;
             // The first request goes alone, so that the rest share its connection.
-            let since = timeout(CONNECT_TIMEOUT, api.clock()).await.context("no answer")??;
+            let (since, version) =
+                timeout(CONNECT_TIMEOUT, api.time_and_version()).await.context("no answer")??;
             let info = timeout(CONNECT_TIMEOUT, registry::describe(&api, context));
-            let info = Arc::new(info.await.context("no answer")??);
+            let info = Arc::new(ClusterInfo { version, ..info.await.context("no answer")?? });
             anyhow::Ok(Self {
                 api,
                 watches: Arc::default(),
@@ -51,8 +52,9 @@ impl Cluster {
 
     /// Fails if the cluster does not answer now.
     pub async fn ping(&self) -> Result<()> {
-        let ping =
-            async { Ok(timeout(PING_TIMEOUT, self.api.clock()).await.context("no answer")??) };
+        let ping = async {
+            Ok(timeout(PING_TIMEOUT, self.api.time_and_version()).await.context("no answer")??)
+        };
         ping.await.map(drop).map_err(|error| unreachable(&self.info.context.name, error))
     }
 }

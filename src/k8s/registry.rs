@@ -31,6 +31,7 @@ pub async fn describe(api: &Api, context: KubeContext) -> api::Result<ClusterInf
         registry_host_in_pods: text(&hosting["hostFromClusterNetwork"]),
         architecture: text(&system["architecture"]),
         docker_runtime,
+        ..ClusterInfo::default()
     })
 }
 

@@ -16,6 +16,7 @@ mod target;
 mod tests;
 
 pub use syncer::{Need, Syncer};
+pub use target::synced_containers;
 
 /// The error of a sync that a full update can mend.
 #[derive(Debug, thiserror::Error)]

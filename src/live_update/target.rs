@@ -50,17 +50,8 @@ impl Target {
         resource.running_images().filter_map(target).collect()
     }
 
-    /// A Compose service has one image, whatever it is called there.
     pub fn is_for(&self, container: &Container) -> bool {
-        let image = Reference::parse(&container.image);
-        container.pod.is_none()
-            || match &self.selector {
-                Selector::Repository(name) => image.is_ok_and(|it| it.name() == *name),
-                Selector::Tagged(name, tag) => {
-                    image.is_ok_and(|it| it.name() == *name && it.tag == *tag)
-                }
-                Selector::Name(name) => container.name == *name,
-            }
+        self.selector.matches(container)
     }
 
     /// The source of each `sync`.
@@ -114,7 +105,30 @@ impl Target {
     }
 }
 
+/// The containers that the live update of `image` syncs files into.
+pub fn synced_containers<'a>(
+    image: &Image,
+    built: &[BuiltImage],
+    containers: &'a [Container],
+) -> impl Iterator<Item = &'a Container> + use<'a> {
+    let selector = Selector::new(image, built);
+    containers.iter().filter(move |it| selector.as_ref().is_some_and(|own| own.matches(it)))
+}
+
 impl Selector {
+    /// A Compose service has one image, whatever it is called there.
+    fn matches(&self, container: &Container) -> bool {
+        let image = Reference::parse(&container.image);
+        container.pod.is_none()
+            || match self {
+                Self::Repository(name) => image.is_ok_and(|it| it.name() == *name),
+                Self::Tagged(name, tag) => {
+                    image.is_ok_and(|it| it.name() == *name && it.tag == *tag)
+                }
+                Self::Name(name) => container.name == *name,
+            }
+    }
+
     fn new(image: &Image, built: &[BuiltImage]) -> Option<Self> {
         let parse = |text: &str| Reference::parse(text).ok();
         Some(match &image.build {

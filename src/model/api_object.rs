@@ -1,20 +1,16 @@
-//! The `v1alpha1` objects that a Tiltfile or a script declares.
+//! A declared `v1alpha1` object, with what has been worked out for running it.
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::Deref, sync::Arc};
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Applied, Button, Name, Resource};
+use super::{Applied, Button, Resource, v1alpha1::Declaration};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ApiObject {
-    /// As Tilt's API spells it: `Cmd`, `UIButton`.
-    pub kind: String,
-    pub name: String,
-    /// As it was written, with `apiVersion`, `kind`, `metadata`, and `spec` or `data`.
-    pub body: serde_json::Value,
-    /// What runs for it, as a resource that is not shown, named by [`Self::resource_name`].
+    /// Its paths are absolute.
+    pub declaration: Declaration,
+    /// The hidden resource that carries the object out, named by [`Declaration::full_name`].
     ///
     /// | kind | resource |
     /// |---|---|
@@ -23,35 +19,25 @@ pub struct ApiObject {
     /// | `KubernetesApply` | manifests or a custom deploy |
     /// | `KubernetesDiscovery` | no manifests, but forwards and selectors |
     ///
-    /// An `Extension` that a script made is a shown resource instead, under its own name.
+    /// An `Extension` that a script made has a shown resource instead, under its own name.
     pub resource: Option<Arc<Resource>>,
+    /// A `UIButton`, as the UI shows it.
     pub button: Option<Button>,
-    /// ConfigMaps and keys. It is disabled while there are some, and all hold `true`.
-    pub disable_source: Vec<(String, String)>,
-    /// `startOn` and `restartOn`: a click, or a change that one of these watches sees, starts it anew.
-    pub buttons: Vec<String>,
-    pub file_watches: Vec<String>,
-    /// Earlier clicks do not count.
-    pub start_after: Option<Timestamp>,
-    /// What a `KubernetesDiscovery` looks for.
+    /// The objects whose pods a `KubernetesDiscovery` looks for.
     pub discovers: Option<Arc<Applied>>,
-    /// Whose pod logs are streamed: only these containers if there are some, and never those.
-    pub only_containers: Vec<String>,
-    pub ignore_containers: Vec<String>,
-    /// Of a `KubernetesApply`, over the Tiltfile's `update_settings`.
-    pub timeout: Option<Duration>,
-    pub server_side_apply: bool,
 }
 
 impl ApiObject {
-    /// No resource's name has a `/`, so this cannot clash with one.
-    pub fn resource_name(kind: &str, name: &str) -> Name {
-        format!("{kind}/{name}").into()
+    pub fn new(declaration: Declaration) -> Self {
+        Self { declaration, resource: None, button: None, discovers: None }
     }
+}
 
-    /// The resource whose log gets its output.
-    pub fn log(&self) -> Option<Name> {
-        self.body["metadata"]["annotations"]["tilt.dev/resource"].as_str().map(Name::from)
+impl Deref for ApiObject {
+    type Target = Declaration;
+
+    fn deref(&self) -> &Declaration {
+        &self.declaration
     }
 }
 

@@ -7,7 +7,7 @@ use super::Name;
 pub struct Button {
     pub name: String,
     pub text: String,
-    /// `None` for a global button.
+    /// The resource that shows the button. `None` for a global button.
     pub resource: Option<Name>,
     pub disabled: bool,
     pub requires_confirmation: bool,

@@ -41,10 +41,12 @@ pub enum Product {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterInfo {
     pub context: KubeContext,
+    /// The version of its API server, such as `v1.34.1`.
+    pub version: String,
     pub registry: Option<Registry>,
     /// What pods call that registry, if the cluster announces a name for them.
     pub registry_host_in_pods: Option<String>,
-    /// Of its nodes, if they can be read: `amd64`, `arm64`.
+    /// The architecture of its nodes, if they can be read: `amd64`, `arm64`.
     pub architecture: Option<String>,
     /// Its nodes run containers with Docker.
     pub docker_runtime: bool,
@@ -58,7 +60,7 @@ pub struct Applied {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AppliedObject {
-    /// With the namespace that it went to.
+    /// The id includes the namespace that the object went to.
     pub id: ObjectId,
     pub uid: String,
     /// The object as the server returned it.

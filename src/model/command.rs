@@ -1,6 +1,9 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Input, Name, TriggerMode};
+use super::{
+    Input, Name, TriggerMode,
+    v1alpha1::{Declaration, ObjectKind},
+};
 
 /// What a user can ask of a running instance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,11 +26,11 @@ pub enum Command {
     },
     /// Create or replace a `v1alpha1` object. Its relative paths start at `dir`.
     Store {
-        object: serde_json::Value,
+        object: Box<Declaration>,
         dir: std::path::PathBuf,
     },
     Unstore {
-        kind: String,
+        kind: ObjectKind,
         name: String,
     },
     /// Send keys to a process that has a pseudo-terminal.

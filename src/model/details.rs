@@ -1,32 +1,39 @@
-//! The part of a snapshot that Tilt's API objects are made from. It stays in the instance's process.
+//! What Tilt's API objects are made from. It stays in the instance's process: the server answers
+//! with the objects, and no front end gets the details themselves.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 
 use super::{
-    ApiObject, Applied, BuiltImage, ChangedPaths, Input, Kind, Name, Resource, ResourceStatus,
-    WatchKey, WatchSpec,
+    ApiObject, Applied, BuiltImage, ChangedPaths, ClusterInfo, Input, Kind, Name, PodDetail,
+    Resource, ResourceStatus, Snapshot, WatchKey, WatchSpec,
 };
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Details {
-    /// Every resource, those of objects included.
-    pub resources: Vec<Detail>,
-    pub objects: Vec<Stored>,
+    /// The snapshot of the same moment.
+    pub snapshot: Arc<Snapshot>,
+    /// The runtime fills this in once it has connected to the cluster.
+    pub cluster: Option<ClusterInfo>,
+    /// Every resource, the hidden ones included.
+    pub resources: Vec<ResourceDetail>,
+    pub objects: Vec<StoredObject>,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Detail {
+pub struct ResourceDetail {
     pub status: Arc<ResourceStatus>,
     pub resource: Arc<Resource>,
     /// The Tiltfile that declares it.
     pub owner: Option<Name>,
-    /// What it runs for, if it is not shown.
+    /// The object that this hidden resource carries out. `None` for a resource that is shown.
     pub object: Option<Arc<ApiObject>>,
     pub deployed: Option<Arc<Deployed>>,
+    /// One for each pod of its workload, in the same order.
+    pub pods: Vec<Arc<PodDetail>>,
     pub watches: Arc<BTreeMap<WatchKey, WatchSpec>>,
-    /// The latest, oldest first.
+    /// The latest events of its watches, oldest first.
     pub file_events: Arc<Vec<FileEvent>>,
     pub pending_since: Option<Timestamp>,
     pub command: Option<Process>,
@@ -41,12 +48,13 @@ pub struct Deployed {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stored {
+pub struct StoredObject {
     pub object: Arc<ApiObject>,
-    /// The Tiltfile that declares it, and how. A script may have changed it since.
+    /// The Tiltfile that declares the object, and the object as declared there. A script may have
+    /// changed `object` since.
     pub declared: Option<(Name, Arc<ApiObject>)>,
     pub created: Timestamp,
-    /// A button's last click.
+    /// The time and the inputs of a button's last click.
     pub click: Option<(Timestamp, Vec<Input>)>,
 }
 
@@ -55,7 +63,8 @@ pub struct FileEvent {
     /// The `FileWatch` that saw it.
     pub watch: String,
     pub at: Timestamp,
-    /// All of them in a resource's latest event, and the first [`super::ChangedFiles::LISTED`] in others.
+    /// A resource's latest event lists every file. An earlier one keeps only the first
+    /// [`super::ChangedFiles::LISTED`].
     pub files: ChangedPaths,
 }
 

@@ -22,6 +22,7 @@ mod run;
 mod settings;
 mod snapshot;
 mod sync;
+pub mod v1alpha1;
 mod workload;
 
 pub use api_object::*;

@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Button, CiOptions, Details, Health, Hold, KubeContext, Link, Moment, Name, Outcome, Reason,
-    Run, TriggerMode, Uptime, Workload, no_such_resource,
+    Button, CiOptions, Health, Hold, KubeContext, Link, Moment, Name, Outcome, Reason, Run,
+    TriggerMode, Uptime, Workload, no_such_resource,
 };
 
-/// What an instance is doing, for front ends to show.
+/// What an instance is doing, for front ends to show. All of it crosses the socket.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub instance: Arc<Instance>,
@@ -23,8 +23,6 @@ pub struct Snapshot {
     /// A bug of kilter's own has made it stop. This says which, and where the crash report is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crash: Option<String>,
-    #[serde(skip)]
-    pub details: Arc<Details>,
 }
 
 impl Snapshot {
@@ -50,7 +48,7 @@ impl Snapshot {
 /// What never changes while an instance runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
-    /// Absolute. Its folder is the project.
+    /// The main Tiltfile, by its absolute path. Its folder is the project.
     pub tiltfile: PathBuf,
     pub pid: u32,
     pub started: Moment,
@@ -76,7 +74,7 @@ pub struct ResourceStatus {
     pub links: Vec<Link>,
     pub trigger_mode: TriggerMode,
     pub auto_init: bool,
-    /// Only those that exist.
+    /// The dependencies that exist. A name that matches no resource is left out.
     pub resource_deps: Vec<Name>,
     /// Where a relative path in its output is resolved.
     pub dir: PathBuf,
@@ -154,7 +152,7 @@ pub enum Update {
     /// It has never run, and is not due.
     #[default]
     Idle,
-    /// It is due.
+    /// It is due, and has not started for this reason.
     Held(Hold),
     Running,
     /// Its last run is over. If [`ResourceStatus::pending`] is not empty, it awaits a trigger.

@@ -1,4 +1,6 @@
-use std::path::PathBuf;
+//! What a run leaves running: a server, pods or containers.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -19,10 +21,35 @@ pub struct Workload {
     pub containers: Vec<Container>,
     /// Newest first.
     pub pods: Vec<Pod>,
-    /// Of a local server.
+    /// The process id of a local server.
     pub pid: Option<u32>,
     /// A Compose health check's verdict: `starting`, `healthy`, `unhealthy`.
     pub health_check: Option<String>,
+}
+
+impl Workload {
+    /// Without the fields that do not cross the socket, so that every front end gets the same.
+    pub fn summary(&self) -> Self {
+        let container = |it: &Container| Container {
+            id: it.id.clone(),
+            name: it.name.clone(),
+            image: it.image.clone(),
+            pod: it.pod.clone(),
+            state: it.state,
+            ready: it.ready,
+            restarts: it.restarts,
+            ..Container::default()
+        };
+        Self {
+            message: self.message.clone(),
+            warnings: self.warnings.clone(),
+            links: self.links.clone(),
+            containers: self.containers.iter().map(container).collect(),
+            pods: self.pods.iter().map(|pod| Pod { detail: None, ..pod.clone() }).collect(),
+            health_check: self.health_check.clone(),
+            ..*self
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,9 +72,9 @@ pub struct Container {
     /// Changes when the container restarts. Empty until it has been created.
     pub id: String,
     pub name: String,
-    /// As its spec names it.
+    /// The image, as the container's spec names it.
     pub image: String,
-    /// Namespace and name. `None` for a Compose container.
+    /// Its pod's namespace and name. It is `None` for a Compose container.
     pub pod: Option<(String, String)>,
     pub state: ContainerState,
     pub ready: bool,
@@ -101,4 +128,33 @@ pub struct Pod {
     /// As `kubectl get pods` shows it: `Running`, `CrashLoopBackOff`.
     pub status: String,
     pub created: Timestamp,
+    #[serde(skip)]
+    pub detail: Option<Arc<PodDetail>>,
+}
+
+/// What only a `KubernetesDiscovery` shows of a pod.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodDetail {
+    pub conditions: Vec<PodCondition>,
+    pub owner: Option<PodOwner>,
+    /// The ports that each container declares, by the container's name.
+    pub ports: BTreeMap<String, Vec<i32>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodCondition {
+    pub kind: String,
+    pub status: String,
+    pub since: Option<Timestamp>,
+    pub reason: Option<String>,
+    pub message: Option<String>,
+}
+
+/// The object directly above a pod, such as its ReplicaSet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodOwner {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub created: Option<Timestamp>,
 }

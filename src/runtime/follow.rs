@@ -75,9 +75,9 @@ impl Follower {
 fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed) -> Target {
     let mut spec = spec.clone();
     spec.port_forwards.retain(|_| !shared.options.no_port_forwards);
-    let logs = job.object.as_ref().map(|it| ContainerFilter {
-        only: it.only_containers.clone(),
-        ignore: it.ignore_containers.clone(),
+    let logs = job.object.as_ref().and_then(|it| it.pod_logs()).map(|it| ContainerFilter {
+        only: it.only_containers.to_vec(),
+        ignore: it.ignore_containers.to_vec(),
     });
     let (applied, host) = (deployed.applied.clone(), shared.options.host.clone());
     Target { run: job.run, spec: Arc::new(spec), applied, host, logs: logs.unwrap_or_default() }

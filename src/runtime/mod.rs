@@ -36,9 +36,12 @@ pub use workspace::{Project, Workspace};
 use crate::{
     diagnostics::crash::{self, Panic},
     engine::{self, Event, Launch, State},
-    handle::{Handle, Request},
+    handle::{Handle, PendingCommand},
     logs::{Log, Source},
-    model::{ApiObject, Command, Details, Instance, Moment, Name, Snapshot, Update, Uptime},
+    model::{
+        ApiObject, Command, Details, Instance, Moment, Name, Snapshot, Update, Uptime,
+        v1alpha1::Declaration,
+    },
     tiltfile,
 };
 
@@ -56,7 +59,9 @@ pub struct Options {
 }
 
 /// Starts loading the Tiltfile. The handle's snapshots close once it has quit and all has stopped.
-pub fn start(workspace: Workspace, options: Options) -> Handle {
+///
+/// The details are for the socket's server. They are never older than the handle's snapshot.
+pub fn start(workspace: Workspace, options: Options) -> (Handle, watch::Receiver<Arc<Details>>) {
     let instance = Instance {
         tiltfile: workspace.project.tiltfile.clone(),
         pid: std::process::id(),
@@ -71,20 +76,30 @@ pub fn start(workspace: Workspace, options: Options) -> Handle {
         profile: workspace.project.profile.clone(),
         no_live_update: options.no_live_update,
     });
-    let (publisher, snapshots) = watch::channel(Arc::new(state.snapshot()));
+    let first = Arc::new(state.details());
+    let (publisher, snapshots) = watch::channel(first.snapshot.clone());
+    let (details_publisher, details) = watch::channel(first);
     let (requests, inbox) = mpsc::unbounded_channel();
     let (reports, events) = mpsc::unbounded_channel();
     let logs = workspace.store.reader();
     let tasks = Tasks::new(Arc::new(Shared::new(workspace, options, reports)));
-    let core = Core { state, tasks, publisher, stale: false, next_publish: Instant::now() };
+    let core = Core {
+        state,
+        tasks,
+        publisher,
+        details_publisher,
+        stale: false,
+        next_publish: Instant::now(),
+    };
     tokio::spawn(core.run(inbox, events));
-    Handle { snapshots, logs, requests }
+    (Handle { snapshots, logs, requests }, details)
 }
 
 struct Core {
     state: State,
     tasks: Tasks,
     publisher: watch::Sender<Arc<Snapshot>>,
+    details_publisher: watch::Sender<Arc<Details>>,
     /// The state has changed since the last snapshot.
     stale: bool,
     next_publish: Instant,
@@ -93,20 +108,24 @@ struct Core {
 impl Core {
     async fn run(
         mut self,
-        mut inbox: mpsc::UnboundedReceiver<Request>,
+        mut inbox: mpsc::UnboundedReceiver<PendingCommand>,
         events: mpsc::UnboundedReceiver<Event>,
     ) {
         match crash::until_fatal(self.serve(&mut inbox, events)).await {
             Ok(()) => {
                 self.tasks.finish().await;
-                self.publisher.send_replace(Arc::new(self.state.snapshot()));
+                self.replace_snapshot();
             }
             Err(panic) => self.stop_after(&panic, inbox).await,
         }
     }
 
     /// It does not look at the state, which the panic may have left half changed.
-    async fn stop_after(&mut self, panic: &Panic, mut inbox: mpsc::UnboundedReceiver<Request>) {
+    async fn stop_after(
+        &mut self,
+        panic: &Panic,
+        mut inbox: mpsc::UnboundedReceiver<PendingCommand>,
+    ) {
         let report = panic.report();
         self.own_log().error(&report);
         self.publisher.send_modify(|last| {
@@ -135,7 +154,7 @@ impl Core {
 
     async fn serve(
         &mut self,
-        inbox: &mut mpsc::UnboundedReceiver<Request>,
+        inbox: &mut mpsc::UnboundedReceiver<PendingCommand>,
         mut events: mpsc::UnboundedReceiver<Event>,
     ) {
         let mut panics = crash::unsupervised();
@@ -178,7 +197,7 @@ impl Core {
                 self.tasks.shared.keyboards.resize(name, columns, rows)
             }
             Command::Store { object, dir } => {
-                let object = compile(object, &dir, &self.state.snapshot())
+                let object = compile(*object, &dir, &self.state.details())
                     .map_err(|error| format!("{error:#}"))?;
                 self.state.check_object(&object)?;
                 self.update(Event::ObjectStored(Arc::new(object)));
@@ -214,11 +233,20 @@ impl Core {
         }
     }
 
+    /// Returns the snapshot that front ends had until now.
+    fn replace_snapshot(&self) -> Arc<Snapshot> {
+        let cluster = self.tasks.shared.systems.connected_cluster().map(|it| it.info().clone());
+        let details = Details { cluster, ..self.state.details() };
+        let snapshot = details.snapshot.clone();
+        self.details_publisher.send_replace(Arc::new(details));
+        self.publisher.send_replace(snapshot)
+    }
+
     /// A snapshot costs as much as the plan is large, so they get a tenth of the time at most.
     fn publish(&mut self) {
         if std::mem::take(&mut self.stale) {
             let began = Instant::now();
-            let earlier = self.publisher.send_replace(Arc::new(self.state.snapshot()));
+            let earlier = self.replace_snapshot();
             if self.tasks.shared.options.verbose {
                 self.log_new_holds(&earlier);
             }
@@ -228,13 +256,9 @@ impl Core {
 }
 
 /// A script's object may name any declared image or extension repository.
-fn compile(
-    object: serde_json::Value,
-    dir: &Path,
-    snapshot: &Snapshot,
-) -> anyhow::Result<ApiObject> {
-    let Details { resources, objects } = &*snapshot.details;
+fn compile(object: Declaration, dir: &Path, details: &Details) -> anyhow::Result<ApiObject> {
+    let Details { resources, objects, .. } = details;
     let images: Vec<_> = resources.iter().flat_map(|it| &it.resource.images).cloned().collect();
-    let repos = objects.iter().map(|stored| &stored.object).filter(|it| it.kind == "ExtensionRepo");
-    tiltfile::compile_object(object, dir, &images, &repos.cloned().collect::<Vec<_>>())
+    let others: Vec<_> = objects.iter().map(|stored| stored.object.clone()).collect();
+    tiltfile::compile_object(object, dir, &images, &others)
 }

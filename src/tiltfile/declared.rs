@@ -39,7 +39,7 @@ pub struct Declared {
     pub compose_blobs: usize,
 
     /// By kind and name.
-    pub api_objects: IndexMap<(String, String), DeclaredObject>,
+    pub api_objects: IndexMap<(v1alpha1::ObjectKind, String), DeclaredObject>,
 
     pub config: Config,
     pub options: Options,
@@ -157,7 +157,7 @@ pub struct ServiceOptions {
 }
 
 pub struct DeclaredObject {
-    pub body: serde_json::Value,
+    pub declaration: v1alpha1::Declaration,
     pub site: Site,
     /// An extension that `ext://` has loaded, so that it does not run as a Tiltfile of its own.
     pub is_loaded: bool,

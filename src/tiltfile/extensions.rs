@@ -4,18 +4,20 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
-use serde_json::json;
 
 use super::{
-    api,
     declared::DeclaredObject,
     language::Site,
     paths,
     reads::Reads,
+    repos,
     session::Session,
     worker::{Link, Message},
 };
-use crate::model::ExtensionRepo;
+use crate::model::{
+    ExtensionRepo,
+    v1alpha1::{Declaration, ExtensionRepoSpec, ObjectKind, Spec},
+};
 
 const DEFAULT_REPO_NAME: &str = "default";
 const DEFAULT_REPO_URL: &str = "https://github.com/tilt-dev/tilt-extensions";
@@ -31,45 +33,61 @@ impl Session {
 
 /// A repository that has not been declared becomes the official one, and stays so.
 fn repo_and_path(
-    objects: &mut IndexMap<(String, String), DeclaredObject>,
+    objects: &mut IndexMap<(ObjectKind, String), DeclaredObject>,
     name: &str,
 ) -> (ExtensionRepo, String) {
-    let registered =
-        objects.get_mut(&("Extension".into(), name.replace(['/', '%'], "_"))).map(|extension| {
-            extension.is_loaded = true;
-            ["repoName", "repoPath"]
-                .map(|key| extension.body["spec"][key].as_str().unwrap_or_default().to_owned())
-        });
+    let extension = objects.get_mut(&(ObjectKind::Extension, name.replace(['/', '%'], "_")));
+    let registered = extension.and_then(|extension| {
+        extension.is_loaded = true;
+        let Spec::Extension(spec) = &extension.declaration.spec else { return None };
+        Some([spec.repo_name.to_string(), spec.repo_path.to_string()])
+    });
     let hosted = name.split_once('/').and_then(|(host, path)| {
-        let ((_, repo_name), _) =
-            objects.iter().find(|(_, repo)| repo.body["spec"]["loadHost"] == host)?;
-        Some([repo_name.clone(), path.into()])
+        let has_host =
+            |repo: &ExtensionRepoSpec| repo.load_host.given().is_some_and(|it| it == host);
+        let mut declared = objects.values().map(|object| &object.declaration);
+        let repo =
+            declared.find(|it| matches!(&it.spec, Spec::ExtensionRepo(repo) if has_host(repo)))?;
+        Some([repo.name().into(), path.into()])
     });
     let [repo_name, path] =
         registered.or(hosted).unwrap_or([DEFAULT_REPO_NAME.into(), name.into()]);
-    let body = json!({
-        "apiVersion": "tilt.dev/v1alpha1",
-        "kind": "ExtensionRepo",
-        "metadata": {"name": repo_name},
-        "spec": {"url": DEFAULT_REPO_URL},
-    });
-    let official = DeclaredObject { body, site: Site::default(), is_loaded: false };
-    let repo = objects.entry(("ExtensionRepo".into(), repo_name)).or_insert(official);
-    (api::extension_repo(&repo.body["spec"]), path)
+    let official = ExtensionRepoSpec { url: DEFAULT_REPO_URL.to_owned().into(), ..<_>::default() };
+    let declaration = Declaration::new(&repo_name, Spec::ExtensionRepo(official));
+    let object = objects.entry(declaration.key());
+    let official = DeclaredObject { declaration, site: Site::default(), is_loaded: false };
+    let Spec::ExtensionRepo(repo) = &object.or_insert(official).declaration.spec else {
+        unreachable!("an object's key holds its kind")
+    };
+    (repo.into(), path)
 }
 
-pub fn locate(repo: &ExtensionRepo, path: &str, kilter: &Link, reads: &Reads) -> Result<PathBuf> {
+/// Where a repository is on this machine, or will be once it has been cloned.
+pub fn repo_folder(repo: &ExtensionRepo) -> Result<PathBuf> {
+    match repo.url.strip_prefix("file://") {
+        Some(dir) => Ok(paths::clean(Path::new(dir))),
+        None => repos::folder(repo),
+    }
+}
+
+/// An extension's Tiltfile, relative to its repository.
+pub fn file_in_repo(repo: &ExtensionRepo, path: &str) -> Result<PathBuf> {
     let inside = paths::clean(Path::new(&format!("./{}/{path}/Tiltfile", repo.git_subpath)));
     ensure!(
         !inside.starts_with(".."),
         "invalid repo path {path:?}: it leads out of the repository"
     );
+    Ok(inside)
+}
+
+pub fn locate(repo: &ExtensionRepo, path: &str, kilter: &Link, reads: &Reads) -> Result<PathBuf> {
+    let inside = file_in_repo(repo, path)?;
     let checkout = match repo.url.strip_prefix("file://") {
         Some(dir) => {
             ensure!(dir.starts_with('/'), "the path in {} must be absolute", repo.url);
             ensure!(repo.git_ref.is_empty(), "a file:// repository cannot have a ref");
             ensure!(repo.git_subpath.is_empty(), "a file:// repository cannot have a git_subpath");
-            paths::clean(Path::new(dir))
+            repo_folder(repo)?
         }
         None => kilter.ask(Message::Checkout(repo.clone(), inside.clone()))?,
     };

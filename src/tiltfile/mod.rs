@@ -28,6 +28,7 @@ use tokio::time::sleep;
 
 pub use self::{
     api::compile_object,
+    extensions::{file_in_repo, repo_folder},
     worker::{Allocator, serve_if_worker, warm_up},
 };
 use self::{

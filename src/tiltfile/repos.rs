@@ -100,7 +100,7 @@ impl Repos {
     }
 }
 
-fn folder(repo: &ExtensionRepo) -> Result<PathBuf> {
+pub fn folder(repo: &ExtensionRepo) -> Result<PathBuf> {
     let Some(("http" | "https", address)) = repo.url.split_once("://") else {
         bail!("its URL must start with https://, http:// or file://");
     };

@@ -100,7 +100,7 @@ impl Session {
         let would_run = self.is_main() && matches!(&*self.job.subcommand, "up" | "ci");
         if would_run
             && plan.resources.is_empty()
-            && plan.objects.iter().all(|object| object.kind.starts_with("Extension"))
+            && plan.objects.iter().all(|object| object.is_about_extensions())
         {
             let name = self.show(&self.interpreter.current_file());
             bail!(

@@ -8,6 +8,7 @@ mod diagnostics;
 mod faults;
 mod headless;
 mod images;
+mod json;
 mod kubernetes;
 mod language;
 mod limits;

@@ -1,29 +1,48 @@
 //! The objects about images and what is deployed.
 
-use std::sync::Arc;
-
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{View, commands, error, lean, micros, seconds, switches};
+use super::{View, error, micros, omit_empty, seconds, switches};
 use crate::{
+    live_update::synced_containers,
     model::{
-        ApiObject, Build, Container, ContainerState, Detail, Health, Image, Kind, KubeContext,
-        Kubernetes, Pod, Workload, image_object_name,
+        Build, Container, ContainerState, Health, Image, Kind, Kubernetes, Outcome, Pod,
+        PodCondition, PodDetail, PodOwner, ResourceDetail, Workload, image_object_name,
+        v1alpha1::{
+            CommandSpec, Forward, KubernetesApplySpec, KubernetesDiscoverySpec, KubernetesWatchRef,
+            ObjectKind, PortForwardTemplateSpec,
+        },
     },
     yaml,
 };
 
-pub fn list(view: &View, kind: &str) -> Vec<Value> {
-    if kind == "Cluster" {
-        let cluster = |context: &KubeContext| {
-            let path = &view.snapshot.instance.kubeconfig;
-            let connection = json!({"context": context.name, "namespace": context.namespace, "cluster": context.cluster, "configPath": path});
-            json!({"metadata": {"name": "default"}, "spec": {"connection": {"kubernetes": {}}}, "status": {"connection": {"kubernetes": connection}}})
-        };
-        return view.snapshot.instance.context.iter().map(cluster).collect();
-    }
-    let objects = view.snapshot.details.resources.iter().flat_map(|detail| {
+/// What only the cluster can tell is left out until a resource has needed a connection to it.
+pub fn cluster(view: &View) -> Option<Value> {
+    let (instance, info) = (&view.snapshot.instance, view.details.cluster.as_ref());
+    let context = instance.context.as_ref()?;
+    let connection = json!({"context": context.name, "namespace": context.namespace, "cluster": context.cluster, "configPath": instance.kubeconfig});
+    let registry = info.and_then(|info| {
+        let registry = info.registry.as_ref()?;
+        Some(omit_empty(json!({
+            "host": registry.host,
+            "hostFromClusterNetwork": info.registry_host_in_pods,
+            "hostFromContainerRuntime": registry.host_from_cluster,
+        })))
+    });
+    let status = omit_empty(json!({
+        "connection": {"kubernetes": connection},
+        "arch": info.map(|info| info.architecture.as_deref().unwrap_or("unknown")),
+        "version": info.map(|info| &info.version),
+        "registry": registry,
+    }));
+    Some(
+        json!({"metadata": {"name": "default"}, "spec": {"connection": {"kubernetes": {}}}, "status": status}),
+    )
+}
+
+pub fn list(view: &View, kind: ObjectKind) -> Vec<Value> {
+    let objects = view.details.resources.iter().flat_map(|detail| {
         let images = detail
             .resource
             .images
@@ -34,7 +53,12 @@ pub fn list(view: &View, kind: &str) -> Vec<Value> {
     objects.unique_by(|object| object["metadata"]["name"].to_string()).collect()
 }
 
-fn of_image(view: &View, detail: &Detail, image: &Image, kind: &str) -> Option<Value> {
+fn of_image(
+    view: &View,
+    detail: &ResourceDetail,
+    image: &Image,
+    kind: ObjectKind,
+) -> Option<Value> {
     let built =
         detail.deployed.iter().flat_map(|it| &it.built).find(|built| built.name == image.name);
     let step = format!("build {}", image.name);
@@ -55,7 +79,7 @@ fn of_image(view: &View, detail: &Detail, image: &Image, kind: &str) -> Option<V
     let own = image_object_name(&image.name);
     let mut name = format!("{}:{own}", detail.status.name);
     let spec = match (kind, &image.build) {
-        ("ImageMap", _) => {
+        (ObjectKind::ImageMap, _) => {
             let (local, in_cluster) = built.map(|built| (&built.local, &built.in_cluster)).unzip();
             let started = times.map(|(started, _)| started);
             status = json!({"image": in_cluster, "imageFromCluster": in_cluster, "imageFromLocal": local, "buildStartTime": started});
@@ -63,35 +87,60 @@ fn of_image(view: &View, detail: &Detail, image: &Image, kind: &str) -> Option<V
             json!({"selector": image.name})
         }
         _ if detail.object.is_some() => return None,
-        ("DockerImage", Build::Docker(build)) => {
+        (ObjectKind::DockerImage, Build::Docker(build)) => {
             json!({"ref": image.name, "context": build.context.to_string_lossy(), "dockerfileContents": build.dockerfile, "target": build.target})
         }
-        ("CmdImage", Build::Custom(build)) => {
-            let mut spec = commands::spec(&build.cmd);
+        (ObjectKind::CmdImage, Build::Custom(build)) => {
+            let mut spec = json!(CommandSpec::from(&build.cmd));
             spec["ref"] = json!(image.name);
             spec
         }
-        ("LiveUpdate", _) => {
+        (ObjectKind::LiveUpdate, _) => {
             let live = image.live_update.as_ref()?;
             let syncs = live.syncs.iter().map(
                 |it| json!({"localPath": it.local.to_string_lossy(), "containerPath": it.remote}),
             );
-            status = json!({});
+            status = json!({"containers": live_containers(detail, image)});
             json!({"syncs": syncs.collect_vec(), "execs": live.runs.iter().map(|run| json!({"args": run.cmd.argv})).collect_vec()})
         }
         _ => return None,
     };
-    Some(view.part(detail, name, spec, lean(status)))
+    Some(view.part(detail, name, spec, omit_empty(status)))
 }
 
-fn of_deployment(view: &View, detail: &Detail, kind: &str) -> Vec<Value> {
+fn live_containers(detail: &ResourceDetail, image: &Image) -> Vec<Value> {
+    let built = detail.deployed.as_ref().map_or(&[][..], |deployed| &deployed.built);
+    // A full update replaces the containers, and with them all that was synced.
+    let runs = detail.status.runs.iter().rev().filter(|run| !run.ahead);
+    let mut syncs = runs.filter(|run| run.end.is_some()).take_while(|run| run.live_update);
+    let synced = syncs.find(|run| run.outcome() == Some(Outcome::Succeeded));
+    let status = |container: &Container| {
+        let (namespace, pod) = container.pod.clone().unwrap_or_default();
+        let mut status = omit_empty(json!({
+            "containerID": container.id.rsplit("://").next(),
+            "waiting": (container.state != ContainerState::Running)
+                .then(|| json!({"reason": "ContainerWaiting", "message": "the container has not started"})),
+        }));
+        status["containerName"] = json!(container.name);
+        (status["podName"], status["namespace"]) = (pod.into(), namespace.into());
+        status["lastFileTimeSynced"] = json!(synced.map(|run| micros(run.started)));
+        status
+    };
+    let containers = synced_containers(image, built, &detail.status.workload.containers);
+    containers.filter(|it| it.state != ContainerState::Ended).map(status).collect()
+}
+
+fn of_deployment(view: &View, detail: &ResourceDetail, kind: ObjectKind) -> Vec<Value> {
     let workload = &detail.status.workload;
-    let name = detail.object.as_ref().map_or(&*detail.status.name, |object| &object.name);
+    let name = detail.object.as_ref().map_or(&*detail.status.name, |object| object.name());
     let applied = || detail.deployed.iter().flat_map(|deployed| &deployed.applied.objects);
-    let is_own = |object: &Arc<ApiObject>| object.kind == kind || kind == "KubernetesApply";
+    let declared = detail.object.as_ref().map(|object| object.kind());
     match (kind, &detail.resource.kind) {
-        _ if detail.object.as_ref().is_some_and(is_own) => Vec::new(),
-        ("DockerComposeService", Kind::Compose(service)) => {
+        // A declared object is listed as itself, and a discovery applies nothing.
+        _ if declared.is_some_and(|own| own == kind || kind == ObjectKind::KubernetesApply) => {
+            Vec::new()
+        }
+        (ObjectKind::DockerComposeService, Kind::Compose(service)) => {
             let container = workload.containers.first();
             let spec = json!({"service": service.service, "project": {"name": service.project.name, "projectPath": service.project.dir.to_string_lossy()}});
             let status = json!({
@@ -100,29 +149,50 @@ fn of_deployment(view: &View, detail: &Detail, kind: &str) -> Vec<Value> {
                 "containerState": container.map(|it| json!({"running": it.state == ContainerState::Running})),
                 "applyError": error(detail),
             });
-            vec![view.part(detail, name, spec, lean(status))]
+            vec![view.part(detail, name, spec, omit_empty(status))]
         }
-        ("KubernetesApply", Kind::Kubernetes(spec)) => {
+        (ObjectKind::KubernetesApply, Kind::Kubernetes(spec)) => {
             let custom = detail.resource.custom_deploy();
-            let spec = json!({
-                "yaml": stream(detail.resource.objects().iter().map(|object| &object.body)),
-                "applyCmd": custom.map(|custom| commands::spec(&custom.apply)),
-                "deleteCmd": custom.map(|custom| commands::spec(&custom.delete)),
-                "imageMaps": detail.resource.images.iter().map(|image| image_object_name(&image.name)).collect_vec(),
-                "portForwardTemplateSpec": template(spec),
-                "cluster": "default",
-            });
+            let images = detail.resource.images.iter().map(|image| image_object_name(&image.name));
+            let spec = KubernetesApplySpec {
+                yaml: stream(detail.resource.objects().iter().map(|object| &object.body)).into(),
+                apply_cmd: custom.map(|it| CommandSpec::from(&it.apply)).unwrap_or_default().into(),
+                delete_cmd: custom
+                    .map(|it| CommandSpec::from(&it.delete))
+                    .unwrap_or_default()
+                    .into(),
+                image_maps: images.collect_vec().into(),
+                port_forward_template_spec: forwards(spec).into(),
+                cluster: "default".to_owned().into(),
+                ..KubernetesApplySpec::default()
+            };
             vec![view.part(detail, name, spec, apply_status(detail))]
         }
-        ("KubernetesDiscovery", Kind::Kubernetes(spec)) if detail.deployed.is_some() => {
+        (ObjectKind::KubernetesDiscovery, Kind::Kubernetes(spec)) if detail.deployed.is_some() => {
             let context = view.snapshot.instance.context.as_ref().map(|it| it.default_namespace());
-            let watches = applied().map(|it| json!({"uid": it.uid, "name": it.id.name, "namespace": it.id.namespace.as_deref().or(context)}));
-            let spec = json!({"watches": watches.collect_vec(), "portForwardTemplateSpec": template(spec), "cluster": "default"});
+            let watches = applied().map(|it| KubernetesWatchRef {
+                uid: it.uid.clone().into(),
+                namespace: it
+                    .id
+                    .namespace
+                    .as_deref()
+                    .or(context)
+                    .unwrap_or_default()
+                    .to_owned()
+                    .into(),
+                name: it.id.name.clone().into(),
+            });
+            let spec = KubernetesDiscoverySpec {
+                watches: watches.collect_vec().into(),
+                port_forward_template_spec: forwards(spec).into(),
+                cluster: "default".to_owned().into(),
+                ..KubernetesDiscoverySpec::default()
+            };
             vec![view.part(detail, name, spec, discovery_status(detail))]
         }
-        ("PortForward", Kind::Kubernetes(spec)) if !spec.port_forwards.is_empty() => {
+        (ObjectKind::PortForward, Kind::Kubernetes(spec)) if !spec.port_forwards.is_empty() => {
             let forward = |pod: &Pod| {
-                let spec = json!({"podName": pod.name, "namespace": pod.namespace, "forwards": forwards(spec)});
+                let spec = json!({"podName": pod.name, "namespace": pod.namespace, "forwards": forwards(spec).forwards});
                 view.part(
                     detail,
                     format!("{name}-{}", pod.name),
@@ -138,7 +208,7 @@ fn of_deployment(view: &View, detail: &Detail, kind: &str) -> Vec<Value> {
                 .into_iter()
                 .collect()
         }
-        ("PodLogStream", Kind::Kubernetes(_)) => {
+        (ObjectKind::PodLogStream, Kind::Kubernetes(_)) => {
             let stream = |pod: &Pod| {
                 let spec = json!({"pod": pod.name, "namespace": pod.namespace});
                 view.part(detail, format!("{name}-{}-{}", pod.namespace, pod.name), spec, json!({}))
@@ -149,28 +219,30 @@ fn of_deployment(view: &View, detail: &Detail, kind: &str) -> Vec<Value> {
     }
 }
 
-fn forwards(spec: &Kubernetes) -> Vec<Value> {
+fn forwards(spec: &Kubernetes) -> PortForwardTemplateSpec {
     let forwards = spec.port_forwards.iter().map(|it| {
         let host = if it.host.is_empty() { "localhost" } else { &it.host };
         let container = if it.container_port == 0 { it.local_port } else { it.container_port };
-        lean(json!({"localPort": it.local_port, "containerPort": container, "host": host, "name": it.name, "path": it.link_path}))
+        Forward {
+            local_port: i32::from(it.local_port).into(),
+            container_port: i32::from(container).into(),
+            host: host.to_owned().into(),
+            name: it.name.clone().into(),
+            path: it.link_path.clone().into(),
+        }
     });
-    forwards.collect()
-}
-
-fn template(spec: &Kubernetes) -> Option<Value> {
-    (!spec.port_forwards.is_empty()).then(|| json!({"forwards": forwards(spec)}))
+    PortForwardTemplateSpec { forwards: forwards.collect_vec().into() }
 }
 
 fn stream<'a>(bodies: impl Iterator<Item = &'a Value>) -> String {
     bodies.map(yaml::encode).join("---\n")
 }
 
-pub fn apply_status(detail: &Detail) -> Value {
+pub fn apply_status(detail: &ResourceDetail) -> Value {
     let applied = detail.deployed.iter().flat_map(|deployed| &deployed.applied.objects);
     let last =
         detail.status.runs.iter().rev().find_map(|run| Some((run.started, run.end.as_ref()?.at)));
-    lean(json!({
+    omit_empty(json!({
         "resultYAML": stream(applied.map(|object| &*object.live)),
         "error": error(detail),
         "lastApplyStartTime": last.map(|(started, _)| micros(started)),
@@ -185,24 +257,40 @@ pub fn containers<'a>(workload: &'a Workload, pod: &'a Pod) -> impl Iterator<Ite
     workload.containers.iter().filter(move |container| container.pod.as_ref().is_some_and(inside))
 }
 
-pub fn discovery_status(detail: &Detail) -> Value {
-    let workload = &detail.status.workload;
+pub fn discovery_status(detail: &ResourceDetail) -> Value {
+    let pods = detail.status.workload.pods.iter().zip(&detail.pods);
+    json!({"pods": pods.map(|(pod, more)| pod_status(&detail.status.workload, pod, more)).collect_vec()})
+}
+
+fn pod_status(workload: &Workload, pod: &Pod, more: &PodDetail) -> Value {
     let container = |it: &Container| {
         let state = |state| (it.state == state).then(|| json!({}));
         let state = json!({"waiting": state(ContainerState::Waiting), "running": state(ContainerState::Running), "terminated": state(ContainerState::Ended)});
-        json!({"id": it.id, "name": it.name, "image": it.image, "ready": it.ready, "restarts": it.restarts, "state": state})
+        json!({"id": it.id, "name": it.name, "image": it.image, "ready": it.ready, "restarts": it.restarts, "state": state, "ports": more.ports.get(&it.name)})
     };
-    let pods = workload.pods.iter().map(|pod| {
-        json!({
-            "name": pod.name,
-            "namespace": pod.namespace,
-            "uid": pod.uid,
-            "phase": pod.phase,
-            "status": pod.status,
-            "createdAt": seconds(pod.created),
-            "errors": Vec::from_iter((workload.health == Health::Crashed).then_some(&workload.message)),
-            "containers": containers(workload, pod).map(container).collect_vec(),
-        })
+    let condition = |it: &PodCondition| {
+        let mut condition = omit_empty(
+            json!({"type": it.kind, "status": it.status, "reason": it.reason, "message": it.message}),
+        );
+        condition["lastTransitionTime"] = json!(it.since.map(seconds));
+        condition
+    };
+    let owner = |it: &PodOwner| json!({"apiVersion": it.api_version, "kind": it.kind, "name": it.name, "creationTimestamp": it.created.map(seconds)});
+    let mut status = json!({
+        "name": pod.name,
+        "namespace": pod.namespace,
+        "uid": pod.uid,
+        "phase": pod.phase,
+        "status": pod.status,
+        "createdAt": seconds(pod.created),
+        "errors": Vec::from_iter((workload.health == Health::Crashed).then_some(&workload.message)),
+        "containers": containers(workload, pod).map(container).collect_vec(),
     });
-    json!({"pods": pods.collect_vec()})
+    if !more.conditions.is_empty() {
+        status["conditions"] = more.conditions.iter().map(condition).collect();
+    }
+    if let Some(it) = &more.owner {
+        status["owner"] = owner(it);
+    }
+    status
 }

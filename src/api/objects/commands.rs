@@ -1,10 +1,9 @@
 //! `Cmd`: the commands and servers of local resources.
 
-use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{View, lean, micros, switches};
-use crate::model::{Cmd, Detail, Health, Outcome, Process};
+use super::{View, micros, omit_empty, switches};
+use crate::model::{Health, Outcome, Process, ResourceDetail, v1alpha1::CommandSpec};
 
 pub fn cmds(view: &View) -> Vec<Value> {
     let mut cmds = Vec::new();
@@ -14,7 +13,7 @@ pub fn cmds(view: &View) -> Vec<Value> {
             let mut object = view.part(
                 detail,
                 format!("{name}:update"),
-                spec(cmd),
+                CommandSpec::from(cmd),
                 status(detail, detail.command),
             );
             object["metadata"]["annotations"]["tilt.dev/managed-by"] = "local_resource".into();
@@ -24,7 +23,8 @@ pub fn cmds(view: &View) -> Vec<Value> {
             let run =
                 detail.status.runs.iter().rfind(|run| run.outcome() == Some(Outcome::Succeeded));
             let own = format!("{name}-serve-{}", run.map_or(1, |run| run.number));
-            let mut object = view.part(detail, own, spec(cmd), status(detail, detail.server));
+            let mut object =
+                view.part(detail, own, CommandSpec::from(cmd), status(detail, detail.server));
             let annotations = &mut object["metadata"]["annotations"];
             (annotations["tilt.dev/owner-kind"], annotations["tilt.dev/owner-name"]) =
                 (json!("CmdServer"), json!(name));
@@ -34,12 +34,7 @@ pub fn cmds(view: &View) -> Vec<Value> {
     cmds
 }
 
-pub fn spec(cmd: &Cmd) -> Value {
-    let env = cmd.env.iter().map(|(name, value)| format!("{name}={value}")).collect_vec();
-    lean(json!({"args": cmd.argv, "dir": cmd.dir.to_string_lossy(), "env": env}))
-}
-
-pub fn status(detail: &Detail, process: Option<Process>) -> Value {
+pub fn status(detail: &ResourceDetail, process: Option<Process>) -> Value {
     let workload = &detail.status.workload;
     let mut status = match process {
         None if workload.health == Health::Crashed => {
@@ -56,5 +51,5 @@ pub fn status(detail: &Detail, process: Option<Process>) -> Value {
         }),
     };
     status["disableStatus"] = switches::disable_status(detail);
-    lean(status)
+    omit_empty(status)
 }

@@ -1,7 +1,11 @@
-//! Tilt's API objects, as views of a snapshot. They are made on request and never stored.
+//! Tilt's API objects: an instance's [`Details`] in, JSON out, made on request and never stored.
+//!
+//! A declared object is shown as it was declared, with a status added. Every other object is a view
+//! of a resource. Views come first, in the order of the resources, and then declared objects.
 
 mod cluster;
 mod commands;
+mod extensions;
 mod kinds;
 mod resources;
 mod session;
@@ -11,18 +15,18 @@ mod write;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-pub use commands::spec as cmd_spec;
 use jiff::Timestamp;
-pub use kinds::{KINDS, Type};
-pub use resources::dump_engine;
+pub use kinds::{KINDS, KindNames};
+pub(super) use resources::dump_engine;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-pub use watches::ignores;
-pub use write::{Write, write};
+pub use write::Write;
+pub(super) use write::write;
 
-use crate::model::{Detail, Name, Snapshot, Stored};
-
-pub const API_VERSION: &str = "tilt.dev/v1alpha1";
+use crate::model::{
+    Details, Name, ResourceDetail, Snapshot, StoredObject,
+    v1alpha1::{API_VERSION, ObjectKind, Spec},
+};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Listing {
@@ -33,91 +37,98 @@ pub struct Listing {
     pub behind: BTreeMap<Name, String>,
 }
 
-pub fn list(snapshot: &Snapshot, kind: &str, names: &HashSet<String>) -> Listing {
-    let behind = if kind == "UIResource" { resources::behind(snapshot) } else { BTreeMap::new() };
-    let items = items(snapshot, kind, |name| names.is_empty() || names.contains(name));
-    Listing { items, loading: snapshot.is_loading(), behind }
+pub(super) fn list(details: &Details, kind: ObjectKind, names: &HashSet<String>) -> Listing {
+    let behind = (kind == ObjectKind::UIResource).then(|| resources::behind(details));
+    let items = items(details, kind, |name| names.is_empty() || names.contains(name));
+    Listing { items, loading: details.snapshot.is_loading(), behind: behind.unwrap_or_default() }
 }
 
 /// The objects of one kind whose names are `wanted`.
-fn items(snapshot: &Snapshot, kind: &str, wanted: impl Fn(&str) -> bool) -> Vec<Value> {
-    let view = View::of(snapshot);
+fn items(details: &Details, kind: ObjectKind, wanted: impl Fn(&str) -> bool) -> Vec<Value> {
+    let view = View::of(details);
     let mut items = match kind {
-        "UIResource" => resources::ui_resources(&view),
-        "Tiltfile" => resources::tiltfiles(&view),
-        "Session" => vec![session::session(&view)],
-        "UISession" => vec![session::ui_session(&view)],
-        "Cmd" => commands::cmds(&view),
-        "FileWatch" => watches::file_watches(&view),
-        "ConfigMap" => switches::config_maps(&view),
-        "UIButton" => switches::buttons(&view),
+        ObjectKind::UIResource => resources::ui_resources(&view),
+        ObjectKind::Tiltfile => resources::tiltfiles(&view),
+        ObjectKind::Session => vec![session::session(&view)],
+        ObjectKind::UISession => vec![session::ui_session(&view)],
+        ObjectKind::Cmd => commands::cmds(&view),
+        ObjectKind::FileWatch => watches::file_watches(&view),
+        ObjectKind::ConfigMap => switches::config_maps(&view),
+        ObjectKind::UIButton => switches::buttons(&view),
+        ObjectKind::Cluster => Vec::from_iter(cluster::cluster(&view)),
         _ => cluster::list(&view, kind),
     };
     items.retain(|item| wanted(item["metadata"]["name"].as_str().unwrap_or_default()));
-    let stored = snapshot.details.objects.iter();
-    let stored = stored.filter(|stored| stored.object.kind == kind && wanted(&stored.object.name));
+    let stored = details.objects.iter();
+    let stored = stored.filter(|it| it.object.kind() == kind && wanted(it.object.name()));
     items.extend(stored.map(|stored| view.stored(stored)));
     items.iter_mut().for_each(|item| view.complete(kind, item));
     items
 }
 
 struct View<'a> {
+    details: &'a Details,
     snapshot: &'a Snapshot,
-    by_name: HashMap<&'a str, &'a Detail>,
+    by_name: HashMap<&'a str, &'a ResourceDetail>,
 }
 
 impl<'a> View<'a> {
-    fn of(snapshot: &'a Snapshot) -> Self {
-        Self {
-            snapshot,
-            by_name: snapshot.details.resources.iter().map(|it| (&*it.status.name, it)).collect(),
-        }
+    fn of(details: &'a Details) -> Self {
+        let by_name = details.resources.iter().map(|it| (&*it.status.name, it)).collect();
+        Self { details, snapshot: &details.snapshot, by_name }
     }
 
     /// The resources that are shown.
-    fn resources(&self) -> impl Iterator<Item = &'a Detail> + use<'a> {
-        self.snapshot.details.resources.iter().filter(|detail| detail.object.is_none())
+    fn resources(&self) -> impl Iterator<Item = &'a ResourceDetail> + use<'a> {
+        self.details.resources.iter().filter(|detail| detail.object.is_none())
     }
 
-    fn stored(&self, stored: &Stored) -> Value {
+    fn stored(&self, stored: &StoredObject) -> Value {
         let object = &stored.object;
-        let mut body = object.body.clone();
+        let mut body = object.to_json();
         body["metadata"]["creationTimestamp"] = seconds(stored.created).into();
         if let Some((owner, _)) = &stored.declared {
-            body["metadata"]["ownerReferences"] = self.owner("Tiltfile", owner);
+            body["metadata"]["ownerReferences"] = self.owned_by(owner);
             body["metadata"]["annotations"]["tilt.dev/resource"] =
                 json!(object.log().as_ref().unwrap_or(owner));
         }
-        let resource = object.resource.as_ref().map_or(&*object.name, |resource| &resource.name);
-        let status = match (&*object.kind, self.by_name.get(resource)) {
-            ("UIButton", _) => switches::button_status(stored),
-            ("Cmd", Some(detail)) => commands::status(detail, detail.server),
-            ("FileWatch", Some(detail)) => watches::status(self, detail, &object.name),
-            ("KubernetesApply", Some(detail)) => cluster::apply_status(detail),
-            ("KubernetesDiscovery", Some(detail)) => cluster::discovery_status(detail),
-            ("Extension", Some(detail)) => lean(json!({"error": error(detail)})),
-            ("ConfigMap", _) => return body,
-            _ => json!({}),
+        let resource = object.resource.as_ref().map_or(object.name(), |resource| &resource.name);
+        body["status"] = match (&object.spec, self.by_name.get(resource).copied()) {
+            (Spec::ConfigMap(_), _) => return body,
+            (Spec::UIButton(_), _) => switches::button_status(stored),
+            (Spec::ExtensionRepo(spec), _) => extensions::repo_status(spec),
+            (Spec::Extension(spec), detail) => extensions::status(self, spec, detail),
+            (_, None) => json!({}),
+            (Spec::Cmd(_), Some(detail)) => commands::status(detail, detail.server),
+            (Spec::FileWatch(_), Some(detail)) => watches::status(self, detail, object.name()),
+            (Spec::KubernetesApply(_), Some(detail)) => cluster::apply_status(detail),
+            (Spec::KubernetesDiscovery(_), Some(detail)) => cluster::discovery_status(detail),
         };
-        body["status"] = status;
         body
     }
 
     /// An object that stands for a part of this resource.
-    fn part(&self, of: &Detail, name: impl Into<String>, spec: Value, status: Value) -> Value {
+    fn part(
+        &self,
+        of: &ResourceDetail,
+        name: impl Into<String>,
+        spec: impl Serialize,
+        status: Value,
+    ) -> Value {
         let metadata = json!({
             "name": name.into(),
             "annotations": {"tilt.dev/resource": of.status.name},
-            "ownerReferences": self.owner("Tiltfile", of.owner.as_ref().unwrap_or(&of.status.name)),
+            "ownerReferences": self.owned_by(of.owner.as_ref().unwrap_or(&of.status.name)),
         });
-        json!({"metadata": metadata, "spec": lean(spec), "status": status})
+        json!({"metadata": metadata, "spec": omit_empty(json!(spec)), "status": status})
     }
 
-    fn owner(&self, kind: &str, name: &str) -> Value {
-        json!([{"apiVersion": API_VERSION, "kind": kind, "name": name, "uid": self.uid(kind, name), "controller": true}])
+    fn owned_by(&self, tiltfile: &str) -> Value {
+        let kind = ObjectKind::Tiltfile;
+        json!([{"apiVersion": API_VERSION, "kind": kind, "name": tiltfile, "uid": self.uid(kind, tiltfile), "controller": true}])
     }
 
-    fn uid(&self, kind: &str, name: &str) -> String {
+    fn uid(&self, kind: ObjectKind, name: &str) -> String {
         let hex = blake3::hash(
             format!("{} {kind} {name}", self.snapshot.instance.started.wall).as_bytes(),
         )
@@ -125,8 +136,8 @@ impl<'a> View<'a> {
         [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..32]].join("-")
     }
 
-    fn complete(&self, kind: &str, item: &mut Value) {
-        (item["apiVersion"], item["kind"]) = (API_VERSION.into(), kind.into());
+    fn complete(&self, kind: ObjectKind, item: &mut Value) {
+        (item["apiVersion"], item["kind"]) = (API_VERSION.into(), json!(kind));
         let metadata = &mut item["metadata"];
         metadata["uid"] = self.uid(kind, metadata["name"].as_str().unwrap_or_default()).into();
         if metadata["creationTimestamp"].is_null() {
@@ -139,7 +150,7 @@ impl<'a> View<'a> {
 }
 
 /// Without the fields that Tilt leaves out when they are empty.
-fn lean(mut value: Value) -> Value {
+fn omit_empty(mut value: Value) -> Value {
     if let Value::Object(fields) = &mut value {
         fields.retain(|_, field| match field {
             Value::Null | Value::Bool(false) => false,
@@ -160,7 +171,7 @@ fn seconds(time: Timestamp) -> String {
     format!("{time:.0}")
 }
 
-/// Of the resource's last finished run. Empty if that succeeded.
-fn error(detail: &Detail) -> &str {
+/// The error of the resource's last finished run. It is empty if that run succeeded.
+fn error(detail: &ResourceDetail) -> &str {
     detail.status.runs.iter().rev().find_map(|run| run.end.as_ref()).map_or("", |end| &end.message)
 }

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use super::{View, error, lean, micros, seconds};
+use super::{View, error, micros, omit_empty, seconds};
 use crate::model::{
-    Build, Detail, Health, Hold, Kind, Name, Origin, Outcome, Reason, ResourceStatus, ResourceType,
-    Run, Snapshot, Update, closure,
+    Build, Details, Health, Hold, Kind, Name, Origin, Outcome, Reason, ResourceDetail,
+    ResourceStatus, ResourceType, Run, Update, closure,
 };
 
 pub fn ui_resources(view: &View) -> Vec<Value> {
-    let object = |(index, detail): (usize, &Detail)| {
+    let object = |(index, detail): (usize, &ResourceDetail)| {
         let mut object =
             view.part(detail, &*detail.status.name, json!({}), status(view, detail, index + 1));
         if !detail.status.labels.is_empty() {
@@ -69,7 +69,7 @@ fn conditions(view: &View, resource: &ResourceStatus) -> Value {
     let changed = changed.unwrap_or(view.snapshot.instance.started.wall);
     let condition = |kind, reason: &str, since| {
         let status = if reason.is_empty() { "True" } else { "False" };
-        lean(
+        omit_empty(
             json!({"type": kind, "status": status, "reason": reason, "lastTransitionTime": micros(since)}),
         )
     };
@@ -95,12 +95,12 @@ pub fn wait_reason(hold: &Hold) -> &'static str {
     }
 }
 
-fn status(view: &View, detail: &Detail, order: usize) -> Value {
+fn status(view: &View, detail: &ResourceDetail, order: usize) -> Value {
     let (resource, workload) = (&detail.status, &detail.status.workload);
     let build = |run: &Run| {
         let (finished, error) = run.end.as_ref().map(|end| (micros(end.at), &end.message)).unzip();
         let span = format!("build:{}", run.id.0);
-        lean(
+        omit_empty(
             json!({"startTime": micros(run.started), "finishTime": finished, "error": error, "spanID": span}),
         )
     };
@@ -112,10 +112,10 @@ fn status(view: &View, detail: &Detail, order: usize) -> Value {
         runs().filter_map(|run| run.end.as_ref()).find(|end| end.outcome == Outcome::Succeeded);
     let waiting = |hold: &Hold| {
         let on = hold.blocker().map(|name| json!([{"apiVersion": "v1alpha1", "group": "tilt.dev", "kind": "UIResource", "name": name}]));
-        lean(json!({"reason": wait_reason(hold), "on": on}))
+        omit_empty(json!({"reason": wait_reason(hold), "on": on}))
     };
     let changes = |reason: &Reason| !matches!(reason, Reason::FirstRun | Reason::Trigger);
-    let mut status = lean(json!({
+    let mut status = omit_empty(json!({
         "order": order,
         "updateStatus": update_status(resource),
         "runtimeStatus": runtime_status(resource),
@@ -126,7 +126,7 @@ fn status(view: &View, detail: &Detail, order: usize) -> Value {
         "buildHistory": history.map(build).collect_vec(),
         "currentBuild": runs().next().filter(|run| run.end.is_none()).map(build),
         "waiting": if let Update::Held(hold) = &resource.update { Some(waiting(hold)) } else { None },
-        "endpointLinks": resource.links.iter().map(|link| lean(json!(link))).collect_vec(),
+        "endpointLinks": resource.links.iter().map(|link| omit_empty(json!(link))).collect_vec(),
         "specs": specs(detail),
         "disableStatus": disable_status(resource),
     }));
@@ -135,10 +135,11 @@ fn status(view: &View, detail: &Detail, order: usize) -> Value {
     match resource.kind {
         ResourceType::Tiltfile => {}
         ResourceType::Local { .. } => {
-            status["localResourceInfo"] = lean(json!({"pid": workload.pid}))
+            status["localResourceInfo"] = omit_empty(json!({"pid": workload.pid}))
         }
         ResourceType::Compose => {
-            status["composeResourceInfo"] = lean(json!({"healthStatus": workload.health_check}))
+            status["composeResourceInfo"] =
+                omit_empty(json!({"healthStatus": workload.health_check}))
         }
         ResourceType::Kubernetes { .. } => status["k8sResourceInfo"] = pod_info(detail),
     }
@@ -158,7 +159,7 @@ fn disable_status(resource: &ResourceStatus) -> Value {
     })
 }
 
-fn specs(detail: &Detail) -> Vec<Value> {
+fn specs(detail: &ResourceDetail) -> Vec<Value> {
     let own = match detail.status.kind {
         ResourceType::Tiltfile => return Vec::new(),
         ResourceType::Local { .. } => "local",
@@ -166,7 +167,7 @@ fn specs(detail: &Detail) -> Vec<Value> {
         ResourceType::Compose => "docker-compose",
     };
     let spec = |kind, name: &str, live: bool| {
-        lean(json!({"id": format!("{kind}:{name}"), "type": kind, "hasLiveUpdate": live}))
+        omit_empty(json!({"id": format!("{kind}:{name}"), "type": kind, "hasLiveUpdate": live}))
     };
     let images = detail
         .resource
@@ -176,13 +177,13 @@ fn specs(detail: &Detail) -> Vec<Value> {
     images.chain([spec(own, &detail.status.name, false)]).collect()
 }
 
-fn pod_info(detail: &Detail) -> Value {
+fn pod_info(detail: &ResourceDetail) -> Value {
     let workload = &detail.status.workload;
     let pod = workload.pods.first();
     let containers =
         pod.into_iter().flat_map(|pod| super::cluster::containers(workload, pod)).collect_vec();
     let ids = detail.resource.objects().iter().map(|object| &object.id);
-    lean(json!({
+    omit_empty(json!({
         "displayNames": ids.map(|id| format!("{}:{}", id.name, id.kind).to_lowercase()).collect_vec(),
         "podName": pod.map(|pod| &pod.name),
         "podStatus": pod.map(|pod| &pod.status),
@@ -193,9 +194,9 @@ fn pod_info(detail: &Detail) -> Value {
     }))
 }
 
-/// What may still bring a resource a change: a Tiltfile that has not loaded, or a local command
-/// that it depends on. Its own updates show in its conditions.
-pub fn behind(snapshot: &Snapshot) -> BTreeMap<Name, String> {
+/// The resources that an edit may not have reached, each with the cause: a Tiltfile that has not
+/// loaded, or a local command that it depends on. A resource's own updates show in its conditions.
+pub fn behind(details: &Details) -> BTreeMap<Name, String> {
     let unloaded = |resource: &ResourceStatus| {
         resource.kind == ResourceType::Tiltfile
             && resource.update != Update::Finished(Outcome::Succeeded)
@@ -214,15 +215,18 @@ pub fn behind(snapshot: &Snapshot) -> BTreeMap<Name, String> {
         busy && matches!(resource.kind, ResourceType::Local { cmd: true, .. })
     };
     let mut dependents: HashMap<&Name, Vec<Name>> = HashMap::new();
-    for detail in &snapshot.details.resources {
+    for detail in &details.resources {
         for above in detail.status.resource_deps.iter().chain(&detail.owner) {
             dependents.entry(above).or_default().push(detail.status.name.clone());
         }
     }
     let below = |name: &Name| dependents.get(name).cloned().unwrap_or_default();
     let mut behind = BTreeMap::new();
-    for cause in
-        snapshot.resources.iter().filter(|resource| unloaded(resource) || updating(resource))
+    for cause in details
+        .snapshot
+        .resources
+        .iter()
+        .filter(|resource| unloaded(resource) || updating(resource))
     {
         let why = format!("{} {}", cause.name, cause.activity());
         behind
@@ -232,14 +236,14 @@ pub fn behind(snapshot: &Snapshot) -> BTreeMap<Name, String> {
 }
 
 pub fn tiltfiles(view: &View) -> Vec<Value> {
-    let object = |detail: &Detail| {
+    let object = |detail: &ResourceDetail| {
         let Kind::Tiltfile(tiltfile) = &detail.resource.kind else { return None };
         let path = if let Origin::Main(path) = &tiltfile.origin { Some(path) } else { None };
         let status = match detail.status.runs.last().map(|run| (micros(run.started), &run.end)) {
             None => json!({"waiting": {}}),
             Some((started, None)) => json!({"running": {"startedAt": started}}),
             Some((started, Some(end))) => json!({
-                "terminated": lean(json!({"startedAt": started, "finishedAt": micros(end.at), "error": error(detail)})),
+                "terminated": omit_empty(json!({"startedAt": started, "finishedAt": micros(end.at), "error": error(detail)})),
             }),
         };
         Some(view.part(
@@ -253,12 +257,13 @@ pub fn tiltfiles(view: &View) -> Vec<Value> {
 }
 
 /// The parts of Tilt's engine state that extensions read.
-pub fn dump_engine(snapshot: &Snapshot) -> Value {
-    let resources = View::of(snapshot)
+pub fn dump_engine(details: &Details) -> Value {
+    let snapshot = &details.snapshot;
+    let resources = View::of(details)
         .resources()
         .filter(|detail| detail.status.kind != ResourceType::Tiltfile)
         .collect_vec();
-    let target = |detail: &&Detail| {
+    let target = |detail: &&ResourceDetail| {
         let ResourceStatus { name, resource_deps, labels, .. } = &*detail.status;
         let images = detail
             .resource

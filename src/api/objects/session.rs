@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{View, lean, micros, resources::wait_reason, seconds};
+use super::{View, micros, omit_empty, resources::wait_reason, seconds};
 use crate::model::{CiOptions, Health, ResourceStatus, ResourceType, TILT_VERSION, Update};
 
 pub fn session(view: &View) -> Value {
     let instance = &view.snapshot.instance;
     let go = |duration: Option<Duration>| duration.map(|it| format!("{}s", it.as_secs_f64()));
     let CiOptions { k8s_grace_period, timeout, readiness_timeout } = view.snapshot.ci;
-    let ci = lean(
+    let ci = omit_empty(
         json!({"k8sGracePeriod": go(k8s_grace_period), "timeout": go(timeout), "readinessTimeout": go(readiness_timeout)}),
     );
     let mut targets: Vec<_> = view.resources().flat_map(|detail| targets(&detail.status)).collect();
@@ -55,7 +55,7 @@ fn update_state(resource: &ResourceStatus) -> Value {
             None => json!({"active": {"startTime": micros(run.started), "ready": false}}),
             Some(end) => {
                 let times = json!({"startTime": micros(run.started), "finishTime": micros(end.at), "error": end.message});
-                json!({"terminated": lean(times)})
+                json!({"terminated": omit_empty(times)})
             }
         },
     }
@@ -65,7 +65,7 @@ fn runtime_state(resource: &ResourceStatus) -> Value {
     let since = micros(resource.health_since.wall);
     let started =
         resource.runs.iter().rev().find_map(|run| run.end.as_ref()).map(|end| micros(end.at));
-    let ended = |error: &str| json!({"terminated": lean(json!({"startTime": started, "finishTime": since, "error": error}))});
+    let ended = |error: &str| json!({"terminated": omit_empty(json!({"startTime": started, "finishTime": since, "error": error}))});
     match (resource.workload.health, &resource.update) {
         (Health::None, Update::Disabled | Update::Idle) => update_state(resource),
         (Health::None | Health::Pending, _) => json!({"waiting": {"waitReason": "pending"}}),

@@ -3,25 +3,28 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::{View, lean, micros};
-use crate::model::{Detail, Field, Input, ResourceType, Stored, Update};
+use super::{View, micros, omit_empty};
+use crate::model::{
+    Field, Input, ResourceDetail, ResourceType, StoredObject, Update,
+    v1alpha1::{UIButtonSpec, UIComponentLocation},
+};
 
-/// The `disableSource` that follows a resource.
+/// The `disableSource` that disables an object together with this resource.
 pub fn source(resource: &str) -> Value {
     json!({"configMap": {"name": format!("{resource}-disable"), "key": "isDisabled"}})
 }
 
-pub fn disable_status(detail: &Detail) -> Value {
+pub fn disable_status(detail: &ResourceDetail) -> Value {
     let disabled = detail.status.update == Update::Disabled;
     json!({"disabled": disabled, "state": if disabled { "Disabled" } else { "Enabled" }})
 }
 
 pub fn config_maps(view: &View) -> Vec<Value> {
-    let switch = |detail: &Detail| {
+    let switch = |detail: &ResourceDetail| {
         let mut map =
             view.part(detail, format!("{}-disable", detail.status.name), Value::Null, Value::Null);
         map["data"] = json!({"isDisabled": (detail.status.update == Update::Disabled).to_string()});
-        lean(map)
+        omit_empty(map)
     };
     view.resources()
         .filter(|detail| detail.status.kind != ResourceType::Tiltfile)
@@ -34,7 +37,12 @@ pub fn buttons(view: &View) -> Vec<Value> {
     for detail in view.resources() {
         let resource = &detail.status.name;
         let mut add = |name, kind: &str, text: &str| {
-            let spec = json!({"text": text, "location": {"componentType": "Resource", "componentID": resource}});
+            let location = UIComponentLocation {
+                component_id: resource.to_string().into(),
+                component_type: "Resource".to_owned().into(),
+            };
+            let (location, text) = (location.into(), text.to_owned().into());
+            let spec = UIButtonSpec { location, text, ..UIButtonSpec::default() };
             let mut button = view.part(detail, name, spec, json!({"lastClickedAt": null}));
             button["metadata"]["annotations"]["tilt.dev/uibutton-type"] = kind.into();
             buttons.push(button);
@@ -52,7 +60,7 @@ pub fn buttons(view: &View) -> Vec<Value> {
     buttons
 }
 
-pub fn button_status(stored: &Stored) -> Value {
+pub fn button_status(stored: &StoredObject) -> Value {
     let Some((at, inputs)) = &stored.click else { return json!({"lastClickedAt": null}) };
     let input = |Input { name, field, .. }: &Input| match field {
         Field::Text { value, .. } => json!({"name": name, "text": {"value": value}}),
@@ -62,7 +70,7 @@ pub fn button_status(stored: &Stored) -> Value {
             json!({"name": name, "choice": {"value": choices.get(*chosen)}})
         }
     };
-    lean(
+    omit_empty(
         json!({"lastClickedAt": micros(*at), "inputs": inputs.iter().map(input).collect::<Vec<_>>()}),
     )
 }

@@ -1,16 +1,20 @@
 //! Changes to objects. A declared one is stored; a change to a view becomes the command that it
 //! means in Tilt.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::watch;
 
-use super::{Type, items, switches::clicked_inputs};
+use super::{KindNames, items, switches::clicked_inputs};
 use crate::{
     handle::Handle,
-    model::{Command, Name, Snapshot, Update, is_true},
+    model::{
+        Command, Details, Name, Snapshot, Update, is_true,
+        v1alpha1::{Declaration, Metadata, ObjectKind},
+    },
 };
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -23,22 +27,22 @@ pub enum Write {
     Delete,
 }
 
-/// The object as it is afterwards, and what happened to it: `created`, `unchanged`. A deletion or a
-/// patch of an object that does not exist gives `None`.
+/// Returns the object as it is afterwards, and a word such as `created` or `unchanged`. A deletion
+/// or a patch of an object that does not exist gives `None`.
 pub async fn write(
     handle: &Handle,
-    kind: &str,
+    latest: &watch::Receiver<Arc<Details>>,
+    kind: ObjectKind,
     name: &str,
     change: Write,
     dir: PathBuf,
 ) -> Result<Option<(Value, &'static str)>> {
-    // Each change is a read and then a write.
+    // Each change reads the object and then writes it, so changes take turns.
     static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let _turn = TURN.lock().await;
-    let (snapshot, named) = (handle.snapshot(), Type::named(kind)?);
-    let find =
-        |snapshot: &Snapshot| items(snapshot, named.kind, |it| it == name).into_iter().next();
-    let old = find(&snapshot);
+    let (details, named) = (latest.borrow().clone(), KindNames::of(kind));
+    let find = |details: &Details| items(details, kind, |it| it == name).into_iter().next();
+    let old = find(&details);
     let (new, verb) = match (change, &old) {
         (Write::Create(_), Some(_)) => bail!("{}.tilt.dev {name:?} already exists", named.plural),
         (Write::Create(new) | Write::Apply(new), None) => (Some(new), "created"),
@@ -49,28 +53,26 @@ pub async fn write(
     };
     if let Some(new) = &new {
         ensure!(
-            new["kind"] == named.kind && new["metadata"]["name"] == name,
+            new["kind"] == kind.to_string() && new["metadata"]["name"] == name,
             "an object's kind and name cannot change"
         );
     }
-    let stored = snapshot
-        .details
-        .objects
-        .iter()
-        .find(|it| it.object.kind == named.kind && it.object.name == name);
+    let stored =
+        details.objects.iter().find(|it| it.object.kind() == kind && it.object.name() == name);
     let mut commands = Vec::new();
     match (stored, &old, &new) {
-        (None, Some(old), Some(new)) => commands.extend(meaning(&snapshot, old, new)?),
+        (None, Some(old), Some(new)) => {
+            commands.extend(meaning(&details.snapshot, kind, old, new)?)
+        }
         (None, _, None) => bail!(
             "{}/{name} shows a part of the Tiltfile, and cannot be deleted",
             named.qualified()
         ),
-        (Some(_), _, None) => {
-            commands.push(Command::Unstore { kind: named.kind.into(), name: name.into() })
-        }
+        (Some(_), _, None) => commands.push(Command::Unstore { kind, name: name.into() }),
         (_, _, Some(new)) => {
-            if old.as_ref().is_none_or(|old| declaration(old) != declaration(new)) {
-                commands.push(Command::Store { object: declaration(new), dir });
+            let object = Declaration::from_json(new)?;
+            if old.as_ref().map(Declaration::from_json).transpose()?.as_ref() != Some(&object) {
+                commands.push(Command::Store { object: Box::new(object), dir });
             }
             let button = stored.and_then(|stored| stored.object.button.clone());
             if let Some(button) =
@@ -91,7 +93,8 @@ pub async fn write(
     for command in commands {
         handle.send(command).await?;
     }
-    Ok(find(&handle.snapshot()).or(old).map(|object| (object, verb)))
+    let details = latest.borrow().clone();
+    Ok(find(&details).or(old).map(|object| (object, verb)))
 }
 
 fn patched(mut object: Value, patch: Value) -> Result<Value> {
@@ -105,25 +108,18 @@ fn patched(mut object: Value, patch: Value) -> Result<Value> {
     Ok(object)
 }
 
-/// Without what kilter fills in.
-fn declaration(object: &Value) -> Value {
-    let mut object = object.clone();
-    if let Some(fields) = object.as_object_mut() {
-        fields.remove("status");
-    }
-    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.retain(|key, _| matches!(&**key, "name" | "labels" | "annotations"));
-    }
-    object
-}
-
 fn is_click(old: &Value, new: &Value) -> bool {
     let clicked = &new["status"]["lastClickedAt"];
     !clicked.is_null() && *clicked != old["status"]["lastClickedAt"]
 }
 
-/// What a change to a view asks for.
-fn meaning(snapshot: &Snapshot, old: &Value, new: &Value) -> Result<Option<Command>> {
+/// The command that a change to a view stands for. `None` means that nothing is to be done.
+fn meaning(
+    snapshot: &Snapshot,
+    kind: ObjectKind,
+    old: &Value,
+    new: &Value,
+) -> Result<Option<Command>> {
     let annotation = |key: &str| old["metadata"]["annotations"][key].as_str().unwrap_or_default();
     let resource = snapshot.resource(annotation("tilt.dev/resource"));
     let switch = |name: &Name, off: bool| {
@@ -131,30 +127,28 @@ fn meaning(snapshot: &Snapshot, old: &Value, new: &Value) -> Result<Option<Comma
         Command::SetEnabled { enable, disable }
     };
     let unchanged = |part: &str| new[part].is_null() || new[part] == old[part];
-    Ok(match (old["kind"].as_str().unwrap_or_default(), resource) {
-        ("ConfigMap", Some(resource)) if !unchanged("data") => {
+    Ok(match (kind, resource) {
+        (ObjectKind::ConfigMap, Some(resource)) if !unchanged("data") => {
             let off = new["data"]["isDisabled"]
                 .as_str()
                 .context("data.isDisabled must be \"true\" or \"false\"")?;
             Some(switch(&resource.name, is_true(off)))
         }
-        ("UIButton", Some(resource)) if is_click(old, new) => {
+        (ObjectKind::UIButton, Some(resource)) if is_click(old, new) => {
             match annotation("tilt.dev/uibutton-type") {
                 "StopBuild" => (resource.update == Update::Running)
                     .then(|| Command::Cancel(resource.name.clone())),
                 _ => Some(switch(&resource.name, resource.update != Update::Disabled)),
             }
         }
-        ("Tiltfile", Some(resource))
+        (ObjectKind::Tiltfile, Some(resource))
             if resource.name.is_tiltfile() && new["spec"]["args"] != old["spec"]["args"] =>
         {
             let args: Option<Vec<String>> =
                 serde_json::from_value(new["spec"]["args"].clone()).context("spec.args")?;
             Some(Command::SetArgs(args.unwrap_or_default()))
         }
-        _ if unchanged("spec") && declaration(new)["metadata"] == declaration(old)["metadata"] => {
-            None
-        }
-        (kind, _) => bail!("this {kind} shows a part of the Tiltfile: change it there"),
+        _ if unchanged("spec") && Metadata::of(new)? == Metadata::of(old)? => None,
+        _ => bail!("this {kind} shows a part of the Tiltfile: change it there"),
     })
 }

@@ -1,32 +1,29 @@
+//! `create`.
+
 use std::path::{PathBuf, absolute};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
-use itertools::Itertools;
-use serde_json::{Value, json};
 
 use super::{
-    target::Files,
-    write::{Output, bodies},
+    selection::FileFlags,
+    write::{OutputFlag, bodies},
 };
-use crate::{
-    api::objects::{API_VERSION, Write},
-    cli::flags::Global,
-};
+use crate::{api::objects::Write, cli::flags::Global, model::v1alpha1::*};
 
 /// Create API objects from a file, or one from the command line.
 #[derive(Args)]
 pub struct Create {
     #[command(flatten)]
-    files: Files,
+    files: FileFlags,
     #[command(flatten)]
-    output: Output,
+    output: OutputFlag,
     #[command(subcommand)]
-    one: Option<One>,
+    one: Option<NewObject>,
 }
 
 #[derive(Subcommand)]
-enum One {
+enum NewObject {
     /// Run a command. A single word is a shell script.
     Cmd {
         /// Its folder, instead of the current one.
@@ -76,50 +73,51 @@ enum One {
 impl Create {
     pub async fn run(self, global: &Global) -> Result<()> {
         let mut objects = bodies(self.files.read()?);
-        objects.extend(self.one.map(One::object).transpose()?);
+        objects.extend(self.one.map(NewObject::declaration).transpose()?.map(|it| it.to_json()));
         self.output.write(global, objects, Write::Create).await
     }
 }
 
-impl One {
-    fn object(self) -> Result<Value> {
-        let whole = |path: PathBuf| anyhow::Ok(serde_json::to_value(absolute(path)?)?);
-        let (kind, name, mut spec) = match self {
-            Self::Cmd { workdir, env, filewatch, name, command } => {
-                let args = if let [script] = &command[..] {
-                    json!(["sh", "-c", script])
-                } else {
-                    json!(command)
+impl NewObject {
+    fn declaration(self) -> Result<Declaration> {
+        let whole = |path: PathBuf| match absolute(path)?.into_os_string().into_string() {
+            Ok(path) => Ok(path),
+            Err(path) => bail!("the path {path:?} is not UTF-8"),
+        };
+        let (name, spec) = match self {
+            Self::Cmd { workdir, env, filewatch, name, mut command } => {
+                if command.len() == 1 {
+                    command.splice(..0, ["sh".into(), "-c".into()]);
+                }
+                let restart_on = RestartOnSpec { file_watches: filewatch.into(), ..<_>::default() };
+                let spec = CmdSpec {
+                    args: command.into(),
+                    dir: whole(workdir.unwrap_or(".".into()))?.into(),
+                    env: env.into(),
+                    restart_on: restart_on.into(),
+                    ..CmdSpec::default()
                 };
-                let restart = (!filewatch.is_empty()).then(|| json!({"fileWatches": filewatch}));
-                (
-                    "Cmd",
-                    name,
-                    json!({"args": args, "dir": whole(workdir.unwrap_or(".".into()))?, "env": env, "restartOn": restart}),
-                )
+                (name, Spec::Cmd(spec.into()))
             }
             Self::Filewatch { name, paths, ignore } => {
-                let paths: Vec<_> = paths.into_iter().map(whole).try_collect()?;
-                let ignores = json!([{"basePath": whole(".".into())?, "patterns": ignore}]);
-                (
-                    "FileWatch",
-                    name,
-                    json!({"watchedPaths": paths, "ignores": (!ignore.is_empty()).then_some(ignores)}),
-                )
+                let paths = paths.into_iter().map(whole).collect::<Result<Vec<_>>>()?;
+                let mut spec = FileWatchSpec { watched_paths: paths.into(), ..<_>::default() };
+                if !ignore.is_empty() {
+                    let (base_path, patterns) = (whole(".".into())?.into(), ignore.into());
+                    spec.ignores = vec![IgnoreDef { base_path, patterns }].into();
+                }
+                (name, Spec::FileWatch(spec))
             }
             Self::Repo { name, url, git_ref } => {
-                ("ExtensionRepo", name, json!({"url": url, "ref": git_ref}))
+                let (url, git_ref) = (url.into(), git_ref.unwrap_or_default().into());
+                (name, Spec::ExtensionRepo(ExtensionRepoSpec { url, git_ref, ..<_>::default() }))
             }
             Self::Ext { name, args, repo, path } => {
-                let spec = json!({"repoName": repo, "repoPath": path.as_ref().unwrap_or(&name), "args": args});
-                ("Extension", name, spec)
+                let repo_path = path.unwrap_or_else(|| name.clone()).into();
+                let spec = ExtensionSpec { repo_name: repo.into(), repo_path, args: args.into() };
+                (name, Spec::Extension(spec))
             }
         };
-        if let Some(fields) = spec.as_object_mut() {
-            fields.retain(|_, field| !field.is_null() && *field != json!([]));
-        }
-        Ok(
-            json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}),
-        )
+        Ok(Declaration::new(&name, spec))
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{
     name,
     output::table,
-    target::{Target, fetch},
+    selection::{Selection, fetch},
 };
 use crate::{cli::flags::Global, logs::plain};
 
@@ -14,14 +14,14 @@ use crate::{cli::flags::Global, logs::plain};
 #[derive(Args)]
 pub struct Describe {
     #[command(flatten)]
-    target: Target,
+    selection: Selection,
 }
 
 impl Describe {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let mut picked = fetch(&mut global.client().await?, &self.target.wanted()?).await?;
+        let mut matches = fetch(&mut global.client().await?, &self.selection.queries()?).await?;
         let mut lines = Vec::new();
-        for object in &mut picked.found {
+        for object in &mut matches.found {
             object.sort_all_objects();
             lines.extend((!lines.is_empty()).then(String::new));
             lines.push(format!("Name:\t{}", plain(name(object))));
@@ -43,7 +43,7 @@ impl Describe {
             nested(object, "", &mut lines);
         }
         table(lines.into_iter())?;
-        picked.check()
+        matches.check()
     }
 }
 

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::{
     full_name,
     output::{Format, HELP, relaxed},
-    target::{Target, fetch},
+    selection::{Selection, fetch},
 };
 use crate::{
     children::{Change, diff},
@@ -17,7 +17,7 @@ use crate::{
 #[derive(Args)]
 pub struct Get {
     #[command(flatten)]
-    target: Target,
+    selection: Selection,
     #[arg(short, long, help = HELP, value_name = "FORMAT")]
     output: Option<Format>,
     /// Order them by this JSON path.
@@ -39,34 +39,35 @@ pub struct Get {
 
 impl Get {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let (wanted, format) = (self.target.wanted()?, self.output.clone().unwrap_or_default());
+        let (queries, format) =
+            (self.selection.queries()?, self.output.clone().unwrap_or_default());
         let mut client = global.client().await?;
-        let mut picked = fetch(&mut client, &wanted).await?;
+        let mut matches = fetch(&mut client, &queries).await?;
         if let Some(path) = &self.sort_by {
-            picked
+            matches
                 .found
                 .sort_by_cached_key(|it| (path.render(it).parse::<i64>().ok(), path.render(it)));
         }
         let watching = self.watch || self.watch_only;
-        let is_single = matches!(&wanted[..], [one] if one.names.len() == 1);
+        let is_single = matches!(&queries[..], [one] if one.names.len() == 1);
         let silent =
-            picked.found.is_empty() && (self.ignore_not_found || !picked.missing.is_empty());
+            matches.found.is_empty() && (self.ignore_not_found || !matches.missing.is_empty());
         if !self.watch_only && !silent {
-            format.print(picked.found.clone(), !is_single && !watching, !self.no_headers)?;
-            if picked.found.is_empty() && self.output.is_none() && !watching {
+            format.print(matches.found.clone(), !is_single && !watching, !self.no_headers)?;
+            if matches.found.is_empty() && self.output.is_none() && !watching {
                 say("No resources found");
             }
         }
         if !self.ignore_not_found {
-            picked.check()?;
+            matches.check()?;
         }
         let by_name =
             |objects: Vec<_>| objects.into_iter().map(|object| (full_name(&object), object));
-        let mut known: IndexMap<_, _> = by_name(picked.found).collect();
+        let mut known: IndexMap<_, _> = by_name(matches.found).collect();
         // The watch ends when the instance does.
         while watching && client.await_change().await.is_ok() {
-            let Ok(picked) = fetch(&mut client, &wanted).await else { break };
-            for change in diff(&known, by_name(picked.found)) {
+            let Ok(matches) = fetch(&mut client, &queries).await else { break };
+            for change in diff(&known, by_name(matches.found)) {
                 let object = match change {
                     Change::Delete(name) => known.swap_remove(&name).unwrap_or_default(),
                     Change::Create(name, object) | Change::Update(name, object) => {

@@ -1,11 +1,11 @@
-//! Tilt's commands that are kubectl's: they read and change API objects.
+//! The commands that Tilt shares with kubectl. They read and change API objects over the socket.
 
 mod create;
 mod describe;
 mod get;
 mod output;
+mod selection;
 mod selector;
-mod target;
 mod wait;
 mod write;
 
@@ -47,7 +47,7 @@ impl Command {
             Self::Edit(edit) => edit.run(global).await,
             Self::Delete(delete) => delete.run(global).await,
             Self::ApiResources => {
-                let resources = KINDS.iter().map(|it| {
+                let kinds = KINDS.iter().map(|it| {
                     format!(
                         "{}\t{}\ttilt.dev/v1alpha1\tfalse\t{}",
                         it.plural,
@@ -58,7 +58,7 @@ impl Command {
                 output::table(
                     ["NAME\tSHORTNAMES\tAPIVERSION\tNAMESPACED\tKIND".into()]
                         .into_iter()
-                        .chain(resources),
+                        .chain(kinds),
                 )
             }
             Self::Dump { what } if what == "engine" => {

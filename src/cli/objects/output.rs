@@ -116,7 +116,7 @@ pub fn table(rows: impl Iterator<Item = String>) -> Result<()> {
     Ok(table.flush()?)
 }
 
-/// What a change did to an object, or with a format, the object.
+/// Prints what a change did to an object. With a format, it prints the object instead.
 pub fn report(format: Option<&Format>, object: Value, verb: &str) -> Result<()> {
     match format {
         Some(format) => format.print(vec![object], false, true),

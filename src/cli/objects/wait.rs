@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{
     name,
     output::{Format, HELP, relaxed, report},
-    target::{Picked, Target},
+    selection::{Matches, Selection},
 };
 use crate::{
     cli::flags::Global,
@@ -23,7 +23,7 @@ use crate::{
 #[derive(Args)]
 pub struct Wait {
     #[command(flatten)]
-    target: Target,
+    selection: Selection,
     /// condition=NAME[=VALUE], jsonpath={PATH}[=VALUE], create or delete.
     #[arg(long = "for", value_name = "CONDITION")]
     goal: Goal,
@@ -118,39 +118,39 @@ impl Goal {
 
 impl Wait {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let (wanted, deadline) =
-            (self.target.wanted_explicitly(self.all)?, Instant::now() + self.timeout);
+        let (queries, deadline) =
+            (self.selection.explicit_queries(self.all)?, Instant::now() + self.timeout);
         let mut client = global.client().await?;
         client.command(Command::Flush).await?;
         let mut first = None;
         loop {
-            let (mut picked, mut unmet, mut loading) = (Picked::default(), Vec::new(), false);
-            for wanted in &wanted {
+            let (mut matches, mut unmet, mut loading) = (Matches::default(), Vec::new(), false);
+            for query in &queries {
                 let (listing, known) =
-                    (client.list(wanted.of.kind, &wanted.names).await?, picked.found.len());
-                wanted.pick(&listing.items, &mut picked);
+                    (client.list(query.of.kind, &query.names).await?, matches.found.len());
+                query.pick(&listing.items, &mut matches);
                 loading |= listing.loading;
-                unmet.extend(picked.found[known..].iter().filter_map(|object| {
+                unmet.extend(matches.found[known..].iter().filter_map(|object| {
                     let why = self.goal.unmet(object, listing.behind.get(name(object)))?;
-                    Some(format!("{}/{}: {why}", wanted.of.plural, name(object)))
+                    Some(format!("{}/{}: {why}", query.of.plural, name(object)))
                 }));
             }
-            let absent = picked.found.is_empty() || !picked.missing.is_empty();
-            let first = first.get_or_insert_with(|| picked.found.clone());
+            let absent = matches.found.is_empty() || !matches.missing.is_empty();
+            let first = first.get_or_insert_with(|| matches.found.clone());
             match self.goal {
-                Goal::Delete => picked.found.clone_from(first),
+                Goal::Delete => matches.found.clone_from(first),
                 Goal::Create if absent => unmet.push("objects that do not exist".into()),
                 // A load may yet declare it, or more that --all means.
                 _ if loading && (absent || self.all) => {
                     unmet.push("a Tiltfile, which is loading".into())
                 }
                 _ => {
-                    picked.check()?;
+                    matches.check()?;
                     ensure!(!absent, "no matching resources found");
                 }
             }
             if unmet.is_empty() {
-                return picked
+                return matches
                     .found
                     .iter()
                     .try_for_each(|it| report(self.output.as_ref(), it.clone(), "condition met"));

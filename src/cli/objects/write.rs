@@ -9,21 +9,21 @@ use serde_json::Value;
 use super::{
     name,
     output::{Format, HELP, report},
-    target::{Files, Target, fetch, parse},
+    selection::{FileFlags, Selection, fetch, parse},
 };
 use crate::{
-    api::objects::{Type, Write},
+    api::objects::{KindNames, Write},
     cli::{control::edit, flags::Global, print, say},
     yaml,
 };
 
 #[derive(Args)]
-pub struct Output {
+pub struct OutputFlag {
     #[arg(short, long, help = HELP, value_name = "FORMAT", global = true)]
     output: Option<Format>,
 }
 
-impl Output {
+impl OutputFlag {
     /// Makes one change to each object, and says what came of it.
     pub async fn write(
         &self,
@@ -35,7 +35,7 @@ impl Output {
         let mut client = global.client().await?;
         for object in objects {
             let (of, name) = (
-                Type::named(object["kind"].as_str().unwrap_or_default())?,
+                KindNames::named(object["kind"].as_str().unwrap_or_default())?,
                 name(&object).to_owned(),
             );
             let written = client.write(of.kind, &name, change(object)).await?;
@@ -46,23 +46,23 @@ impl Output {
     }
 }
 
-pub fn bodies(objects: Vec<(&Type, Value)>) -> Vec<Value> {
+pub fn bodies(objects: Vec<(&KindNames, Value)>) -> Vec<Value> {
     objects.into_iter().map(|(_, body)| body).collect()
 }
 
-async fn existing(global: &Global, target: &Target) -> Result<Vec<Value>> {
-    let picked = fetch(&mut global.client().await?, &target.wanted_explicitly(false)?).await?;
-    picked.check()?;
-    Ok(picked.found)
+async fn existing(global: &Global, selection: &Selection) -> Result<Vec<Value>> {
+    let matches = fetch(&mut global.client().await?, &selection.explicit_queries(false)?).await?;
+    matches.check()?;
+    Ok(matches.found)
 }
 
 /// Create or replace API objects, such as a UIButton and the Cmd that it starts.
 #[derive(Args)]
 pub struct Apply {
     #[command(flatten)]
-    files: Files,
+    files: FileFlags,
     #[command(flatten)]
-    output: Output,
+    output: OutputFlag,
 }
 
 impl Apply {
@@ -75,7 +75,7 @@ impl Apply {
 #[derive(Args)]
 pub struct Patch {
     #[command(flatten)]
-    target: Target,
+    selection: Selection,
     /// The patch, in JSON or YAML.
     #[arg(short, long, required_unless_present = "patch_file")]
     patch: Option<String>,
@@ -88,7 +88,7 @@ pub struct Patch {
     #[arg(long, value_parser = ["status"])]
     subresource: Option<String>,
     #[command(flatten)]
-    output: Output,
+    output: OutputFlag,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -122,7 +122,9 @@ impl Patch {
             _ => anyhow::bail!("a patch is an object, or with --type json, a list"),
         }
         self.output
-            .write(global, existing(global, &self.target).await?, |_| Write::Patch(patch.clone()))
+            .write(global, existing(global, &self.selection).await?, |_| {
+                Write::Patch(patch.clone())
+            })
             .await
     }
 }
@@ -131,14 +133,14 @@ impl Patch {
 #[derive(Args)]
 pub struct Edit {
     #[command(flatten)]
-    target: Target,
+    selection: Selection,
     #[command(flatten)]
-    output: Output,
+    output: OutputFlag,
 }
 
 impl Edit {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let text = existing(global, &self.target)
+        let text = existing(global, &self.selection)
             .await?
             .iter()
             .map(yaml::encode)
@@ -168,7 +170,7 @@ impl Edit {
 #[derive(Args)]
 pub struct Delete {
     #[command(flatten)]
-    target: Target,
+    selection: Selection,
     /// Every object of the type.
     #[arg(long)]
     all: bool,
@@ -180,17 +182,17 @@ pub struct Delete {
 impl Delete {
     pub async fn run(self, global: &Global) -> Result<()> {
         let (mut client, mut failed) = (global.client().await?, Ok(()));
-        for wanted in self.target.wanted_explicitly(self.all)? {
-            let of = wanted.of;
-            let picked = fetch(&mut client, &[wanted]).await?;
-            for name in picked.found.iter().map(name) {
+        for query in self.selection.explicit_queries(self.all)? {
+            let of = query.of;
+            let matches = fetch(&mut client, &[query]).await?;
+            for name in matches.found.iter().map(name) {
                 match client.write(of.kind, name, Write::Delete).await {
                     Ok(_) => print(format!("{} {name:?} deleted", of.qualified()))?,
                     Err(error) => failed = Err(error),
                 }
             }
             if !self.ignore_not_found {
-                failed = failed.and(picked.check());
+                failed = failed.and(matches.check());
             }
         }
         failed

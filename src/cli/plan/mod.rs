@@ -35,7 +35,7 @@ pub struct TiltfileResult {
     project: ProjectFlags,
 }
 
-/// Tiltfiles branch on their subcommand, and know this one as the one that runs nothing.
+/// `plan` too loads as `alpha tiltfile-result`, the subcommand that Tiltfiles know to run nothing.
 async fn load(project: &ProjectFlags) -> Result<Load> {
     with_workspace(
         project,

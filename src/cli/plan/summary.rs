@@ -8,7 +8,7 @@ use super::path_text;
 use crate::{logs::plain, model::*};
 
 #[derive(Default, Serialize)]
-struct Row<'a> {
+struct ResourceSummary<'a> {
     name: &'a str,
     kind: &'static str,
     enabled: bool,
@@ -27,11 +27,11 @@ struct Row<'a> {
     args: &'a [String],
 }
 
-impl<'a> Row<'a> {
+impl<'a> ResourceSummary<'a> {
     fn new(resource: &'a Resource, plan: &Plan) -> Self {
         let built =
             resource.images.iter().filter(|image| !matches!(image.build, Build::SyncOnly(_)));
-        let row = Self {
+        let summary = Self {
             name: &resource.name,
             enabled: !plan.disabled.contains(&resource.name),
             trigger_mode: resource.trigger_mode,
@@ -45,14 +45,14 @@ impl<'a> Row<'a> {
         };
         let argv = |cmd: &'a Option<Cmd>| cmd.as_ref().map_or(&[][..], |cmd| &cmd.argv);
         match &resource.kind {
-            Kind::Tiltfile(tiltfile) => Self { kind: "extension", args: &tiltfile.args, ..row },
-            Kind::Compose(_) => Self { kind: "compose", ..row },
+            Kind::Tiltfile(tiltfile) => Self { kind: "extension", args: &tiltfile.args, ..summary },
+            Kind::Compose(_) => Self { kind: "compose", ..summary },
             Kind::Local(local) => Self {
                 kind: "local",
                 cmd: argv(&local.cmd),
                 serve_cmd: argv(&local.serve_cmd),
                 deps: local.deps.paths.iter().map(path_text).collect(),
-                ..row
+                ..summary
             },
             Kind::Kubernetes(kubernetes) => Self {
                 kind: "kubernetes",
@@ -65,7 +65,7 @@ impl<'a> Row<'a> {
                     Deploy::Custom(custom) => &custom.apply.argv,
                     Deploy::Objects(_) => &[],
                 },
-                ..row
+                ..summary
             },
         }
     }
@@ -103,19 +103,21 @@ impl<'a> Row<'a> {
 }
 
 pub fn json(plan: &Plan) -> Value {
-    let rows = plan.resources.iter().map(|resource| Row::new(resource, plan));
-    let (extensions, resources): (Vec<_>, Vec<_>) = rows.partition(|row| row.kind == "extension");
+    let summaries = plan.resources.iter().map(|resource| ResourceSummary::new(resource, plan));
+    let (extensions, resources): (Vec<_>, Vec<_>) =
+        summaries.partition(|summary| summary.kind == "extension");
     json!({"version": 1, "resources": resources, "extensions": extensions, "api_objects": api_objects(plan)})
 }
 
 pub fn text(plan: &Plan) -> String {
-    let rows = plan.resources.iter().flat_map(|resource| Row::new(resource, plan).lines());
+    let summaries =
+        plan.resources.iter().flat_map(|resource| ResourceSummary::new(resource, plan).lines());
     let lines: Vec<_> =
-        rows.chain(api_objects(plan)).map(|line| plain(&line).into_owned()).collect();
+        summaries.chain(api_objects(plan)).map(|line| plain(&line).into_owned()).collect();
     if lines.is_empty() { "No resources found".into() } else { lines.join("\n") }
 }
 
 fn api_objects(plan: &Plan) -> Vec<String> {
-    let own = plan.objects.iter().filter(|object| !object.kind.starts_with("Extension"));
-    own.map(|object| format!("{}/{}", object.kind, object.name)).collect()
+    let own = plan.objects.iter().filter(|object| !object.is_about_extensions());
+    own.map(|object| object.full_name().to_string()).collect()
 }

@@ -5,8 +5,11 @@ use serde_json::{Map, Value, json};
 
 use super::path_text;
 use crate::{
-    api::objects::{Type, cmd_spec as command, ignores},
-    model::*,
+    api::objects::KindNames,
+    model::{
+        v1alpha1::{API_VERSION, CommandSpec, IgnoreDef},
+        *,
+    },
     yaml,
 };
 
@@ -17,9 +20,8 @@ pub fn result(plan: &Plan, reads: &[FileRead]) -> Value {
         resources().map(|resource| &resource.name).filter(|name| !plan.disabled.contains(*name));
     let mut objects = json!({});
     for object in &plan.objects {
-        let plural = Type::named(&object.kind).map_or(&*object.kind, |it| it.plural);
-        objects[format!("tilt.dev/v1alpha1, Resource={plural}")][&object.name] =
-            object.body.clone();
+        let plural = KindNames::of(object.kind()).plural;
+        objects[format!("{API_VERSION}, Resource={plural}")][object.name()] = object.to_json();
     }
     let mut result = json!({
         "Manifests": null,
@@ -57,6 +59,14 @@ fn manifest(resource: &Resource) -> Value {
     });
     manifest["DeployTarget"] = target;
     manifest
+}
+
+fn command(cmd: &Cmd) -> Value {
+    json!(CommandSpec::from(cmd))
+}
+
+fn ignores(rules: &[IgnoreRules]) -> Vec<IgnoreDef> {
+    rules.iter().map(IgnoreDef::from).collect()
 }
 
 fn assignments(pairs: &[(String, String)]) -> Vec<String> {

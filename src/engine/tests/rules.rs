@@ -444,8 +444,10 @@ fn a_retry_can_be_canceled() {
 #[test]
 fn an_object_too_outlives_a_half_written_tiltfile() {
     let resource = Some(server("Cmd/c", &[]).into());
-    let object =
-        ApiObject { kind: "Cmd".into(), name: "c".into(), resource, ..ApiObject::default() };
+    let object = ApiObject {
+        resource,
+        ..ApiObject::new(v1alpha1::Declaration::new("c", v1alpha1::Spec::Cmd(Box::default())))
+    };
     let mut runtime = FakeRuntime::new();
     runtime.plans.insert(MAIN.into(), Ok(Plan { objects: vec![object.into()], ..Plan::default() }));
     runtime.settle();

@@ -67,13 +67,14 @@ impl Api {
         format!("{}/namespaces/{}/{plural}", kinds::root(api_version), escape(self.namespace()))
     }
 
-    /// The server's time, to the second.
-    pub async fn clock(&self) -> Result<Timestamp> {
+    /// The server's time, to the second, and its version.
+    pub async fn time_and_version(&self) -> Result<(Timestamp, String)> {
         let response = self.send(Request::get("/version").body(Body::empty())?).await?;
         let date = response.headers().get(header::DATE);
         let date = date.and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
-        response.into_body().collect_bytes().await?;
-        Ok(date.unwrap_or_else(Timestamp::now))
+        let body = response.into_body().collect_bytes().await?;
+        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        Ok((date.unwrap_or_else(Timestamp::now), text(&body, "/gitVersion").into()))
     }
 
     /// `None` if it is not there.

@@ -193,7 +193,8 @@ mod tests {
 
     fn pod(owner: &str, labels: Value, image: &str, revision: Option<Revision>) -> PodView {
         let pod = json!({"metadata": {"labels": labels}, "spec": spec(image)});
-        let lineage = Lineage { uids: vec!["pod".into(), owner.into()], revision };
+        let lineage =
+            Lineage { uids: vec!["pod".into(), owner.into()], revision, owner_created: None };
         PodView::of(serde_json::from_value(pod).unwrap(), lineage)
     }
 

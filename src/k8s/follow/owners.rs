@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -27,6 +28,8 @@ pub struct Lineage {
     pub uids: Vec<String>,
     /// Of the ReplicaSet among them.
     pub revision: Option<Revision>,
+    /// When the first of its direct owners was created.
+    pub owner_created: Option<Timestamp>,
 }
 
 /// One version of a Deployment's pod template.
@@ -54,6 +57,7 @@ impl Revision {
 struct Known {
     owners: Vec<OwnerReference>,
     revision: Option<Revision>,
+    created: Option<Timestamp>,
 }
 
 /// What is known of objects, by uid. Each is read from the cluster once.
@@ -65,7 +69,7 @@ impl Owners {
         let uid = pod.uid.clone().unwrap_or_default();
         // A pod can be adopted or let go, so the latest word on it replaces what was known.
         let known =
-            Known { owners: pod.owner_references.clone().unwrap_or_default(), revision: None };
+            Known { owners: pod.owner_references.clone().unwrap_or_default(), ..Known::default() };
         let mut lineage = self.trace(api, pod.namespace.as_deref(), known.owners.clone()).await;
         self.remember(uid.clone(), Arc::new(known.into()));
         lineage.uids.insert(0, uid);
@@ -80,6 +84,7 @@ impl Owners {
         mut pending: Vec<OwnerReference>,
     ) -> Lineage {
         let mut lineage = Lineage::default();
+        let first = pending.first().map(|owner| owner.uid.clone());
         while lineage.uids.len() < MAX_OWNERS
             && let Some(object) = pending.pop()
         {
@@ -88,6 +93,9 @@ impl Owners {
             let known = cell.get_or_init(|| look_up(api, namespace, &object)).await;
             pending.extend(known.owners.iter().cloned());
             lineage.revision = lineage.revision.or_else(|| known.revision.clone());
+            if first.as_ref() == Some(&object.uid) {
+                lineage.owner_created = known.created;
+            }
             lineage.uids.push(object.uid);
         }
         lineage
@@ -140,5 +148,6 @@ fn known(id: &ObjectId, live: &Value) -> Known {
     Known {
         owners: Vec::deserialize(&live["metadata"]["ownerReferences"]).unwrap_or_default(),
         revision: is_a(id, "ReplicaSet").then(|| Revision::of(live)),
+        created: text(live, "/metadata/creationTimestamp").parse().ok(),
     }
 }

@@ -1,8 +1,9 @@
-//! The little that kilter keeps of a pod.
+//! Reduces a pod, as the cluster reports it, to the little that kilter keeps of it.
 
 use std::{
     collections::{BTreeMap, HashSet},
     path::PathBuf,
+    sync::Arc,
 };
 
 use jiff::Timestamp;
@@ -11,7 +12,7 @@ use k8s_openapi::api::core::v1 as core;
 use super::owners::Lineage;
 use crate::{
     k8s::synced,
-    model::{Applied, Container, ContainerState, Pod},
+    model::{Applied, Container, ContainerState, Pod, PodCondition, PodDetail, PodOwner},
 };
 
 pub struct PodView {
@@ -23,9 +24,9 @@ pub struct PodView {
     pub ended_by_itself: bool,
     /// Init containers first.
     pub containers: Vec<ContainerView>,
-    /// Declared by its containers, in order.
+    /// The ports that its containers declare, in order.
     pub ports: Vec<u16>,
-    /// What the scheduler or the node has against the pod as a whole, in words.
+    /// Why the scheduler or the node refuses the pod as a whole, in words.
     pub complaint: Option<String>,
 }
 
@@ -33,7 +34,7 @@ pub struct PodView {
 pub struct ContainerView {
     pub summary: Container,
     pub init: bool,
-    /// Its reason and message.
+    /// The reason and the message, while the container is waiting.
     pub waiting: Option<(String, String)>,
     /// How it ended, or if it is running or waiting again, how it ended last time.
     pub exit: Option<Exit>,
@@ -49,6 +50,7 @@ pub struct Exit {
 
 impl PodView {
     pub fn of(pod: core::Pod, lineage: Lineage) -> Self {
+        let detail = Some(Arc::new(detail(&pod, &lineage)));
         let (meta, spec) = (pod.metadata, pod.spec.unwrap_or_default());
         let status = pod.status.unwrap_or_default();
         let (namespace, name) = (meta.namespace.unwrap_or_default(), meta.name.unwrap_or_default());
@@ -92,6 +94,7 @@ impl PodView {
                 phase,
                 status: shown,
                 created: meta.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+                detail,
             },
             labels: meta.labels.unwrap_or_default(),
             lineage,
@@ -103,7 +106,7 @@ impl PodView {
         }
     }
 
-    /// Greater for newer pods.
+    /// A key that sorts pods from the oldest to the newest.
     pub fn age_rank(&self) -> (Timestamp, &str) {
         (self.summary.created, &self.summary.name)
     }
@@ -120,7 +123,7 @@ impl PodView {
         }
     }
 
-    /// Without the init containers, except those that keep running as sidecars.
+    /// Its containers without the init containers, except those that keep running as sidecars.
     pub fn main_containers(&self, applied: &Applied) -> impl Iterator<Item = Container> {
         let applied_as = |uid: &String| applied.objects.iter().find(|object| object.uid == *uid);
         let owner = self.lineage.uids.iter().find_map(applied_as).filter(|_| !self.ended_by_itself);
@@ -132,6 +135,31 @@ impl PodView {
             Container { owner: owner.cloned().map(Box::new), marks, ..summary.clone() }
         })
     }
+}
+
+fn detail(pod: &core::Pod, lineage: &Lineage) -> PodDetail {
+    let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let conditions = conditions.map(|it| PodCondition {
+        kind: it.type_.clone(),
+        status: it.status.clone(),
+        since: it.last_transition_time.as_ref().map(|time| time.0),
+        reason: it.reason.clone(),
+        message: it.message.clone(),
+    });
+    let owner = pod.metadata.owner_references.iter().flatten().next().map(|it| PodOwner {
+        api_version: it.api_version.clone(),
+        kind: it.kind.clone(),
+        name: it.name.clone(),
+        created: lineage.owner_created,
+    });
+    let containers = pod
+        .spec
+        .iter()
+        .flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers));
+    let ports = containers.map(|it| {
+        (it.name.clone(), it.ports.iter().flatten().map(|port| port.container_port).collect())
+    });
+    PodDetail { conditions: conditions.collect(), owner, ports: ports.collect() }
 }
 
 /// Where a container can write to a volume that outlives its pod.

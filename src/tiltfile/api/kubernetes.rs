@@ -4,50 +4,52 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use serde_json::Value;
 
-use super::{command, items, port, text, texts};
+use super::{command, port};
 use crate::{
-    model::*,
+    model::{
+        v1alpha1::{
+            CommandSpec, Forward, ImageLocator, KubernetesApplySpec, KubernetesDiscoverySpec,
+            KubernetesWatchRef, LabelSelector,
+        },
+        *,
+    },
     reference::Reference,
     tiltfile::{
         language::Site,
-        manifest::{self, Locator, Selector, text_entries},
+        manifest::{self, Locator, Selector},
     },
 };
 
-pub fn apply(object: &mut ApiObject, spec: &Value, images: &[Arc<Image>]) -> Result<Resource> {
+pub fn apply(name: Name, spec: &KubernetesApplySpec, images: &[Arc<Image>]) -> Result<Resource> {
     let find = |name: &String| {
         let found = images
             .iter()
             .find(|image| image.name == *name || image.name.replace('/', "_") == *name);
         found.with_context(|| format!("imageMaps: the Tiltfile builds no image {name:?}"))
     };
-    let deployed: Vec<_> = texts(&spec["imageMaps"]).iter().map(find).try_collect()?;
-    let deploy = match (&*text(&spec["yaml"]), spec.get("applyCmd")) {
+    let deployed: Vec<_> = spec.image_maps.iter().map(find).try_collect()?;
+    let cmd = |spec: &CommandSpec| command(&spec.args, &spec.dir, &spec.env);
+    let deploy = match (spec.yaml.as_str(), spec.apply_cmd.given()) {
         ("", Some(apply)) => Deploy::Custom(Box::new(CustomDeploy {
-            apply: command(apply),
-            delete: spec.get("deleteCmd").map_or_else(|| Cmd::new(["true"]), command),
+            apply: cmd(apply),
+            delete: spec.delete_cmd.given().map_or_else(|| Cmd::new(["true"]), cmd),
             deps: FileSet::default(),
             image_deps: deployed.iter().map(|image| image.name.clone()).collect(),
         })),
         (yaml, None) if !yaml.is_empty() => {
-            Deploy::Objects(objects(yaml, &spec["imageLocators"], &deployed)?)
+            Deploy::Objects(objects(yaml, &spec.image_locators, &deployed)?)
         }
         _ => bail!("it needs exactly one of yaml and applyCmd"),
     };
-    let selectors_only = match &*text(&spec["discoveryStrategy"]) {
+    let selectors_only = match spec.discovery_strategy.as_str() {
         "" | "default" => false,
         "selectors-only" => true,
         other => bail!("discoveryStrategy must be default or selectors-only, not {other:?}"),
     };
-    object.timeout = spec["timeout"]
-        .as_str()
-        .and_then(|text| parse_duration(text).ok())
-        .filter(|timeout| !timeout.is_zero());
-    object.server_side_apply = spec["serverSideApply"] == true;
-    let selectors = &spec["kubernetesDiscoveryTemplateSpec"]["extraSelectors"];
-    let kubernetes = Kubernetes { deploy, selectors_only, ..following(object, spec, selectors)? };
+    let selectors = &spec.kubernetes_discovery_template_spec.extra_selectors;
+    let pods = following(&spec.cluster, selectors, &spec.port_forward_template_spec.forwards)?;
+    let kubernetes = Kubernetes { deploy, selectors_only, ..pods };
 
     let mut needed = Vec::new();
     deployed.iter().for_each(|image| with_bases(image, images, &mut needed));
@@ -58,96 +60,86 @@ pub fn apply(object: &mut ApiObject, spec: &Value, images: &[Arc<Image>]) -> Res
     };
     Ok(Resource {
         images: needed.into_iter().map(plain).map(Arc::new).collect(),
-        ..row(object, kubernetes)
+        ..Resource::new(name, Kind::Kubernetes(kubernetes.into()))
     })
 }
 
-pub fn discovery(object: &mut ApiObject, spec: &Value) -> Result<Resource> {
-    let watch = |watch: &Value| {
-        let namespace = Some(text(&watch["namespace"])).filter(|namespace| !namespace.is_empty());
-        let id = ObjectId {
-            namespace: Some(namespace?),
-            name: text(&watch["name"]),
-            ..ObjectId::default()
-        };
-        Some(AppliedObject { id, uid: text(&watch["uid"]), ..AppliedObject::default() })
-    };
-    let objects: Vec<_> = items(&spec["watches"])
-        .map(watch)
-        .collect::<Option<_>>()
-        .context("each watch needs a namespace")?;
+pub fn watched_objects(spec: &KubernetesDiscoverySpec) -> Result<Applied> {
     ensure!(
-        !objects.is_empty() || items(&spec["extraSelectors"]).count() > 0,
+        !spec.watches.is_empty() || !spec.extra_selectors.is_empty(),
         "it needs watches or extraSelectors"
     );
-    object.discovers = Some(Arc::new(Applied { objects }));
-    let kubernetes = following(object, spec, &spec["extraSelectors"])?;
-    Ok(row(object, kubernetes))
+    let object = |watch: &KubernetesWatchRef| {
+        ensure!(!watch.namespace.is_empty(), "each watch needs a namespace");
+        let (namespace, name) = (Some(watch.namespace.to_string()), watch.name.to_string());
+        let id = ObjectId { namespace, name, ..ObjectId::default() };
+        Ok(AppliedObject { id, uid: watch.uid.to_string(), ..AppliedObject::default() })
+    };
+    Ok(Applied { objects: spec.watches.iter().map(object).collect::<Result<_>>()? })
 }
 
-fn row(object: &ApiObject, kubernetes: Kubernetes) -> Resource {
-    Resource::new(
-        ApiObject::resource_name(&object.kind, &object.name),
-        Kind::Kubernetes(kubernetes.into()),
-    )
+pub fn discovery(name: Name, spec: &KubernetesDiscoverySpec) -> Result<Resource> {
+    let forwards = &spec.port_forward_template_spec.forwards;
+    let pods = following(&spec.cluster, &spec.extra_selectors, forwards)?;
+    Ok(Resource::new(name, Kind::Kubernetes(pods.into())))
 }
 
 /// What both kinds say about the pods to follow.
-fn following(object: &mut ApiObject, spec: &Value, selectors: &Value) -> Result<Kubernetes> {
-    let cluster = text(&spec["cluster"]);
-    ensure!(
-        matches!(&*cluster, "" | "default"),
-        "the only cluster is \"default\", not {cluster:?}"
-    );
-    object.only_containers = texts(&spec["podLogStreamTemplateSpec"]["onlyContainers"]);
-    object.ignore_containers = texts(&spec["podLogStreamTemplateSpec"]["ignoreContainers"]);
-    let forward = |spec: &Value| {
+fn following(
+    cluster: &str,
+    selectors: &[LabelSelector],
+    forwards: &[Forward],
+) -> Result<Kubernetes> {
+    ensure!(matches!(cluster, "" | "default"), "the only cluster is \"default\", not {cluster:?}");
+    let forward = |spec: &Forward| {
         anyhow::Ok(PortForward {
-            local_port: port(&spec["localPort"])?,
-            container_port: port(&spec["containerPort"])?,
-            host: text(&spec["host"]),
-            name: text(&spec["name"]),
-            link_path: text(&spec["path"]),
+            local_port: port(*spec.local_port)?,
+            container_port: port(*spec.container_port)?,
+            host: spec.host.to_string(),
+            name: spec.name.to_string(),
+            link_path: spec.path.to_string(),
         })
     };
     Ok(Kubernetes {
-        port_forwards: items(&spec["portForwardTemplateSpec"]["forwards"])
-            .map(forward)
-            .try_collect()?,
-        pod_selectors: items(selectors).map(pod_selector).try_collect()?,
+        port_forwards: forwards.iter().map(forward).try_collect()?,
+        pod_selectors: selectors.iter().map(pod_selector).try_collect()?,
         pod_readiness: PodReadiness::Ignore,
         ..Kubernetes::default()
     })
 }
 
-fn pod_selector(spec: &Value) -> Result<PodSelector> {
-    let mut selector: PodSelector =
-        text_entries(&spec["matchLabels"]).map(|(key, value)| (key.into(), value.into())).collect();
-    for expression in items(&spec["matchExpressions"]) {
-        let (values, negated) = match &*text(&expression["operator"]) {
-            "In" => (Some(texts(&expression["values"])), false),
-            "NotIn" => (Some(texts(&expression["values"])), true),
+fn pod_selector(spec: &LabelSelector) -> Result<PodSelector> {
+    let mut selector: PodSelector = (*spec.match_labels).clone().into_iter().collect();
+    for expression in spec.match_expressions.iter() {
+        let (values, negated) = match expression.operator.as_str() {
+            "In" => (Some(expression.values.to_vec()), false),
+            "NotIn" => (Some(expression.values.to_vec()), true),
             "Exists" => (None, false),
             "DoesNotExist" => (None, true),
             other => bail!("an operator must be In, NotIn, Exists or DoesNotExist, not {other:?}"),
         };
-        selector.0.push(LabelRule { key: text(&expression["key"]), values, negated });
+        selector.0.push(LabelRule { key: expression.key.to_string(), values, negated });
     }
     Ok(selector)
 }
 
-fn objects(yaml: &str, locators: &Value, images: &[&Arc<Image>]) -> Result<Vec<Arc<Object>>> {
-    let locator = |spec: &Value| {
-        let patterns = ["apiVersion", "kind", "name", "namespace"]
-            .map(|key| text(&spec["objectSelector"][format!("{key}Regexp")]));
-        let fields = |it: &Value| SlotForm::Fields {
-            repo: text(&it["repoField"]),
-            tag: text(&it["tagField"]),
-        };
-        let form = spec.get("object").map_or(SlotForm::Path, fields);
-        anyhow::Ok((Selector::new(&patterns)?, Locator::new(text(&spec["path"]), form)?))
+fn objects(
+    yaml: &str,
+    locators: &[ImageLocator],
+    images: &[&Arc<Image>],
+) -> Result<Vec<Arc<Object>>> {
+    let locator = |spec: &ImageLocator| {
+        let of = &spec.object_selector;
+        let patterns =
+            [&of.api_version_regexp, &of.kind_regexp, &of.name_regexp, &of.namespace_regexp];
+        let form = spec.object.given().map_or(SlotForm::Path, |it| SlotForm::Fields {
+            repo: it.repo_field.to_string(),
+            tag: it.tag_field.to_string(),
+        });
+        let selector = Selector::new(&patterns.map(|pattern| pattern.to_string()))?;
+        anyhow::Ok((selector, Locator::new(spec.path.to_string(), form)?))
     };
-    let locators: Vec<_> = items(locators).map(locator).try_collect()?;
+    let locators: Vec<_> = locators.iter().map(locator).try_collect()?;
     let builds: Vec<_> = images.iter().map(|image| Reference::parse(&image.name)).try_collect()?;
     let mut objects = Vec::new();
     for manifest in manifest::parse(yaml, "yaml", &Site::default())? {

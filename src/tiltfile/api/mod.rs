@@ -1,169 +1,172 @@
-//! Objects of Tilt's API, from a Tiltfile or a script, into what runs for them.
+//! Turns a declared object of Tilt's API into the resource or the button that carries it out.
+//!
+//! The declaration's types are right already. This checks its values, and resolves its paths.
 
 mod button;
-mod check;
 mod kubernetes;
 
 use std::{path::Path, sync::Arc};
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result, bail, ensure};
 
-pub use self::check::checked;
-use super::{builtins::probe_url, session::ignore_rules};
-use crate::model::*;
+use super::{
+    builtins::{check_name, probe_url},
+    paths,
+    session::ignore_rules,
+};
+use crate::model::{
+    v1alpha1::{CmdSpec, Declaration, ExtensionSpec, FileWatchSpec, Optional, ProbeSpec, Spec},
+    *,
+};
 
-/// `dir` resolves relative paths, `images` are those that `imageMaps` may name, and `repos` are
-/// the known `ExtensionRepo`s.
+/// `dir` resolves relative paths, `images` are those that `imageMaps` may name, and an `Extension`
+/// finds its repository among the `others`.
 pub fn compile_object(
-    body: Value,
+    declaration: Declaration,
     dir: &Path,
     images: &[Arc<Image>],
-    repos: &[Arc<ApiObject>],
+    others: &[Arc<ApiObject>],
 ) -> Result<ApiObject> {
-    let body = checked(body, dir)?;
-    let (kind, name) = (text(&body["kind"]), text(&body["metadata"]["name"]));
-    let mut object = ApiObject { kind, name, ..ApiObject::default() };
-    let filled = fill(&mut object, &body["spec"], images, repos);
-    filled.with_context(|| format!("{} {:?} is invalid", object.kind, object.name))?;
-    Ok(ApiObject { body, ..object })
+    let mut object = ApiObject::new(resolved(declaration, dir)?);
+    fill(&mut object, images, others).with_context(|| invalid(&object))?;
+    Ok(object)
 }
 
-fn fill(
-    object: &mut ApiObject,
-    spec: &Value,
-    images: &[Arc<Image>],
-    repos: &[Arc<ApiObject>],
-) -> Result<()> {
-    let row = ApiObject::resource_name(&object.kind, &object.name);
+fn invalid(object: &Declaration) -> String {
+    format!("{} {:?} is invalid", object.kind(), object.name())
+}
+
+/// Makes every path absolute, and checks what a Tiltfile may use before it has ended.
+pub(super) fn resolved(mut object: Declaration, dir: &Path) -> Result<Declaration> {
+    ensure!(!object.name().is_empty(), "this {} has no metadata.name", object.kind());
+    check_name(object.name())?;
+    let absolute = |path: &str| paths::clean(&dir.join(path)).to_string_lossy().into_owned();
+    match &mut object.spec {
+        Spec::Cmd(cmd) => cmd.dir = absolute(&cmd.dir).into(),
+        Spec::FileWatch(watch) => {
+            let ignores = watch.ignores.given_mut().into_iter().flatten();
+            let bases = ignores.filter_map(|rules| rules.base_path.given_mut());
+            for path in watch.watched_paths.given_mut().into_iter().flatten().chain(bases) {
+                *path = absolute(path);
+            }
+        }
+        Spec::KubernetesApply(apply) => {
+            for cmd in apply.apply_cmd.given_mut().into_iter().chain(apply.delete_cmd.given_mut()) {
+                cmd.dir = absolute(&cmd.dir).into();
+            }
+        }
+        Spec::ExtensionRepo(repo) => {
+            let schemes = ["https://", "http://", "file:///"];
+            ensure!(
+                schemes.iter().any(|scheme| repo.url.starts_with(scheme)),
+                "{}: its url must start with https://, http:// or file:///",
+                invalid(&object)
+            );
+        }
+        _ => {}
+    }
+    Ok(object)
+}
+
+fn fill(object: &mut ApiObject, images: &[Arc<Image>], others: &[Arc<ApiObject>]) -> Result<()> {
+    let declared = &object.declaration;
     let local = |local: Local, auto_init| Resource {
         auto_init,
-        ..Resource::new(row.clone(), Kind::Local(local.into()))
+        ..Resource::new(declared.full_name(), Kind::Local(local.into()))
     };
-    let resource = match &*object.kind {
-        "Cmd" => {
-            let (serve_cmd, readiness_probe) =
-                (Some(command(spec)), probe(&spec["readinessProbe"])?);
-            Some(local(
-                Local { serve_cmd, readiness_probe, allow_parallel: true, ..Local::default() },
-                spec["startOn"].is_null(),
-            ))
+    let resource = match &declared.spec {
+        Spec::Cmd(spec) => local(server(spec)?, spec.start_on.is_absent()),
+        Spec::FileWatch(spec) => local(Local { deps: watched(spec)?, ..Local::default() }, false),
+        Spec::KubernetesApply(spec) => kubernetes::apply(declared.full_name(), spec, images)?,
+        Spec::KubernetesDiscovery(spec) => {
+            object.discovers = Some(Arc::new(kubernetes::watched_objects(spec)?));
+            kubernetes::discovery(declared.full_name(), spec)?
         }
-        "FileWatch" => Some(local(Local { deps: watched(spec)?, ..Local::default() }, false)),
-        "KubernetesApply" => Some(kubernetes::apply(object, spec, images)?),
-        "KubernetesDiscovery" => Some(kubernetes::discovery(object, spec)?),
-        "Extension" => Some(extension(&object.name, spec, repos)),
-        _ => None,
+        Spec::Extension(spec) => extension(declared.name(), spec, others),
+        Spec::UIButton(spec) => {
+            object.button = Some(button::compile(declared.name(), spec)?);
+            return Ok(());
+        }
+        Spec::ConfigMap(_) | Spec::ExtensionRepo(_) => return Ok(()),
     };
-    object.resource = resource.map(Arc::new);
-    object.button =
-        (object.kind == "UIButton").then(|| button::compile(&object.name, spec)).transpose()?;
-    let source = &spec["disableSource"];
-    let sources = items(&source["everyConfigMap"]).chain(source.get("configMap"));
-    object.disable_source = sources.map(|each| (text(&each["name"]), text(&each["key"]))).collect();
-    object.buttons = [&spec["startOn"], &spec["restartOn"]]
-        .into_iter()
-        .flat_map(|on| texts(&on["uiButtons"]))
-        .collect();
-    object.file_watches = texts(&spec["restartOn"]["fileWatches"]);
-    object.start_after = spec["startOn"]["startAfter"].as_str().map(str::parse).transpose()?;
+    object.resource = Some(Arc::new(resource));
     Ok(())
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
+fn port(number: i32) -> Result<u16> {
+    number.try_into().ok().with_context(|| format!("{number} is not a port"))
 }
 
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
+fn command(args: &[String], dir: &str, env: &[String]) -> Cmd {
+    let env = env.iter().filter_map(|pair| pair.split_once('='));
+    let env = env.map(|(name, value)| (name.into(), value.into()));
+    Cmd { argv: args.into(), dir: dir.into(), env: env.collect() }
 }
 
-fn texts(value: &Value) -> Vec<String> {
-    items(value).map(text).collect()
+fn server(spec: &CmdSpec) -> Result<Local> {
+    Ok(Local {
+        serve_cmd: Some(command(&spec.args, &spec.dir, &spec.env)),
+        readiness_probe: spec.readiness_probe.given().map(probe).transpose()?,
+        allow_parallel: true,
+        ..Local::default()
+    })
 }
 
-fn port(value: &Value) -> Result<u16> {
-    value.as_i64().unwrap_or(0).try_into().ok().with_context(|| format!("{value} is not a port"))
-}
-
-fn command(spec: &Value) -> Cmd {
-    let variable =
-        |pair: &String| pair.split_once('=').map(|(key, value)| (key.into(), value.into()));
-    Cmd {
-        argv: texts(&spec["args"]),
-        dir: text(&spec["dir"]).into(),
-        env: texts(&spec["env"]).iter().filter_map(variable).collect(),
-    }
-}
-
-fn watched(spec: &Value) -> Result<FileSet> {
-    let mut files = FileSet {
-        paths: texts(&spec["watchedPaths"]).iter().map(Into::into).collect(),
-        ignores: Vec::new(),
-    };
+fn watched(spec: &FileWatchSpec) -> Result<FileSet> {
+    let mut files =
+        FileSet { paths: spec.watched_paths.iter().map(Into::into).collect(), ignores: Vec::new() };
     ensure!(!files.paths.is_empty(), "watchedPaths cannot be empty");
-    for rules in items(&spec["ignores"]) {
-        let base =
-            Path::new(rules["basePath"].as_str().context("each of its ignores needs a basePath")?);
+    for rules in spec.ignores.iter() {
+        let base = rules.base_path.given().context("each of its ignores needs a basePath")?;
         let whole = IgnoreRules { base: base.into(), patterns: Vec::new() };
-        files.ignores.push(ignore_rules(base, texts(&rules["patterns"]))?.unwrap_or(whole));
+        files
+            .ignores
+            .push(ignore_rules(Path::new(base), rules.patterns.to_vec())?.unwrap_or(whole));
     }
     Ok(files)
 }
 
-fn probe(spec: &Value) -> Result<Option<Probe>> {
-    let host = |action: &Value| {
-        Some(text(&action["host"])).filter(|host| !host.is_empty()).unwrap_or("localhost".into())
+fn probe(spec: &ProbeSpec) -> Result<Probe> {
+    let host = |host: &Optional<String>| match host.as_str() {
+        "" => "localhost".to_owned(),
+        host => host.to_owned(),
     };
-    let action = match ["exec", "httpGet", "tcpSocket"].map(|key| spec.get(key)) {
-        _ if spec.is_null() => return Ok(None),
-        [Some(exec), None, None] => ProbeAction::Exec(texts(&exec["command"])),
-        [None, Some(get), None] => ProbeAction::HttpGet {
-            url: probe_url(
-                &text(&get["scheme"]),
-                &host(get),
-                port(&get["port"])?,
-                &text(&get["path"]),
-            ),
-            headers: items(&get["httpHeaders"])
-                .map(|header| (text(&header["name"]), text(&header["value"])))
+    let action = match (spec.exec.given(), spec.http_get.given(), spec.tcp_socket.given()) {
+        (Some(exec), None, None) => ProbeAction::Exec(exec.command.to_vec()),
+        (None, Some(get), None) => ProbeAction::HttpGet {
+            url: probe_url(&get.scheme, &host(&get.host), port(*get.port)?, &get.path),
+            headers: (get.http_headers.iter())
+                .map(|header| (header.name.to_string(), header.value.to_string()))
                 .collect(),
         },
-        [None, None, Some(socket)] => {
-            ProbeAction::TcpSocket { host: host(socket), port: port(&socket["port"])? }
+        (None, None, Some(socket)) => {
+            ProbeAction::TcpSocket { host: host(&socket.host), port: port(*socket.port)? }
         }
-        _ => anyhow::bail!("its probe needs exactly one of exec, httpGet and tcpSocket"),
+        _ => bail!("its probe needs exactly one of exec, httpGet and tcpSocket"),
     };
-    let keys = [
-        "initialDelaySeconds",
-        "timeoutSeconds",
-        "periodSeconds",
-        "successThreshold",
-        "failureThreshold",
+    let numbers = [
+        *spec.initial_delay_seconds,
+        *spec.timeout_seconds,
+        *spec.period_seconds,
+        *spec.success_threshold,
+        *spec.failure_threshold,
     ];
-    Ok(Some(Probe::with_defaults(action, keys.map(|key| spec[key].as_i64().unwrap_or(0) as i32))))
+    Ok(Probe::with_defaults(action, numbers))
 }
 
-pub fn extension_repo(spec: &Value) -> ExtensionRepo {
-    ExtensionRepo {
-        url: text(&spec["url"]),
-        git_ref: text(&spec["ref"]),
-        git_subpath: text(&spec["gitSubpath"]),
-    }
-}
-
-/// The row of an extension that runs as a Tiltfile of its own.
-fn extension(name: &str, spec: &Value, repos: &[Arc<ApiObject>]) -> Resource {
-    let repo_name = text(&spec["repoName"]);
-    let repo = repos.iter().find(|repo| repo.kind == "ExtensionRepo" && repo.name == repo_name);
-    let repo = repo.map(|repo| extension_repo(&repo.body["spec"]));
-    let origin =
-        Origin::Extension { name: name.into(), repo_name, repo, path: text(&spec["repoPath"]) };
-    let kind = Kind::Tiltfile(Tiltfile { origin, args: texts(&spec["args"]) }.into());
+/// The resource of an extension that runs as a Tiltfile of its own.
+fn extension(name: &str, spec: &ExtensionSpec, others: &[Arc<ApiObject>]) -> Resource {
+    let origin = Origin::Extension {
+        name: name.into(),
+        repo_name: spec.repo_name.to_string(),
+        repo: others.iter().find_map(|other| spec.repo_if(other)),
+        path: spec.repo_path.to_string(),
+    };
+    let kind = Kind::Tiltfile(Tiltfile { origin, args: spec.args.to_vec() }.into());
     Resource { labels: vec![extension_label(name)], ..Resource::new(name, kind) }
 }
 
-pub fn extension_label(name: &str) -> String {
+pub(super) fn extension_label(name: &str) -> String {
     format!(
         "extension.{}",
         name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_")

@@ -90,20 +90,19 @@ fn api_objects(
     rows: &mut Vec<Arc<Resource>>,
 ) -> Result<Vec<Arc<ApiObject>>> {
     let (mut objects, dir) = (Vec::new(), session.dir());
-    let repos_first =
-        declared.api_objects.drain(..).sorted_by_key(|((kind, _), _)| kind != "ExtensionRepo");
-    for (_, DeclaredObject { body, site, is_loaded }) in repos_first {
-        let named = body["spec"]["imageMaps"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|name| images.by_map_name(name.as_str()?));
-        let named: Vec<_> = named.collect();
+    let repos_first = (declared.api_objects.drain(..))
+        .sorted_by_key(|((kind, _), _)| *kind != v1alpha1::ObjectKind::ExtensionRepo);
+    for (_, DeclaredObject { declaration, site, is_loaded }) in repos_first {
+        let named: Vec<_> = match &declaration.spec {
+            v1alpha1::Spec::KubernetesApply(apply) => {
+                apply.image_maps.iter().filter_map(|name| images.by_map_name(name)).collect()
+            }
+            _ => Vec::new(),
+        };
+        let is_extension = declaration.kind() == v1alpha1::ObjectKind::Extension;
         let mut object =
-            compile_object(body, &dir, &images.closure(&named)?, &objects).at(&site)?;
-        if let Some(row) =
-            object.resource.take_if(|_| object.kind == "Extension").filter(|_| !is_loaded)
-        {
+            compile_object(declaration, &dir, &images.closure(&named)?, &objects).at(&site)?;
+        if let Some(row) = object.resource.take_if(|_| is_extension).filter(|_| !is_loaded) {
             declared.names.claim(&row.name, "extension").at(&site)?;
             rows.push(row);
         }

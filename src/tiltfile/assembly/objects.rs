@@ -64,7 +64,7 @@ impl<'a> Objects<'a> {
         }
     }
 
-    /// False if it was claimed before.
+    /// Returns false if the object was claimed before.
     pub fn claim(&mut self, index: Index) -> bool {
         !std::mem::replace(&mut self.claimed[index], true)
     }
@@ -88,7 +88,7 @@ impl<'a> Objects<'a> {
         [index].into_iter().chain(services.filter(|&service| self.claim(service))).collect()
     }
 
-    /// By `name`, `name:kind` or `name:kind:namespace`.
+    /// Claims the object that is named by `name`, `name:kind` or `name:kind:namespace`.
     pub fn claim_fragment(&mut self, fragment: &str) -> Result<Index> {
         let colons = fragment.matches(':').count() - fragment.matches("\\:").count();
         ensure!(
@@ -115,7 +115,7 @@ impl<'a> Objects<'a> {
         }
     }
 
-    /// For each, the shortest of its names that none of the others has.
+    /// For each object, the shortest of its names that none of the others has.
     pub fn unique_names(&self, indexes: &[Index]) -> Vec<String> {
         let counts = indexes.iter().flat_map(|&index| names(&self.all[index])).counts();
         let shortest = |(position, &index): (usize, &Index)| {

@@ -1,14 +1,20 @@
 //! `v1alpha1`: objects of Tilt's API, and their parts.
 //!
-//! Each parameter's suffix is its type: a plain one that `convert` knows, the name of a part, or
-//! `[part]` for a list of those. No suffix means a string.
+//! A call's arguments are deserialized into the struct of `model::v1alpha1` that has those fields.
 
-use anyhow::{Context, Result, bail, ensure};
-use itertools::Itertools;
-use serde_json::{Map, Value as Json, json};
+use anyhow::{Result, anyhow, ensure};
+use serde::{
+    Deserializer,
+    de::{
+        DeserializeOwned, Error as _, IntoDeserializer, Visitor,
+        value::{Error, MapDeserializer, SeqDeserializer},
+    },
+    forward_to_deserialize_any,
+};
 use starlark::values::{Value, dict::AllocDict};
 
 use crate::{
+    model::v1alpha1::*,
     tiltfile::{
         api,
         declared::DeclaredObject,
@@ -17,176 +23,217 @@ use crate::{
     yaml,
 };
 
-macro_rules! api {
-    (objects { $($object:literal $kind:literal $fields:literal)* } parts { $($part:literal $params:literal)* }) => {
-        /// Each kind, and the builtin that makes it.
-        pub const API_KINDS: &[(&str, &str)] = &[$(($kind, $object),)*];
-
+macro_rules! builtins {
+    (objects { $($object:literal $fields:literal $spec:expr,)* } parts { $($part:literal $params:literal $type:ty,)* }) => {
         pub static BUILTINS: &[Builtin] = &[
             $(Builtin::action(
                 concat!("v1alpha1.", $object),
-                concat!("name | labels:map annotations:map ", $fields),
-                |call| object(call, $kind),
+                concat!("name | labels annotations ", $fields),
+                |call| object(call, $spec),
             ),)*
-            $(Builtin::function(concat!("v1alpha1.", $part), concat!("| ", $params), part),)*
+            $(Builtin::function(concat!("v1alpha1.", $part), concat!("| ", $params), part::<$type>),)*
         ];
     };
 }
 
-api! {
+builtins! {
     objects {
-        "cmd" "Cmd" "args:strings dir:path env:strings readiness_probe:probe restart_on:restart_on_spec \
-            start_on:start_on_spec disable_source:disable_source"
-        "config_map" "ConfigMap" "data:map"
-        "extension" "Extension" "repo_name repo_path args:strings"
-        "extension_repo" "ExtensionRepo" "url ref load_host git_subpath"
-        "file_watch" "FileWatch" "watched_paths:paths ignores:[ignore_def] disable_source:disable_source"
-        "kubernetes_apply" "KubernetesApply" "yaml image_maps:strings image_locators:[kubernetes_image_locator] \
-            timeout:duration kubernetes_discovery_template_spec:kubernetes_discovery_template_spec \
-            port_forward_template_spec:port_forward_template_spec \
-            pod_log_stream_template_spec:pod_log_stream_template_spec discovery_strategy \
-            disable_source:disable_source apply_cmd:kubernetes_apply_cmd restart_on:restart_on_spec \
-            delete_cmd:kubernetes_apply_cmd cluster server_side_apply:bool"
-        "kubernetes_discovery" "KubernetesDiscovery" "watches:[kubernetes_watch_ref] extra_selectors:[label_selector] \
-            port_forward_template_spec:port_forward_template_spec \
-            pod_log_stream_template_spec:pod_log_stream_template_spec cluster"
-        "ui_button" "UIButton" "location:ui_component_location text icon_name icon_svg disabled:bool \
-            requires_confirmation:bool inputs:[ui_input_spec]"
+        "cmd" "args dir env readiness_probe restart_on start_on disable_source" Spec::Cmd,
+        "config_map" "data" |map: ConfigMapParams| Spec::ConfigMap(map.data),
+        "extension" "repo_name repo_path args" Spec::Extension,
+        "extension_repo" "url ref load_host git_subpath" Spec::ExtensionRepo,
+        "file_watch" "watched_paths ignores disable_source" Spec::FileWatch,
+        "kubernetes_apply" "yaml image_maps image_locators timeout kubernetes_discovery_template_spec \
+            port_forward_template_spec pod_log_stream_template_spec discovery_strategy disable_source \
+            apply_cmd restart_on delete_cmd cluster server_side_apply" Spec::KubernetesApply,
+        "kubernetes_discovery" "watches extra_selectors port_forward_template_spec \
+            pod_log_stream_template_spec cluster" Spec::KubernetesDiscovery,
+        "ui_button" "location text icon_name icon_svg disabled requires_confirmation inputs" Spec::UIButton,
     }
     parts {
-        "config_map_disable_source" "name key"
-        "disable_source" "config_map:config_map_disable_source every_config_map:[config_map_disable_source]"
-        "exec_action" "command:strings"
-        "forward" "local_port:int container_port:int host name path"
-        "handler" "exec:exec_action http_get:http_get_action tcp_socket:tcp_socket_action"
-        "http_get_action" "path port:int host scheme http_headers:[http_header]"
-        "http_header" "name value"
-        "ignore_def" "base_path:path patterns:strings"
-        "kubernetes_apply_cmd" "args:strings dir:path env:strings"
-        "kubernetes_discovery_template_spec" "extra_selectors:[label_selector]"
-        "kubernetes_image_locator" "object_selector:object_selector path object:kubernetes_image_object_descriptor"
-        "kubernetes_image_object_descriptor" "repo_field tag_field"
-        "kubernetes_watch_ref" "uid namespace name"
-        "label_selector" "match_labels:map match_expressions:[label_selector_requirement]"
-        "label_selector_requirement" "key operator values:strings"
-        "object_selector" "api_version_regexp kind_regexp name_regexp namespace_regexp"
-        "pod_log_stream_template_spec" "since_time:time only_containers:strings ignore_containers:strings"
-        "port_forward_template_spec" "forwards:[forward]"
-        "probe" "handler:handler initial_delay_seconds:int timeout_seconds:int period_seconds:int \
-            success_threshold:int failure_threshold:int"
-        "restart_on_spec" "file_watches:strings ui_buttons:strings"
-        "start_on_spec" "start_after:time ui_buttons:strings"
-        "tcp_socket_action" "port:int host"
-        "ui_bool_input_spec" "default_value:bool true_string:nullable false_string:nullable"
-        "ui_choice_input_spec" "choices:strings"
-        "ui_component_location" "component_id component_type"
-        "ui_hidden_input_spec" "value"
-        "ui_input_spec" "name label text:ui_text_input_spec bool:ui_bool_input_spec hidden:ui_hidden_input_spec \
-            choice:ui_choice_input_spec"
-        "ui_text_input_spec" "default_value placeholder"
+        "config_map_disable_source" "name key" ConfigMapDisableSource,
+        "disable_source" "config_map every_config_map" DisableSource,
+        "exec_action" "command" ExecAction,
+        "forward" "local_port container_port host name path" Forward,
+        "handler" "exec http_get tcp_socket" Handler,
+        "http_get_action" "path port host scheme http_headers" HttpGetAction,
+        "http_header" "name value" HttpHeader,
+        "ignore_def" "base_path patterns" IgnoreDef,
+        "kubernetes_apply_cmd" "args dir env" CommandSpec,
+        "kubernetes_discovery_template_spec" "extra_selectors" KubernetesDiscoveryTemplateSpec,
+        "kubernetes_image_locator" "object_selector path object" ImageLocator,
+        "kubernetes_image_object_descriptor" "repo_field tag_field" ImageObjectDescriptor,
+        "kubernetes_watch_ref" "uid namespace name" KubernetesWatchRef,
+        "label_selector" "match_labels match_expressions" LabelSelector,
+        "label_selector_requirement" "key operator values" LabelSelectorRequirement,
+        "object_selector" "api_version_regexp kind_regexp name_regexp namespace_regexp" ObjectSelector,
+        "pod_log_stream_template_spec" "since_time only_containers ignore_containers" PodLogStreamTemplateSpec,
+        "port_forward_template_spec" "forwards" PortForwardTemplateSpec,
+        "probe" "handler initial_delay_seconds timeout_seconds period_seconds success_threshold \
+            failure_threshold" ProbeSpec,
+        "restart_on_spec" "file_watches ui_buttons" RestartOnSpec,
+        "start_on_spec" "start_after ui_buttons" StartOnSpec,
+        "tcp_socket_action" "port host" TcpSocketAction,
+        "ui_bool_input_spec" "default_value true_string false_string" UIBoolInputSpec,
+        "ui_choice_input_spec" "choices" UIChoiceInputSpec,
+        "ui_component_location" "component_id component_type" UIComponentLocation,
+        "ui_hidden_input_spec" "value" UIHiddenInputSpec,
+        "ui_input_spec" "name label text bool hidden choice" UIInputSpec,
+        "ui_text_input_spec" "default_value placeholder" UITextInputSpec,
     }
 }
 
-/// The name and type of each parameter of an object or a part.
-fn params(of: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
-    let builtin =
-        BUILTINS.iter().find(|builtin| builtin.name.strip_prefix("v1alpha1.") == Some(of));
-    let words = builtin.into_iter().flat_map(|builtin| builtin.params.split(' '));
-    words.filter(|word| *word != "|").map(|param| param.split_once(':').unwrap_or((param, "")))
-}
-
-/// The name and type of each field in the JSON of a part, or of an object's spec.
-pub fn api_fields(of: &str) -> Vec<(String, &'static str)> {
-    let in_metadata =
-        if API_KINDS.iter().any(|(_, object)| *object == of) { METADATA.len() } else { 0 };
-    let fields = |(name, of_type)| match name {
-        "handler" => api_fields(of_type),
-        _ => vec![(json_name(name), of_type)],
-    };
-    params(of).skip(in_metadata).flat_map(fields).collect()
+#[derive(serde::Deserialize)]
+struct ConfigMapParams {
+    #[serde(default)]
+    data: TextMap,
 }
 
 const METADATA: [&str; 3] = ["name", "labels", "annotations"];
+/// A Tiltfile gives these fields of a probe inside its `handler`.
+const HANDLER: [&str; 3] = ["exec", "httpGet", "tcpSocket"];
 
-fn short_name(call: &Call) -> &'static str {
-    call.builtin.name.trim_start_matches("v1alpha1.")
+fn given<'v, 'c>(call: &Call<'v, 'c>) -> impl Iterator<Item = Arg<'v, 'c>> {
+    call.builtin.param_names().map(|name| call.arg(name)).filter(|arg| arg.is_given())
 }
 
-fn given<'v, 'c>(call: &Call<'v, 'c>) -> impl Iterator<Item = (String, Arg<'v, 'c>)> {
-    call.builtin
-        .param_names()
-        .map(|name| (name.to_owned(), call.arg(name)))
-        .filter(|(_, arg)| arg.is_given())
+fn read<T: DeserializeOwned>(call: &Call, wanted: impl Fn(&str) -> bool) -> Result<T> {
+    let args = given(call).filter(|arg| wanted(arg.name)).map(|arg| (arg.name, arg.any()));
+    let dict = call.heap.alloc(AllocDict(args));
+    Ok(T::deserialize(ArgReader(call.wrap("", Some(dict))))?)
 }
 
-/// A part is a dict of what it was given, with paths made absolute where it is called.
-fn part<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let checked = fields(short_name(call), given(call))?;
-    call.give(AllocDict(given(call).map(|(name, arg)| match checked.get(&json_name(&name)) {
-        Some(Json::String(text)) => (name, call.heap.alloc(text.as_str())),
-        _ => (name, arg.any()),
-    })))
+fn object<T: DeserializeOwned>(call: &Call, spec: fn(T) -> Spec) -> Result<()> {
+    let metadata = read(call, |name| METADATA.contains(&name))?;
+    let spec = spec(read(call, |name| !METADATA.contains(&name))?);
+    let object = api::resolved(Declaration { metadata, spec }, &call.session.dir())?;
+    let new = DeclaredObject { declaration: object.clone(), site: call.site(), is_loaded: false };
+    let objects = &mut call.session.declared().api_objects;
+    let first = &objects.entry(object.key()).or_insert(new).declaration;
+    ensure!(
+        *first == object,
+        "{} {:?} is already registered, as:\n{}",
+        first.kind(),
+        first.name(),
+        yaml::encode(&first.to_json())
+    );
+    Ok(())
 }
 
-fn fields<'v, 'c>(
-    of: &str,
-    given: impl Iterator<Item = (String, Arg<'v, 'c>)>,
-) -> Result<Map<String, Json>> {
-    let mut fields = Map::new();
-    for (key, arg) in given {
-        let (name, of_type) = params(of)
-            .find(|(name, _)| *name == key)
-            .with_context(|| format!("Unexpected attribute name: {key}"))?;
-        match convert(Arg { name, ..arg }, of_type)? {
-            Json::Null => {}
-            Json::Object(inline) if name == "handler" => fields.extend(inline),
-            value => _ = fields.insert(json_name(name), value),
+/// A part is a dict of what it was given, with its paths made absolute where it is called.
+fn part<'v, T: DeserializeOwned>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+    read::<T>(call, |_| true)?;
+    let field = |arg: Arg<'v, '_>| match ArgReader(arg).is_path() {
+        true => Ok((arg.name, call.heap.alloc(ArgReader(arg).text()?))),
+        false => Ok((arg.name, arg.any())),
+    };
+    call.give(AllocDict(given(call).map(field).collect::<Result<Vec<_>>>()?))
+}
+
+/// Lets serde read an argument as the type that a field has.
+#[derive(Clone, Copy)]
+struct ArgReader<'v, 'c>(Arg<'v, 'c>);
+
+impl ArgReader<'_, '_> {
+    fn is_path(self) -> bool {
+        matches!(self.0.name, "dir" | "base_path" | "watched_paths")
+    }
+
+    fn text(self) -> Result<String> {
+        match self.0.name {
+            _ if self.is_path() => Ok(self.0.path()?.to_string_lossy().into()),
+            "timeout" => self.0.duration().and(self.0.str()),
+            "since_time" | "start_after" => Err(self.0.invalid("a Tiltfile cannot set a time")),
+            _ => self.0.str(),
         }
     }
-    Ok(fields)
-}
 
-fn convert(arg: Arg, of_type: &str) -> Result<Json> {
-    Ok(match of_type {
-        "" => arg.str()?.into(),
-        "nullable" => arg.or_none().optional(Arg::str)?.into(),
-        "bool" => arg.bool()?.into(),
-        "int" => arg.int::<i32>()?.into(),
-        "strings" => arg.list(Arg::text)?.into(),
-        "map" => json!(arg.map()?),
-        "path" => serde_json::to_value(arg.path()?)?,
-        "paths" => serde_json::to_value(arg.paths()?)?,
-        "duration" => arg.duration().and(arg.str())?.into(),
-        "time" => bail!(arg.invalid("a Tiltfile cannot set a time")),
-        _ => match of_type.strip_prefix('[') {
-            Some(item) => arg.list(|part| convert(part, item.trim_end_matches(']')))?.into(),
-            None => fields(of_type, arg.entries()?.into_iter())?.into(),
-        },
-    })
-}
-
-fn json_name(param: &str) -> String {
-    let capitalized = |word: &str| match word {
-        "id" | "svg" => word.to_uppercase(),
-        _ => word[..1].to_uppercase() + &word[1..],
-    };
-    let mut words = param.split('_');
-    words.next().unwrap_or_default().to_owned() + &words.map(capitalized).join("")
-}
-
-fn object(call: &Call, kind: &str) -> Result<()> {
-    let mut spec = fields(short_name(call), given(call))?;
-    let metadata: Map<_, _> =
-        METADATA.into_iter().filter_map(|key| spec.shift_remove_entry(key)).collect();
-    let mut body = json!({"apiVersion": "tilt.dev/v1alpha1", "kind": kind, "metadata": metadata});
-    match kind {
-        "ConfigMap" => body["data"] = spec.remove("data").into(),
-        _ => body["spec"] = spec.into(),
+    fn items(self) -> Result<Vec<Self>> {
+        if self.is_path() {
+            return self.0.one_or_list(|item| Ok(Self(item)));
+        }
+        // A list of strings may hold blobs.
+        self.0.list(|item| match item.blob() {
+            Some(_) => Ok(Self(item.part(item.heap.alloc(item.text()?)))),
+            None => Ok(Self(item)),
+        })
     }
-    let (body, name) = (api::checked(body, &call.session.dir())?, call.arg("name").str()?);
-    let declared = DeclaredObject { body: body.clone(), site: call.site(), is_loaded: false };
-    let objects = &mut call.session.declared().api_objects;
-    let first = &objects.entry((kind.into(), name.clone())).or_insert(declared).body;
-    ensure!(*first == body, "{kind} {name:?} is already registered, as:\n{}", yaml::encode(first));
-    Ok(())
+
+    /// A dict's entries under their names in JSON: `component_id` is `componentID`.
+    fn fields(self, known: &'static [&'static str]) -> Result<Vec<(&'static str, Self)>> {
+        let own = known.strip_prefix(&HANDLER).filter(|rest| !rest.is_empty());
+        let mut fields = Vec::new();
+        for (key, arg) in self.0.entries()? {
+            let unexpected = || anyhow!("Unexpected attribute name: {key}");
+            let name = BUILTINS.iter().flat_map(Builtin::param_names).find(|name| *name == key);
+            let reader = Self(Arg { name: name.ok_or_else(unexpected)?, ..arg });
+            if key == "handler" && own.is_some() {
+                fields.extend(reader.fields(&HANDLER)?);
+                continue;
+            }
+            let joined = key.replace('_', "");
+            let field = own.unwrap_or(known).iter().find(|it| it.eq_ignore_ascii_case(&joined));
+            fields.push((*field.ok_or_else(unexpected)?, reader));
+        }
+        Ok(fields)
+    }
+}
+
+fn for_serde<T>(result: Result<T>) -> Result<T, Error> {
+    result.map_err(|error| Error::custom(format_args!("{error:#}")))
+}
+
+impl<'de> Deserializer<'de> for ArgReader<'_, '_> {
+    type Error = Error;
+
+    /// Only the two words for a boolean input may be `None`.
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0.name {
+            "true_string" | "false_string" if self.0.any().is_none() => visitor.visit_none(),
+            _ => visitor.visit_some(self),
+        }
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_bool(for_serde(self.0.bool())?)
+    }
+
+    fn deserialize_i32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_i32(for_serde(self.0.int())?)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_seq(SeqDeserializer::new(for_serde(self.items())?.into_iter()))
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_map(MapDeserializer::new(for_serde(self.0.map())?.into_iter()))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _name: &'static str,
+        known: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        visitor.visit_map(MapDeserializer::new(for_serde(self.fields(known))?.into_iter()))
+    }
+
+    /// Every other field is text.
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_string(for_serde(self.text())?)
+    }
+
+    forward_to_deserialize_any! {
+        i8 i16 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct
+        newtype_struct tuple tuple_struct enum identifier ignored_any
+    }
+}
+
+impl<'de> IntoDeserializer<'de, Error> for ArgReader<'_, '_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
 }

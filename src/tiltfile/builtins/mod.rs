@@ -20,13 +20,7 @@ mod settings;
 
 use std::path::Path;
 
-pub use self::{
-    api_objects::{API_KINDS, api_fields},
-    config::Config,
-    files::git_ignores,
-    local_resource::probe_url,
-    rows::check_name,
-};
+pub use self::{config::Config, files::git_ignores, local_resource::probe_url, rows::check_name};
 
 use super::{
     language::{Predeclared, Word},

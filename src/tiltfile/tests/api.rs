@@ -5,7 +5,9 @@ use crate::tiltfile::compile_object;
 
 fn compile(kind: &str, spec: Value) -> Result<ApiObject, String> {
     let body = json!({"apiVersion": "tilt.dev/v1alpha1", "kind": kind, "metadata": {"name": "x"}, "spec": spec, "status": 1});
-    compile_object(body, "/base".as_ref(), &[], &[]).map_err(|error| format!("{error:#}"))
+    v1alpha1::Declaration::from_json(&body)
+        .and_then(|declaration| compile_object(declaration, "/base".as_ref(), &[], &[]))
+        .map_err(|error| format!("{error:#}"))
 }
 
 #[test]
@@ -14,7 +16,7 @@ fn a_command_waits_for_its_button() {
         "startOn": {"uiButtons": ["b"], "startAfter": "2030-01-01T00:00:00.000000Z"},
         "readinessProbe": {"httpGet": {"port": 80, "httpHeaders": [{"name": "h", "value": "v"}]}}});
     let object = compile("Cmd", spec).unwrap();
-    let resource = object.resource.unwrap();
+    let resource = object.resource.clone().unwrap();
     let Kind::Local(local) = &resource.kind else { panic!() };
     assert_eq!(
         local.serve_cmd,
@@ -25,10 +27,19 @@ fn a_command_waits_for_its_button() {
         headers: vec![("h".into(), "v".into())],
     };
     assert_eq!(local.readiness_probe, Some(Probe::with_defaults(action, [0; 5])));
-    assert_eq!(
-        (resource.auto_init, object.buttons, object.start_after.is_some()),
-        (false, vec!["b".into()], true)
-    );
+    assert!(!resource.auto_init);
+    let starts = |button, year| {
+        object.starts_on_click(button, format!("{year}-01-01T00:00:00Z").parse().unwrap())
+    };
+    assert_eq!([starts("b", 2031), starts("b", 2029), starts("c", 2031)], [true, false, false]);
+}
+
+#[test]
+fn an_object_keeps_the_fields_and_spellings_that_it_was_given() {
+    let spec = json!({"yaml": "", "applyCmd": {"args": [], "dir": "/a"}, "timeout": "90s",
+        "serverSideApply": false, "podLogStreamTemplateSpec": {"sinceTime": "2030-01-01T01:00:00+01:00"},
+        "portForwardTemplateSpec": {"forwards": [{"localPort": 0}]}, "restartOn": {}});
+    assert_eq!(compile("KubernetesApply", spec.clone()).unwrap().to_json()["spec"], spec);
 }
 
 #[test]
@@ -38,6 +49,21 @@ fn a_scripts_mistakes_are_named() {
         ("Cmd", json!({"arg": []}), "unknown field spec.arg. Did you mean \"args\"?"),
         ("Cmd", json!({"args": ["a", 1]}), "Cmd \"x\" is invalid: spec.args[1] must be a string"),
         ("Cmd", json!([]), "spec must be a mapping"),
+        ("Cmd", json!({"env": "a"}), "spec.env must be a list"),
+        (
+            "Cmd",
+            json!({"readinessProbe": {"tcpSocket": {"port": "80"}}}),
+            "spec.readinessProbe.tcpSocket.port must be a whole number",
+        ),
+        ("Cmd", json!({"startOn": {"startAfter": "x"}}), "startAfter: \"x\" is not a time"),
+        ("UIButton", json!({"disabled": 1}), "spec.disabled must be true or false"),
+        (
+            "UIButton",
+            json!({"inputs": [{"txt": {}}]}),
+            "spec.inputs[0].txt. Did you mean \"text\"?",
+        ),
+        ("KubernetesApply", json!({"timeout": "1"}), "spec.timeout: \"1\" is not a duration"),
+        ("ExtensionRepo", json!({"url": "a"}), "\"x\" is invalid: its url must start with"),
         ("ConfigMap", json!({}), "unknown field spec"),
         ("FileWatch", json!(null), "watchedPaths cannot be empty"),
         ("KubernetesApply", json!({"yaml": "a", "imageMaps": ["i"]}), "builds no image"),

@@ -212,13 +212,13 @@ fn api_objects_are_spelled_as_in_tilts_api() {
 v1alpha1.ui_button('b', text='t', location={'component_id': 'nav', 'component_type': 'Global'})",
     );
     let objects = &project.plan().objects;
-    assert_eq!(objects[0].body["metadata"], json!({"name": "c", "annotations": {"k": "v"}}));
+    assert_eq!(objects[0].to_json()["metadata"], json!({"name": "c", "annotations": {"k": "v"}}));
     assert_eq!(
-        objects[0].body["spec"],
+        objects[0].to_json()["spec"],
         json!({"args": ["a"], "dir": project.dir, "startOn": {"uiButtons": ["b"]}, "readinessProbe": {"tcpSocket": {"port": 1}}})
     );
     assert_eq!(
-        objects[1].body["spec"]["location"],
+        objects[1].to_json()["spec"]["location"],
         json!({"componentID": "nav", "componentType": "Global"})
     );
 }

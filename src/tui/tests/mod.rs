@@ -17,7 +17,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{app::App, config::Config, draw};
 use crate::{
-    handle::{Handle, Request},
+    handle::{Handle, PendingCommand},
     logs::{Log, Source, Store},
     model::*,
 };
@@ -150,7 +150,7 @@ impl Ui {
         let config = Config { zone: TimeZone::UTC, ..Config::load(Some(dir.path().into()), var) };
 
         let (snapshots, receiver) = watch::channel(Arc::new(shop()));
-        let (requests, mut requested) = mpsc::unbounded_channel::<Request>();
+        let (requests, mut requested) = mpsc::unbounded_channel::<PendingCommand>();
         let commands = Arc::<Mutex<Vec<Command>>>::default();
         let notes = commands.clone();
         tokio::spawn(async move {

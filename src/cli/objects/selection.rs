@@ -12,12 +12,12 @@ use super::{
     selector::{FieldSelector, Selector},
 };
 use crate::{
-    api::{Client, objects::Type},
+    api::{Client, objects::KindNames},
     yaml,
 };
 
 #[derive(Args)]
-pub struct Target {
+pub struct Selection {
     /// `TYPE[,TYPE...] [NAME...]` or `TYPE/NAME...`. `api-resources` lists the types.
     #[arg(value_name = "TYPE|NAME")]
     words: Vec<String>,
@@ -28,30 +28,30 @@ pub struct Target {
     #[arg(long, value_delimiter = ',', value_name = "FIELD=VALUE")]
     field_selector: Vec<FieldSelector>,
     #[command(flatten)]
-    files: Files,
+    files: FileFlags,
 }
 
 #[derive(Args)]
-pub struct Files {
+pub struct FileFlags {
     /// The objects in this YAML or JSON file or folder; - for stdin.
     #[arg(short, long = "filename", value_name = "PATH")]
     filenames: Vec<PathBuf>,
 }
 
-impl Files {
-    pub fn read(&self) -> Result<Vec<(&'static Type, Value)>> {
+impl FileFlags {
+    pub fn read(&self) -> Result<Vec<(&'static KindNames, Value)>> {
         let mut objects = Vec::new();
         for given in &self.filenames {
             let mut paths = vec![given.clone()];
             if given.is_dir() {
-                let wanted = |path: &PathBuf| {
+                let is_manifest = |path: &PathBuf| {
                     path.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
                 };
                 paths = given
                     .read_dir()?
                     .flatten()
                     .map(|entry| entry.path())
-                    .filter(wanted)
+                    .filter(is_manifest)
                     .sorted()
                     .collect();
             }
@@ -73,7 +73,7 @@ impl Files {
     }
 }
 
-pub fn parse(text: &str) -> Result<Vec<(&'static Type, Value)>> {
+pub fn parse(text: &str) -> Result<Vec<(&'static KindNames, Value)>> {
     let mut objects = Vec::new();
     for document in yaml::documents(text)? {
         let line = document.line;
@@ -86,32 +86,32 @@ pub fn parse(text: &str) -> Result<Vec<(&'static Type, Value)>> {
                 .as_str()
                 .with_context(|| format!("line {line}: the object has no kind"))?;
             ensure!(!name(&object).is_empty(), "line {line}: the {kind} has no metadata.name");
-            objects.push((Type::named(kind).with_context(|| format!("line {line}"))?, object));
+            objects.push((KindNames::named(kind).with_context(|| format!("line {line}"))?, object));
         }
     }
     Ok(objects)
 }
 
-/// The objects of one type that are asked for: these, or with no names, all that match.
-pub struct Wanted {
-    pub of: &'static Type,
+/// Asks for the objects of one kind that have these names, or with no names, all that are selected.
+pub struct Query {
+    pub of: &'static KindNames,
     pub names: Vec<String>,
     selector: Selector,
     fields: Vec<FieldSelector>,
 }
 
-impl Target {
-    pub fn wanted(&self) -> Result<Vec<Wanted>> {
-        let wanted = |of, names: &[String]| Wanted {
+impl Selection {
+    pub fn queries(&self) -> Result<Vec<Query>> {
+        let query = |of, names: &[String]| Query {
             of,
             names: names.to_vec(),
             selector: self.selector.clone(),
             fields: self.field_selector.clone(),
         };
         let (mut given, mut all) = (self.files.read()?, Vec::new());
-        given.retain(|(of, object)| wanted(of, &[]).selects(object));
+        given.retain(|(of, object)| query(of, &[]).selects(object));
         for (of, objects) in &given.iter().chunk_by(|(of, _)| *of) {
-            all.push(wanted(of, &objects.map(|(_, it)| name(it).into()).collect_vec()));
+            all.push(query(of, &objects.map(|(_, it)| name(it).into()).collect_vec()));
         }
         let from_files = all.len();
         match &self.words[..] {
@@ -120,7 +120,7 @@ impl Target {
             ),
             [types, names @ ..] if !types.contains('/') => {
                 for kind in types.split(',') {
-                    all.push(wanted(Type::named(kind)?, names));
+                    all.push(query(KindNames::named(kind)?, names));
                 }
             }
             pairs => {
@@ -128,7 +128,7 @@ impl Target {
                     let (kind, name) = pair
                         .split_once('/')
                         .with_context(|| format!("{pair:?} is not TYPE/NAME"))?;
-                    all.push(wanted(Type::named(kind)?, &[name.into()]));
+                    all.push(query(KindNames::named(kind)?, &[name.into()]));
                 }
             }
         }
@@ -137,55 +137,55 @@ impl Target {
         Ok(all)
     }
 
-    /// An empty selector, as from a variable that is not set, selects nothing out.
+    /// An empty selector, as from a variable that is not set, does not count as a selection.
     fn selects(&self) -> bool {
         !self.selector.is_empty() || !self.field_selector.is_empty()
     }
 
-    /// For a command that must not act on everything by accident.
-    pub fn wanted_explicitly(&self, all: bool) -> Result<Vec<Wanted>> {
-        let wanted = self.wanted()?;
-        let explicit = all || self.selects() || wanted.iter().all(|it| !it.names.is_empty());
+    /// Refuses a bare type, for a command that must not act on everything by accident.
+    pub fn explicit_queries(&self, all: bool) -> Result<Vec<Query>> {
+        let queries = self.queries()?;
+        let explicit = all || self.selects() || queries.iter().all(|it| !it.names.is_empty());
         ensure!(explicit, "name the objects, or select them with -l or --all");
-        Ok(wanted)
+        Ok(queries)
     }
 }
 
 #[derive(Default)]
-pub struct Picked {
+pub struct Matches {
     pub found: Vec<Value>,
     /// An error for each name that matches nothing.
     pub missing: Vec<String>,
 }
 
-impl Wanted {
+impl Query {
     fn selects(&self, object: &Value) -> bool {
         self.selector.matches(object) && self.fields.iter().all(|it| it.matches(object))
     }
 
-    pub fn pick(&self, items: &[Value], into: &mut Picked) {
+    pub fn pick(&self, items: &[Value], into: &mut Matches) {
         if self.names.is_empty() {
             into.found.extend(items.iter().filter(|item| self.selects(item)).cloned());
         }
         let by_name: HashMap<_, _> = items.iter().map(|item| (name(item), item)).collect();
-        for wanted in &self.names {
-            match by_name.get(wanted.as_str()) {
+        for asked in &self.names {
+            match by_name.get(asked.as_str()) {
                 Some(&item) => into.found.push(item.clone()),
-                None => into.missing.push(self.of.not_found(wanted)),
+                None => into.missing.push(self.of.not_found(asked)),
             }
         }
     }
 }
 
-pub async fn fetch(client: &mut Client, wanted: &[Wanted]) -> Result<Picked> {
-    let mut picked = Picked::default();
-    for wanted in wanted {
-        wanted.pick(&client.list(wanted.of.kind, &wanted.names).await?.items, &mut picked);
+pub async fn fetch(client: &mut Client, queries: &[Query]) -> Result<Matches> {
+    let mut matches = Matches::default();
+    for query in queries {
+        query.pick(&client.list(query.of.kind, &query.names).await?.items, &mut matches);
     }
-    Ok(picked)
+    Ok(matches)
 }
 
-impl Picked {
+impl Matches {
     /// Fails, in kubectl's words, if a name matched nothing.
     pub fn check(&self) -> Result<()> {
         self.missing.iter().for_each(crate::cli::say);
