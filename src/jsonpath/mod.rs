@@ -1,4 +1,5 @@
-//! kubectl's JSONPath templates.
+//! kubectl's JSONPath templates. A template and a JSON value come in, and out comes the text that
+//! kubectl would print, or pointers to the matches.
 
 mod parse;
 #[cfg(test)]
@@ -99,7 +100,7 @@ impl Operand {
 
 fn follow<'a>(path: &[Step], from: &Match<'a>) -> Vec<Match<'a>> {
     path.iter().fold(vec![from.clone()], |found, step| {
-        // `..` twice over would otherwise multiply its matches.
+        // A path with two `..` steps would otherwise match the same value many times.
         let found = found.iter().flat_map(|from| step.apply(from));
         match step {
             Step::Descendants => found.unique_by(|found| found.0.clone()).collect(),
@@ -109,7 +110,7 @@ fn follow<'a>(path: &[Step], from: &Match<'a>) -> Vec<Match<'a>> {
 }
 
 /// The JSON pointer to `key` inside what `parent` points at.
-pub fn pointer_to(parent: &str, key: &str) -> String {
+fn pointer_to(parent: &str, key: &str) -> String {
     format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 

@@ -1,4 +1,4 @@
-//! A template's text into its parts.
+//! Parses a template's text into its parts.
 
 use std::cmp::Ordering;
 
@@ -46,7 +46,7 @@ impl<'a> Parser<'a> {
         taken
     }
 
-    /// Up to a `stop` character that has no backslash before it.
+    /// Takes the text up to a `stop` character that has no backslash before it.
     fn take_escaped(&mut self, stop: impl Fn(char) -> bool) -> &'a str {
         let mut escaped = false;
         self.take_until(|c| {

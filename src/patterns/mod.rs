@@ -1,4 +1,5 @@
-//! `.dockerignore` patterns, and walking a folder less what they ignore.
+//! `.dockerignore` patterns: reads them from a file's bytes, says whether they ignore a path, and
+//! walks a folder without what they ignore.
 
 mod rule;
 mod walk;
@@ -11,7 +12,8 @@ pub use walk::walk;
 
 use crate::{model::IgnoreRules, text};
 
-/// The text of any ignore file. Docker and Git would read those that it refuses as matching nothing.
+/// Decodes an ignore file. It refuses a file that Docker and Git would silently read as matching
+/// nothing.
 pub fn decode(bytes: &[u8], source: &str) -> anyhow::Result<String> {
     let text = text::decode_commented(bytes, source)?;
     let ends_lines_in_cr = !text.contains('\n') && text.trim().contains('\r');
@@ -60,21 +62,21 @@ impl Ignores {
     }
 
     pub fn ignores(&self, path: &Path) -> bool {
-        self.0.iter().any(|list| verdict(list, path).is_some())
+        self.0.iter().any(|list| rules_after_ignoring(list, path).is_some())
     }
 
-    /// Nothing at or under this folder can be included, so a walk need not enter it.
+    /// Whether everything at or under this folder is ignored, so that a walk need not enter it.
     pub fn ignores_tree(&self, dir: &Path) -> bool {
-        let reopens = |rule: &Rule| rule.includes && rule.may_match_below(dir);
-        let mut later = self.0.iter().filter_map(|list| verdict(list, dir));
+        let reopens = |rule: &Rule| rule.is_exception && rule.may_match_below(dir);
+        let mut later = self.0.iter().filter_map(|list| rules_after_ignoring(list, dir));
         later.any(|rules| !rules.iter().any(reopens))
     }
 }
 
-/// If `list` ignores `path`: the rules after the one that does.
-fn verdict<'a>(list: &'a [Rule], path: &Path) -> Option<&'a [Rule]> {
+/// The rules that follow the one that ignores `path`, or `None` if `list` does not ignore it.
+fn rules_after_ignoring<'a>(list: &'a [Rule], path: &Path) -> Option<&'a [Rule]> {
     let last = list.iter().rposition(|rule| rule.matches(path))?;
-    (!list[last].includes).then(|| &list[last + 1..])
+    (!list[last].is_exception).then(|| &list[last + 1..])
 }
 
 /// Drops `.` and resolves `..`, without looking at the disk.

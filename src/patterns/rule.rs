@@ -1,4 +1,4 @@
-//! One pattern.
+//! Compiles one pattern into a fixed path and a regular expression for the rest.
 
 use std::{
     collections::BTreeMap,
@@ -16,15 +16,15 @@ use super::{below, clean};
 
 #[derive(Clone, Debug)]
 pub struct Rule {
-    /// It began with `!`.
-    pub includes: bool,
+    /// The pattern began with `!`.
+    pub is_exception: bool,
     /// The part before the first name with a wildcard.
     fixed: PathBuf,
-    wild: Option<Wild>,
+    wildcard: Option<Wildcard>,
 }
 
 #[derive(Clone, Debug)]
-struct Wild {
+struct Wildcard {
     regex: Arc<Regex>,
     /// How many names it spans, unless it has `**`.
     depth: Option<usize>,
@@ -33,37 +33,41 @@ struct Wild {
 impl Rule {
     pub fn new(base: &Path, pattern: &str) -> Result<Self> {
         ensure!(pattern != "!", "nothing follows the !");
-        let (includes, pattern) = pattern.strip_prefix('!').map_or((false, pattern), |p| (true, p));
+        let (is_exception, pattern) =
+            pattern.strip_prefix('!').map_or((false, pattern), |p| (true, p));
         let pattern = clean(Path::new(pattern));
         let is_plain = |name: &Component| {
             !name.as_os_str().as_encoded_bytes().iter().any(|byte| b"*?[\\".contains(byte))
         };
         let mut names = pattern.components();
         let fixed = clean(&base.join(names.take_while_ref(is_plain).collect::<PathBuf>()));
-        let wild = match &*names.as_path().to_string_lossy() {
+        let wildcard = match &*names.as_path().to_string_lossy() {
             "" => None,
-            rest => Some(Wild {
+            rest => Some(Wildcard {
                 regex: compile(rest)?,
                 depth: (!rest.contains("**")).then(|| names.count()),
             }),
         };
-        Ok(Self { includes, fixed, wild })
+        Ok(Self { is_exception, fixed, wildcard })
     }
 
-    /// It matches `path` or a folder above it.
+    /// Whether the rule matches `path` or a folder above it.
     pub fn matches(&self, path: &Path) -> bool {
         below(&self.fixed, path).is_some_and(|rest| {
-            self.wild.as_ref().is_none_or(|wild| !rest.is_empty() && wild.regex.is_match(rest))
+            self.wildcard
+                .as_ref()
+                .is_none_or(|wildcard| !rest.is_empty() && wildcard.regex.is_match(rest))
         })
     }
 
-    /// For a folder that it does not match. It may say yes in vain, but never no.
+    /// Whether the rule may match something inside a folder that it does not match itself. A yes
+    /// can be wrong, but a no cannot.
     pub fn may_match_below(&self, dir: &Path) -> bool {
-        let reaches = |(rest, wild): (&[u8], &Wild)| {
-            wild.depth.is_none_or(|depth| rest.split(|byte| *byte == b'/').count() < depth)
+        let reaches = |(rest, wildcard): (&[u8], &Wildcard)| {
+            wildcard.depth.is_none_or(|depth| rest.split(|byte| *byte == b'/').count() < depth)
         };
         below(dir, &self.fixed).is_some()
-            || below(&self.fixed, dir).zip(self.wild.as_ref()).is_some_and(reaches)
+            || below(&self.fixed, dir).zip(self.wildcard.as_ref()).is_some_and(reaches)
     }
 }
 
@@ -103,7 +107,7 @@ fn translate(pattern: &str) -> Result<String> {
     Ok(regex + "(?:/|$)")
 }
 
-/// What follows a `[`, up to its `]`.
+/// Translates what follows a `[`, up to its `]`.
 fn class(chars: &mut Chars) -> Result<String> {
     let mut class = String::from(if skip(chars, '^') { "[^/" } else { "[" });
     let member = |chars: &mut Chars| match chars.next() {

@@ -1,3 +1,5 @@
+//! Lists the files under a folder that are not ignored.
+
 use std::{
     fs::{self, Metadata},
     io,
@@ -45,7 +47,7 @@ fn enter(dir: &Path, ignores: &Ignores, found: &mut Vec<(PathBuf, Metadata)>) ->
     Ok(())
 }
 
-/// What is deleted during a walk was never there.
+/// Gives `None` for a file that was deleted during the walk.
 fn unless_gone<T>(path: &Path, result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

@@ -1,12 +1,12 @@
-//! What the builtins have been told so far, not yet resolved against each other.
+//! What the builtins have been told so far, in the order of their calls. Nothing here has been
+//! resolved against anything else: that is left to the assembly.
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use indexmap::IndexMap;
 
 use super::{
-    builtins::Config,
     language::{Site, SiteKey},
     manifest::{Locator, Manifest, Selector},
 };
@@ -14,12 +14,13 @@ use crate::{generated::Difference, model::*, reference::Reference};
 
 #[derive(Default)]
 pub struct Declared {
-    pub names: Names,
-    pub locals: Vec<Draft>,
+    pub names: ResourceNames,
+    pub locals: Vec<DraftResource>,
 
-    /// By the reference in its short form.
+    /// Where each image was declared, by its reference in the short form.
     pub image_sites: HashMap<String, Site>,
     pub images: Vec<DeclaredImage>,
+    /// The text of each live update step that no `live_update` has taken yet.
     pub unused_steps: IndexMap<SiteKey, (String, Site)>,
     pub unused_images_allowed: Vec<String>,
 
@@ -27,15 +28,16 @@ pub struct Declared {
     pub first_declared: HashMap<ObjectId, Site>,
     pub custom_deploys: Vec<DeclaredDeploy>,
     pub k8s_resources: Vec<K8sResource>,
-    /// By the text of their selectors.
+    /// The rules of `k8s_kind` and `k8s_image_json_path`, by the text of their selectors.
     pub kinds: IndexMap<[String; 4], KindRule>,
     /// Where `workload_to_resource_function` was called.
-    pub namer: Option<Site>,
+    pub naming_function: Option<Site>,
     /// For each chart that was rendered twice, what differed.
     pub generated: Vec<Vec<Difference>>,
     pub allowed_contexts: Vec<String>,
 
     pub compose: IndexMap<String, DeclaredProject>,
+    /// How many blobs have been stored as Compose files.
     pub compose_blobs: usize,
 
     /// By kind and name.
@@ -51,9 +53,9 @@ pub struct Declared {
 
 /// Resources of every kind share one set of names. Each maps to the builtin that it belongs to.
 #[derive(Default)]
-pub struct Names(HashMap<String, &'static str>);
+pub struct ResourceNames(HashMap<String, &'static str>);
 
-impl Names {
+impl ResourceNames {
     pub fn claim(&mut self, name: &str, builtin: &'static str) -> Result<()> {
         match self.0.insert(name.into(), builtin) {
             Some(owner) => bail!("{owner} named {name:?} already exists"),
@@ -66,17 +68,23 @@ impl Names {
     }
 }
 
-/// A resource in the making.
-pub struct Draft {
+pub fn check_name(name: &str) -> Result<()> {
+    let valid = !matches!(name, "." | "..") && !name.contains(['/', '%']);
+    ensure!(valid, "invalid value {name:?}: a name may not be '.' or '..', or contain '/' or '%'");
+    Ok(())
+}
+
+/// A resource whose dependencies and default options have not been resolved yet.
+pub struct DraftResource {
     pub name: String,
-    pub row: RowOptions,
+    pub options: ResourceOptions,
     pub images: Vec<Arc<Image>>,
     pub kind: Kind,
 }
 
 /// What can be set on a resource of any kind.
 #[derive(Clone, Default)]
-pub struct RowOptions {
+pub struct ResourceOptions {
     pub trigger_mode: Option<TriggerMode>,
     pub auto_init: Option<bool>,
     pub resource_deps: Vec<(String, Site)>,
@@ -84,7 +92,7 @@ pub struct RowOptions {
     pub labels: Vec<String>,
 }
 
-impl RowOptions {
+impl ResourceOptions {
     pub fn merge(&mut self, later: Self) {
         self.trigger_mode = later.trigger_mode.or(self.trigger_mode);
         self.auto_init = later.auto_init.or(self.auto_init);
@@ -97,9 +105,9 @@ impl RowOptions {
 pub struct DeclaredImage {
     pub reference: Reference,
     pub site: Site,
-    /// With its `watch` paths, but no ignore rules or bases yet.
+    /// The image has its `watch` paths, but no ignore rules or bases yet.
     pub image: Image,
-    /// The file that was running.
+    /// The file that was running when the image was declared.
     pub tiltfile: PathBuf,
     pub ignore: Vec<String>,
     pub only: Vec<String>,
@@ -120,7 +128,7 @@ pub struct K8sResource {
     pub site: Site,
     pub workload: Option<String>,
     pub new_name: Option<String>,
-    pub row: RowOptions,
+    pub options: ResourceOptions,
     pub port_forwards: Vec<PortForward>,
     pub pod_selectors: Vec<PodSelector>,
     pub objects: Vec<String>,
@@ -151,7 +159,7 @@ pub struct DeclaredService {
 /// What `dc_resource` sets.
 #[derive(Default)]
 pub struct ServiceOptions {
-    pub row: RowOptions,
+    pub resource: ResourceOptions,
     pub image: Option<Reference>,
     pub infer_links: Option<bool>,
 }
@@ -161,4 +169,46 @@ pub struct DeclaredObject {
     pub site: Site,
     /// An extension that `ext://` has loaded, so that it does not run as a Tiltfile of its own.
     pub is_loaded: bool,
+}
+
+/// What the `config` builtins have defined and chosen.
+#[derive(Default)]
+pub struct Config {
+    pub settings: IndexMap<String, Setting>,
+    /// The setting that takes the positional args.
+    pub positional: Option<String>,
+    /// The folder from which `config.parse` was called.
+    pub parsed_in: Option<PathBuf>,
+    pub enabled: Option<(Vec<String>, Site)>,
+}
+
+impl Config {
+    /// The resources to enable, or `None` for all.
+    pub fn requested(self, args: &[String]) -> Option<(Vec<String>, Site)> {
+        let args_are_names = self.parsed_in.is_none() && !args.is_empty();
+        self.enabled.or_else(|| args_are_names.then(|| (args.into(), Site::default())))
+    }
+}
+
+pub struct Setting {
+    pub of_type: SettingType,
+    pub usage: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum SettingType {
+    String,
+    List,
+    Bool,
+    Object,
+}
+
+pub fn probe_url(scheme: &str, host: &str, port: u16, path: &str) -> String {
+    let scheme = if scheme.is_empty() { "http".into() } else { scheme.to_lowercase() };
+    let host = if host.contains(':') && !host.starts_with('[') {
+        format!("[{host}]")
+    } else {
+        host.into()
+    };
+    format!("{scheme}://{host}:{port}/{}", path.strip_prefix('/').unwrap_or(path))
 }

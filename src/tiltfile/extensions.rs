@@ -2,17 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 
 use super::{
-    declared::DeclaredObject,
-    language::Site,
-    paths,
-    reads::Reads,
-    repos,
-    session::Session,
-    worker::{Link, Message},
+    connection::Connection, declared::DeclaredObject, language::Site, paths, reads::Reads, repos,
+    wire::WorkerMessage,
 };
 use crate::model::{
     ExtensionRepo,
@@ -22,17 +17,9 @@ use crate::model::{
 const DEFAULT_REPO_NAME: &str = "default";
 const DEFAULT_REPO_URL: &str = "https://github.com/tilt-dev/tilt-extensions";
 
-impl Session {
-    /// The file behind `ext://NAME`.
-    pub fn extension(&self, name: &str) -> Result<PathBuf> {
-        let (repo, path) = repo_and_path(&mut self.declared().api_objects, name);
-        let found = locate(&repo, &path, &self.kilter, &self.reads);
-        found.with_context(|| format!("loading extension {name}"))
-    }
-}
-
-/// A repository that has not been declared becomes the official one, and stays so.
-fn repo_and_path(
+/// Where `ext://NAME` is. A repository that has not been declared becomes the official one, and
+/// stays so.
+pub fn repo_and_path(
     objects: &mut IndexMap<(ObjectKind, String), DeclaredObject>,
     name: &str,
 ) -> (ExtensionRepo, String) {
@@ -80,7 +67,12 @@ pub fn file_in_repo(repo: &ExtensionRepo, path: &str) -> Result<PathBuf> {
     Ok(inside)
 }
 
-pub fn locate(repo: &ExtensionRepo, path: &str, kilter: &Link, reads: &Reads) -> Result<PathBuf> {
+pub fn locate(
+    repo: &ExtensionRepo,
+    path: &str,
+    kilter: &Connection,
+    reads: &Reads,
+) -> Result<PathBuf> {
     let inside = file_in_repo(repo, path)?;
     let checkout = match repo.url.strip_prefix("file://") {
         Some(dir) => {
@@ -89,7 +81,7 @@ pub fn locate(repo: &ExtensionRepo, path: &str, kilter: &Link, reads: &Reads) ->
             ensure!(repo.git_subpath.is_empty(), "a file:// repository cannot have a git_subpath");
             repo_folder(repo)?
         }
-        None => kilter.ask(Message::Checkout(repo.clone(), inside.clone()))?,
+        None => kilter.ask(WorkerMessage::Checkout(repo.clone(), inside.clone()))?,
     };
     let file = checkout.join(inside);
     ensure!(reads.find(&file)?.is_some(), "no extension tiltfile found at {}", file.display());

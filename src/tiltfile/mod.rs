@@ -1,14 +1,37 @@
 //! Starlark in, plan out.
 //!
-//! A load has two phases. While files run (`language`), the `builtins` only record what they are
-//! told, in `Declared`. Then `assembly` resolves that into a [`Plan`](crate::model::Plan). Both
-//! happen in a `worker` process, which a `supervisor` in kilter attends.
+//! A load goes one way, through four stages:
+//!
+//! 1. `language` runs the files. It knows nothing of sessions, Tilt's builtins or Kubernetes.
+//! 2. `builtins` are the functions that those files call. They check their arguments and record them.
+//! 3. `declared` holds those declarations, as plain data, in the load's `session`.
+//! 4. `assembly` resolves the declarations into a [`Plan`](crate::model::Plan).
+//!
+//! The stages run in a `worker` process. In kilter, a `supervisor` runs the commands that the worker
+//! asks for, and keeps its `output`.
+//!
+//! A module imports only from the lines above its own:
+//!
+//! ```text
+//! language, paths
+//! manifest, ignores, repos
+//! declared, wire, output
+//! api, connection
+//! reads
+//! extensions
+//! session
+//! builtins, assembly
+//! worker
+//! supervisor
+//! ```
 
 mod api;
 mod assembly;
 mod builtins;
+mod connection;
 mod declared;
 mod extensions;
+mod ignores;
 mod language;
 mod manifest;
 mod output;
@@ -19,6 +42,7 @@ mod session;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+mod wire;
 mod worker;
 
 use std::{env, path::PathBuf, sync::Arc, time::Duration};
@@ -32,10 +56,7 @@ pub use self::{
     worker::{Allocator, serve_if_worker, warm_up},
 };
 use self::{
-    output::Output,
-    repos::Repos,
-    supervisor::Supervisor,
-    worker::{Job, Workers},
+    output::DelayedOutput, repos::Repos, supervisor::Supervisor, wire::LoadRequest, worker::Workers,
 };
 use crate::{
     model::{FileRead, KubeContext, Load, Origin, Seen, Tiltfile},
@@ -61,12 +82,12 @@ impl Loader {
         Self { subcommand: subcommand.into(), context, repos, workers }
     }
 
-    /// For a program that is not kilter: names the kilter that evaluates for it.
+    /// Names the kilter executable that serves as the worker, for a program that is not kilter.
     pub fn evaluating_with(self, kilter: PathBuf) -> Self {
         Self { workers: Workers::of(kilter), ..self }
     }
 
-    /// A load is likely to come. Call it within a Tokio runtime.
+    /// Starts a worker ahead of a likely load. Call it within a Tokio runtime.
     pub fn prepare(&self) {
         self.workers.prepare();
     }
@@ -74,8 +95,8 @@ impl Loader {
     /// Ends soon after `scope` is cancelled. What the Tiltfile prints goes to the scope's log; a
     /// failure does not. Secrets are registered with the log.
     pub async fn load(&self, tiltfile: &Tiltfile, scope: Scope) -> Load {
-        let (began, job) = (Timestamp::now(), self.job(tiltfile, &scope));
-        let output = Arc::new(Output::new(scope.log.clone()));
+        let (began, request) = (Timestamp::now(), self.request(tiltfile, &scope));
+        let output = Arc::new(DelayedOutput::new(scope.log.clone()));
         let mut supervisor = Supervisor::new(self, &scope, &output);
         let show_progress = async {
             loop {
@@ -84,7 +105,7 @@ impl Loader {
             }
         };
         let finished = tokio::select! {
-            finished = supervisor.evaluate(&job) => finished,
+            finished = supervisor.evaluate(&request) => finished,
             never = show_progress => never,
         };
         let (plan, watch_ignores) = match finished {
@@ -104,8 +125,8 @@ impl Loader {
         Load { plan, reads, watch_ignores, warnings }
     }
 
-    fn job(&self, tiltfile: &Tiltfile, scope: &Scope) -> Job {
-        Job {
+    fn request(&self, tiltfile: &Tiltfile, scope: &Scope) -> LoadRequest {
+        LoadRequest {
             tiltfile: tiltfile.clone(),
             subcommand: self.subcommand.clone(),
             context: self.context.clone(),

@@ -1,4 +1,4 @@
-//! What a load prints, held back until its secrets are known.
+//! What a load prints, delayed until its secrets are known.
 //!
 //! A command may print a value long before `k8s_yaml` shows it to be a Secret's. So output waits
 //! for the end of the load, which for most loads is at once. A slow load lets out early only what
@@ -23,19 +23,19 @@ const SHORT_WAIT: Duration = Duration::from_millis(200);
 /// How long a command must run on after a line of stdout, for that line to be progress.
 const LONG_WAIT: Duration = Duration::from_secs(1);
 
-/// On the Tiltfile's row. The log has them all.
+/// How many warnings the Tiltfile's resource shows. The log has them all.
 const SHOWN_WARNINGS: usize = 10;
 
-/// Of one stream of one command.
+/// The most that one command may write to one stream.
 const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
-pub struct Output {
+pub struct DelayedOutput {
     log: Log,
-    state: Mutex<State>,
+    backlog: Mutex<Backlog>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum LineKind {
     Info,
     Warning,
     /// The line that announces a command.
@@ -44,10 +44,11 @@ pub enum Kind {
     Stderr,
 }
 
+/// The lines that wait, and what is known so far about the secrets in them.
 #[derive(Default)]
-struct State {
-    held: Vec<Entry>,
-    /// Where in `held` the running command's entries begin.
+struct Backlog {
+    delayed: Vec<Lines>,
+    /// Where in `delayed` the running command's lines begin.
     running: Option<usize>,
     /// What earlier commands gave the Tiltfile.
     results: Vec<Arc<ByteBuf>>,
@@ -60,69 +61,69 @@ struct State {
     warnings: Vec<String>,
 }
 
-/// Whole lines.
-struct Entry {
-    kind: Kind,
+/// One or more whole lines that arrived together.
+struct Lines {
+    kind: LineKind,
     text: Vec<u8>,
     at: Instant,
 }
 
-impl Output {
+impl DelayedOutput {
     pub fn new(log: Log) -> Self {
-        Self { log, state: Mutex::default() }
+        Self { log, backlog: Mutex::default() }
     }
 
     pub fn info(&self, text: &str) {
-        self.hold(Kind::Info, to_bytes(text).into());
+        self.delay(LineKind::Info, to_bytes(text).into());
     }
 
     pub fn warn(&self, text: String) {
-        let mut state = self.state.lock();
-        if state.warnings.len() < SHOWN_WARNINGS {
-            state.warnings.push(text.clone());
+        let mut backlog = self.backlog.lock();
+        if backlog.warnings.len() < SHOWN_WARNINGS {
+            backlog.warnings.push(text.clone());
         }
-        drop(state);
-        self.hold(Kind::Warning, to_bytes(&text).into());
+        drop(backlog);
+        self.delay(LineKind::Warning, to_bytes(&text).into());
     }
 
-    fn hold(&self, kind: Kind, text: Vec<u8>) {
-        self.state.lock().held.push(Entry { kind, text, at: Instant::now() });
+    fn delay(&self, kind: LineKind, text: Vec<u8>) {
+        self.backlog.lock().delayed.push(Lines { kind, text, at: Instant::now() });
     }
 
     pub fn command_started(&self, announcement: Option<String>) {
-        let mut state = self.state.lock();
-        state.running = Some(state.held.len());
-        let entry = |text: String| Entry {
-            kind: Kind::Command,
+        let mut backlog = self.backlog.lock();
+        backlog.running = Some(backlog.delayed.len());
+        let lines = |text: String| Lines {
+            kind: LineKind::Command,
             text: to_bytes(&text).into(),
             at: Instant::now(),
         };
-        state.held.extend(announcement.map(entry));
+        backlog.delayed.extend(announcement.map(lines));
     }
 
     pub fn command_ended(&self, stdout: Arc<ByteBuf>) {
-        let mut state = self.state.lock();
-        state.running = None;
-        state.results.push(stdout);
+        let mut backlog = self.backlog.lock();
+        backlog.running = None;
+        backlog.results.push(stdout);
     }
 
-    /// Takes one stream of the running command.
-    pub fn tap(self: &Arc<Self>, kind: Kind, shown: bool) -> Tap {
-        Tap { output: shown.then(|| self.clone()), kind, bytes: Arc::default() }
+    /// Starts to capture one stream of the running command.
+    pub fn capture(self: &Arc<Self>, kind: LineKind, shown: bool) -> StreamCapture {
+        StreamCapture { output: shown.then(|| self.clone()), kind, bytes: Arc::default() }
     }
 
     pub fn add_secrets(&self, secrets: impl IntoIterator<Item = SecretValue>) {
-        self.state.lock().secrets.extend(secrets);
+        self.backlog.lock().secrets.extend(secrets);
     }
 
     pub fn disable_scrub(&self, disabled: bool) {
-        self.state.lock().scrub_disabled = disabled;
+        self.backlog.lock().scrub_disabled = disabled;
     }
 
     /// A load's error, without secrets, since it is shown in more places than the log.
     pub fn failed(&self, message: String) -> String {
         // A command's manifests may never have reached `k8s_yaml`.
-        let results = std::mem::take(&mut self.state.lock().results);
+        let results = std::mem::take(&mut self.backlog.lock().results);
         for result in results.iter().filter(|result| memmem::find(result, b"Secret").is_some()) {
             let text = String::from_utf8_lossy(result);
             for part in text.split("\n---").filter(|part| part.contains("Secret")) {
@@ -140,86 +141,91 @@ impl Output {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let warnings = std::mem::take(&mut self.state.lock().warnings);
+        let warnings = std::mem::take(&mut self.backlog.lock().warnings);
         let headline = |text: &String| Some(self.without_secrets(text).lines().next()?.to_owned());
         warnings.iter().filter_map(headline).collect()
     }
 
     fn without_secrets(&self, message: &str) -> String {
-        let state = self.state.lock();
-        let message = state.without_secret_lines(&to_bytes(message));
-        state.secrets.iter().filter(|_| !state.scrub_disabled).fold(message, |message, secret| {
-            message.replace(&*String::from_utf8_lossy(secret.value.trim_ascii()), &secret.mask())
-        })
+        let backlog = self.backlog.lock();
+        let message = backlog.without_secret_lines(&to_bytes(message));
+        backlog.secrets.iter().filter(|_| !backlog.scrub_disabled).fold(
+            message,
+            |message, secret| {
+                message
+                    .replace(&*String::from_utf8_lossy(secret.value.trim_ascii()), &secret.mask())
+            },
+        )
     }
 
     fn hide_lines(&self, text: &str) {
-        let mut state = self.state.lock();
-        if !state.scrub_disabled {
+        let mut backlog = self.backlog.lock();
+        if !backlog.scrub_disabled {
             let lines = text.lines().map(str::trim_ascii).filter(|line| !line.is_empty());
-            state.secret_lines.extend(
+            backlog.secret_lines.extend(
                 lines.map(|line| (line.into(), "[hidden: may be part of a Secret]\n".into())),
             );
         }
     }
 
     pub fn release_all(&self) {
-        let mut state = self.state.lock();
-        let held = std::mem::take(&mut state.held);
-        self.write(&mut state, held);
+        let mut backlog = self.backlog.lock();
+        let delayed = std::mem::take(&mut backlog.delayed);
+        self.write(&mut backlog, delayed);
     }
 
+    /// Writes to the log the lines that have waited long enough and are plainly progress.
     pub fn release_progress(&self) {
-        let mut state = self.state.lock();
+        let mut backlog = self.backlog.lock();
         let (mut kept, mut released) = (Vec::new(), Vec::new());
-        let (running, mut stdout_kept) = (state.running, false);
-        for (index, entry) in std::mem::take(&mut state.held).into_iter().enumerate() {
+        let (running, mut stdout_kept) = (backlog.running, false);
+        for (index, lines) in std::mem::take(&mut backlog.delayed).into_iter().enumerate() {
             let is_live = running.is_some_and(|first| index >= first);
-            let waited = |wait| entry.at.elapsed() >= wait;
-            let is_progress = match entry.kind {
-                Kind::Stdout => {
+            let waited = |wait| lines.at.elapsed() >= wait;
+            let is_progress = match lines.kind {
+                LineKind::Stdout => {
                     is_live
                         && !stdout_kept
                         && waited(LONG_WAIT)
-                        && manifest_start(&entry.text).is_none()
+                        && manifest_start(&lines.text).is_none()
                 }
-                Kind::Stderr => (is_live || kept.is_empty()) && waited(SHORT_WAIT),
+                LineKind::Stderr => (is_live || kept.is_empty()) && waited(SHORT_WAIT),
                 _ => {
                     (is_live || kept.is_empty())
                         && waited(SHORT_WAIT)
-                        && !state.quotes_result(&entry.text)
+                        && !backlog.quotes_result(&lines.text)
                 }
             };
-            stdout_kept |= is_live && entry.kind == Kind::Stdout && !is_progress;
+            stdout_kept |= is_live && lines.kind == LineKind::Stdout && !is_progress;
             if is_progress && !is_live {
-                state.running = state.running.map(|first| first - 1);
+                backlog.running = backlog.running.map(|first| first - 1);
             }
-            if is_progress { &mut released } else { &mut kept }.push(entry);
+            if is_progress { &mut released } else { &mut kept }.push(lines);
         }
-        state.held = kept;
+        backlog.delayed = kept;
         if !released.is_empty() {
-            self.write(&mut state, released);
+            self.write(&mut backlog, released);
         }
     }
 
-    fn write(&self, state: &mut State, entries: Vec<Entry>) {
-        if !state.scrub_disabled {
-            for secret in &state.secrets[state.registered..] {
+    fn write(&self, backlog: &mut Backlog, released: Vec<Lines>) {
+        if !backlog.scrub_disabled {
+            for secret in &backlog.secrets[backlog.registered..] {
                 self.log.add_secret(&secret.name, &secret.key, &secret.value);
                 let lines = secret.value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
                 for line in lines.filter(|line| line.len() >= manifest::MIN_SECRET_BYTES) {
-                    state.secret_lines.insert(line.into(), secret.mask() + "\n");
+                    backlog.secret_lines.insert(line.into(), secret.mask() + "\n");
                 }
             }
-            state.registered = state.secrets.len();
+            backlog.registered = backlog.secrets.len();
         }
         let from_command = self.log.prefixed(" → ");
-        for run in entries.chunk_by(|a, b| a.kind == b.kind) {
-            let texts = run.iter().map(|entry| state.without_secret_lines(&entry.text));
-            match run[0].kind {
-                Kind::Info | Kind::Command => texts.for_each(|text| self.log.info(text)),
-                Kind::Warning => texts.for_each(|text| self.log.warn(text)),
-                Kind::Stdout | Kind::Stderr => {
+        for same_kind in released.chunk_by(|a, b| a.kind == b.kind) {
+            let texts = same_kind.iter().map(|lines| backlog.without_secret_lines(&lines.text));
+            match same_kind[0].kind {
+                LineKind::Info | LineKind::Command => texts.for_each(|text| self.log.info(text)),
+                LineKind::Warning => texts.for_each(|text| self.log.warn(text)),
+                LineKind::Stdout | LineKind::Stderr => {
                     let mut stream = from_command.stream();
                     texts.for_each(|text| stream.write(text.as_bytes()));
                 }
@@ -228,8 +234,9 @@ impl Output {
     }
 }
 
-impl State {
-    /// A manifest indents a value of many lines, so that the log would not recognise it.
+impl Backlog {
+    /// Masks secrets line by line. A manifest indents a value of many lines, and then the log does
+    /// not recognise it as a whole.
     fn without_secret_lines(&self, text: &[u8]) -> String {
         let lines = text.split_inclusive(|&byte| byte == b'\n');
         let hidden = |line: &[u8]| self.secret_lines.get(line.trim_ascii()).map(|mask| mask.into());
@@ -269,29 +276,29 @@ fn manifest_start(text: &[u8]) -> Option<usize> {
 
 /// Captures one output stream of a command, and shows its lines unless the command is quiet.
 #[derive(Clone)]
-pub struct Tap {
-    output: Option<Arc<Output>>,
-    kind: Kind,
-    /// All so far, and how much of it has been shown.
+pub struct StreamCapture {
+    output: Option<Arc<DelayedOutput>>,
+    kind: LineKind,
+    /// All the bytes so far, and how many of them have gone to `output`.
     bytes: Arc<Mutex<(Vec<u8>, usize)>>,
 }
 
-impl Tap {
+impl StreamCapture {
     /// Past [`MAX_OUTPUT_BYTES`] it takes no more, and cancels `too_much`.
     pub fn sink(&self, too_much: CancellationToken) -> Sink {
-        let tap = self.clone();
+        let capture = self.clone();
         Sink::With(Box::new(move |chunk| {
-            let (bytes, shown) = &mut *tap.bytes.lock();
+            let (bytes, shown) = &mut *capture.bytes.lock();
             if bytes.len() + chunk.len() > MAX_OUTPUT_BYTES {
                 return too_much.cancel();
             }
             let lines_end = memchr::memrchr(b'\n', chunk).map(|at| bytes.len() + at + 1);
             bytes.extend_from_slice(chunk);
-            if let (Some(output), Some(end)) = (&tap.output, lines_end) {
+            if let (Some(output), Some(end)) = (&capture.output, lines_end) {
                 let lines = &bytes[std::mem::replace(shown, end)..end];
                 let (progress, manifest) = lines.split_at(manifest_start(lines).unwrap_or(0));
                 for text in [progress, manifest].into_iter().filter(|text| !text.is_empty()) {
-                    output.hold(tap.kind, text.into());
+                    output.delay(capture.kind, text.into());
                 }
             }
         }))
@@ -300,7 +307,7 @@ impl Tap {
     pub fn finish(self) -> Vec<u8> {
         let (bytes, shown) = std::mem::take(&mut *self.bytes.lock());
         if let Some(output) = self.output.filter(|_| shown < bytes.len()) {
-            output.hold(self.kind, [&bytes[shown..], b"\n"].concat());
+            output.delay(self.kind, [&bytes[shown..], b"\n"].concat());
         }
         bytes
     }

@@ -7,10 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{
-    paths,
-    worker::{Link, Message},
-};
+use super::{connection::Connection, paths, wire::WorkerMessage};
 use crate::{
     model::{FileRead, Seen},
     patterns, text,
@@ -19,7 +16,7 @@ use crate::{
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
 pub struct Reads {
-    pub kilter: Link,
+    pub kilter: Connection,
     /// Empty until the Tiltfile has been found.
     pub main_dir: PathBuf,
 }
@@ -68,12 +65,12 @@ impl Reads {
         Ok(text::decode(&self.bytes(path)?, &self.show(path))?.into())
     }
 
-    /// Starlark, in whose comments any bytes may stand.
+    /// Reads Starlark source, in which a comment may hold any bytes.
     pub fn source(&self, path: &Path) -> Result<String> {
         text::decode_any(&self.bytes(path)?, &self.show(path))
     }
 
-    /// Those of an ignore file, or `None` if there is no such file.
+    /// The patterns of an ignore file, or `None` if there is no such file.
     pub fn find_patterns(&self, path: &Path) -> Result<Option<Vec<String>>> {
         let text = self.find(path)?.map(|bytes| patterns::decode(&bytes, &self.show(path)));
         Ok(text.transpose()?.as_deref().map(patterns::parse))
@@ -84,7 +81,7 @@ impl Reads {
         path.strip_prefix(&self.main_dir).unwrap_or(path).display().to_string()
     }
 
-    /// A file or a whole folder that something else is about to read.
+    /// Makes a change to this file or folder reload the Tiltfile. Call it before a tool reads it.
     pub fn watch(&self, path: &Path) {
         if path.is_dir() || self.find(path).is_err() {
             self.note(path, Seen::Since(jiff::Timestamp::now()));
@@ -92,6 +89,6 @@ impl Reads {
     }
 
     fn note(&self, path: &Path, seen: Seen) {
-        self.kilter.tell(Message::Read(FileRead { path: paths::clean(path), seen }));
+        self.kilter.tell(WorkerMessage::Read(FileRead { path: paths::clean(path), seen }));
     }
 }

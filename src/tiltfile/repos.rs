@@ -49,7 +49,8 @@ impl Repos {
         Self { refresh, ready: Mutex::default() }
     }
 
-    /// A cached checkout that lacks the `wanted` file is refreshed at once.
+    /// Gives the folder of the repository. A cached checkout that lacks the `wanted` file is
+    /// refreshed at once.
     pub async fn checkout(
         &self,
         repo: &ExtensionRepo,

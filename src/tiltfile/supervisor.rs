@@ -10,8 +10,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Loader,
-    output::{Kind, Output},
-    worker::{Finished, Job, Message, Run, Stdouts, Worker},
+    output::{DelayedOutput, LineKind},
+    wire::{CommandRequest, LoadRequest, LoadResult, Stdouts, WorkerMessage},
+    worker::Worker,
 };
 use crate::{
     compose,
@@ -20,7 +21,8 @@ use crate::{
     text,
 };
 
-/// Of what a load and its commands print, and all else that kilter keeps until the load ends.
+/// The limit on what a load and its commands print, and all else that kilter keeps until the load
+/// ends.
 const MAX_KEPT_BYTES: usize = 1 << 30;
 /// What keeping a message costs, beyond its own bytes.
 const BYTES_PER_MESSAGE: usize = 64;
@@ -28,24 +30,24 @@ const BYTES_PER_MESSAGE: usize = 64;
 pub struct Supervisor<'a> {
     loader: &'a Loader,
     scope: &'a Scope,
-    output: &'a Arc<Output>,
+    output: &'a Arc<DelayedOutput>,
     reads: IndexMap<PathBuf, Seen>,
     kept_bytes: usize,
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(loader: &'a Loader, scope: &'a Scope, output: &'a Arc<Output>) -> Self {
+    pub fn new(loader: &'a Loader, scope: &'a Scope, output: &'a Arc<DelayedOutput>) -> Self {
         Self { loader, scope, output, reads: IndexMap::new(), kept_bytes: 0 }
     }
 
     /// Fails if the worker does not get to the end. Once the scope is cancelled, only a running
     /// command is waited for.
-    pub async fn evaluate(&mut self, job: &Job) -> Result<Finished> {
+    pub async fn evaluate(&mut self, request: &LoadRequest) -> Result<LoadResult> {
         let Self { loader, scope, output, .. } = *self;
-        let mut worker = scope.unless_canceled(loader.workers.start(job)).await?;
+        let mut worker = scope.unless_canceled(loader.workers.start(request)).await?;
         loop {
             let (message, size) = scope.unless_canceled(worker.receive()).await?;
-            if !matches!(message, Message::Run(_) | Message::Finished(_)) {
+            if !matches!(message, WorkerMessage::Run(_) | WorkerMessage::Finished(_)) {
                 self.kept_bytes += size + BYTES_PER_MESSAGE;
             }
             ensure!(
@@ -53,22 +55,22 @@ impl<'a> Supervisor<'a> {
                 "the load and its commands printed more than the limit of 1 GiB"
             );
             match message {
-                Message::Info(text) => output.info(&text),
-                Message::Warning(text) => output.warn(text),
-                Message::Secrets(secrets) => output.add_secrets(secrets),
-                Message::DisableScrub(disabled) => output.disable_scrub(disabled),
-                Message::Read(read) => self.note(read),
-                Message::Put(vars) => {
+                WorkerMessage::Info(text) => output.info(&text),
+                WorkerMessage::Warning(text) => output.warn(text),
+                WorkerMessage::Secrets(secrets) => output.add_secrets(secrets),
+                WorkerMessage::DisableScrub(disabled) => output.disable_scrub(disabled),
+                WorkerMessage::Read(read) => self.note(read),
+                WorkerMessage::SetVars(vars) => {
                     vars.iter().for_each(|(key, value)| scope.host.put_var(key, value.as_deref()))
                 }
-                Message::Run(run) => answer(&mut worker, self.run(run).await).await?,
-                Message::Compose(project) => {
+                WorkerMessage::Run(run) => answer(&mut worker, self.run(run).await).await?,
+                WorkerMessage::Compose(project) => {
                     answer(&mut worker, compose::config(project, scope).await).await?
                 }
-                Message::Checkout(repo, wanted) => {
+                WorkerMessage::Checkout(repo, wanted) => {
                     answer(&mut worker, loader.repos.checkout(&repo, &wanted, scope).await).await?
                 }
-                Message::Finished(finished) => {
+                WorkerMessage::Finished(finished) => {
                     loader.workers.release(worker);
                     return Ok(*finished);
                 }
@@ -80,8 +82,8 @@ impl<'a> Supervisor<'a> {
         self.reads.into_iter().map(|(path, seen)| FileRead { path, seen }).collect()
     }
 
-    /// What was seen first counts, so that an edit between two reads reloads. But a file that the
-    /// load itself makes and then reads is no reason to.
+    /// Keeps the first state in which a file was seen, so that an edit between two reads causes a
+    /// reload. A missing file is the exception, since the load may create it and then read it.
     fn note(&mut self, FileRead { path, seen }: FileRead) {
         let known = self.reads.entry(path).or_insert(seen);
         if *known == Seen::Missing {
@@ -89,7 +91,7 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    async fn run(&mut self, run: Run) -> Result<Stdouts> {
+    async fn run(&mut self, run: CommandRequest) -> Result<Stdouts> {
         let silent = self.scope.command(&run.cmd).stdout(Sink::Capture).stderr(Sink::Capture);
         let second = run.twice.then(|| AbortOnDropHandle::new(tokio::spawn(silent.run())));
         let first = self.run_once(run).await?;
@@ -97,11 +99,12 @@ impl<'a> Supervisor<'a> {
         Ok((first, second.await))
     }
 
-    async fn run_once(&mut self, run: Run) -> Result<Arc<ByteBuf>> {
-        let (Run { cmd, announcement, shown, stdin, .. }, output) = (run, self.output);
-        let [stdout, stderr] = [Kind::Stdout, Kind::Stderr].map(|kind| output.tap(kind, shown));
+    async fn run_once(&mut self, run: CommandRequest) -> Result<Arc<ByteBuf>> {
+        let (CommandRequest { cmd, announcement, shown, stdin, .. }, output) = (run, self.output);
+        let [stdout, stderr] =
+            [LineKind::Stdout, LineKind::Stderr].map(|kind| output.capture(kind, shown));
         let scope = Scope { cancel: self.scope.cancel.child_token(), ..self.scope.clone() };
-        let [out, err] = [&stdout, &stderr].map(|tap| tap.sink(scope.cancel.clone()));
+        let [out, err] = [&stdout, &stderr].map(|capture| capture.sink(scope.cancel.clone()));
         let mut launch = scope.command(&cmd).allow_background().stdout(out).stderr(err);
         if let Some(bytes) = stdin {
             launch = launch.stdin(bytes.into_vec());

@@ -1,4 +1,4 @@
-//! Text into JSON values.
+//! Reads YAML text into JSON values, one for each document, in order.
 
 use std::{borrow::Cow, collections::HashMap, ops::Range};
 
@@ -12,8 +12,9 @@ use super::scalar;
 const MAX_DEPTH: usize = 200;
 /// How many values anchors and aliases may copy, on top of one for each byte of input.
 const MAX_COPIED: usize = 1_000_000;
-/// Each such mend parses its document again.
-const MAX_MENDED: usize = 100;
+/// How many spellings of YAML 1.1 are repaired in one document. Each repair parses the document
+/// again.
+const MAX_REPAIRS: usize = 100;
 /// This many bytes of text count as one more value.
 const BYTES_PER_VALUE: usize = 64;
 
@@ -25,12 +26,10 @@ pub struct Error {
     pub message: String,
 }
 
-pub struct Document<'a> {
+pub struct Document {
     pub value: Value,
     /// Where its content starts.
     pub line: usize,
-    /// All that lies between its separators, comments included.
-    pub text: &'a str,
 }
 
 /// Every document that is not empty or null. An error names the line and column.
@@ -39,7 +38,7 @@ pub fn decode_stream(text: &str) -> anyhow::Result<Vec<Value>> {
 }
 
 /// As [`decode_stream`], with where each document came from.
-pub fn documents(text: &str) -> Result<Vec<Document<'_>>, Error> {
+pub fn documents(text: &str) -> Result<Vec<Document>, Error> {
     let mut budget = MAX_COPIED + text.len();
     let mut found = Vec::new();
     let mut lines_before = 0;
@@ -51,11 +50,7 @@ pub fn documents(text: &str) -> Result<Vec<Document<'_>>, Error> {
                 .map_err(|error| Error { line: lines_before + error.line, ..error })?,
         };
         let values = values.into_iter().filter(|(_, value)| !value.is_null());
-        found.extend(values.map(|(line, value)| Document {
-            value,
-            line: lines_before + line,
-            text,
-        }));
+        found.extend(values.map(|(line, value)| Document { value, line: lines_before + line }));
         lines_before += count_lines(part);
     }
     Ok(found)
@@ -63,18 +58,18 @@ pub fn documents(text: &str) -> Result<Vec<Document<'_>>, Error> {
 
 /// Kubernetes accepts `[-f, -]` and `"a"#note`, which the parser, being of version 1.2, does not.
 fn read_leniently(text: &str, budget: &mut usize) -> Result<Vec<(usize, Value)>, Error> {
-    let (mut text, mut mended) = (Cow::from(text), 0);
+    let (mut text, mut repaired) = (Cow::from(text), 0);
     loop {
-        let mut builder = Builder::new(budget);
-        match (builder.read(&text), builder.mend) {
+        let mut builder = ValueBuilder::new(budget);
+        match (builder.read(&text), builder.repair) {
             (Err(_), Some((range, fix)))
-                if mended < MAX_MENDED && text.get(range.clone()).is_some() =>
+                if repaired < MAX_REPAIRS && text.get(range.clone()).is_some() =>
             {
                 text.to_mut().replace_range(range, fix)
             }
             (result, _) => return result,
         }
-        mended += 1;
+        repaired += 1;
     }
 }
 
@@ -143,7 +138,7 @@ struct Node {
 }
 
 /// A sequence or mapping whose end has not been read yet.
-struct Open {
+struct OpenCollection {
     node: Node,
     anchor: usize,
     key: Option<Key>,
@@ -154,23 +149,24 @@ enum Key {
     Merge,
 }
 
-struct Builder<'a> {
-    open: Vec<Open>,
+struct ValueBuilder<'a> {
+    open: Vec<OpenCollection>,
     anchors: HashMap<usize, Node>,
     budget: &'a mut usize,
-    mend: Option<(Range<usize>, &'static str)>,
+    /// After an error, the replacement that would let the parser get past it.
+    repair: Option<(Range<usize>, &'static str)>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> ValueBuilder<'a> {
     fn new(budget: &'a mut usize) -> Self {
-        Self { open: Vec::new(), anchors: HashMap::new(), budget, mend: None }
+        Self { open: Vec::new(), anchors: HashMap::new(), budget, repair: None }
     }
 
     fn read(&mut self, text: &str) -> Result<Vec<(usize, Value)>, Error> {
         let options = granit_parser::options! { emit_comments: false };
         let (mut values, mut first_line) = (Vec::new(), 1);
         for event in Parser::new_from_str_with_options(text, options) {
-            let event = event.inspect_err(|error| self.mend = mend(error));
+            let event = event.inspect_err(|error| self.repair = repair(error));
             let (event, span) = event.map_err(|error| Error {
                 line: error.marker().line(),
                 column: error.marker().col() + 1,
@@ -200,7 +196,7 @@ impl<'a> Builder<'a> {
                 None => return Ok(None),
             },
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                if let Some(Open { node, key: key @ None, .. }) = self.open.last_mut()
+                if let Some(OpenCollection { node, key: key @ None, .. }) = self.open.last_mut()
                     && node.value.is_object()
                     && matches!((&*value, style), ("<<", ScalarStyle::Plain { .. }))
                 {
@@ -229,7 +225,11 @@ impl<'a> Builder<'a> {
 
     fn begin(&mut self, value: Value, anchor: usize) -> Result<Option<Value>, String> {
         self.check_depth(1)?;
-        self.open.push(Open { node: Node { value, weight: 1, depth: 1 }, anchor, key: None });
+        self.open.push(OpenCollection {
+            node: Node { value, weight: 1, depth: 1 },
+            anchor,
+            key: None,
+        });
         Ok(None)
     }
 
@@ -241,7 +241,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-fn mend(error: &ScanError) -> Option<(Range<usize>, &'static str)> {
+fn repair(error: &ScanError) -> Option<(Range<usize>, &'static str)> {
     let at = error.marker().byte_offset()?;
     match error.kind() {
         ErrorKind::PlainScalarStartsWithDashFlowIndicator => Some((at..at + 1, "'-'")),
@@ -256,7 +256,7 @@ fn copy(node: &Node, budget: &mut usize) -> Result<Node, String> {
     Ok(node.clone())
 }
 
-impl Open {
+impl OpenCollection {
     fn add(&mut self, child: Node) -> Result<(), String> {
         self.node.weight += child.weight;
         self.node.depth = self.node.depth.max(child.depth + 1);

@@ -1,4 +1,4 @@
-//! JSON values into text.
+//! Writes JSON values as YAML text.
 
 use std::fmt::Write;
 
@@ -10,14 +10,14 @@ use super::scalar;
 /// Parsers look only so far ahead for the `:` of a key that has no `?`.
 const MAX_SIMPLE_KEY: usize = 128;
 
-/// With sorted keys, as Kubernetes writes it.
+/// Sorts the keys, as Kubernetes does.
 pub fn encode(value: &Value) -> String {
     let mut out = String::new();
     node(&mut out, value, 0);
     out
 }
 
-/// Starts where the cursor is, and ends its last line. Later lines start at `indent`.
+/// Writes a value from the end of `out`, and ends its last line. Later lines start at `indent`.
 fn node(out: &mut String, value: &Value, indent: usize) {
     match value {
         Value::Array(items) if !items.is_empty() => {

@@ -18,7 +18,7 @@ pub fn resolve(text: &str) -> Option<Value> {
     }
 }
 
-/// A number in YAML that JSON has no way to write.
+/// Whether it is infinity or NaN, which JSON has no way to write.
 pub fn is_not_finite(text: &str) -> bool {
     matches!(text.strip_prefix(['+', '-']).unwrap_or(text), ".inf" | ".Inf" | ".INF")
         || matches!(text, ".nan" | ".NaN" | ".NAN")

@@ -10,9 +10,9 @@ use std::{path::Path, sync::Arc};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    builtins::{check_name, probe_url},
+    declared::{check_name, probe_url},
+    ignores::ignore_rules,
     paths,
-    session::ignore_rules,
 };
 use crate::model::{
     v1alpha1::{CmdSpec, Declaration, ExtensionSpec, FileWatchSpec, Optional, ProbeSpec, Spec},

@@ -1,4 +1,4 @@
-//! Compose services into resources.
+//! Turns Compose services into resources.
 
 use std::collections::HashMap;
 
@@ -8,10 +8,12 @@ use super::images::Images;
 use crate::{
     model::{Build, Kind, Name},
     reference::Reference,
-    tiltfile::declared::{Declared, DeclaredProject, DeclaredService, Draft},
+    tiltfile::declared::{
+        Declared, DeclaredProject, DeclaredService, DraftResource, ServiceOptions,
+    },
 };
 
-pub fn assemble(declared: &mut Declared, images: &mut Images) -> Result<Vec<Draft>> {
+pub fn assemble(declared: &mut Declared, images: &mut Images) -> Result<Vec<DraftResource>> {
     let mut drafts = Vec::new();
     for DeclaredProject { site, services, .. } in
         std::mem::take(&mut declared.compose).into_values()
@@ -24,15 +26,15 @@ pub fn assemble(declared: &mut Declared, images: &mut Images) -> Result<Vec<Draf
             .map(|each| (each.service.service.clone(), Name::from(&*each.name)))
             .collect();
         for DeclaredService { name, mut service, published, options } in services {
-            let mut row = options.row;
+            let ServiceOptions { resource: mut options, image, infer_links } = options;
             for (dep, _) in &mut service.depends_on {
                 *dep = renamed.get(&**dep).unwrap_or(dep).clone();
-                row.resource_deps.push((dep.to_string(), site.clone()));
+                options.resource_deps.push((dep.to_string(), site.clone()));
             }
-            if options.infer_links != Some(false) {
-                row.links.extend(published);
+            if infer_links != Some(false) {
+                options.links.extend(published);
             }
-            let built = match options.image {
+            let built = match image {
                 Some(reference) => images.find(&reference, false),
                 None => {
                     // Compose has changed how it names the image of a service that gives none.
@@ -51,7 +53,12 @@ pub fn assemble(declared: &mut Declared, images: &mut Images) -> Result<Vec<Draf
             if images.iter().any(|image| !matches!(image.build, Build::SyncOnly(_))) {
                 service.build_watch = None;
             }
-            drafts.push(Draft { name, row, images, kind: Kind::Compose(service.into()) });
+            drafts.push(DraftResource {
+                name,
+                options,
+                images,
+                kind: Kind::Compose(service.into()),
+            });
         }
     }
     Ok(drafts)

@@ -8,32 +8,33 @@ use itertools::Itertools;
 
 use crate::{
     model::Name,
-    tiltfile::{declared::Draft, language::Site, worker::Printer},
+    tiltfile::{connection::RemoteOutput, declared::DraftResource, language::Site},
 };
 
 /// Drops what is repeated or unknown, and refuses cycles.
-pub fn resolve(drafts: &mut [Draft], output: &Printer) -> Result<()> {
+pub fn resolve(drafts: &mut [DraftResource], output: &RemoteOutput) -> Result<()> {
     let known: HashSet<_> = drafts.iter().map(|draft| draft.name.clone()).collect();
-    for Draft { name, row, .. } in drafts.iter_mut() {
+    for DraftResource { name, options, .. } in drafts.iter_mut() {
         let mut seen = HashSet::new();
-        row.resource_deps.retain(|(dep, site)| {
+        options.resource_deps.retain(|(dep, site)| {
             if !known.contains(dep) {
                 output.warn(format!("{site}: resource {name} specified a dependency on unknown resource {dep} - dependency ignored"));
             }
             known.contains(dep) && seen.insert(dep.clone())
         });
     }
-    let mut walk = Walk::over(drafts);
+    let mut walk = DependencyWalk::over(drafts);
     drafts.iter().try_for_each(|draft| walk.visit(&draft.name))
 }
 
-/// `requested` is `None` for all.
+/// The resources that were not requested, and that no requested one depends on. A `requested` of
+/// `None` enables all.
 pub fn disabled(
-    drafts: &[Draft],
+    drafts: &[DraftResource],
     requested: Option<(Vec<String>, Site)>,
 ) -> Result<BTreeSet<Name>> {
     let Some((requested, site)) = requested else { return Ok(BTreeSet::new()) };
-    let mut walk = Walk::over(drafts);
+    let mut walk = DependencyWalk::over(drafts);
     let unknown = requested
         .iter()
         .filter(|name| !walk.drafts.contains_key(name.as_str()))
@@ -57,14 +58,14 @@ pub fn disabled(
         .collect())
 }
 
-struct Walk<'a> {
-    drafts: HashMap<&'a str, &'a Draft>,
+struct DependencyWalk<'a> {
+    drafts: HashMap<&'a str, &'a DraftResource>,
     path: IndexSet<&'a str>,
     done: HashSet<&'a str>,
 }
 
-impl<'a> Walk<'a> {
-    fn over(drafts: &'a [Draft]) -> Self {
+impl<'a> DependencyWalk<'a> {
+    fn over(drafts: &'a [DraftResource]) -> Self {
         let drafts = drafts.iter().map(|draft| (&*draft.name, draft)).collect();
         Self { drafts, path: IndexSet::new(), done: HashSet::new() }
     }
@@ -74,7 +75,7 @@ impl<'a> Walk<'a> {
             return Ok(());
         }
         self.path.insert(name);
-        for (dep, site) in &self.drafts[name].row.resource_deps {
+        for (dep, site) in &self.drafts[name].options.resource_deps {
             if dep == name {
                 return Err(
                     site.error(format_args!("resource {name} specified a dependency on itself"))

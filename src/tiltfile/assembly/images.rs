@@ -15,10 +15,10 @@ use crate::{
     model::{Build, IgnoreRules, Image},
     reference::Reference,
     tiltfile::{
-        builtins::git_ignores,
         declared::DeclaredImage,
+        ignores::{git_ignores, ignore_rules},
         language::At,
-        session::{Session, ignore_rules},
+        session::Session,
     },
 };
 
@@ -110,7 +110,7 @@ impl<'a> Images<'a> {
         found
     }
 
-    /// By the name of its `ImageMap` in Tilt's API.
+    /// Finds a build by the name of its `ImageMap` in Tilt's API, and marks it as used.
     pub fn by_map_name(&mut self, name: &str) -> Option<ImageId> {
         let is_named =
             |image: &DeclaredImage| image.image.name.replace('/', "_") == name.replace('/', "_");
@@ -198,7 +198,7 @@ impl<'a> Images<'a> {
         }
         if let Build::Docker(build) = &mut image.build {
             build.context_ignores = ignores.clone();
-            // A change to it reloads the Tiltfile instead.
+            // The watch ignores the Dockerfile, since a change to that reloads the Tiltfile.
             ignores.extend(build.dockerfile_path.as_ref().map(whole));
         }
         image.watch.ignores = ignores;

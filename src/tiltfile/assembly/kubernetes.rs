@@ -8,14 +8,16 @@ use starlark::values::{Heap, Value};
 
 use super::{
     images::{ImageId, Images, check_live_update},
-    objects::{Index, Objects, apply_rank},
+    objects::{ObjectIndex, Objects, apply_rank},
 };
 use crate::{
     generated,
     model::*,
     tiltfile::{
-        builtins::check_name,
-        declared::{Declared, DeclaredDeploy, Draft, K8sResource, KindRule, Names, RowOptions},
+        declared::{
+            Declared, DeclaredDeploy, DraftResource, K8sResource, KindRule, ResourceNames,
+            ResourceOptions, check_name,
+        },
         language::{At, Record, Site},
         manifest::Manifest,
         session::Session,
@@ -27,12 +29,12 @@ pub fn assemble(
     session: &Session,
     declared: &mut Declared,
     images: &mut Images,
-) -> Result<(Vec<Draft>, Option<Draft>)> {
+) -> Result<(Vec<DraftResource>, Option<DraftResource>)> {
     let manifests = std::mem::take(&mut declared.manifests);
     let rules: Vec<_> = std::mem::take(&mut declared.kinds).into_values().collect();
     let in_env = images.any_match_in_env();
     let examine = |manifest: &Manifest| {
-        let facts = Facts::of(manifest, &rules, images, in_env);
+        let facts = ObjectFacts::of(manifest, &rules, images, in_env);
         facts.with_context(|| format!("{}: {}", manifest.origin, manifest.id)).at(&manifest.site)
     };
     let facts: Vec<_> = manifests.iter().map(examine).try_collect()?;
@@ -48,7 +50,7 @@ pub fn assemble(
         grouping.add(Group { name, site, custom: Some(deploy), ..Group::default() });
     }
     let workloads: Vec<_> = facts.iter().positions(|facts| facts.is_workload).collect();
-    let names = match &declared.namer {
+    let names = match &declared.naming_function {
         Some(site) => {
             custom_names(session, workloads.iter().map(|&index| &manifests[index])).at(site)?
         }
@@ -82,13 +84,13 @@ pub fn assemble(
 }
 
 /// What the Tiltfile's rules and builds make of one object.
-struct Facts {
+struct ObjectFacts {
     is_workload: bool,
     pod_readiness: Vec<PodReadiness>,
     slots: Vec<(ImageId, ImageSlot)>,
 }
 
-impl Facts {
+impl ObjectFacts {
     fn of(
         manifest: &Manifest,
         rules: &[KindRule],
@@ -138,7 +140,7 @@ fn custom_names<'a>(
                 .shown_as(text),
         )
     }
-    let names = session.interpreter.call_kept(session, workloads.clone(), argument)?;
+    let names = session.interpreter.call_callback(session, workloads.clone(), argument)?;
     let mut taken = HashMap::new();
     for (name, workload) in names.iter().zip(workloads) {
         if let Some(other) = taken.insert(name, &workload.id) {
@@ -148,22 +150,23 @@ fn custom_names<'a>(
     Ok(names)
 }
 
+/// The objects and options that will become one resource.
 #[derive(Default)]
 struct Group {
     name: String,
     site: Site,
-    members: Vec<Index>,
+    members: Vec<ObjectIndex>,
     custom: Option<DeclaredDeploy>,
-    /// It has no workload of its own, so it may have no pods.
+    /// The group has no workload of its own, so it may have no pods.
     objects_only: bool,
-    row: RowOptions,
+    options: ResourceOptions,
     kubernetes: Kubernetes,
     pod_readiness: Option<PodReadiness>,
 }
 
 struct Grouping<'a> {
     objects: Objects<'a>,
-    names: &'a mut Names,
+    names: &'a mut ResourceNames,
     groups: Vec<Group>,
     by_name: HashMap<String, usize>,
 }
@@ -180,7 +183,7 @@ impl Grouping<'_> {
         Ok(self.add(Group { name, site: site.clone(), ..Group::default() }))
     }
 
-    fn group_workloads(&mut self, workloads: &[Index], names: Vec<String>) -> Result<()> {
+    fn group_workloads(&mut self, workloads: &[ObjectIndex], names: Vec<String>) -> Result<()> {
         let all = self.objects.all;
         workloads.iter().for_each(|&index| _ = self.objects.claim(index));
         for (&index, name) in workloads.iter().zip(names) {
@@ -225,7 +228,7 @@ impl Grouping<'_> {
             self.by_name.insert(new_name.clone(), position);
             group.name = new_name;
         }
-        group.row.merge(call.row);
+        group.options.merge(call.options);
         group.pod_readiness = call.pod_readiness.or(group.pod_readiness);
         let kubernetes = &mut group.kubernetes;
         kubernetes.port_forwards.extend(call.port_forwards);
@@ -246,7 +249,10 @@ impl Grouping<'_> {
             name: Name::UNCATEGORIZED.into(),
             site,
             members,
-            row: RowOptions { trigger_mode: Some(TriggerMode::Auto), ..RowOptions::default() },
+            options: ResourceOptions {
+                trigger_mode: Some(TriggerMode::Auto),
+                ..ResourceOptions::default()
+            },
             pod_readiness: Some(PodReadiness::Ignore),
             ..Group::default()
         }))
@@ -256,10 +262,10 @@ impl Grouping<'_> {
 impl Group {
     fn finish(
         self,
-        members: Vec<(Manifest, Facts, Option<Arc<Generated>>)>,
+        members: Vec<(Manifest, ObjectFacts, Option<Arc<Generated>>)>,
         images: &mut Images,
-    ) -> Result<Draft> {
-        let Self { name, row, mut kubernetes, .. } = self;
+    ) -> Result<DraftResource> {
+        let Self { name, options, mut kubernetes, .. } = self;
         ensure!(!name.is_empty(), "a workload has no name: give it a metadata.name");
         check_name(&name)?;
         let is_asked = |mode: &PodReadiness| {
@@ -314,13 +320,13 @@ impl Group {
                 "{name}: restart_container() only works with Docker Compose. On Kubernetes, use the restart_process extension"
             );
         }
-        Ok(Draft { name, row, images, kind: Kind::Kubernetes(kubernetes.into()) })
+        Ok(DraftResource { name, options, images, kind: Kind::Kubernetes(kubernetes.into()) })
     }
 }
 
 fn object(
     manifest: Manifest,
-    facts: Facts,
+    facts: ObjectFacts,
     images: &Images,
     generated: Option<Arc<Generated>>,
 ) -> Arc<Object> {

@@ -1,4 +1,8 @@
 //! Resolves what a Tiltfile declared into its plan.
+//!
+//! Images are matched first, then Kubernetes objects and Compose services are grouped into
+//! resources, and dependencies are checked last. The plan lists resources in Tilt's order:
+//! Kubernetes, Compose, local, `uncategorized`, then extensions.
 
 mod compose;
 mod dependencies;
@@ -14,7 +18,7 @@ use itertools::Itertools;
 use self::images::Images;
 use super::{
     api::{compile_object, extension_label},
-    declared::{Declared, DeclaredObject, Draft},
+    declared::{Declared, DeclaredObject, DraftResource},
     language::At,
     session::Session,
 };
@@ -49,9 +53,9 @@ pub fn assemble(session: &Session) -> Result<Plan> {
     drafts.extend(uncategorized);
 
     dependencies::resolve(&mut drafts, &session.output)?;
-    let requested = std::mem::take(&mut declared.config).requested(&session.job.tiltfile.args);
+    let requested = std::mem::take(&mut declared.config).requested(&session.request.tiltfile.args);
     let disabled = dependencies::disabled(&drafts, requested)?;
-    let label = match &session.job.tiltfile.origin {
+    let label = match &session.request.tiltfile.origin {
         Origin::Extension { name, .. } => Some(extension_label(name)),
         Origin::Main(_) => None,
     };
@@ -66,28 +70,28 @@ pub fn assemble(session: &Session) -> Result<Plan> {
 }
 
 fn finish(
-    Draft { name, row, images, kind }: Draft,
+    DraftResource { name, options, images, kind }: DraftResource,
     trigger_mode: TriggerMode,
     label: &Option<String>,
 ) -> Resource {
     Resource {
         name: name.into(),
-        labels: row.labels.into_iter().chain(label.clone()).sorted().dedup().collect(),
-        links: row.links,
-        trigger_mode: row.trigger_mode.unwrap_or(trigger_mode),
-        auto_init: row.auto_init.unwrap_or(true),
-        resource_deps: row.resource_deps.into_iter().map(|(name, _)| name.into()).collect(),
+        labels: options.labels.into_iter().chain(label.clone()).sorted().dedup().collect(),
+        links: options.links,
+        trigger_mode: options.trigger_mode.unwrap_or(trigger_mode),
+        auto_init: options.auto_init.unwrap_or(true),
+        resource_deps: options.resource_deps.into_iter().map(|(name, _)| name.into()).collect(),
         images,
         kind,
     }
 }
 
-/// `rows` gets the extensions that run as Tiltfiles of their own.
+/// Adds to `extensions` a resource for each extension that runs as a Tiltfile of its own.
 fn api_objects(
     session: &Session,
     declared: &mut Declared,
     images: &mut Images,
-    rows: &mut Vec<Arc<Resource>>,
+    extensions: &mut Vec<Arc<Resource>>,
 ) -> Result<Vec<Arc<ApiObject>>> {
     let (mut objects, dir) = (Vec::new(), session.dir());
     let repos_first = (declared.api_objects.drain(..))
@@ -102,9 +106,9 @@ fn api_objects(
         let is_extension = declaration.kind() == v1alpha1::ObjectKind::Extension;
         let mut object =
             compile_object(declaration, &dir, &images.closure(&named)?, &objects).at(&site)?;
-        if let Some(row) = object.resource.take_if(|_| is_extension).filter(|_| !is_loaded) {
-            declared.names.claim(&row.name, "extension").at(&site)?;
-            rows.push(row);
+        if let Some(resource) = object.resource.take_if(|_| is_extension).filter(|_| !is_loaded) {
+            declared.names.claim(&resource.name, "extension").at(&site)?;
+            extensions.push(resource);
         }
         objects.push(Arc::new(object));
     }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use crate::tiltfile::manifest::{Manifest, text_entries};
 
 /// An object's place among those declared.
-pub type Index = usize;
+pub type ObjectIndex = usize;
 
 /// The kinds that others may need, in the order in which they are applied. The rest follow.
 const APPLY_ORDER: [&str; 22] = [
@@ -43,9 +43,9 @@ pub fn apply_rank(kind: &str) -> usize {
 pub struct Objects<'a> {
     pub all: &'a [Manifest],
     claimed: Vec<bool>,
-    by_fragment: HashMap<String, Vec<Index>>,
+    by_fragment: HashMap<String, Vec<ObjectIndex>>,
     /// Each Service, under the label of its selector that the fewest others share.
-    services: HashMap<(&'a str, &'a str), Vec<Index>>,
+    services: HashMap<(&'a str, &'a str), Vec<ObjectIndex>>,
 }
 
 impl<'a> Objects<'a> {
@@ -65,16 +65,16 @@ impl<'a> Objects<'a> {
     }
 
     /// Returns false if the object was claimed before.
-    pub fn claim(&mut self, index: Index) -> bool {
+    pub fn claim(&mut self, index: ObjectIndex) -> bool {
         !std::mem::replace(&mut self.claimed[index], true)
     }
 
-    pub fn unclaimed(&self) -> Vec<Index> {
+    pub fn unclaimed(&self) -> Vec<ObjectIndex> {
         self.claimed.iter().positions(|claimed| !claimed).collect()
     }
 
     /// The object, with the unclaimed Services that select its pods.
-    pub fn with_services(&mut self, index: Index) -> Vec<Index> {
+    pub fn with_services(&mut self, index: ObjectIndex) -> Vec<ObjectIndex> {
         let owner = &self.all[index];
         let template = owner.pod_template().and_then(|pointer| owner.body.pointer(pointer));
         let labels = &template.unwrap_or_default()["metadata"]["labels"];
@@ -89,14 +89,14 @@ impl<'a> Objects<'a> {
     }
 
     /// Claims the object that is named by `name`, `name:kind` or `name:kind:namespace`.
-    pub fn claim_fragment(&mut self, fragment: &str) -> Result<Index> {
+    pub fn claim_fragment(&mut self, fragment: &str) -> Result<ObjectIndex> {
         let colons = fragment.matches(':').count() - fragment.matches("\\:").count();
         ensure!(
             colons < 3,
             "Too many parts in selector {fragment:?}: write name, name:kind or name:kind:namespace"
         );
         let all = self.all;
-        let list = |indexes: Vec<Index>| {
+        let list = |indexes: Vec<ObjectIndex>| {
             indexes.into_iter().map(|index| format!("{:?}", spelled(&all[index])[2])).join(", ")
         };
         let missing =
@@ -116,9 +116,9 @@ impl<'a> Objects<'a> {
     }
 
     /// For each object, the shortest of its names that none of the others has.
-    pub fn unique_names(&self, indexes: &[Index]) -> Vec<String> {
+    pub fn unique_names(&self, indexes: &[ObjectIndex]) -> Vec<String> {
         let counts = indexes.iter().flat_map(|&index| names(&self.all[index])).counts();
-        let shortest = |(position, &index): (usize, &Index)| {
+        let shortest = |(position, &index): (usize, &ObjectIndex)| {
             let names = names(&self.all[index]);
             names
                 .iter()

@@ -106,9 +106,9 @@ fn read<T: DeserializeOwned>(call: &Call, wanted: impl Fn(&str) -> bool) -> Resu
 fn object<T: DeserializeOwned>(call: &Call, spec: fn(T) -> Spec) -> Result<()> {
     let metadata = read(call, |name| METADATA.contains(&name))?;
     let spec = spec(read(call, |name| !METADATA.contains(&name))?);
-    let object = api::resolved(Declaration { metadata, spec }, &call.session.dir())?;
+    let object = api::resolved(Declaration { metadata, spec }, &call.session().dir())?;
     let new = DeclaredObject { declaration: object.clone(), site: call.site(), is_loaded: false };
-    let objects = &mut call.session.declared().api_objects;
+    let objects = &mut call.session().declared().api_objects;
     let first = &objects.entry(object.key()).or_insert(new).declaration;
     ensure!(
         *first == object,

@@ -11,7 +11,7 @@ use crate::{
     tiltfile::{
         language::{Arg, Builtin, Call},
         session::Session,
-        worker::{Message, Run, Stdouts},
+        wire::{CommandRequest, Stdouts, WorkerMessage},
     },
 };
 
@@ -25,7 +25,7 @@ impl Arg<'_, '_> {
     }
 
     fn argv_by(self, read: fn(Self) -> Result<String>) -> Result<Option<Vec<String>>> {
-        let argv = match self.word() {
+        let argv = match self.byte_string() {
             Ok(script) if script.is_empty() => Vec::new(),
             Ok(_) => Cmd::shell(read(self)?.trim()).argv,
             Err(_not_a_string) => self.sequence(read)?,
@@ -41,7 +41,7 @@ impl Arg<'_, '_> {
             ensure!(!name.is_empty(), env.invalid("a variable has an empty name"));
             variables.insert(name, value.content()?);
         }
-        let argv = self.argv_by(Self::word)?;
+        let argv = self.argv_by(Self::byte_string)?;
         Ok(argv.map(|argv| Cmd { argv, dir, env: variables.into_iter().collect() }))
     }
 
@@ -53,7 +53,7 @@ impl Arg<'_, '_> {
 fn local<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let cmd = call.arg("command").required_command(call.arg("dir"), call.arg("env"))?;
     let stdin = call.arg("stdin").optional(Arg::bytes)?;
-    if let Some(context) = call.session.unsafe_context() {
+    if let Some(context) = call.session().unsafe_context() {
         bail!(
             "Refusing to run 'local' because {context} might be a production kube context.\n\
              If it is safe, add allow_k8s_contexts('{context}') above this call. Otherwise, switch contexts."
@@ -66,19 +66,25 @@ fn local<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         None => "local's output".into(),
     };
     let shown = !call.arg("quiet").bool()?;
-    let run = Run { cmd, announcement, shown, stdin: stdin.map(Into::into), twice: false };
-    call.give(call.session.blob(source, call.session.run(run)?.0))
+    let run =
+        CommandRequest { cmd, announcement, shown, stdin: stdin.map(Into::into), twice: false };
+    call.give(call.session().blob(source, call.session().run(run)?.0))
 }
 
 impl Session {
     /// The stdout of a tool that prints manifests, and if `twice`, that of a second run beside it.
     pub fn render(&self, cmd: &Cmd, twice: bool) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
         let announcement = Some(format!("Running: {cmd}"));
-        self.run(Run { cmd: cmd.clone(), announcement, twice, ..Run::default() })
+        self.run(CommandRequest {
+            cmd: cmd.clone(),
+            announcement,
+            twice,
+            ..CommandRequest::default()
+        })
     }
 
-    fn run(&self, run: Run) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
-        let (first, second): Stdouts = self.kilter.ask(Message::Run(run))?;
+    fn run(&self, run: CommandRequest) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
+        let (first, second): Stdouts = self.kilter.ask(WorkerMessage::Run(run))?;
         Ok((Arc::unwrap_or_clone(first).into_vec(), second.map(ByteBuf::into_vec)))
     }
 }

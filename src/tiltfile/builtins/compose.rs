@@ -16,7 +16,7 @@ use crate::{
         declared::{DeclaredProject, DeclaredService},
         language::{Arg, Builtin, Call},
         paths,
-        worker::Message,
+        wire::WorkerMessage,
     },
 };
 
@@ -34,7 +34,7 @@ pub static BUILTINS: &[Builtin] = &[
 ];
 
 fn docker_compose(call: &Call) -> Result<()> {
-    let (session, mut project) = (call.session, project(call)?);
+    let (session, mut project) = (call.session(), project(call)?);
     let declared = &mut *session.declared();
     let mut options = HashMap::new();
     if let Some(earlier) = declared.compose.get_mut(&project.name) {
@@ -47,7 +47,7 @@ fn docker_compose(call: &Call) -> Result<()> {
         }
     }
     let project = Arc::new(project);
-    let config: compose::Config = session.kilter.ask(Message::Compose(project.clone()))?;
+    let config: compose::Config = session.kilter.ask(WorkerMessage::Compose(project.clone()))?;
     config.files.iter().for_each(|file| session.reads.watch(file));
     // Docker reads these itself, and would take one that is not UTF-8 to ignore nothing.
     config.ignore_files.iter().try_for_each(|file| session.reads.find_patterns(file).map(drop))?;
@@ -65,7 +65,7 @@ fn docker_compose(call: &Call) -> Result<()> {
 }
 
 fn project(call: &Call) -> Result<ComposeProject> {
-    let (session, mut dir) = (call.session, None);
+    let (session, mut dir) = (call.session(), None);
     let files = call.arg("configPaths").many(|source| match source.blob() {
         Some(blob) => store(call, &blob.bytes),
         None => {
@@ -101,12 +101,16 @@ fn default_name(dir: &Path) -> String {
     name.trim_start_matches(['_', '-']).into()
 }
 
-/// Its path stays the same across reloads, so that an edit updates only the services that it changes.
+/// Writes a blob to a file. The path stays the same across reloads, so that an edit updates only
+/// the services that it changes.
 fn store(call: &Call, yaml: &[u8]) -> Result<PathBuf> {
-    let (dir, tiltfile) = (dirs::state("compose")?, call.session.interpreter.current_file());
-    call.session.declared().compose_blobs += 1;
-    let path =
-        dir.join(format!("{}-{}.yml", dirs::key(&tiltfile), call.session.declared().compose_blobs));
+    let (dir, tiltfile) = (dirs::state("compose")?, call.session().interpreter.current_file());
+    call.session().declared().compose_blobs += 1;
+    let path = dir.join(format!(
+        "{}-{}.yml",
+        dirs::key(&tiltfile),
+        call.session().declared().compose_blobs
+    ));
     if std::fs::read(&path).ok().as_deref() != Some(yaml) {
         let file = tempfile::NamedTempFile::new_in(dir)?;
         std::fs::write(&file, yaml)?;
@@ -117,8 +121,8 @@ fn store(call: &Call, yaml: &[u8]) -> Result<PathBuf> {
 
 fn dc_resource(call: &Call) -> Result<()> {
     let name = call.arg("name").filled_str()?.context("`name` must not be empty")?;
-    let (only_in, row) = (call.arg("project_name").filled_str()?, call.row_options()?);
-    let declared = &mut *call.session.declared();
+    let (only_in, given) = (call.arg("project_name").filled_str()?, call.resource_options()?);
+    let declared = &mut *call.session().declared();
     let projects = declared
         .compose
         .iter_mut()
@@ -130,7 +134,7 @@ fn dc_resource(call: &Call) -> Result<()> {
     };
     let service = &mut services[found];
     let options = &mut service.options;
-    options.row.merge(row);
+    options.resource.merge(given);
     options.image = call.arg("image").optional(Arg::reference)?.or(options.image.take());
     options.infer_links =
         call.arg("infer_links").or_none().optional(Arg::bool)?.or(options.infer_links);

@@ -1,58 +1,36 @@
 //! `config`: a Tiltfile's own command line.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, bail, ensure};
-use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::{Map, Value as Json};
 use starlark::values::Value;
 
 use super::encoding::parse_json;
-use crate::tiltfile::language::{Builtin, Call, Site, from_json};
+use crate::tiltfile::{
+    declared::{Config, Setting, SettingType},
+    language::{Builtin, Call, from_json},
+};
 
 const DEFINE: &str = "name | args usage";
 
 pub static BUILTINS: &[Builtin] = &[
-    Builtin::action("config.define_string", DEFINE, |c| define(c, Type::String)),
-    Builtin::action("config.define_string_list", DEFINE, |c| define(c, Type::List)),
-    Builtin::action("config.define_bool", DEFINE, |c| define(c, Type::Bool)),
-    Builtin::action("config.define_object", DEFINE, |c| define(c, Type::Object)),
+    Builtin::action("config.define_string", DEFINE, |c| define(c, SettingType::String)),
+    Builtin::action("config.define_string_list", DEFINE, |c| define(c, SettingType::List)),
+    Builtin::action("config.define_bool", DEFINE, |c| define(c, SettingType::Bool)),
+    Builtin::action("config.define_object", DEFINE, |c| define(c, SettingType::Object)),
     Builtin::function("config.parse", "", parse),
     Builtin::action("config.set_enabled_resources", "resources", |c| {
         let names = Some(c.arg("resources").strings()?).filter(|names| !names.is_empty());
-        c.session.declared().config.enabled = names.map(|names| (names, c.site()));
+        c.session().declared().config.enabled = names.map(|names| (names, c.site()));
         Ok(())
     }),
     Builtin::action("config.clear_enabled_resources", "", |c| {
-        c.session.declared().config.enabled = Some((Vec::new(), c.site()));
+        c.session().declared().config.enabled = Some((Vec::new(), c.site()));
         Ok(())
     }),
 ];
 
-#[derive(Default)]
-pub struct Config {
-    settings: IndexMap<String, Setting>,
-    /// The setting that takes the positional args.
-    positional: Option<String>,
-    parsed_in: Option<PathBuf>,
-    enabled: Option<(Vec<String>, Site)>,
-}
-
-struct Setting {
-    of_type: Type,
-    usage: String,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Type {
-    String,
-    List,
-    Bool,
-    Object,
-}
-
-impl Type {
+impl SettingType {
     fn describe(self) -> &'static str {
         match self {
             Self::String => "string",
@@ -63,9 +41,9 @@ impl Type {
     }
 }
 
-fn define(call: &Call, of_type: Type) -> Result<()> {
+fn define(call: &Call, of_type: SettingType) -> Result<()> {
     let name = call.arg("name").filled_str()?.context("'name' is required")?;
-    let config = &mut call.session.declared().config;
+    let config = &mut call.session().declared().config;
     ensure!(config.parsed_in.is_none(), "cannot be called after config.parse is called");
     ensure!(!config.settings.contains_key(&name), "{name} defined multiple times");
     if call.arg("args").bool()?
@@ -78,7 +56,7 @@ fn define(call: &Call, of_type: Type) -> Result<()> {
 }
 
 fn parse<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let (session, dir) = (call.session, call.session.dir());
+    let (session, dir) = (call.session(), call.session().dir());
     let config = &mut session.declared().config;
     if let Some(first) = config.parsed_in.replace(dir.clone()).filter(|first| *first != dir) {
         bail!(
@@ -91,7 +69,7 @@ fn parse<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         Some(text) => config.read_file(&text, &session.show(&file))?,
         None => Map::new(),
     };
-    let given = config.read_args(&session.job.tiltfile.args);
+    let given = config.read_args(&session.request.tiltfile.args);
     values.extend(given.map_err(|error| {
         anyhow::anyhow!("invalid Tiltfile config args: {error:#}{}", config.usage())
     })?);
@@ -109,12 +87,6 @@ fn with_floats(json: Json) -> Json {
 }
 
 impl Config {
-    /// The resources to enable, or `None` for all.
-    pub fn requested(self, args: &[String]) -> Option<(Vec<String>, Site)> {
-        let args_are_names = self.parsed_in.is_none() && !args.is_empty();
-        self.enabled.or_else(|| args_are_names.then(|| (args.into(), Site::default())))
-    }
-
     fn read_file(&self, text: &str, file: &str) -> Result<Map<String, Json>> {
         let mut values = match parse_json(text, file)? {
             Json::Object(values) => values,
@@ -127,13 +99,13 @@ impl Config {
                 .get(name)
                 .with_context(|| format!("{file} specified unknown setting name '{name}'"))?;
             match (setting.of_type, &*value) {
-                (Type::Object, _)
-                | (Type::String, Json::String(_))
-                | (Type::Bool, Json::Bool(_)) => {}
-                (Type::List, Json::Array(items)) if items.iter().all(Json::is_string) => {}
-                (Type::String, Json::Null) => *value = "".into(),
-                (Type::Bool, Json::Null) => *value = false.into(),
-                (Type::List, Json::Null) => *value = Json::Array(Vec::new()),
+                (SettingType::Object, _)
+                | (SettingType::String, Json::String(_))
+                | (SettingType::Bool, Json::Bool(_)) => {}
+                (SettingType::List, Json::Array(items)) if items.iter().all(Json::is_string) => {}
+                (SettingType::String, Json::Null) => *value = "".into(),
+                (SettingType::Bool, Json::Null) => *value = false.into(),
+                (SettingType::List, Json::Null) => *value = Json::Array(Vec::new()),
                 (of_type, _) => bail!(
                     "{file} specified invalid value for setting {name}: expected {}",
                     of_type.describe()
@@ -160,7 +132,7 @@ impl Config {
                         .flags()
                         .find(|(known, _)| *known == name)
                         .with_context(|| format!("unknown flag: --{name}"))?;
-                    let implied = (setting.of_type == Type::Bool).then_some("true");
+                    let implied = (setting.of_type == SettingType::Bool).then_some("true");
                     let text = inline.or(implied).or_else(|| args.next().map(String::as_str));
                     self.set(
                         &mut values,
@@ -188,16 +160,16 @@ impl Config {
 
     fn set(&self, values: &mut Map<String, Json>, name: &str, text: &str) -> Result<()> {
         let value = match (self.settings[name].of_type, values.get_mut(name), text) {
-            (Type::List, Some(Json::Array(items)), _) => {
+            (SettingType::List, Some(Json::Array(items)), _) => {
                 std::mem::take(items).into_iter().chain([text.into()]).collect()
             }
             (_, Some(_), _) => bail!("{name} can only be specified once"),
-            (Type::List, ..) => vec![text].into(),
-            (Type::String, ..) => text.into(),
-            (Type::Object, ..) => parse_json(text, name)?,
-            (Type::Bool, _, "1" | "t" | "T" | "true" | "True" | "TRUE") => true.into(),
-            (Type::Bool, _, "0" | "f" | "F" | "false" | "False" | "FALSE") => false.into(),
-            (Type::Bool, ..) => bail!("{name} must be true or false, not {text:?}"),
+            (SettingType::List, ..) => vec![text].into(),
+            (SettingType::String, ..) => text.into(),
+            (SettingType::Object, ..) => parse_json(text, name)?,
+            (SettingType::Bool, _, "1" | "t" | "T" | "true" | "True" | "TRUE") => true.into(),
+            (SettingType::Bool, _, "0" | "f" | "F" | "false" | "False" | "FALSE") => false.into(),
+            (SettingType::Bool, ..) => bail!("{name} must be true or false, not {text:?}"),
         };
         values.insert(name.into(), value);
         Ok(())

@@ -42,7 +42,7 @@ fn decode<'v>(call: &Call<'v, '_>, param: &'static str, decode: Decode) -> Resul
 }
 
 fn read<'v>(call: &Call<'v, '_>, decode: Decode) -> Result<Value<'v>> {
-    let (path, reads) = (call.arg("paths").path()?, &call.session.reads);
+    let (path, reads) = (call.arg("paths").path()?, &call.session().reads);
     let text = match call.arg("default").value {
         None => reads.text(&path)?,
         Some(default) => match reads.find_text(&path)? {
@@ -50,7 +50,7 @@ fn read<'v>(call: &Call<'v, '_>, decode: Decode) -> Result<Value<'v>> {
             None => return Ok(default),
         },
     };
-    decode(call, &text, &call.session.show(&path))
+    decode(call, &text, &call.session().show(&path))
 }
 
 /// `source` names the text in errors.

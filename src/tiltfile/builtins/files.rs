@@ -7,10 +7,9 @@ use itertools::Itertools;
 use starlark::values::Value;
 
 use crate::{
-    model::IgnoreRules,
     text,
     tiltfile::{
-        language::{Arg, Blob, Builtin, Call, Record, Word},
+        language::{Arg, Blob, Builtin, ByteString, Call, Record},
         paths,
     },
 };
@@ -18,11 +17,11 @@ use crate::{
 pub static BUILTINS: &[Builtin] = &[
     Builtin::function("read_file", "paths | default", read_file),
     Builtin::action("watch_file", "paths", |c| {
-        c.arg("paths").path().map(|path| c.session.reads.watch(&path))
+        c.arg("paths").path().map(|path| c.session().reads.watch(&path))
     }),
     Builtin::function("listdir", "dir | recursive", listdir),
     Builtin::function("blob", "input", |c| {
-        c.give(Blob::new(text::to_bytes(&c.arg("input").word()?)))
+        c.give(Blob::new(text::to_bytes(&c.arg("input").byte_string()?)))
     }),
     Builtin::function("local_git_repo", "paths", local_git_repo),
 ];
@@ -33,6 +32,20 @@ static REPO_PATHS: Builtin = Builtin::function("paths", "path", |c| {
 });
 
 impl Arg<'_, '_> {
+    /// A string or a `git.Repo`, made absolute.
+    pub fn path(self) -> Result<PathBuf> {
+        let Some(path) = self.payload() else {
+            let path = text::to_os(&self.byte_string()?);
+            let problem = || self.invalid(format_args!("{path:?} is not UTF-8"));
+            return Ok(self.session().absolute(path.to_str().ok_or_else(problem)?));
+        };
+        Ok(path)
+    }
+
+    pub fn paths(self) -> Result<Vec<PathBuf>> {
+        self.one_or_list(Self::path)
+    }
+
     /// `.dockerignore` patterns.
     pub fn patterns(self) -> Result<Vec<String>> {
         self.many(|pattern| {
@@ -46,32 +59,25 @@ impl Arg<'_, '_> {
     }
 }
 
-/// Rules for the `.git` directly inside any of these.
-pub fn git_ignores<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<IgnoreRules> {
-    let folders =
-        paths.into_iter().unique().map(|path| path.join(".git")).filter(|git| git.is_dir());
-    folders.map(|base| IgnoreRules { base, patterns: Vec::new() }).collect()
-}
-
 fn read_file<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let (path, reads) = (call.arg("paths").path()?, &call.session.reads);
-    let bytes = match call.arg("default").or_none().optional(Arg::word)? {
+    let (path, reads) = (call.arg("paths").path()?, &call.session().reads);
+    let bytes = match call.arg("default").or_none().optional(Arg::byte_string)? {
         Some(default) => reads.find(&path)?.unwrap_or(text::to_bytes(&default).into()),
         None => reads.bytes(&path)?,
     };
-    call.give(call.session.blob(call.session.show(&path), bytes))
+    call.give(call.session().blob(call.session().show(&path), bytes))
 }
 
 fn listdir<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let (dir, recursive) = (paths::clean(&call.arg("dir").path()?), call.arg("recursive").bool()?);
     if recursive {
-        call.session.reads.watch(&dir);
+        call.session().reads.watch(&dir);
     }
     let files = files_in(&dir, recursive)?;
-    call.give(files.iter().map(text::from_os).map(Word).collect::<Vec<_>>())
+    call.give(files.iter().map(text::from_os).map(ByteString).collect::<Vec<_>>())
 }
 
-/// All but folders, sorted. Symlinks below `dir` are not followed.
+/// Lists everything but folders, sorted. Symlinks below `dir` are not followed.
 pub fn files_in(dir: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
     if !dir.is_dir() {
         return Ok(dir.exists().then(|| dir.into()).into_iter().collect());
@@ -99,7 +105,8 @@ fn local_git_repo<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         "{} isn't a valid git repo: it has no .git",
         path.display()
     );
-    let method = call.heap.alloc(REPO_PATHS.bound(call.heap.alloc(&*path.to_string_lossy())));
+    let root = call.heap.alloc(Record::opaque("path", path.display().to_string(), ()));
+    let method = call.heap.alloc(REPO_PATHS.bound(root));
     let text = format!("[git.Repo] '{}'", path.display());
     call.give(Record::new("git.Repo", [("paths", method)]).shown_as(text).carrying(path))
 }

@@ -46,7 +46,7 @@ const UNSTABLE_FUNCTIONS: [&str; 14] = [
 const MAX_UNPACKED_CHART_BYTES: u64 = 100 << 20;
 
 fn helm<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let (session, chart) = (call.session, call.arg("paths").path()?);
+    let (session, chart) = (call.session(), call.arg("paths").path()?);
     session.reads.watch(&chart);
     ensure!(
         chart.is_dir(),
@@ -63,7 +63,8 @@ fn helm<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let text = without_tests(text::decode(&rendered, SOURCE)?);
     if let Some(again) = again {
         let again = without_tests(text::decode(&again, SOURCE)?);
-        // What is no manifest yet may still be mended by the Tiltfile, or refused by `k8s_yaml`.
+        // Text that does not parse is no error here: the Tiltfile may still repair it, and
+        // otherwise `k8s_yaml` refuses it.
         let [first, second] = [&text, &again]
             .map(|text| manifest::parse(text, SOURCE, &call.site()).unwrap_or_default());
         let differences =
@@ -89,7 +90,7 @@ fn helm<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 fn command(call: &Call, chart: &Path) -> Result<Cmd> {
     let release = call.arg("name").filled_str()?.unwrap_or("chart".into());
     let mut cmd = Cmd::new(["helm", "template", &release, &chart.to_string_lossy()])
-        .in_dir(call.session.dir());
+        .in_dir(call.session().dir());
     let mut flag = |name: &str, values: Vec<String>| {
         cmd.argv.extend(values.into_iter().flat_map(|value| [name.into(), value]))
     };
@@ -103,7 +104,8 @@ fn command(call: &Call, chart: &Path) -> Result<Cmd> {
     Ok(cmd)
 }
 
-/// Tilt looks for those of `requirements.yaml` beside the Tiltfile, and Helm beside the chart.
+/// The local charts that `requirements.yaml` names. Tilt looks for them beside the Tiltfile, and
+/// Helm beside the chart.
 fn local_dependencies(chart: &Path, tiltfile_dir: &Path) -> Vec<PathBuf> {
     let text = std::fs::read_to_string(chart.join("requirements.yaml")).unwrap_or_default();
     let documents = yaml::decode_stream(&text).unwrap_or_default();

@@ -38,7 +38,7 @@ impl Arg<'_, '_> {
 }
 
 fn docker_build(call: &Call) -> Result<()> {
-    let session = call.session;
+    let session = call.session();
     let context = paths::clean(&call.arg("context").path()?);
     let given_path = call.arg("dockerfile").or_none().optional(Arg::path)?;
     let (dockerfile, dockerfile_path) =
@@ -92,7 +92,7 @@ fn custom_build<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     };
     if let Some(file) = &build.outputs_image_ref_to {
         ensure!(build.tag.is_none(), "Cannot specify both tag= and outputs_image_ref_to=");
-        call.session
+        call.session()
             .declared()
             .watch_ignores
             .push(IgnoreRules { base: paths::clean(file), patterns: Vec::new() });
@@ -145,20 +145,20 @@ fn declare(
         },
         reference,
         site: call.site(),
-        tiltfile: call.session.interpreter.current_file(),
+        tiltfile: call.session().interpreter.current_file(),
         ignore: call.arg("ignore").patterns()?,
         only,
         image_deps,
         match_in_env_vars: call.arg("match_in_env_vars").bool()?,
     };
     call.claim_image(&name)?;
-    call.session.declared().images.push(declared);
+    call.session().declared().images.push(declared);
     Ok(())
 }
 
 impl Call<'_, '_> {
     pub fn claim_image(&self, name: &str) -> Result<()> {
-        match self.session.declared().image_sites.insert(name.into(), self.site()) {
+        match self.session().declared().image_sites.insert(name.into(), self.site()) {
             Some(first) => bail!("Image for ref {name:?} has already been defined at {first}"),
             None => Ok(()),
         }

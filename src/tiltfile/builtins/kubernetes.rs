@@ -3,14 +3,13 @@
 use anyhow::{Result, bail, ensure};
 use starlark::values::Value;
 
-use super::git_ignores;
 use crate::{
     model::*,
     tiltfile::{
         declared::{DeclaredDeploy, K8sResource},
+        ignores::{git_ignores, ignore_rules},
         language::{Arg, Builtin, Call, Record},
         paths,
-        session::ignore_rules,
     },
 };
 
@@ -37,15 +36,15 @@ pub static BUILTINS: &[Builtin] = &[
         let params =
             function.any().parameters_spec().ok_or_else(|| function.mismatch("function"))?.len();
         ensure!(params == 1, "the function must take 1 argument, not {params}");
-        c.keep(function.any());
-        c.session.declared().namer = Some(c.site());
+        c.save_callback(function.any());
+        c.session().declared().naming_function = Some(c.site());
         Ok(())
     }),
     Builtin::function("k8s_context", "", |c| {
-        c.give(c.session.job.context.as_ref().map_or("", |context| &context.name))
+        c.give(c.session().request.context.as_ref().map_or("", |context| &context.name))
     }),
     Builtin::function("k8s_namespace", "", |c| {
-        c.give(match c.session.job.context.as_ref() {
+        c.give(match c.session().request.context.as_ref() {
             Some(context) if context.namespace.is_empty() => "default",
             Some(context) => &context.namespace,
             None => "",
@@ -54,7 +53,7 @@ pub static BUILTINS: &[Builtin] = &[
     Builtin::action("allow_k8s_contexts", "contexts", |c| {
         c.arg("contexts")
             .many(Arg::str)
-            .map(|contexts| c.session.declared().allowed_contexts.extend(contexts))
+            .map(|contexts| c.session().declared().allowed_contexts.extend(contexts))
     }),
 ];
 
@@ -118,7 +117,7 @@ fn k8s_resource(call: &Call) -> Result<()> {
         site: call.site(),
         workload: call.arg("workload").resource_name()?,
         new_name: call.arg("new_name").resource_name()?,
-        row: call.row_options()?,
+        options: call.resource_options()?,
         port_forwards: call.arg("port_forwards").many(Arg::port_forward)?,
         pod_selectors: selectors
             .into_iter()
@@ -138,7 +137,7 @@ fn k8s_resource(call: &Call) -> Result<()> {
         );
         ensure!(!resource.objects.is_empty(), "doesn't specify a workload or any objects");
     }
-    call.session.declared().k8s_resources.push(resource);
+    call.session().declared().k8s_resources.push(resource);
     Ok(())
 }
 
@@ -165,10 +164,11 @@ fn k8s_custom_deploy(call: &Call) -> Result<()> {
             }
         };
         call.claim_image(&image_name)?;
-        // The sync heeds `.dockerignore`, and the deploy leaves to it all that it covers.
+        // The live update obeys `.dockerignore`, and the deploy ignores the paths that the live
+        // update covers.
         let mut watch = deps.clone();
         for dir in deps.paths.iter().filter(|path| path.is_dir()) {
-            let patterns = call.session.reads.find_patterns(&dir.join(".dockerignore"))?;
+            let patterns = call.session().reads.find_patterns(&dir.join(".dockerignore"))?;
             watch.ignores.extend(ignore_rules(dir, patterns.unwrap_or_default())?);
         }
         let synced = update.syncs.iter().map(|sync| &sync.local).chain(&update.fall_back_on);
@@ -196,7 +196,7 @@ fn k8s_custom_deploy(call: &Call) -> Result<()> {
         image_deps: Vec::new(),
     };
     let image_deps = call.arg("image_deps").list(Arg::reference)?;
-    let mut declared = call.session.declared();
+    let mut declared = call.session().declared();
     declared.names.claim(&name, "k8s_resource")?;
     declared.custom_deploys.push(DeclaredDeploy {
         name,

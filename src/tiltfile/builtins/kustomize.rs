@@ -25,7 +25,7 @@ pub static BUILTINS: &[Builtin] =
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 fn kustomize<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let (session, dir) = (call.session, call.arg("paths").path()?);
+    let (session, dir) = (call.session(), call.arg("paths").path()?);
     if !watch_inputs(session, &dir, &mut HashSet::new())? {
         session.reads.find(&dir.join(FILE_NAMES[0]))?;
         anyhow::bail!("{} is not a local folder with a kustomization.yaml", dir.display());
@@ -46,7 +46,7 @@ fn is_on_path(session: &Session, program: &str) -> bool {
     std::env::split_paths(&path).any(|dir| dir.join(program).is_file())
 }
 
-/// False if the folder holds no kustomization.
+/// Watches all that a kustomization reads. Gives false if the folder holds no kustomization.
 fn watch_inputs(session: &Session, dir: &Path, seen: &mut HashSet<PathBuf>) -> Result<bool> {
     let files: Vec<_> =
         FILE_NAMES.iter().map(|name| dir.join(name)).filter(|file| file.is_file()).collect();

@@ -52,7 +52,8 @@ enum Step {
 }
 
 impl Step {
-    /// Its place in the order that steps must keep, its builtin and its type.
+    /// The step's rank in the order that steps must keep, the name of its builtin, and the name of
+    /// its type.
     fn kind(&self) -> (u8, &'static str, &'static str) {
         match self {
             Self::InitialSync => (0, "initial_sync", "live_update_initial_sync_step"),
@@ -85,7 +86,7 @@ fn step<'v>(call: &Call<'v, '_>, step: Step) -> Result<Value<'v>> {
         _ => format!("{name} step"),
     };
     let site = call.site();
-    call.session.declared().unused_steps.insert(site.key(), (text.clone(), site.clone()));
+    call.session().declared().unused_steps.insert(site.key(), (text.clone(), site.clone()));
     call.give(Record::opaque(type_name, text, (step, site)))
 }
 
@@ -111,7 +112,7 @@ impl Arg<'_, '_> {
         }
         let mut update = LiveUpdate::default();
         for (step, site) in steps {
-            self.session.declared().unused_steps.swap_remove(&site.key());
+            self.session().declared().unused_steps.swap_remove(&site.key());
             match step {
                 Step::InitialSync => update.initial_sync = true,
                 Step::FallBackOn(files) => {
@@ -124,7 +125,7 @@ impl Arg<'_, '_> {
                 Step::Run { cmd, triggers, echo_off } => {
                     let triggers = triggers
                         .iter()
-                        .map(|path| paths::clean(&self.session.absolute(path)))
+                        .map(|path| paths::clean(&self.session().absolute(path)))
                         .collect();
                     update.runs.push(RunStep { cmd, triggers, echo_off });
                 }

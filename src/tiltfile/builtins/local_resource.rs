@@ -3,14 +3,13 @@
 use anyhow::{Result, bail, ensure};
 use starlark::values::Value;
 
-use super::git_ignores;
 use crate::{
     model::{FileSet, Kind, Local, Probe, ProbeAction},
     tiltfile::{
-        declared::Draft,
+        declared::{DraftResource, probe_url},
+        ignores::{git_ignores, ignore_rules},
         language::{Arg, Builtin, Call, Record},
         paths,
-        session::ignore_rules,
     },
 };
 
@@ -20,7 +19,9 @@ const PARAMS: &str = "name | cmd deps trigger_mode resource_deps ignore auto_ini
 pub static BUILTINS: &[Builtin] = &[
     Builtin::action("local_resource", PARAMS, |c| local_resource(c, false)),
     Builtin::action("test", PARAMS, |c| {
-        c.session.output.warn("test() is deprecated: use local_resource(..., allow_parallel=True)");
+        c.session()
+            .output
+            .warn("test() is deprecated: use local_resource(..., allow_parallel=True)");
         local_resource(c, true)
     }),
     Builtin::function(
@@ -55,23 +56,23 @@ fn local_resource(call: &Call, parallel_by_default: bool) -> Result<()> {
     let mut readiness_probe = (call.arg("readiness_probe").or_none())
         .optional(|probe| probe.payload::<Probe>().ok_or_else(|| probe.mismatch("Probe")))?;
     if readiness_probe.take_if(|_| serve_cmd.is_none()).is_some() {
-        call.session.output.warn(format!(
+        call.session().output.warn(format!(
             "Ignoring readiness probe for local resource {name:?}, which has no serve_cmd"
         ));
     }
     let parallel = call.arg("allow_parallel").optional(Arg::bool)?.unwrap_or(parallel_by_default);
     let allow_parallel = parallel || cmd.is_none();
     let local = Local { cmd, serve_cmd, readiness_probe, deps: deps(call)?, allow_parallel };
-    let (row, kind) = (call.row_options()?, Kind::Local(local.into()));
-    let mut declared = call.session.declared();
+    let (options, kind) = (call.resource_options()?, Kind::Local(local.into()));
+    let mut declared = call.session().declared();
     declared.names.claim(&name, "local_resource")?;
-    declared.locals.push(Draft { name, row, images: Vec::new(), kind });
+    declared.locals.push(DraftResource { name, options, images: Vec::new(), kind });
     Ok(())
 }
 
 fn deps(call: &Call) -> Result<FileSet> {
     let paths: Vec<_> = call.arg("deps").paths()?.iter().map(|path| paths::clean(path)).collect();
-    let dir = call.session.dir();
+    let dir = call.session().dir();
     let own = ignore_rules(&dir, call.arg("ignore").patterns()?)?;
     if paths.is_empty() {
         return Ok(FileSet::default());
@@ -93,16 +94,6 @@ fn record<'v>(call: &Call<'v, '_>, type_name: &'static str) -> Record<'v> {
 
 fn host(call: &Call) -> Result<String> {
     Ok(call.arg("host").filled_str()?.unwrap_or("localhost".into()))
-}
-
-pub fn probe_url(scheme: &str, host: &str, port: u16, path: &str) -> String {
-    let scheme = if scheme.is_empty() { "http".into() } else { scheme.to_lowercase() };
-    let host = if host.contains(':') && !host.starts_with('[') {
-        format!("[{host}]")
-    } else {
-        host.into()
-    };
-    format!("{scheme}://{host}:{port}/{}", path.strip_prefix('/').unwrap_or(path))
 }
 
 fn http_get_action<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {

@@ -47,7 +47,7 @@ impl Arg<'_, '_> {
 }
 
 fn manifests(call: &Call) -> Result<Vec<Manifest>> {
-    let (session, site) = (call.session, call.site());
+    let (session, site) = (call.session(), call.site());
     let parsed = call.arg("yaml").many(|source| match source.blob() {
         Some(blob) => manifest::parse(blob.text()?, &blob.source, &site),
         None => {
@@ -60,14 +60,14 @@ fn manifests(call: &Call) -> Result<Vec<Manifest>> {
 
 fn k8s_yaml(call: &Call) -> Result<()> {
     let manifests = manifests(call)?;
-    call.session
+    call.session()
         .output
         .add_secrets(manifests.iter().flat_map(|manifest| manifest::secret_values(&manifest.body)));
     let starts_with_file =
         call.arg("yaml").many(Ok)?.first().is_some_and(|first| first.blob().is_none());
     ensure!(starts_with_file || !manifests.is_empty(), "Empty YAML passed to k8s_yaml");
     let allow_duplicates = call.arg("allow_duplicates").bool()?;
-    let mut declared = call.session.declared();
+    let mut declared = call.session().declared();
     for Manifest { id, site, origin, .. } in &manifests {
         if let Some(first) = declared.first_declared.insert(id.clone(), site.clone())
             && !allow_duplicates
@@ -84,7 +84,7 @@ fn k8s_yaml(call: &Call) -> Result<()> {
     Ok(())
 }
 
-/// The selector that a call's arguments spell, as far as it has them.
+/// The four patterns of a selector. One that the builtin has no parameter for is empty.
 fn patterns(call: &Call) -> Result<[String; 4]> {
     let [api_version, kind, name, namespace] =
         ["api_version", "kind", "name", "namespace"].map(|name| {
@@ -130,7 +130,7 @@ fn add_rule(
     pod_readiness: Option<crate::model::PodReadiness>,
 ) -> Result<()> {
     let selector = Selector::new(&patterns).context("invalid selector")?;
-    let mut declared = call.session.declared();
+    let mut declared = call.session().declared();
     let rule = declared.kinds.entry(patterns).or_insert(KindRule {
         selector,
         locators: Vec::new(),

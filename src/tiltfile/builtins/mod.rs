@@ -1,4 +1,7 @@
 //! Tilt's functions, by subject. Each file lists its own in `BUILTINS`.
+//!
+//! A builtin checks its arguments, and gives a value or records a declaration in the session.
+//! Whatever depends on later calls is left to the assembly.
 
 mod api_objects;
 mod commands;
@@ -15,21 +18,20 @@ mod live_update;
 mod local_resource;
 mod manifests;
 mod os;
-mod rows;
+mod resources;
 mod settings;
 
-use std::path::Path;
-
-pub use self::{config::Config, files::git_ignores, local_resource::probe_url, rows::check_name};
+use std::{any::Any, path::Path};
 
 use super::{
-    language::{Predeclared, Word},
+    language::{Arg, ByteString, Call, Predeclared},
     paths,
-    worker::Job,
+    session::Session,
+    wire::LoadRequest,
 };
 use crate::{model::TriggerMode, process::Host, text};
 
-pub fn predeclared(job: &Job, main: &Path, host: &Host) -> Predeclared {
+pub fn predeclared(request: &LoadRequest, main: &Path, host: &Host) -> Predeclared {
     let mut names = Predeclared::new();
     for builtins in [
         api_objects::BUILTINS,
@@ -47,19 +49,35 @@ pub fn predeclared(job: &Job, main: &Path, host: &Host) -> Predeclared {
         local_resource::BUILTINS,
         manifests::BUILTINS,
         os::BUILTINS,
-        rows::BUILTINS,
+        resources::BUILTINS,
         settings::BUILTINS,
     ] {
         names.builtins(builtins);
     }
     names.opaque("TRIGGER_MODE_AUTO", "TriggerMode", TriggerMode::Auto);
     names.opaque("TRIGGER_MODE_MANUAL", "TriggerMode", TriggerMode::Manual);
-    names.value("config.tilt_subcommand", &*job.subcommand);
-    names.value("config.main_path", Word(text::from_os(main)));
-    names.value("config.main_dir", Word(text::from_os(paths::parent(main))));
+    names.value("config.tilt_subcommand", &*request.subcommand);
+    names.value("config.main_path", ByteString(text::from_os(main)));
+    names.value("config.main_dir", ByteString(text::from_os(paths::parent(main))));
     names.value("os.name", "posix");
     names.value("os.environ", os::Environ(host.clone()));
-    names.value("sys.argv", job.argv.iter().cloned().map(Word).collect::<Vec<_>>());
-    names.value("sys.executable", Word(job.executable.clone()));
+    names.value("sys.argv", request.argv.iter().cloned().map(ByteString).collect::<Vec<_>>());
+    names.value("sys.executable", ByteString(request.executable.clone()));
     names
+}
+
+impl<'c> Call<'_, 'c> {
+    fn session(&self) -> &'c Session {
+        as_session(self.embedder)
+    }
+}
+
+impl<'c> Arg<'_, 'c> {
+    fn session(self) -> &'c Session {
+        as_session(self.embedder)
+    }
+}
+
+fn as_session(embedder: &dyn Any) -> &Session {
+    embedder.downcast_ref().expect("only a session runs these builtins")
 }

@@ -17,13 +17,13 @@ use crate::{
     process::Host,
     text::{from_os, to_os},
     tiltfile::{
-        language::{Builtin, Call, Word, repr, update},
+        language::{Builtin, ByteString, Call, repr, update},
         paths,
     },
 };
 
 pub static BUILTINS: &[Builtin] = &[
-    Builtin::function("os.getcwd", "", |c| give_path(c, &c.session.dir())),
+    Builtin::function("os.getcwd", "", |c| give_path(c, &c.session().dir())),
     Builtin::function("os.getenv", "key | default", |c| c.arg("key").text().and_then(|_| get(c))),
     Builtin::action("os.putenv", "key value", |c| {
         set(host(c), c.arg("key").any(), c.arg("value").any())
@@ -39,7 +39,7 @@ pub static BUILTINS: &[Builtin] = &[
     Builtin::function("os.path.exists", "path", |c| c.give(c.arg("path").path()?.exists())),
     Builtin::function("os.path.basename", "path", basename),
     Builtin::function("os.path.dirname", "path", |c| {
-        let path = c.arg("path").word()?;
+        let path = c.arg("path").byte_string()?;
         give_path(c, &paths::clean(to_os(&path[..path.rfind('/').map_or(0, |at| at + 1)]).as_ref()))
     }),
     Builtin::function("os.path.join", "*", join),
@@ -48,18 +48,20 @@ pub static BUILTINS: &[Builtin] = &[
 ];
 
 fn give_path<'v>(call: &Call<'v, '_>, path: &Path) -> Result<Value<'v>> {
-    call.give(Word(from_os(path)))
+    call.give(ByteString(from_os(path)))
 }
 
 fn basename<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let path = call.arg("path").word()?;
+    let path = call.arg("path").byte_string()?;
     let otherwise = if path.is_empty() { "." } else { "/" };
-    call.give(Word(path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(otherwise).into()))
+    call.give(ByteString(
+        path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(otherwise).into(),
+    ))
 }
 
 fn join<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let parts: Vec<_> =
-        call.rest.iter().map(|part| call.wrap("path", Some(*part)).word()).try_collect()?;
+        call.rest.iter().map(|part| call.wrap("path", Some(*part)).byte_string()).try_collect()?;
     match &*parts.iter().filter(|part| !part.is_empty()).join("/") {
         "" => call.give(""),
         joined => give_path(call, &paths::clean(to_os(joined).as_ref())),
@@ -68,7 +70,7 @@ fn join<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 
 fn relpath<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let target = call.arg("targpath").str()?;
-    let base = call.arg("basepath").filled_str()?.map_or_else(|| call.session.dir(), Into::into);
+    let base = call.arg("basepath").filled_str()?.map_or_else(|| call.session().dir(), Into::into);
     let way = paths::relative(target.as_ref(), &base);
     give_path(
         call,
@@ -77,23 +79,27 @@ fn relpath<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 }
 
 fn quote<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let word = call.arg("name").word()?;
+    let word = call.arg("name").byte_string()?;
     let is_safe = !word.is_empty()
         && word.chars().all(|c| c.is_ascii_alphanumeric() || "_@%+=:,./-".contains(c));
-    call.give(Word(if is_safe { word } else { format!("'{}'", word.replace('\'', r#"'"'"'"#)) }))
+    call.give(ByteString(if is_safe {
+        word
+    } else {
+        format!("'{}'", word.replace('\'', r#"'"'"'"#))
+    }))
 }
 
 fn host<'c>(call: &Call<'_, 'c>) -> &'c Host {
-    &call.session.host
+    &call.session().host
 }
 
-fn vars(host: &Host) -> impl Iterator<Item = (Word, Word)> {
-    host.vars().into_iter().map(|(key, value)| (Word(key), Word(value)))
+fn vars(host: &Host) -> impl Iterator<Item = (ByteString, ByteString)> {
+    host.vars().into_iter().map(|(key, value)| (ByteString(key), ByteString(value)))
 }
 
 /// As in a dict, a key that is not text is only missing.
 fn lookup<'v>(host: &Host, key: Value, heap: Heap<'v>) -> Option<Value<'v>> {
-    Some(heap.alloc(Word(host.var(&Word::of(key)?.0)?)))
+    Some(heap.alloc(ByteString(host.var(&ByteString::of(key)?.0)?)))
 }
 
 fn get<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
@@ -143,7 +149,7 @@ static METHODS: &[Builtin] = &[
 
 fn text(value: Value) -> Result<String> {
     let problem = || format!("the environment holds strings, not {}", value.get_type());
-    Ok(Word::of(value).with_context(problem)?.0)
+    Ok(ByteString::of(value).with_context(problem)?.0)
 }
 
 impl fmt::Display for Environ {

@@ -9,14 +9,14 @@ use crate::{
     model::{Registry, TILT_VERSION, parse_duration},
     reference::Reference,
     tiltfile::{
+        ignores::ignore_rules,
         language::{Arg, Builtin, Call},
-        session::ignore_rules,
     },
 };
 
 pub static BUILTINS: &[Builtin] = &[
     Builtin::action("trigger_mode", "trigger_mode", |c| {
-        c.session.declared().trigger_mode = Some(c.arg("trigger_mode").trigger_mode()?);
+        c.session().declared().trigger_mode = Some(c.arg("trigger_mode").trigger_mode()?);
         once(c)
     }),
     Builtin::action("default_registry", "host | host_from_cluster single_name", default_registry),
@@ -27,8 +27,8 @@ pub static BUILTINS: &[Builtin] = &[
     ),
     Builtin::action("ci_settings", "| k8s_grace_period timeout readiness_timeout", ci_settings),
     Builtin::action("watch_settings", "| ignore", |c| {
-        let rules = ignore_rules(&c.session.dir(), c.arg("ignore").texts()?)?;
-        c.session.declared().watch_ignores.extend(rules);
+        let rules = ignore_rules(&c.session().dir(), c.arg("ignore").texts()?)?;
+        c.session().declared().watch_ignores.extend(rules);
         Ok(())
     }),
     Builtin::action(
@@ -38,7 +38,7 @@ pub static BUILTINS: &[Builtin] = &[
     ),
     Builtin::action("version_settings", "| check_updates constraint", version_settings),
     Builtin::action("secret_settings", "disable_scrub", |c| {
-        c.arg("disable_scrub").bool().map(|disabled| c.session.output.disable_scrub(disabled))
+        c.arg("disable_scrub").bool().map(|disabled| c.session().output.disable_scrub(disabled))
     }),
     // The rest serve only Tilt's web UI, cloud and analytics. They are checked, and do nothing.
     Builtin::action("analytics_settings", "enable", |c| c.arg("enable").bool().map(drop)),
@@ -66,7 +66,7 @@ impl Arg<'_, '_> {
 }
 
 fn once(call: &Call) -> Result<()> {
-    match call.session.declared().called_once.insert(call.builtin.name, call.site()) {
+    match call.session().declared().called_once.insert(call.builtin.name, call.site()) {
         Some(first) => bail!("can only be called once. It was already called at {first}"),
         None => Ok(()),
     }
@@ -88,7 +88,7 @@ fn default_registry(call: &Call) -> Result<()> {
         );
     }
     ensure!(
-        call.session.declared().options.default_registry.replace(registry).is_none(),
+        call.session().declared().options.default_registry.replace(registry).is_none(),
         "default registry already defined"
     );
     once(call)
@@ -101,7 +101,7 @@ fn update_settings(call: &Call) -> Result<()> {
             count => Err(arg.invalid(format_args!("must be at least 1, not {count}"))),
         })
     };
-    let declared = &mut *call.session.declared();
+    let declared = &mut *call.session().declared();
     declared.unused_images_allowed.extend(call.arg("suppress_unused_image_warnings").texts()?);
     let options = &mut declared.options;
     options.max_parallel_updates =
@@ -119,7 +119,7 @@ fn update_settings(call: &Call) -> Result<()> {
 }
 
 fn ci_settings(call: &Call) -> Result<()> {
-    let ci = &mut call.session.declared().options.ci;
+    let ci = &mut call.session().declared().options.ci;
     for (name, setting) in [
         ("k8s_grace_period", &mut ci.k8s_grace_period),
         ("timeout", &mut ci.timeout),
@@ -136,7 +136,7 @@ fn prune_settings(call: &Call) -> Result<()> {
     };
     let (builds, hours) = (nonzero("num_builds")?, nonzero("interval_hrs")?);
     ensure!(builds.is_none() || hours.is_none(), "can't specify both num_builds and interval_hrs");
-    let prune = &mut call.session.declared().options.prune;
+    let prune = &mut call.session().declared().options.prune;
     prune.enabled = !call.arg("disable").bool()?;
     prune.num_builds = builds.map(|count| count as usize);
     prune.interval = hours.map_or(prune.interval, Duration::from_hours);

@@ -1,19 +1,19 @@
 //! The types that builtins accept. An argument that was not given reads as empty, zero or false.
 
-use std::{any::Any, collections::BTreeMap, fmt::Display, path::PathBuf};
+use std::{any::Any, collections::BTreeMap, fmt::Display};
 
 use anyhow::{Result, anyhow, ensure};
 use starlark::values::{Heap, UnpackValue, Value, dict::DictRef};
 
-use super::{Blob, Record, Word, text::as_bytes, values::type_name};
-use crate::{text, tiltfile::session::Session};
+use super::{Blob, ByteString, Record, text::as_bytes, values::type_name};
+use crate::text;
 
 #[derive(Clone, Copy)]
 pub struct Arg<'v, 'c> {
     pub name: &'static str,
     pub value: Option<Value<'v>>,
     pub heap: Heap<'v>,
-    pub session: &'c Session,
+    pub embedder: &'c dyn Any,
 }
 
 impl<'v> Arg<'v, '_> {
@@ -21,7 +21,7 @@ impl<'v> Arg<'v, '_> {
         self.value.is_some()
     }
 
-    /// As if not given, if it is `None`.
+    /// Treats `None` as an argument that was not given.
     pub fn or_none(self) -> Self {
         Self { value: self.value.filter(|value| !value.is_none()), ..self }
     }
@@ -30,7 +30,7 @@ impl<'v> Arg<'v, '_> {
         self.value.unwrap_or(Value::new_none())
     }
 
-    /// A part of this argument.
+    /// An item or field of this argument, whose errors name the same parameter.
     pub fn part(self, value: Value<'v>) -> Self {
         Self { value: Some(value), ..self }
     }
@@ -75,17 +75,17 @@ impl<'v> Arg<'v, '_> {
         self.read("string", |value| value.unpack_str().map(Into::into))
     }
 
-    /// A string of any bytes, as a [`Word`] holds it.
-    pub fn word(self) -> Result<String> {
+    /// A string of any bytes, as a [`ByteString`] holds it.
+    pub fn byte_string(self) -> Result<String> {
         self.read("string", |value| Some(text::from_bytes(as_bytes(value)?).into()))
     }
 
-    /// The same, or a blob.
+    /// A string of any bytes, or a blob.
     pub fn content(self) -> Result<String> {
-        self.read("string", |value| Some(Word::of(value)?.0))
+        self.read("string", |value| Some(ByteString::of(value)?.0))
     }
 
-    /// Of a string or a blob.
+    /// The bytes of a string or a blob.
     pub fn bytes(self) -> Result<Vec<u8>> {
         let blob = self.blob().map(|blob| &blob.bytes[..]);
         self.read("string", |value| blob.or(as_bytes(value)).map(Into::into))
@@ -111,16 +111,6 @@ impl<'v> Arg<'v, '_> {
     /// What another builtin put in a [`Record`].
     pub fn payload<T: Any + Clone>(self) -> Option<T> {
         Record::payload(self.value?).cloned()
-    }
-
-    /// A string or a `git.Repo`, made absolute.
-    pub fn path(self) -> Result<PathBuf> {
-        let Some(path) = self.payload() else {
-            let path = text::to_os(&self.word()?);
-            let problem = || self.invalid(format_args!("{path:?} is not UTF-8"));
-            return Ok(self.session.absolute(path.to_str().ok_or_else(problem)?));
-        };
-        Ok(path)
     }
 
     fn is_sequence(self) -> bool {
@@ -162,10 +152,6 @@ impl<'v> Arg<'v, '_> {
 
     pub fn texts(self) -> Result<Vec<String>> {
         self.one_or_list(Self::text)
-    }
-
-    pub fn paths(self) -> Result<Vec<PathBuf>> {
-        self.one_or_list(Self::path)
     }
 
     /// A dict, with its keys as text.

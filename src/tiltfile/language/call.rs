@@ -1,6 +1,7 @@
 //! Builtins, and the binding of their arguments.
 
 use std::{
+    any::Any,
     borrow::Cow,
     cell::RefCell,
     fmt,
@@ -20,8 +21,14 @@ use starlark::{
     },
 };
 
-use super::{Arg, Exit, Site, failure::Failure, format::plain, methods, names, universe::type_of};
-use crate::{model::suggestion, tiltfile::session::Session};
+use super::{
+    Arg, Exit, Record, Site,
+    failure::{Failure, from_crate},
+    names,
+    stack::{CallContext, LoadStack},
+    text,
+};
+use crate::model::suggestion;
 
 #[derive(Debug)]
 pub struct Builtin {
@@ -31,11 +38,11 @@ pub struct Builtin {
     /// can only be named. `*` takes any further positional arguments, and `**` any further named
     /// ones. A `:suffix` on a name is for the builtin's own use.
     pub params: &'static str,
-    run: Run,
+    body: Body,
 }
 
 #[derive(Debug)]
-enum Run {
+enum Body {
     Action(fn(&Call) -> Result<()>),
     Function(for<'v> fn(&Call<'v, '_>) -> Result<Value<'v>>),
     Positional(RangeInclusive<usize>, Positional),
@@ -44,34 +51,34 @@ enum Run {
 pub(super) type Positional = for<'v> fn(&Operands<'v, '_>) -> Result<Value<'v>>;
 
 impl Builtin {
-    /// One that returns `None`.
+    /// A builtin that returns `None`.
     pub const fn action(
         name: &'static str,
         params: &'static str,
-        run: fn(&Call) -> Result<()>,
+        body: fn(&Call) -> Result<()>,
     ) -> Self {
-        Self { name, params, run: Run::Action(run) }
+        Self { name, params, body: Body::Action(body) }
     }
 
     pub const fn function(
         name: &'static str,
         params: &'static str,
-        run: for<'v> fn(&Call<'v, '_>) -> Result<Value<'v>>,
+        body: for<'v> fn(&Call<'v, '_>) -> Result<Value<'v>>,
     ) -> Self {
-        Self { name, params, run: Run::Function(run) }
+        Self { name, params, body: Body::Function(body) }
     }
 
-    /// One of the language's own, which names no parameter. Loops are full of them, so their calls
-    /// allocate nothing.
+    /// A builtin of the language itself, which names no parameter. Loops are full of these, so
+    /// their calls allocate nothing.
     pub(super) const fn positional(
         name: &'static str,
         count: RangeInclusive<usize>,
-        run: Positional,
+        body: Positional,
     ) -> Self {
-        Self { name, params: "", run: Run::Positional(count, run) }
+        Self { name, params: "", body: Body::Positional(count, body) }
     }
 
-    /// As a method of `this`.
+    /// Makes it a method of `this`. With `None` or a [`Record`] it prints as a plain function.
     pub fn bound<V: ValueLifetimeless>(&'static self, this: V) -> FunctionGen<V> {
         FunctionGen { builtin: self, this }
     }
@@ -93,7 +100,8 @@ impl Builtin {
 
 pub struct Call<'v, 'c> {
     pub builtin: &'static Builtin,
-    pub session: &'c Session,
+    /// The [`super::Embedder`], which knows its own type.
+    pub embedder: &'c dyn Any,
     pub heap: Heap<'v>,
     pub this: Value<'v>,
     /// What `*` took.
@@ -101,7 +109,8 @@ pub struct Call<'v, 'c> {
     /// What `**` took.
     pub named_rest: Vec<(&'v str, Value<'v>)>,
     given: Vec<(&'v str, Value<'v>)>,
-    pub(super) eval: &'c dyn Caller<'v>,
+    stack: &'c LoadStack,
+    eval: &'c dyn Caller<'v>,
 }
 
 /// The arguments of a [`Builtin::positional`]. Those that were not given index as `None`.
@@ -133,14 +142,19 @@ impl<'v> Operands<'v, '_> {
         Ok(self.heap.alloc(value))
     }
 
-    /// Calls a method as the crate has it.
-    pub fn call_crates(&self, on: Value<'v>, name: &str, args: &[Value<'v>]) -> Result<Value<'v>> {
-        plain(on.get_attr_error(name, self.heap).and_then(|it| self.eval.invoke(it, args)))
+    /// Calls the crate's own version of a method.
+    pub fn call_crate_method(
+        &self,
+        on: Value<'v>,
+        name: &str,
+        args: &[Value<'v>],
+    ) -> Result<Value<'v>> {
+        from_crate(on.get_attr_error(name, self.heap).and_then(|it| self.eval.invoke(it, args)))
     }
 
     fn bind(&mut self, args: &Arguments<'v, '_>, wanted: &RangeInclusive<usize>) -> Result<()> {
-        plain(args.no_named_args())?;
-        for value in plain(args.positions(self.heap))? {
+        from_crate(args.no_named_args())?;
+        for value in from_crate(args.positions(self.heap))? {
             ensure!(self.count < *wanted.end(), "want at most {} arguments", wanted.end());
             self.values[self.count] = value;
             self.count += 1;
@@ -189,23 +203,23 @@ impl<'v, 'c> Call<'v, 'c> {
     }
 
     pub fn wrap(&self, name: &'static str, value: Option<Value<'v>>) -> Arg<'v, 'c> {
-        Arg { name, value, heap: self.heap, session: self.session }
+        Arg { name, value, heap: self.heap, embedder: self.embedder }
     }
 
     pub fn site(&self) -> Site {
-        self.session.interpreter.site(&self.eval.stack(), None)
+        self.stack.site(&self.eval.stack(), None)
     }
 
-    /// Keeps a function alive past its file, for [`super::Interpreter::call_kept`].
-    pub fn keep(&self, function: Value<'v>) {
+    /// Keeps a function alive after its file has ended, for [`super::Interpreter::call_callback`].
+    pub fn save_callback(&self, function: Value<'v>) {
         self.eval.keep(function);
-        self.session.interpreter.expect_kept();
+        self.stack.callback_depth.set(Some(self.stack.depth()));
     }
 
     /// Calls one of the Tiltfile's functions.
     pub(super) fn apply(&self, function: Value<'v>, argument: Value<'v>) -> Result<Value<'v>> {
         let result = self.eval.invoke(function, &[argument]);
-        result.map_err(|error| self.session.interpreter.blame(error))
+        result.map_err(|error| self.stack.blame(error))
     }
 
     /// Shorthand for a builtin's last line.
@@ -215,7 +229,7 @@ impl<'v, 'c> Call<'v, 'c> {
 
     fn bind(&mut self, args: &Arguments<'v, '_>) -> Result<()> {
         let builtin = self.builtin;
-        let mut positional = plain(args.positions(self.heap))?;
+        let mut positional = from_crate(args.positions(self.heap))?;
         for (name, value) in
             builtin.param_names().take(builtin.params_before(';')).zip(&mut positional)
         {
@@ -228,7 +242,7 @@ impl<'v, 'c> Call<'v, 'c> {
             "got {} arguments, want at most {taken}",
             taken + extra
         );
-        for (name, value) in plain(args.names_map())? {
+        for (name, value) in from_crate(args.names_map())? {
             let name = match names::unescape(name.as_str()) {
                 Cow::Borrowed(name) => name,
                 Cow::Owned(name) => self.heap.alloc_str(&name).as_str(),
@@ -276,10 +290,11 @@ impl Function<'_> {
 impl<'v, V: ValueLike<'v>> fmt::Display for FunctionGen<V> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (name, this) = (self.builtin.name, self.this.to_value());
-        match methods::names(this).iter().any(|method| method == name) {
-            false => write!(f, "<built-in function {name}>"),
-            true => write!(f, "<built-in method {name} of {} value>", type_of(this)),
+        if this.is_none() || Record::from_value(this).is_some() {
+            return write!(f, "<built-in function {name}>");
         }
+        let type_name = text::as_bytes(this).map_or(this.get_type(), |_| "string");
+        write!(f, "<built-in method {name} of {type_name} value>")
     }
 }
 
@@ -297,25 +312,27 @@ where
         let (builtin, this, heap) = (self.builtin, self.this.to_value(), eval.heap());
         let (name, extra, eval) = (builtin.name, eval.extra, &RefCell::new(eval));
         let call = || {
-            let session =
-                extra.and_then(|it| it.downcast_ref()).context("no Tiltfile is running")?;
+            let &CallContext { stack, embedder } = extra
+                .and_then(|it| it.downcast_ref::<CallContext>())
+                .context("no Tiltfile is running")?;
             let (rest, named_rest, given) = Default::default();
-            let mut call = Call { builtin, session, heap, this, rest, named_rest, given, eval };
+            let mut call =
+                Call { builtin, embedder, stack, heap, this, rest, named_rest, given, eval };
             call.bind(args).map(|()| call)
         };
-        let result = match &builtin.run {
-            Run::Action(run) => call().and_then(|call| run(&call)).map(|()| Value::new_none()),
-            Run::Function(run) => call().and_then(|call| run(&call)),
-            Run::Positional(count, run) => {
+        let result = match &builtin.body {
+            Body::Action(body) => call().and_then(|call| body(&call)).map(|()| Value::new_none()),
+            Body::Function(body) => call().and_then(|call| body(&call)),
+            Body::Positional(count, body) => {
                 let values = [Value::new_none(); 4];
                 let mut operands = Operands { name, heap, this, eval, values, count: 0 };
-                operands.bind(args, count).and_then(|()| run(&operands))
+                operands.bind(args, count).and_then(|()| body(&operands))
             }
         };
         Ok(result.map_err(|error| {
             match error.is::<Failure>()
                 || error.is::<Exit>()
-                || name.starts_with(names::MARK)
+                || name.starts_with(names::PREFIX)
                 || error.to_string() == name
             {
                 true => error,

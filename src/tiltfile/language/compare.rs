@@ -11,10 +11,11 @@ use starlark::values::{Heap, Value, dict::DictRef, tuple::TupleRef};
 use super::{
     Record,
     call::Operands,
-    format::{MAX_DEPTH, plain},
+    failure::from_crate,
+    format::MAX_DEPTH,
     numbers::{approximated, as_big, as_float},
-    sequences::items,
     text,
+    values::items,
 };
 
 pub fn equal<'v>(a: Value<'v>, b: Value<'v>) -> Result<bool> {
@@ -28,7 +29,7 @@ fn deeper(depth: usize) -> Result<usize> {
 
 fn equal_at<'v>(a: Value<'v>, b: Value<'v>, depth: usize) -> Result<bool> {
     if a.unpack_str().is_some() || a.unpack_i32().is_some() || a.is_none() {
-        return plain(a.equals(b));
+        return from_crate(a.equals(b));
     } else if a.get_type() != b.get_type() {
         return Ok(int_and_float(a, b) == Some(Ordering::Equal));
     }
@@ -41,7 +42,7 @@ fn equal_at<'v>(a: Value<'v>, b: Value<'v>, depth: usize) -> Result<bool> {
         let Some((ours, theirs)) = pairs.filter(|_| a.len() == b.len()) else { return Ok(false) };
         return Ok(first_difference(&ours, &theirs, depth)?.is_none());
     }
-    match (plain(a.equals(b))?, Record::from_value(a), Record::from_value(b)) {
+    match (from_crate(a.equals(b))?, Record::from_value(a), Record::from_value(b)) {
         (true, Some(a), Some(b)) => Ok(first_difference(a.values(), b.values(), depth)?.is_none()),
         (is_equal, ..) => Ok(is_equal),
     }
@@ -88,7 +89,7 @@ fn order<'v>(a: Value<'v>, b: Value<'v>, heap: Heap<'v>) -> Result<Option<Orderi
     match (a.get_type(), b.get_type()) {
         ("int", "float") | ("float", "int") => Ok(int_and_float(a, b)),
         ("int", "int") | ("float", "float") | ("bool", "bool") | ("bytes", "bytes") => {
-            plain(a.compare(b)).map(Some)
+            from_crate(a.compare(b)).map(Some)
         }
         ("list", "list") | ("tuple", "tuple") => {
             let (a, b) = (items(a).unwrap_or_default(), items(b).unwrap_or_default());
@@ -96,7 +97,7 @@ fn order<'v>(a: Value<'v>, b: Value<'v>, heap: Heap<'v>) -> Result<Option<Orderi
             first_difference(a, b, 0)?.map_or(by_length, |(a, b)| order(a, b, heap))
         }
         ("set", "set") => {
-            let has_more = |a: Value<'v>, b| plain(a.sub(b, heap)).map(Value::to_bool);
+            let has_more = |a: Value<'v>, b| from_crate(a.sub(b, heap)).map(Value::to_bool);
             let (ours, theirs) = (has_more(a, b)?, has_more(b, a)?);
             Ok((!ours || !theirs).then(|| ours.cmp(&theirs)))
         }

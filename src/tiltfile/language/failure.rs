@@ -9,7 +9,7 @@ const FRAMES_AT_EACH_END: usize = 8;
 const MAX_QUOTED_CHARS: usize = 120;
 
 #[derive(Clone)]
-pub struct Place {
+pub struct Location {
     pub source: Arc<Source>,
     pub offset: Offset,
 }
@@ -20,7 +20,7 @@ pub enum Offset {
     Rewritten(usize),
 }
 
-impl Place {
+impl Location {
     /// All of the file before this place, and all after it.
     fn halves(&self) -> (&str, &str) {
         self.source.text.split_at(match self.offset {
@@ -36,7 +36,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let before = self.halves().0;
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
@@ -51,7 +51,7 @@ impl fmt::Display for Place {
 
 /// The calls and loads that led somewhere, outermost first.
 #[derive(Clone, Default)]
-pub struct Site(pub(super) Arc<[Place]>);
+pub struct Site(pub(super) Arc<[Location]>);
 
 #[derive(PartialEq, Eq, Hash)]
 pub struct SiteKey(Option<(usize, Offset)>);
@@ -59,7 +59,9 @@ pub struct SiteKey(Option<(usize, Offset)>);
 impl Site {
     /// Equal for two calls that are written in the same place.
     pub fn key(&self) -> SiteKey {
-        SiteKey(self.0.last().map(|place| (Arc::as_ptr(&place.source).addr(), place.offset)))
+        SiteKey(
+            self.0.last().map(|location| (Arc::as_ptr(&location.source).addr(), location.offset)),
+        )
     }
 
     pub fn error(&self, message: impl fmt::Display) -> anyhow::Error {
@@ -67,11 +69,11 @@ impl Site {
     }
 }
 
-/// Its innermost place that the user wrote.
+/// Shows the innermost location that the user wrote.
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.0.iter().rfind(|place| place.source.is_users).or(self.0.last()) {
-            Some(place) => place.fmt(f),
+        match self.0.iter().rfind(|location| location.source.is_users).or(self.0.last()) {
+            Some(location) => location.fmt(f),
             None => f.write_str("Tiltfile"),
         }
     }
@@ -86,14 +88,14 @@ pub struct Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}: {}", self.site, self.message.trim_end())?;
-        let places = &self.site.0;
-        if places.len() > 1 {
+        let locations = &self.site.0;
+        if locations.len() > 1 {
             write!(f, "\nTraceback (most recent call last):")?;
         }
-        let skipped = FRAMES_AT_EACH_END..places.len().saturating_sub(FRAMES_AT_EACH_END);
-        for (index, place) in places.iter().enumerate() {
+        let skipped = FRAMES_AT_EACH_END..locations.len().saturating_sub(FRAMES_AT_EACH_END);
+        for (index, location) in locations.iter().enumerate() {
             if !skipped.contains(&index) {
-                write!(f, "\n  {place}: {}", place.line_text())?;
+                write!(f, "\n  {location}: {}", location.line_text())?;
             } else if index == skipped.start {
                 write!(f, "\n  ... {} more", skipped.len())?;
             }
@@ -117,4 +119,17 @@ impl<T> At<T> for anyhow::Result<T> {
     fn at(self, site: &Site) -> Self {
         self.map_err(|error| if error.is::<Failure>() { error } else { site.error(error) })
     }
+}
+
+/// The error that unwinds an `exit()`.
+#[derive(Debug, thiserror::Error)]
+#[error("exit")]
+pub struct Exit;
+
+/// Turns the crate's error into an `anyhow` error, without its location.
+pub fn from_crate<T>(result: starlark::Result<T>) -> anyhow::Result<T> {
+    result.map_err(|error| match error.into_kind() {
+        starlark::ErrorKind::Other(error) => error,
+        kind => anyhow::anyhow!("{kind}"),
+    })
 }

@@ -1,27 +1,33 @@
 //! Values as text, as Tilt writes them.
 
-use std::{borrow::Cow, cell::Cell, fmt::Write};
+use std::{borrow::Cow, cell::Cell};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
 use starlark::values::{Heap, Value, dict::DictRef, list::ListRef, tuple::TupleRef};
 
-use super::{Blob, Call, Record, names, numbers, text, unicode::is_printable};
+use super::{
+    Blob, Call, Record,
+    failure::from_crate,
+    names, numbers,
+    text::{self, quoted},
+};
 
 /// Past this, a nested value cannot be compared, encoded or made a string.
 pub const MAX_DEPTH: usize = 200;
 
-/// What is left to write of one value. Items can be shared, so a small value can be a vast text.
-pub struct Allowance(Cell<usize>);
+/// How much more of one value may be written. Items can be shared, so a small value can be a vast
+/// text.
+pub struct SizeBudget(Cell<usize>);
 
-impl Allowance {
+impl SizeBudget {
     pub const LIMIT: &str = "16,000,000 values or 1 GiB";
 
     pub fn new() -> Self {
         Self(Cell::new(1 << 30))
     }
 
-    /// False once it is used up.
+    /// Charges for one value, and gives false once the budget is used up.
     pub fn covers(&self, value: Value) -> bool {
         let cost = value.unpack_str().map_or(0, str::len).max(64);
         self.0.update(|left| left.saturating_sub(cost));
@@ -57,19 +63,19 @@ pub fn content<'v>(value: Value<'v>, heap: Heap<'v>) -> Result<Cow<'v, [u8]>> {
 
 struct Printer<'v> {
     heap: Heap<'v>,
-    allowance: Allowance,
+    budget: SizeBudget,
     /// Why the text is not the whole value.
     loss: Cell<Option<anyhow::Error>>,
 }
 
 impl<'v> Printer<'v> {
     fn new(heap: Heap<'v>) -> Self {
-        Self { heap, allowance: Allowance::new(), loss: Cell::default() }
+        Self { heap, budget: SizeBudget::new(), loss: Cell::default() }
     }
 
     fn nested(&self, value: Value<'v>, outer: &[Value<'v>]) -> String {
-        if !self.allowance.covers(value) || outer.len() > MAX_DEPTH {
-            let limit = Allowance::LIMIT;
+        if !self.budget.covers(value) || outer.len() > MAX_DEPTH {
+            let limit = SizeBudget::LIMIT;
             let loss = || anyhow!("the value is past the limit of {MAX_DEPTH} levels, {limit}");
             self.loss.set(self.loss.take().or_else(|| Some(loss())));
             return "...".into();
@@ -109,23 +115,6 @@ impl<'v> Printer<'v> {
             value.to_repr()
         }
     }
-}
-
-pub fn quoted(bytes: &[u8]) -> String {
-    let mut out = String::from('"');
-    for chunk in bytes.utf8_chunks() {
-        for c in chunk.valid().chars() {
-            _ = match "\x07\x08\x0c\n\r\t\x0b\"\\".find(c) {
-                Some(at) => write!(out, "\\{}", &"abfnrtv\"\\"[at..=at]),
-                None if is_printable(c) => out.write_char(c),
-                None if c.is_ascii() => write!(out, "\\x{:02x}", c as u32),
-                None if c <= '\u{ffff}' => write!(out, "\\u{:04x}", c as u32),
-                None => write!(out, "\\U{:08x}", c as u32),
-            };
-        }
-        out.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")));
-    }
-    out + "\""
 }
 
 /// `conversion` is a letter that can follow `%`.
@@ -203,7 +192,7 @@ pub fn percent<'v>(template: &str, right: Value<'v>, heap: Heap<'v>) -> Result<V
             (Some(named), _) => {
                 let (key, spec) = named.split_once(')').context("incomplete format key")?;
                 ensure!(is_mapping, "%({key}) needs a mapping, not {}", right.get_type());
-                (plain(right.at(heap.alloc(key), heap))?, spec)
+                (from_crate(right.at(heap.alloc(key), heap))?, spec)
             }
             (None, item) => (*item.context("not enough arguments for format string")?, spec),
         };
@@ -242,12 +231,4 @@ pub fn character(code: Value) -> Result<char> {
 
 pub fn only_character(string: Value) -> Result<char> {
     text::characters(text::string_bytes(string)?).exactly_one().ok().context("want one character")
-}
-
-/// The crate's error as one of ours.
-pub fn plain<T>(result: starlark::Result<T>) -> Result<T> {
-    result.map_err(|error| match error.into_kind() {
-        starlark::ErrorKind::Other(error) => error,
-        kind => anyhow!("{kind}"),
-    })
 }

@@ -10,7 +10,7 @@ use starlark::values::{
 };
 
 use super::{
-    format::{Allowance, MAX_DEPTH},
+    format::{MAX_DEPTH, SizeBudget},
     text::as_bytes,
     values::type_name,
 };
@@ -44,11 +44,11 @@ fn from_number<'v>(number: &Number, heap: Heap<'v>) -> Value<'v> {
 }
 
 pub fn to_json(value: Value) -> Result<Json> {
-    convert(value, 0, &Allowance::new())
+    convert(value, 0, &SizeBudget::new())
 }
 
-fn convert(value: Value, depth: usize, allowance: &Allowance) -> Result<Json> {
-    ensure!(allowance.covers(value), "the value is larger than the limit of {}", Allowance::LIMIT);
+fn convert(value: Value, depth: usize, budget: &SizeBudget) -> Result<Json> {
+    ensure!(budget.covers(value), "the value is larger than the limit of {}", SizeBudget::LIMIT);
     ensure!(
         depth <= MAX_DEPTH,
         "the value holds itself, or nests deeper than the limit of {MAX_DEPTH}"
@@ -59,11 +59,11 @@ fn convert(value: Value, depth: usize, allowance: &Allowance) -> Result<Json> {
         let entry = |(key, item): (Value, Value)| {
             let name =
                 key.unpack_str().with_context(|| format!("the key {key} is not a string"))?;
-            Ok((name.to_owned(), convert(item, depth + 1, allowance)?))
+            Ok((name.to_owned(), convert(item, depth + 1, budget)?))
         };
         Json::Object(dict.iter().map(entry).collect::<Result<_>>()?)
     } else if let Some(list) = ListRef::from_value(value) {
-        list.iter().map(|item| convert(item, depth + 1, allowance)).collect::<Result<_>>()?
+        list.iter().map(|item| convert(item, depth + 1, budget)).collect::<Result<_>>()?
     } else if let Some(&StarlarkFloat(float)) = value.downcast_ref() {
         let plain = float == 0.0 || (1e-6..1e21).contains(&float.abs());
         let text = if plain { float.to_string() } else { format!("{float:e}") };

@@ -1,4 +1,4 @@
-//! The attributes of values. The basic types have Tilt's methods, and none of the crate's others.
+//! The types and attributes of values. The basic types have Tilt's methods, and none of the crate's others.
 
 use anyhow::{Context, Result};
 use starlark::values::{Heap, Value};
@@ -6,9 +6,11 @@ use starlark::values::{Heap, Value};
 use super::{
     Builtin,
     collections::{DICT_METHODS, LIST_METHODS, SET_METHODS},
-    format::plain,
+    elements::Elements,
+    failure::from_crate,
     strings::{BYTES_METHODS, STRING_METHODS},
     text,
+    values::type_name,
 };
 use crate::model::suggestion;
 
@@ -34,14 +36,14 @@ pub fn is_same_in_crate(name: &str) -> bool {
 }
 
 pub fn attribute<'v>(value: Value<'v>, name: &str, heap: Heap<'v>) -> Result<Option<Value<'v>>> {
-    let Some(methods) = of(value) else { return plain(value.get_attr(name, heap)) };
+    let Some(methods) = of(value) else { return from_crate(value.get_attr(name, heap)) };
     Ok(methods.iter().find(|method| method.name == name).map(|it| heap.alloc(it.bound(value))))
 }
 
 pub fn required<'v>(value: Value<'v>, name: &str, heap: Heap<'v>) -> Result<Value<'v>> {
     attribute(value, name, heap)?.with_context(|| {
         let hint = suggestion(name, names(value).iter().map(String::as_str));
-        format!("{} has no field or method {name:?}{hint}", super::universe::type_of(value))
+        format!("{} has no field or method {name:?}{hint}", type_of(value))
     })
 }
 
@@ -50,4 +52,13 @@ pub fn names(value: Value) -> Vec<String> {
     let mut names: Vec<String> = of(value).map_or_else(|| value.dir_attr(), listed);
     names.sort();
     names
+}
+
+/// What `type(value)` says.
+pub fn type_of(value: Value) -> &'static str {
+    match Elements::from_value(value) {
+        Some(elements) => elements.type_name(),
+        None if text::as_bytes(value).is_some() => "string",
+        None => type_name(value),
+    }
 }

@@ -1,9 +1,14 @@
-//! Tilt's dialect of Starlark, on top of the `starlark` crate, and the means to write builtins.
+//! Tilt's dialect of Starlark, on top of the `starlark` crate ("the crate" in this module).
+//!
+//! An [`Embedder`] supplies the files, and [`Predeclared`] the builtins. The [`Interpreter`] has
+//! each file scanned and translated into a program that the crate runs as Tilt would run the file.
+//! What comes out is calls of the builtins, or an error at the user's own line and column.
 
 mod arg;
 mod call;
 mod collections;
 mod compare;
+mod elements;
 mod failure;
 mod format;
 mod growing;
@@ -13,9 +18,11 @@ mod methods;
 mod names;
 mod numbers;
 mod operators;
+mod positions;
 mod scan;
 mod sequences;
 mod source;
+mod stack;
 mod strings;
 mod text;
 mod translate;
@@ -26,10 +33,10 @@ mod values;
 pub use arg::Arg;
 pub use call::{Builtin, Call};
 pub use collections::update;
-pub use failure::{At, Site, SiteKey};
+pub use failure::{At, Exit, Site, SiteKey};
 pub use format::{repr, to_str};
-pub use interpreter::{Exit, Interpreter};
+pub use interpreter::{Embedder, Interpreter};
 pub use json::{from_json, to_json};
-pub use text::Word;
+pub use text::ByteString;
 pub use universe::{Predeclared, warm_up};
 pub use values::{Blob, Record};

@@ -6,7 +6,7 @@ use num_bigint::BigInt;
 use num_traits::{FromPrimitive, ToPrimitive};
 use starlark::values::{Heap, UnpackValue, Value, ValueLike, float::StarlarkFloat};
 
-use super::{Call, call::Operands, format::plain, text};
+use super::{Call, call::Operands, failure::from_crate, text};
 
 const MAX_LEFT_SHIFT: u32 = 511;
 
@@ -57,7 +57,7 @@ pub fn arithmetic<'v>(
             converted(int)?;
         }
     }
-    plain(operator(a, b, operands.heap))
+    from_crate(operator(a, b, operands.heap))
 }
 
 pub fn divide<'v>(operands: &Operands<'v, '_>) -> Result<Value<'v>> {
@@ -68,7 +68,7 @@ pub fn divide<'v>(operands: &Operands<'v, '_>) -> Result<Value<'v>> {
 
 pub fn remainder<'v>(operands: &Operands<'v, '_>) -> Result<Value<'v>> {
     if as_float(operands[0]).or(as_float(operands[1])).is_none() {
-        return plain(operands[0].percent(operands[1], operands.heap));
+        return from_crate(operands[0].percent(operands[1], operands.heap));
     }
     let (a, b) = (converted(operands[0]).context("%")?, converted(operands[1]).context("%")?);
     ensure!(b != 0.0, "modulo by zero");

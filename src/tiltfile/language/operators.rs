@@ -19,11 +19,13 @@ use super::{
     call::{Function, Operands, Positional},
     collections::entries,
     compare::{equal, find, is_ordered, key},
-    format::{percent, plain},
+    failure::from_crate,
+    format::percent,
     growing, methods, names,
     numbers::{self, arithmetic},
     sequences,
-    text::{self, Word},
+    text::{self, ByteString},
+    values,
 };
 
 const fn operator(name: &'static str, run: Positional) -> Builtin {
@@ -53,7 +55,7 @@ pub static OPERATORS: &[Builtin] = &[
     operator("kilter__is_in", |o| o.give(is_in(o[0], o[1])?)),
     operator("kilter__index", sequences::index),
     operator("kilter__slice", sequences::slice),
-    operator("kilter__word", |o| o.give(Word(text::string(o[0])?.into()))),
+    operator("kilter__word", |o| o.give(ByteString(text::string(o[0])?.into()))),
     operator("kilter__key", |o| key(o[0])),
     operator("kilter__attribute", |o| methods::required(o[0], text::string(o[1])?, o.heap)),
     // The crate skips a loop over a constant '', where Tilt fails.
@@ -82,7 +84,9 @@ fn add<'v>(operands: &Operands<'v, '_>) -> Result<Value<'v>> {
 /// `+=`, which extends a list in place.
 fn add_to<'v>(operands: &Operands<'v, '_>) -> Result<Value<'v>> {
     match ListRef::from_value(operands[0]) {
-        Some(_) => operands.call_crates(operands[0], "extend", &[operands[1]]).map(|_| operands[0]),
+        Some(_) => {
+            operands.call_crate_method(operands[0], "extend", &[operands[1]]).map(|_| operands[0])
+        }
         None => add(operands),
     }
 }
@@ -92,14 +96,14 @@ fn multiply<'v>(operands: &Operands<'v, '_>) -> Result<Value<'v>> {
     for (repeated, count) in [(operands[0], operands[1]), (operands[1], operands[0])] {
         let is_sequence = || matches!(repeated.get_type(), "string" | "bytes" | "list" | "tuple");
         if !repeated.to_bool() && is_sequence() && count.get_type() == "int" {
-            return plain(repeated.mul(operands.heap.alloc(0), operands.heap));
+            return from_crate(repeated.mul(operands.heap.alloc(0), operands.heap));
         }
     }
     arithmetic(operands, Value::mul)
 }
 
 fn is_in<'v>(item: Value<'v>, all: Value<'v>) -> Result<bool> {
-    if let Some(items) = sequences::items(all) {
+    if let Some(items) = values::items(all) {
         Ok(find(items, item)?.is_some())
     } else if let Some(bytes) = text::as_bytes(all) {
         text::contains(bytes, item)
@@ -107,7 +111,7 @@ fn is_in<'v>(item: Value<'v>, all: Value<'v>) -> Result<bool> {
         // What cannot be a key is not in a dict, though for a set it is an error.
         Ok(dict.get(key(item)?).is_ok_and(|found| found.is_some()))
     } else {
-        plain(all.is_in(if all.get_type() == "set" { key(item)? } else { item }))
+        from_crate(all.is_in(if all.get_type() == "set" { key(item)? } else { item }))
     }
 }
 

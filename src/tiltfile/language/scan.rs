@@ -3,10 +3,14 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use super::{names, source::Refusal, unicode::is_letter};
+use super::{
+    names,
+    source::{Edits, SyntaxError},
+    unicode::is_letter,
+};
 
 /// `while x:` is parsed as a `for` loop over `x` with this variable.
-pub const TURN: &str = "kilter__turn";
+pub const WHILE_VARIABLE: &str = "kilter__turn";
 
 const KEYWORDS: [&str; 16] = [
     "and", "break", "continue", "def", "elif", "else", "for", "if", "in", "lambda", "load", "not",
@@ -17,34 +21,9 @@ const KEYWORDS: [&str; 16] = [
 const MAX_BRACKETS: usize = 200;
 const MAX_CHAIN: usize = 5_000;
 
-/// In order, and not overlapping.
-pub struct Edits(Vec<(Range<usize>, String)>);
-
-impl Edits {
-    pub fn apply(&self, text: &str) -> String {
-        let (mut out, mut copied) = (String::with_capacity(text.len()), 0);
-        for (range, replacement) in &self.0 {
-            out.extend([&text[copied..range.start], replacement]);
-            copied = range.end;
-        }
-        out + &text[copied..]
-    }
-
-    /// Where an offset in the edited text came from.
-    pub fn offset_before(&self, edited: usize) -> usize {
-        let (mut left, mut copied) = (edited, 0);
-        for (range, replacement) in &self.0 {
-            let Some(past) = left.checked_sub(range.start - copied) else { break };
-            let Some(past) = past.checked_sub(replacement.len()) else { return range.start };
-            (left, copied) = (past, range.end);
-        }
-        copied + left
-    }
-}
-
-pub fn scan(text: &str) -> Result<Edits, Refusal> {
+pub fn scan(text: &str) -> Result<Edits, SyntaxError> {
     let mut scanner = Scanner { text, ..Scanner::default() };
-    scanner.scan().map_err(|message| Refusal { offset: scanner.at, message })?;
+    scanner.scan().map_err(|message| SyntaxError { offset: scanner.at, message })?;
     scanner.edits.sort_by_key(|(range, _)| (range.start, range.end));
     Ok(Edits(scanner.edits))
 }
@@ -216,7 +195,7 @@ impl<'a> Scanner<'a> {
         match word {
             "while" if starts_statement => {
                 self.level.tuple = Tuple::NotHere;
-                self.replace_since(start, format!("for {TURN} in "));
+                self.replace_since(start, format!("for {WHILE_VARIABLE} in "));
             }
             "for" if starts_statement => self.in_loop_variables = true,
             "in" if self.in_loop_variables && self.outer.is_empty() => {

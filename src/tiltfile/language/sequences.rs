@@ -14,43 +14,24 @@ use starlark::{
     },
 };
 
-use super::{call::Operands, compare::key, format::plain, numbers, text};
-
-/// The items of a list or a tuple.
-pub fn items<'v>(value: Value<'v>) -> Option<&'v [Value<'v>]> {
-    let list = ListRef::from_value(value).map(ListRef::content);
-    list.or_else(|| TupleRef::from_value(value).map(TupleRef::content))
-}
+use super::{
+    call::Operands,
+    compare::key,
+    elements::Elements,
+    failure::from_crate,
+    numbers,
+    positions::{between, bound, position},
+    text,
+    values::items,
+};
 
 pub fn length(value: Value) -> Result<usize> {
     match (text::as_bytes(value), Range::from_value(value)) {
         (Some(bytes), _) => Ok(bytes.len()),
         (_, Some(range)) => Ok(range.len()),
-        _ if let Some(elements) = text::Elements::from_value(value) => elements.count(),
-        _ => Ok(plain(value.length())? as usize),
+        _ if let Some(elements) = Elements::from_value(value) => elements.count(),
+        _ => Ok(from_crate(value.length())? as usize),
     }
-}
-
-/// A negative index counts from the end.
-fn offset(index: Value, length: usize) -> Result<i64> {
-    let index = i64::from(numbers::int::<i32>(index).context("index")?);
-    Ok(if index < 0 { index + length as i64 } else { index })
-}
-
-pub fn position(index: Value, length: usize) -> Result<usize> {
-    let position = usize::try_from(offset(index, length)?).ok().filter(|at| *at < length);
-    position.with_context(|| format!("index {index} is out of range for a length of {length}"))
-}
-
-fn bound(index: Value, length: usize, default: i64) -> Result<i64> {
-    if index.is_none() { Ok(default) } else { offset(index, length) }
-}
-
-/// What `[start:end]` selects.
-pub fn between(start: Value, end: Value, length: usize) -> Result<std::ops::Range<usize>> {
-    let last = length as i64;
-    let start = bound(start, length, 0)?.clamp(0, last);
-    Ok(start as usize..bound(end, length, last)?.clamp(start, last) as usize)
 }
 
 pub fn index<'v>(operands: &Operands<'v, '_>) -> Result<Value<'v>> {
@@ -64,7 +45,7 @@ pub fn index<'v>(operands: &Operands<'v, '_>) -> Result<Value<'v>> {
     } else {
         // The crate would take `list[int]` for a type.
         ensure!(owner.get_type() != "function", "a function has no index");
-        plain(owner.at(key(index)?, heap))?
+        from_crate(owner.at(key(index)?, heap))?
     })
 }
 
@@ -88,7 +69,7 @@ pub fn slice<'v>(operands: &Operands<'v, '_>) -> Result<Value<'v>> {
     })
 }
 
-/// The crate's own has only 32 bits.
+/// What `range()` gives. The crate's own range has only 32 bits.
 #[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
 pub struct Range {
     start: i64,

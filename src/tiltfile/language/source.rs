@@ -1,24 +1,9 @@
-//! A file as the user wrote it, and the way back to it from the program that runs in its place.
+//! A file as the user wrote it, and how offsets in its translated program map back to it.
 
-use std::sync::OnceLock;
-
-use starlark::syntax::{AstModule, Dialect};
-
-use super::{
-    names,
-    scan::{Edits, scan},
-    translate::{Marks, Program, translate},
-};
-
-pub const DIALECT: Dialect = Dialect {
-    enable_top_level_stmt: true,
-    enable_keyword_only_arguments: true,
-    enable_load_reexport: false,
-    ..Dialect::Standard
-};
+use std::{ops::Range, sync::OnceLock};
 
 /// Why a text cannot run, and at which of its bytes.
-pub struct Refusal {
+pub struct SyntaxError {
     pub offset: usize,
     pub message: String,
 }
@@ -29,35 +14,61 @@ pub struct Source {
     /// False for an extension's file, which the user did not write.
     pub is_users: bool,
     pub text: String,
-    way_back: OnceLock<(Marks, Edits)>,
+    translation: OnceLock<(SourceMap, Edits)>,
 }
 
 impl Source {
     pub fn new(name: String, is_users: bool, text: &str) -> Self {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        Self { name, is_users, text, way_back: OnceLock::new() }
+        Self { name, is_users, text, translation: OnceLock::new() }
     }
 
-    pub fn program(&self) -> Result<Program, Refusal> {
-        let edits = scan(&self.text)?;
-        let edited = edits.apply(&self.text);
-        let parsed = AstModule::parse(&self.name, edited.clone(), &DIALECT);
-        let parsed = parsed.map_err(|error| Refusal {
-            offset: error.span().map_or(0, |at| at.span.begin().get() as usize),
-            message: names::unescape(&error.without_diagnostic().to_string()).into(),
-        });
-        let (program, marks) =
-            parsed.and_then(|ast| translate(ast.statement(), &edited)).map_err(|refusal| {
-                let offset = self.text.floor_char_boundary(edits.offset_before(refusal.offset));
-                Refusal { offset, ..refusal }
-            })?;
-        self.way_back.get_or_init(|| (marks, edits));
-        Ok(program)
+    /// Records how the program was made from `text`.
+    pub fn set_translation(&self, edits: Edits, source_map: SourceMap) {
+        self.translation.get_or_init(|| (source_map, edits));
     }
 
     /// The offset in `text` that an offset in the program came from.
     pub fn original_offset(&self, offset: usize) -> usize {
-        let back = |(marks, edits): &(Marks, Edits)| edits.offset_before(marks.origin(offset));
-        self.text.floor_char_boundary(self.way_back.get().map_or(0, back))
+        let back = |(source_map, edits): &(SourceMap, Edits)| {
+            edits.offset_before(source_map.origin(offset))
+        };
+        self.text.floor_char_boundary(self.translation.get().map_or(0, back))
+    }
+}
+
+/// The scanner's replacements. They are in order, and do not overlap.
+pub struct Edits(pub Vec<(Range<usize>, String)>);
+
+impl Edits {
+    pub fn apply(&self, text: &str) -> String {
+        let (mut out, mut copied) = (String::with_capacity(text.len()), 0);
+        for (range, replacement) in &self.0 {
+            out.extend([&text[copied..range.start], replacement]);
+            copied = range.end;
+        }
+        out + &text[copied..]
+    }
+
+    /// Where an offset in the edited text came from.
+    pub fn offset_before(&self, edited: usize) -> usize {
+        let (mut left, mut copied) = (edited, 0);
+        for (range, replacement) in &self.0 {
+            let Some(past) = left.checked_sub(range.start - copied) else { break };
+            let Some(past) = past.checked_sub(replacement.len()) else { return range.start };
+            (left, copied) = (past, range.end);
+        }
+        copied + left
+    }
+}
+
+/// Offsets in the program, rising, each with the offset that the text from there on came from.
+#[derive(Default)]
+pub struct SourceMap(pub Vec<(u32, u32)>);
+
+impl SourceMap {
+    pub fn origin(&self, offset: usize) -> usize {
+        let before = &self.0[..self.0.partition_point(|(start, _)| *start as usize <= offset)];
+        before.last().map_or(0, |(_, origin)| *origin as usize)
     }
 }

@@ -14,11 +14,13 @@ use super::{
     Builtin,
     call::{Operands, Positional},
     collections::collect,
+    elements::{ElementKind, Elements},
     format::format,
     numbers::int,
-    sequences::{between, items},
-    text::{self, Elements, Kind, Word, characters, string, string_bytes},
+    positions::between,
+    text::{self, ByteString, characters, string, string_bytes},
     unicode::{self, is_cased, is_digit, is_letter, lower, title, upper},
+    values::items,
 };
 
 /// The common ones come first, since a call searches the list.
@@ -36,14 +38,14 @@ pub static STRING_METHODS: &[Builtin] = &[
     Builtin::positional("capitalize", 0..=0, |o| {
         recase(o, |last, c| if last.is_none() { title(c) } else { lower(c) })
     }),
-    Builtin::positional("codepoint_ords", 0..=0, |o| elements(o, Kind::CharacterNumbers)),
-    Builtin::positional("codepoints", 0..=0, |o| elements(o, Kind::Characters)),
+    Builtin::positional("codepoint_ords", 0..=0, |o| elements(o, ElementKind::CharacterNumbers)),
+    Builtin::positional("codepoints", 0..=0, |o| elements(o, ElementKind::Characters)),
     Builtin::positional("count", 1..=3, |o| match (searched(o)?.1, string_bytes(o[0])?) {
         (within, []) => o.give(characters(within).count() + 1),
         (within, part) => o.give(memmem::find_iter(within, part).count()),
     }),
-    Builtin::positional("elem_ords", 0..=0, |o| elements(o, Kind::ByteNumbers)),
-    Builtin::positional("elems", 0..=0, |o| elements(o, Kind::Bytes)),
+    Builtin::positional("elem_ords", 0..=0, |o| elements(o, ElementKind::ByteNumbers)),
+    Builtin::positional("elems", 0..=0, |o| elements(o, ElementKind::Bytes)),
     Builtin::positional("index", 1..=3, find),
     Builtin::positional("isalnum", 0..=0, |o| is_all(o, |c| is_letter(c) || is_digit(c))),
     Builtin::positional("isalpha", 0..=0, |o| is_all(o, is_letter)),
@@ -68,10 +70,10 @@ pub static STRING_METHODS: &[Builtin] = &[
 ];
 
 pub static BYTES_METHODS: &[Builtin] = &[Builtin::positional("elems", 0..=0, |o| {
-    o.give(Elements::new(text::binary(o.this).unwrap_or_default(), Kind::OfBinary))
+    o.give(Elements::new(text::binary(o.this).unwrap_or_default(), ElementKind::OfBinary))
 })];
 
-fn elements<'v>(operands: &Operands<'v, '_>, kind: Kind) -> Result<Value<'v>> {
+fn elements<'v>(operands: &Operands<'v, '_>, kind: ElementKind) -> Result<Value<'v>> {
     operands.give(Elements::new(string_bytes(operands.this)?, kind))
 }
 
@@ -83,7 +85,7 @@ fn on_any_bytes<'v>(operands: &Operands<'v, '_>, method: Positional) -> Result<V
     let (mut operands, heap) = (*operands, operands.heap);
     operands.this = heap.alloc(&*crate::text::from_bytes(string_bytes(operands.this)?));
     let result = method(&operands)?;
-    let restore = |part: &Value| Word(part.to_str());
+    let restore = |part: &Value| ByteString(part.to_str());
     Ok(match items(result) {
         Some(parts) if result.get_type() == "list" => {
             heap.alloc(AllocList(parts.iter().map(restore)))

@@ -16,20 +16,25 @@ use super::{
     call::Operands,
     collections::{collect, to_set, update},
     compare::{is_less, sort},
-    format::{self, plain},
-    methods,
+    failure::from_crate,
+    format, methods,
     numbers::{self, int},
     operators::{Forever, OPERATORS},
     sequences::{Range, length},
-    text::{self, Elements, characters, string},
-    values::{FrozenRecord, Record, type_name},
+    text::{self, characters, string},
+    values::{FrozenRecord, Record},
 };
 
-/// None of the crate's are kept: most differ from Tilt's at some edge, and all in how they print.
+/// None of the crate's functions are kept: most differ from Tilt's at some edge, and all in how
+/// they print.
 static BUILTINS: &[Builtin] = &[
     Builtin::positional("abs", 1..=1, numbers::abs),
-    Builtin::positional("all", 1..=1, |o| o.give(plain(o[0].iterate(o.heap))?.all(Value::to_bool))),
-    Builtin::positional("any", 1..=1, |o| o.give(plain(o[0].iterate(o.heap))?.any(Value::to_bool))),
+    Builtin::positional("all", 1..=1, |o| {
+        o.give(from_crate(o[0].iterate(o.heap))?.all(Value::to_bool))
+    }),
+    Builtin::positional("any", 1..=1, |o| {
+        o.give(from_crate(o[0].iterate(o.heap))?.any(Value::to_bool))
+    }),
     Builtin::positional("bool", 0..=1, |o| o.give(o[0].to_bool())),
     Builtin::positional("bytes", 1..=1, bytes),
     Builtin::positional("chr", 1..=1, |o| o.give(format::character(o[0])?)),
@@ -86,7 +91,7 @@ static BUILTINS: &[Builtin] = &[
     }),
     Builtin::function("struct", "**", |c| c.give(Record::new("struct", c.named_rest.clone()))),
     Builtin::positional("tuple", 0..=1, |o| o.give(AllocTuple(items(o)?))),
-    Builtin::positional("type", 1..=1, |o| o.give(type_of(o[0]))),
+    Builtin::positional("type", 1..=1, |o| o.give(methods::type_of(o[0]))),
     Builtin::function("zip", "*", zip),
 ];
 
@@ -173,15 +178,6 @@ impl Predeclared {
     }
 }
 
-/// What `type(value)` says.
-pub fn type_of(value: Value) -> &'static str {
-    match Elements::from_value(value) {
-        Some(elements) => elements.type_name(),
-        None if text::as_bytes(value).is_some() => "string",
-        None => type_name(value),
-    }
-}
-
 fn module<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let [name] = call.rest[..] else { anyhow::bail!("got {} arguments, want 1", call.rest.len()) };
     let text = format!("<module {:?}>", call.wrap("name", Some(name)).str()?);
@@ -210,14 +206,14 @@ fn hash<'v>(operands: &Operands<'v, '_>) -> Result<Value<'v>> {
     operands.give(characters(text::string_bytes(operands[0])?).fold(0, mix))
 }
 
-/// Each item, after what the call's `key` makes of it.
+/// Pairs each item with its key, which the call's `key` function gives. The key comes first.
 fn keyed<'v>(call: &Call<'v, '_>, iterable: Value<'v>) -> Result<Vec<(Value<'v>, Value<'v>)>> {
     let key = call.arg("key");
     if key.is_given() && !key.type_name().contains("function") {
         return Err(key.mismatch("function"));
     }
     let pair = |item| Ok((key.value.map_or(Ok(item), |key| call.apply(key, item))?, item));
-    plain(iterable.iterate(call.heap))?.map(pair).collect()
+    from_crate(iterable.iterate(call.heap))?.map(pair).collect()
 }
 
 fn extreme<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
@@ -244,11 +240,11 @@ fn sorted<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 }
 
 fn zip<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let columns = call.rest.iter().map(|column| plain(column.iterate(call.heap)));
-    let mut columns: Vec<_> = columns.try_collect()?;
-    let row = || {
-        let row: Vec<_> = columns.iter_mut().map(Iterator::next).collect::<Option<_>>()?;
-        (!row.is_empty()).then(|| call.heap.alloc(AllocTuple(row)))
+    let iterables = call.rest.iter().map(|iterable| from_crate(iterable.iterate(call.heap)));
+    let mut iterables: Vec<_> = iterables.try_collect()?;
+    let next_tuple = || {
+        let items: Vec<_> = iterables.iter_mut().map(Iterator::next).collect::<Option<_>>()?;
+        (!items.is_empty()).then(|| call.heap.alloc(AllocTuple(items)))
     };
-    call.give(std::iter::from_fn(row).collect_vec())
+    call.give(std::iter::from_fn(next_tuple).collect_vec())
 }

@@ -9,7 +9,7 @@ use starlark::{
     starlark_complex_value, starlark_simple_value,
     values::{
         Coerce, Freeze, FreezeResult, Freezer, FrozenValue, Heap, NoSerialize, ProvidesStaticType,
-        StarlarkValue, Trace, Value, ValueLike, starlark_value,
+        StarlarkValue, Trace, Value, ValueLike, list::ListRef, starlark_value, tuple::TupleRef,
     },
 };
 
@@ -63,15 +63,15 @@ impl<'v> StarlarkValue<'v> for Blob {
 pub struct RecordGen<V: starlark::values::ValueLifetimeless> {
     #[trace(unsafe_ignore)]
     #[allocative(skip)]
-    head: Head,
+    meta: RecordMeta,
     values: Vec<V>,
 }
 starlark_complex_value!(pub Record);
 
 #[derive(Debug)]
-struct Head {
+struct RecordMeta {
     type_name: &'static str,
-    /// Sorted, one for each value.
+    /// The names of the fields, sorted, one for each value.
     names: Vec<String>,
     /// How it prints, if not as its fields.
     text: Option<String>,
@@ -85,21 +85,21 @@ impl<V: starlark::values::ValueLifetimeless> RecordGen<V> {
     ) -> Self {
         let sorted: BTreeMap<String, V> = fields.into_iter().map(|(n, v)| (n.into(), v)).collect();
         let (names, values) = sorted.into_iter().unzip();
-        Self { head: Head { type_name, names, text: None, payload: None }, values }
+        Self { meta: RecordMeta { type_name, names, text: None, payload: None }, values }
     }
 
-    /// One with no fields, that only builtins can look into.
+    /// A record with no fields, whose payload only builtins can read.
     pub fn opaque(type_name: &'static str, text: String, payload: impl Any + Send + Sync) -> Self {
         Self::new::<String>(type_name, []).shown_as(text).carrying(payload)
     }
 
     pub fn shown_as(mut self, text: String) -> Self {
-        self.head.text = Some(text);
+        self.meta.text = Some(text);
         self
     }
 
     pub fn carrying(mut self, payload: impl Any + Send + Sync) -> Self {
-        self.head.payload = Some(Arc::new(payload));
+        self.meta.payload = Some(Arc::new(payload));
         self
     }
 
@@ -108,26 +108,26 @@ impl<V: starlark::values::ValueLifetimeless> RecordGen<V> {
     }
 
     fn fields(&self) -> impl Iterator<Item = (&String, &V)> {
-        self.head.names.iter().zip(&self.values)
+        self.meta.names.iter().zip(&self.values)
     }
 }
 
 impl<'v> Record<'v> {
     pub fn payload<T: Any>(value: Value<'v>) -> Option<&'v T> {
-        Self::from_value(value)?.head.payload.as_ref()?.downcast_ref()
+        Self::from_value(value)?.meta.payload.as_ref()?.downcast_ref()
     }
 }
 
-/// What `type(value)` says.
+/// A record's own type, or else the crate's name for the type.
 pub fn type_name(value: Value) -> &'static str {
-    Record::from_value(value).map_or(value.get_type(), |record| record.head.type_name)
+    Record::from_value(value).map_or(value.get_type(), |record| record.meta.type_name)
 }
 
 impl Freeze for Record<'_> {
     type Frozen = FrozenRecord;
 
     fn freeze(self, freezer: &Freezer) -> FreezeResult<RecordGen<FrozenValue>> {
-        Ok(RecordGen { head: self.head, values: self.values.freeze(freezer)? })
+        Ok(RecordGen { meta: self.meta, values: self.values.freeze(freezer)? })
     }
 }
 
@@ -135,8 +135,8 @@ impl<'v, V: ValueLike<'v>> RecordGen<V> {
     pub(super) fn describe(&self, repr: impl Fn(Value<'v>) -> String) -> String {
         let field = |(name, value): (_, &V)| format!("{name} = {}", repr(value.to_value()));
         let by_fields =
-            || format!("{}({})", self.head.type_name, self.fields().map(field).join(", "));
-        self.head.text.clone().unwrap_or_else(by_fields)
+            || format!("{}({})", self.meta.type_name, self.fields().map(field).join(", "));
+        self.meta.text.clone().unwrap_or_else(by_fields)
     }
 }
 
@@ -156,12 +156,12 @@ where
     }
 
     fn dir_attr(&self) -> Vec<String> {
-        self.head.names.clone()
+        self.meta.names.clone()
     }
 
     fn equals(&self, other: Value<'v>) -> starlark::Result<bool> {
         let Some(other) = Record::from_value(other) else { return Ok(false) };
-        let (ours, theirs) = (&self.head, &other.head);
+        let (ours, theirs) = (&self.meta, &other.meta);
         let mut equal = (ours.type_name, &ours.names, &ours.text)
             == (theirs.type_name, &theirs.names, &theirs.text);
         for (ours, theirs) in self.values.iter().zip(&other.values) {
@@ -171,7 +171,7 @@ where
     }
 
     fn write_hash(&self, hasher: &mut StarlarkHasher) -> starlark::Result<()> {
-        (&self.head.names, &self.head.text).hash(hasher);
+        (&self.meta.names, &self.meta.text).hash(hasher);
         self.values.iter().try_for_each(|value| value.write_hash(hasher))
     }
 
@@ -179,7 +179,13 @@ where
         let other = Record::from_value(other)?;
         let ours = self.fields().map(|(name, value)| (name, value.to_value()));
         let merged = ours.chain(other.fields().map(|(name, value)| (name, *value)));
-        ([self.head.type_name, other.head.type_name] == ["struct"; 2])
+        ([self.meta.type_name, other.meta.type_name] == ["struct"; 2])
             .then(|| Ok(heap.alloc(Record::new("struct", merged))))
     }
+}
+
+/// The items of a list or a tuple.
+pub fn items<'v>(value: Value<'v>) -> Option<&'v [Value<'v>]> {
+    let list = ListRef::from_value(value).map(ListRef::content);
+    list.or_else(|| TupleRef::from_value(value).map(TupleRef::content))
 }

@@ -19,23 +19,24 @@ impl Locator {
     }
 }
 
-pub struct Found {
+pub struct ImageUse {
     pub reference: Reference,
     pub pointer: String,
     pub form: SlotForm,
 }
 
 impl Manifest {
-    /// With `in_env`, also each environment variable whose value could be an image.
+    /// The images that the object names. With `in_env`, that includes each environment variable
+    /// whose value could be an image.
     pub fn images<'a>(
         &self,
         locators: impl Iterator<Item = &'a Locator>,
         in_env: bool,
-    ) -> Result<Vec<Found>> {
+    ) -> Result<Vec<ImageUse>> {
         let mut found = Vec::new();
         let mut add = |image: &str, pointer: String, form| {
             match Reference::parse(image) {
-                Ok(reference) => found.push(Found { reference, pointer, form }),
+                Ok(reference) => found.push(ImageUse { reference, pointer, form }),
                 Err(_) if form == SlotForm::Env => {}
                 Err(_) if image.is_empty() => anyhow::bail!("{pointer} names no image"),
                 Err(error) => return Err(error.context(pointer)),

@@ -25,7 +25,7 @@ pub struct Manifest {
     pub body: Value,
     /// The call that read it.
     pub site: Site,
-    /// Its file and line.
+    /// The file and line that it came from.
     pub origin: String,
 }
 
@@ -39,7 +39,7 @@ pub fn parse(text: &str, source: &str, site: &Site) -> Result<Vec<Manifest>> {
     Ok(manifests)
 }
 
-pub fn documents<'a>(text: &'a str, source: &str) -> Result<Vec<yaml::Document<'a>>> {
+pub fn documents(text: &str, source: &str) -> Result<Vec<yaml::Document>> {
     yaml::documents(text)
         .map_err(|e| anyhow!("{source}:{}:{}: invalid YAML: {}", e.line, e.column, e.message))
 }
@@ -105,7 +105,7 @@ impl Manifest {
         Some(format!("{pod}/spec"))
     }
 
-    /// A Helm hook that no install or upgrade would run.
+    /// Whether it is a Helm hook that no install or upgrade would run.
     pub fn is_occasional_hook(&self) -> bool {
         let hooks = self.body["metadata"]["annotations"]["helm.sh/hook"].as_str();
         let occasional =

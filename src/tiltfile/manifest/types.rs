@@ -7,19 +7,19 @@ use serde_json::Value;
 use super::{Manifest, decode_base64};
 
 #[derive(Clone, Copy)]
-enum Type {
+enum FieldType {
     Text,
     Base64,
     Integer,
     Boolean,
     Quantity,
 }
-use Type::*;
+use FieldType::*;
 
 /// In a path, `*` is each value of a mapping and `[]` each item of a list.
-type Fields = &'static [(&'static str, Type)];
+type Fields = &'static [(&'static str, FieldType)];
 
-/// Less their `.k8s.io`.
+/// The groups' names are given without `.k8s.io`.
 const BUILT_IN_GROUPS: [&str; 8] = [
     "",
     "admissionregistration",
@@ -99,7 +99,7 @@ fn is_quantity(text: &str) -> bool {
 }
 
 /// An error is the rest of the path, then what is wrong there.
-fn walk(value: &Value, path: &str, wanted: Type) -> Result<(), String> {
+fn walk(value: &Value, path: &str, wanted: FieldType) -> Result<(), String> {
     let (step, rest) = path.split_once('.').unwrap_or((path, ""));
     let field =
         |key: &str, value| walk(value, rest, wanted).map_err(|problem| format!(".{key}{problem}"));

@@ -248,3 +248,20 @@ load('ext://mine/lib', b='a')",
     assert!(load(1).unwrap_err().contains("no extension tiltfile found at"));
     assert!(load(2).unwrap_err().contains("no extension_repo is named \"other\""));
 }
+
+#[test]
+fn a_builtin_prints_as_a_method_or_a_function() {
+    let tiltfile = "repo = local_git_repo('.')\n\
+        print(len, 'a'.join, [].pop, os.environ.get, repo.paths, sep='\\n')\n\
+        print(repo.paths('a/../b'))";
+    let project = project(tiltfile).with(".git/HEAD", "");
+    let expected = [
+        "<built-in function len>",
+        "<built-in method join of string value>",
+        "<built-in method pop of list value>",
+        "<built-in method get of environ value>",
+        "<built-in function paths>",
+        &project.dir.join("b").display().to_string(),
+    ];
+    assert_eq!(project.printed().lines().collect::<Vec<_>>(), expected);
+}

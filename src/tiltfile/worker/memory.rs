@@ -10,7 +10,7 @@ pub const PAST_LIMIT: &str = "the load needs more than the limit of 4 GiB of mem
 pub const REFUSED: &str = "the load needs more memory than the system gives it";
 
 thread_local! {
-    /// In bytes. Only a thread that evaluates has a count.
+    /// The bytes in use. Only a thread that evaluates has a count.
     static USAGE: Cell<Option<isize>> = const { Cell::new(None) };
 }
 

@@ -4,16 +4,13 @@
 //! asks kilter to run each command. So nothing is lost when it runs out of memory or stack, and it
 //! can be ended at any moment. One that finishes also serves a load that follows soon.
 
-mod link;
+mod evaluate;
 mod memory;
 mod remote;
 mod serve;
-mod wire;
 
 pub use self::{
-    link::{Link, Printer},
     memory::Allocator,
     remote::{Worker, Workers, warm_up},
     serve::serve_if_worker,
-    wire::{Finished, Job, Message, Run, Stdouts},
 };

@@ -1,4 +1,5 @@
-//! Workers, as kilter sees them.
+//! kilter's handles on workers: it starts them, exchanges messages with them, and explains why one
+//! ended.
 
 use std::{
     io,
@@ -23,13 +24,13 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{
-    Job, Message, memory, serve,
-    wire::{self, Header},
+use super::{memory, serve};
+use crate::{
+    process::{EXECUTABLE_OUTLIVES_UPGRADE, own_executable},
+    tiltfile::wire::{self, Header, LoadRequest, WorkerMessage},
 };
-use crate::process::{EXECUTABLE_OUTLIVES_UPGRADE, own_executable};
 
-/// How long a worker waits for a job before it ends, which gives all its memory back.
+/// How long a worker waits for a request before it ends, which gives all its memory back.
 const MAX_IDLE: Duration = Duration::from_secs(1);
 
 static FIRST: Mutex<Option<Process>> = Mutex::new(None);
@@ -72,7 +73,7 @@ impl Workers {
         Self { program: Some(program), ..Self::default() }
     }
 
-    /// Has one get ready. If that fails, so will `start`, which says why.
+    /// Starts a worker unless one is idle. A failure is left for `start` to meet and report.
     pub fn prepare(&self) {
         if self.idle.lock().is_none()
             && let Ok(process) = self.spawn()
@@ -81,22 +82,23 @@ impl Workers {
         }
     }
 
-    pub async fn start(&self, job: &Job) -> Result<Worker> {
+    pub async fn start(&self, request: &LoadRequest) -> Result<Worker> {
         let idle = self.idle.lock().take().map(|idle| idle.process).or_else(|| FIRST.lock().take());
         // Somebody may have killed an idle one.
         if let Some(idle) = idle
-            && let Ok(worker) = Worker::start(idle, job).await
+            && let Ok(worker) = Worker::start(idle, request).await
         {
             return Ok(worker);
         }
-        Worker::start(self.spawn().context("cannot start a process for the load")?, job).await
+        Worker::start(self.spawn().context("cannot start a process for the load")?, request).await
     }
 
     pub fn release(&self, worker: Worker) {
         self.keep(worker.process);
     }
 
-    /// For good, where an upgrade could leave no way to start another.
+    /// Keeps the process idle until `MAX_IDLE` has passed. Where an upgrade could leave no way to
+    /// start another, it is kept with no limit.
     fn keep(&self, process: Process) {
         let idle = Arc::downgrade(&self.idle);
         let expire = async move {
@@ -121,7 +123,7 @@ impl Workers {
     }
 }
 
-/// Dropping it ends it.
+/// Dropping this closes the sockets, which ends the process.
 struct Process {
     stdout: UnixStream,
     stderr: UnixStream,
@@ -129,7 +131,7 @@ struct Process {
 }
 
 impl Process {
-    /// With the other ends of its streams.
+    /// Also gives the process's own ends of its stdout and stderr.
     fn unstarted() -> io::Result<(Self, [OwnedFd; 2])> {
         let ((stdout, its_stdout), (stderr, its_stderr)) =
             (UnixStream::pair()?, UnixStream::pair()?);
@@ -146,16 +148,16 @@ impl Drop for Process {
     }
 }
 
-/// A worker with a job. Dropping it ends its process.
+/// A worker that has a request. Dropping it ends its process.
 pub struct Worker {
     process: Process,
     socket: BufReader<tokio::net::UnixStream>,
 }
 
 impl Worker {
-    async fn start(process: Process, job: &Job) -> Result<Self> {
+    async fn start(process: Process, request: &LoadRequest) -> Result<Self> {
         let mut worker = Self { socket: BufReader::new(for_tokio(&process.stdout)?), process };
-        worker.send(job).await.map(|()| worker)
+        worker.send(request).await.map(|()| worker)
     }
 
     pub async fn send(&mut self, message: &(impl Serialize + Sync)) -> Result<()> {
@@ -166,7 +168,7 @@ impl Worker {
     }
 
     /// Its next message, and how many bytes that took.
-    pub async fn receive(&mut self) -> Result<(Message, usize)> {
+    pub async fn receive(&mut self) -> Result<(WorkerMessage, usize)> {
         let read = async {
             let mut header = Header::default();
             self.socket.read_exact(&mut header).await?;

@@ -1,7 +1,8 @@
-//! The life of a worker.
+//! The main loop of a worker, which serves one request at a time.
 //!
-//! It talks over its stdout. Its stderr is a socket too, which takes its last words, and whose
-//! closing ends it, however kilter went and whatever the Tiltfile is doing.
+//! It talks to kilter over its stdout. Its stderr is a socket too, which carries the message of a
+//! crash. The worker exits when that socket closes, however kilter ended and whatever the Tiltfile
+//! is doing.
 
 use std::{
     convert::Infallible,
@@ -9,7 +10,6 @@ use std::{
     io,
     os::{fd::FromRawFd, unix::net::UnixStream},
     rc::Rc,
-    sync::Arc,
 };
 
 use anyhow::Result;
@@ -19,10 +19,14 @@ use rustix::{
     stdio::stderr,
 };
 
-use super::{Finished, Job, Link, Message, link::receive, memory};
+use super::{evaluate::evaluate, memory};
 use crate::{
     process::{Host, rename_process},
-    tiltfile::{language, session::Session},
+    tiltfile::{
+        connection::{Connection, receive},
+        language,
+        wire::LoadRequest,
+    },
 };
 
 /// The only argument of a worker that is started from kilter's file.
@@ -59,9 +63,10 @@ pub fn serve() -> ! {
 pub fn serve_on_thread(socket: UnixStream) -> io::Result<()> {
     let thread = std::thread::Builder::new().name("tiltfile".into()).stack_size(STACK_BYTES);
     let serve = move || {
-        // The socket outlives the words, since kilter ends this process once it has closed.
+        // The socket stays open until the error is printed, since kilter ends this process once the
+        // socket has closed.
         let socket = Rc::new(socket);
-        let Err(error) = do_jobs(&socket);
+        let Err(error) = serve_requests(&socket);
         if !error.is::<io::Error>() {
             eprintln!("{error:#}");
         }
@@ -69,21 +74,12 @@ pub fn serve_on_thread(socket: UnixStream) -> io::Result<()> {
     thread.spawn(serve).map(drop)
 }
 
-fn do_jobs(socket: &Rc<UnixStream>) -> Result<Infallible> {
+fn serve_requests(socket: &Rc<UnixStream>) -> Result<Infallible> {
     loop {
-        let mut job: Job = receive(socket)?;
+        let mut request: LoadRequest = receive(socket)?;
         memory::start_counting();
-        let link = Link::new(socket.clone(), Host::with_vars(std::mem::take(&mut job.vars)));
-        let session = Session::new(job, link.clone()).map_err(|error| format!("{error:#}"));
-        let (plan, watch_ignores) = match &session {
-            Ok(session) => (
-                session.evaluate().map(Arc::new),
-                std::mem::take(&mut session.declared().watch_ignores),
-            ),
-            Err(error) => (Err(error.clone()), Vec::new()),
-        };
-        // Nothing is freed before this, so kilter need not wait for that.
-        let finished = Finished { plan, watch_ignores };
-        link.send(&Message::Finished(finished.into()))?;
+        let kilter =
+            Connection::new(socket.clone(), Host::with_vars(std::mem::take(&mut request.vars)));
+        evaluate(request, &kilter)?;
     }
 }

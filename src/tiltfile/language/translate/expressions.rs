@@ -1,20 +1,26 @@
+//! Writes expressions, and the targets of assignments.
+
 use starlark::codemap::Span;
 use starlark_syntax::{
     lexer::TokenInt,
     syntax::ast::{
-        Argument, AstArgument, AstExpr, AstLiteral, AstParameter, BinOp, Clause, Expr, ForClause,
-        Parameter,
+        Argument, AssignTarget, AstArgument, AstAssignTarget, AstExpr, AstLiteral, AstParameter,
+        BinOp, Clause, Expr, ForClause, Parameter,
     },
 };
 
-use super::{SHADOWED, Writer, names};
+use super::Writer;
 use crate::{
     text::first_stray_byte,
-    tiltfile::language::{growing, methods},
+    tiltfile::language::{
+        growing, methods,
+        names::{self, SHADOWED},
+    },
 };
 
 impl Writer<'_> {
-    /// What it writes can stand wherever a name can, so no precedence applies.
+    /// Writes an expression in a form that can stand wherever a name can, so that no precedence
+    /// applies.
     pub(super) fn expression(&mut self, expression: &AstExpr) -> &mut Self {
         self.mark(expression.span);
         match &expression.node {
@@ -34,7 +40,7 @@ impl Writer<'_> {
                 self.put("{").scoped(|this| this.entry(entry));
                 self.clauses(first, clauses).put("}")
             }
-            Expr::Dot(owner, name) if methods::is_any(name) || name.contains(names::MARK) => {
+            Expr::Dot(owner, name) if methods::is_any(name) || name.contains(names::PREFIX) => {
                 let name = names::unescape(name);
                 self.open("attribute").expression(owner).put(",'").put(&name).put("')")
             }
@@ -103,6 +109,19 @@ impl Writer<'_> {
         match small_int(key) || string(key).is_some() {
             true => self.expression(key),
             false => self.mark(key.span).open("key").expression(key).put(")"),
+        }
+    }
+
+    pub(super) fn target(&mut self, target: &AstAssignTarget) -> &mut Self {
+        self.mark(target.span);
+        match &target.node {
+            AssignTarget::Identifier(name) => self.put(&name.ident),
+            AssignTarget::Dot(owner, name) => self.expression(owner).put(".").put(name),
+            AssignTarget::Index(both) => self.expression(&both.0).put("[").key(&both.1).put("]"),
+            AssignTarget::Tuple(targets) => {
+                self.put("(").each(targets, |this, target| _ = this.target(target));
+                self.put(")")
+            }
         }
     }
 
@@ -221,7 +240,8 @@ impl Writer<'_> {
         }
     }
 
-    /// An expression that may give growing text as it is, since its user copes with that.
+    /// Writes an expression without turning growing text into a string, for an operation that takes
+    /// both.
     fn unread(&mut self, expression: &AstExpr) -> &mut Self {
         match self.may_be_growing(expression) {
             Some(name) => self.mark(expression.span).name(name),

@@ -9,40 +9,57 @@ mod statements;
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
-use starlark::codemap::Span;
+use starlark::{
+    codemap::Span,
+    syntax::{AstModule, Dialect},
+};
 use starlark_syntax::syntax::ast::{AstNoPayload, AstStmt, LoadArgP, Stmt};
 
-use super::{names, scan::TURN, source::Refusal};
+use super::{
+    names,
+    scan::{WHILE_VARIABLE, scan},
+    source::{Source, SourceMap, SyntaxError},
+};
 
-/// Starts the name under which a builtin is read while a global of its name is not yet assigned.
-pub const SHADOWED: &str = "kilter__shadowed_";
+pub const DIALECT: Dialect = Dialect {
+    enable_top_level_stmt: true,
+    enable_keyword_only_arguments: true,
+    enable_load_reexport: false,
+    ..Dialect::Standard
+};
 
 pub struct Program {
     pub text: String,
-    /// By their escaped names, each with whether `load` binds it.
+    /// The file's globals by their escaped names, each with whether `load` binds it.
     pub globals: IndexMap<String, bool>,
 }
 
-/// Offsets in the program, rising, each with the offset that the text from there on came from.
-#[derive(Default)]
-pub struct Marks(Vec<(u32, u32)>);
-
-impl Marks {
-    pub fn origin(&self, offset: usize) -> usize {
-        let before = &self.0[..self.0.partition_point(|(start, _)| *start as usize <= offset)];
-        before.last().map_or(0, |(_, origin)| *origin as usize)
-    }
+pub fn translate(source: &Source) -> Result<Program, SyntaxError> {
+    let edits = scan(&source.text)?;
+    let edited = edits.apply(&source.text);
+    let parsed = AstModule::parse(&source.name, edited.clone(), &DIALECT);
+    let parsed = parsed.map_err(|error| SyntaxError {
+        offset: error.span().map_or(0, |at| at.span.begin().get() as usize),
+        message: names::unescape(&error.without_diagnostic().to_string()).into(),
+    });
+    let (program, source_map) =
+        parsed.and_then(|ast| write_program(ast.statement(), &edited)).map_err(|error| {
+            let offset = source.text.floor_char_boundary(edits.offset_before(error.offset));
+            SyntaxError { offset, ..error }
+        })?;
+    source.set_translation(edits, source_map);
+    Ok(program)
 }
 
-pub fn translate(file: &AstStmt, text: &str) -> Result<(Program, Marks), Refusal> {
+fn write_program(file: &AstStmt, text: &str) -> Result<(Program, SourceMap), SyntaxError> {
     let mut writer = Writer { source: text, ..Writer::default() };
     top_level_names(file, &mut writer.globals);
     writer.unassigned = writer.globals.keys().cloned().collect();
     writer.find_growing(file, false);
     writer.statement(file);
-    match writer.refusal {
-        Some(refusal) => Err(refusal),
-        None => Ok((Program { text: writer.out, globals: writer.globals }, writer.marks)),
+    match writer.error {
+        Some(error) => Err(error),
+        None => Ok((Program { text: writer.out, globals: writer.globals }, writer.source_map)),
     }
 }
 
@@ -50,8 +67,8 @@ pub fn translate(file: &AstStmt, text: &str) -> Result<(Program, Marks), Refusal
 struct Writer<'a> {
     source: &'a str,
     out: String,
-    marks: Marks,
-    refusal: Option<Refusal>,
+    source_map: SourceMap,
+    error: Option<SyntaxError>,
     indent: usize,
     /// How many functions and comprehensions are around this point.
     scopes: usize,
@@ -69,13 +86,13 @@ impl<'a> Writer<'a> {
     }
 
     fn mark(&mut self, span: Span) -> &mut Self {
-        self.marks.0.push((self.out.len() as u32, span.begin().get()));
+        self.source_map.0.push((self.out.len() as u32, span.begin().get()));
         self
     }
 
     /// Opens a call of an operator.
     fn open(&mut self, operator: &str) -> &mut Self {
-        self.put(names::MARK).put(operator).put("(")
+        self.put(names::PREFIX).put(operator).put("(")
     }
 
     fn spelling(&self, span: Span) -> &'a str {
@@ -92,13 +109,13 @@ impl<'a> Writer<'a> {
 
     fn refuse(&mut self, span: Span, message: &str) {
         let offset = span.begin().get() as usize;
-        self.refusal.get_or_insert(Refusal { offset, message: message.into() });
+        self.error.get_or_insert(SyntaxError { offset, message: message.into() });
     }
 }
 
 fn top_level_names(statement: &AstStmt, names: &mut IndexMap<String, bool>) {
     let mut assign = |name: &str| {
-        if name != TURN {
+        if name != WHILE_VARIABLE {
             names.entry(name.into()).or_default();
         }
     };

@@ -1,9 +1,11 @@
+//! Writes statements, one to a line.
+
 use starlark_syntax::syntax::ast::{
     AssignOp, AssignTarget, AstAssignTarget, AstExpr, AstStmt, BinOp, Expr, Stmt,
 };
 
 use super::{
-    TURN, Writer,
+    WHILE_VARIABLE, Writer,
     expressions::{is_exact, keywords_parameter, small_int},
     loaded_name, names,
 };
@@ -54,10 +56,13 @@ impl<'a> Writer<'a> {
             }
             Stmt::AssignModify(target, op, value) => self.modify(target, *op, value),
             Stmt::If(..) | Stmt::IfElse(..) => self.branches(statement),
-            Stmt::For(each) if variable(&each.var) == Some(TURN) => {
-                self.put("for ").put(TURN).put(" in kilter__forever").block(&each.body, |this| {
-                    this.line().put("if not ").condition(&each.over).put(": break");
-                });
+            Stmt::For(each) if variable(&each.var) == Some(WHILE_VARIABLE) => {
+                self.put("for ").put(WHILE_VARIABLE).put(" in kilter__forever").block(
+                    &each.body,
+                    |this| {
+                        this.line().put("if not ").condition(&each.over).put(": break");
+                    },
+                );
             }
             Stmt::For(each) => {
                 self.put("for ").target(&each.var).put(" in ").iterated(&each.over);
@@ -98,21 +103,8 @@ impl<'a> Writer<'a> {
         };
         self.put("if ").condition(condition).block(then, |_| {});
         if let Some(otherwise) = otherwise {
-            // The next branch makes `elif` or `else` of it.
+            // The next branch completes these letters to `elif` or `else`.
             self.line().put("el").branches(otherwise);
-        }
-    }
-
-    pub(super) fn target(&mut self, target: &AstAssignTarget) -> &mut Self {
-        self.mark(target.span);
-        match &target.node {
-            AssignTarget::Identifier(name) => self.put(&name.ident),
-            AssignTarget::Dot(owner, name) => self.expression(owner).put(".").put(name),
-            AssignTarget::Index(both) => self.expression(&both.0).put("[").key(&both.1).put("]"),
-            AssignTarget::Tuple(targets) => {
-                self.put("(").each(targets, |this, target| _ = this.target(target));
-                self.put(")")
-            }
         }
     }
 

@@ -7,7 +7,7 @@ use url::ParseError;
 use crate::{
     model::{Link, TriggerMode},
     tiltfile::{
-        declared::RowOptions,
+        declared::{ResourceOptions, check_name},
         language::{Arg, Builtin, Call, Record, repr},
     },
 };
@@ -15,9 +15,9 @@ use crate::{
 pub static BUILTINS: &[Builtin] = &[Builtin::function("link", "url | name", link)];
 
 impl Call<'_, '_> {
-    pub fn row_options(&self) -> Result<RowOptions> {
+    pub fn resource_options(&self) -> Result<ResourceOptions> {
         let site = self.site();
-        Ok(RowOptions {
+        Ok(ResourceOptions {
             trigger_mode: self.arg("trigger_mode").optional(Arg::trigger_mode)?,
             auto_init: self.arg("auto_init").or_none().optional(Arg::bool)?,
             resource_deps: self
@@ -34,7 +34,7 @@ impl Arg<'_, '_> {
         self.payload().ok_or_else(|| self.mismatch("TRIGGER_MODE_AUTO or TRIGGER_MODE_MANUAL"))
     }
 
-    /// `None` if it is empty.
+    /// `None` if the name is empty.
     pub fn resource_name(self) -> Result<Option<String>> {
         let name = self.text()?;
         check_name(&name).map_err(|error| self.invalid(error))?;
@@ -83,12 +83,6 @@ impl Arg<'_, '_> {
             None => Ok(format!("http://{}", url.trim_start_matches("//"))),
         }
     }
-}
-
-pub fn check_name(name: &str) -> Result<()> {
-    let valid = !matches!(name, "." | "..") && !name.contains(['/', '%']);
-    ensure!(valid, "invalid value {name:?}: a name may not be '.' or '..', or contain '/' or '%'");
-    Ok(())
 }
 
 fn link<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {

@@ -1,4 +1,5 @@
-//! What kilter and a worker tell each other.
+//! What kilter and a worker tell each other. kilter sends a [`LoadRequest`], and the worker sends
+//! [`WorkerMessage`]s, of which the last holds the [`LoadResult`].
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
@@ -6,54 +7,57 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_bytes::ByteBuf;
 
-use crate::{model::*, tiltfile::manifest::SecretValue};
+use super::manifest::SecretValue;
+use crate::model::*;
 
 /// Starts a load.
 #[derive(Serialize, Deserialize)]
-pub struct Job {
+pub struct LoadRequest {
     pub tiltfile: Tiltfile,
     pub subcommand: String,
     pub context: Option<KubeContext>,
     pub vars: Vec<(String, String)>,
-    /// kilter's own.
+    /// The arguments of the kilter process, not of the worker.
     pub argv: Vec<String>,
     pub executable: String,
 }
 
-/// From the worker. Those with an answer get it as a `Result<_, String>`.
+/// Where a message has an answer, kilter sends it as a `Result<_, String>`.
 #[derive(Serialize, Deserialize)]
-pub enum Message {
+pub enum WorkerMessage {
     Info(String),
     Warning(String),
     Secrets(Vec<SecretValue>),
     DisableScrub(bool),
     Read(FileRead),
     /// Variables that the Tiltfile has set or removed.
-    Put(BTreeMap<String, Option<String>>),
+    SetVars(BTreeMap<String, Option<String>>),
     /// Answered with [`Stdouts`].
-    Run(Run),
+    Run(CommandRequest),
     /// Answered with a [`crate::compose::Config`].
     Compose(Arc<ComposeProject>),
     /// Answered with the folder of a checkout that should hold this file.
     Checkout(ExtensionRepo, PathBuf),
-    Finished(Box<Finished>),
+    Finished(Box<LoadResult>),
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Run {
+pub struct CommandRequest {
     pub cmd: Cmd,
+    /// The line that the log shows before the command starts.
     pub announcement: Option<String>,
+    /// Whether the log shows the command's output.
     pub shown: bool,
     pub stdin: Option<ByteBuf>,
-    /// Run it a second time meanwhile, in silence.
+    /// Whether to run the command a second time alongside, with nothing shown.
     pub twice: bool,
 }
 
-/// Of a command, and of its second run if that succeeded.
+/// A command's stdout, and that of its second execution if there was one and it succeeded.
 pub type Stdouts = (Arc<ByteBuf>, Option<ByteBuf>);
 
 #[derive(Serialize, Deserialize)]
-pub struct Finished {
+pub struct LoadResult {
     pub plan: Result<Arc<Plan>, String>,
     pub watch_ignores: Vec<IgnoreRules>,
 }
@@ -70,7 +74,8 @@ pub fn frame(message: &impl Serialize) -> Result<Vec<u8>> {
     Ok(frame)
 }
 
-/// A later worker is started from kilter's file, and on macOS that may since have been replaced.
+/// This fails if an upgrade has replaced the executable that workers are started from, as it can on
+/// macOS.
 pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     rmp_serde::from_slice(body)
         .context("kilter cannot understand its worker process. After an upgrade, start it again")
