@@ -1,7 +1,7 @@
 //! Outside `down`, only what kilter applied is deleted, and a `delete_cmd` only runs where it is safe.
 
 use super::{data::claim, *};
-use crate::project::Running;
+use crate::project::{Running, assert_has};
 
 /// Disables a resource, and waits until all that follows from it is done.
 fn disable_and_quit(project: &Project, up: Running, name: &str) -> String {
@@ -28,6 +28,17 @@ fn an_object_is_kept_if_the_run_never_came_to_apply_it() {
     project.await_status("web", "update", "failed");
     disable_and_quit(&project, up, "web");
     assert!(stands(&project, "deploy/web"));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn an_object_that_was_made_by_hand_is_never_replaced() {
+    let secret = object("v1", "Secret", "login", json!({"type": "example.com/other"}));
+    let project = deploying(&[secret], "");
+    project.kubectl("create secret generic login --from-literal password=precious");
+    let original = uid(&project, "secret/login");
+    assert_has(&project.fails("ci"), "kilter did not make it. To replace it, run `kubectl delete");
+    assert_eq!(uid(&project, "secret/login"), original);
 }
 
 #[test]

@@ -103,6 +103,7 @@ impl<'a> Apply<'a> {
             return self.succeed(place, &live, wanted).await;
         }
         let forced = self.recreate
+            && record::was_applied(&live)
             && delete::reason_to_keep(self.api, self.id(), &live, Deletion::Removal)
                 .await?
                 .is_none();
@@ -152,8 +153,15 @@ impl<'a> Apply<'a> {
         Ok(updated)
     }
 
-    /// Deletes and creates, but only if the new one will be admitted.
+    /// Deletes and creates, but only if the old one was applied and the new one will be admitted.
     async fn replace(&self, place: &Place, live: &Value, wanted: Value) -> api::Result<Value> {
+        if !record::was_applied(live) {
+            return Err(api::Error::invalid(format!(
+                "it cannot be changed in place, and is kept because kilter did not make it. To \
+                 replace it, run `{}` and deploy again",
+                delete_command(self.context, &place.id),
+            )));
+        }
         rehearsal::rehearse(self.api, place, live, &wanted).await.map_err(|error| {
             api::Error::invalid(format!("the old one is kept, as a new one is refused: {error}"))
         })?;
@@ -253,6 +261,15 @@ fn is_still_held(error: &api::Error) -> bool {
 }
 
 fn holds_data(context: &str, id: &ObjectId, cause: &str) -> api::Error {
+    api::Error::invalid(format!(
+        "{id} cannot be changed in place, and is kept because it may hold data: {cause}\n\
+         Undo the edit. Or, to replace it and lose that data, stop the pods that use it, run `{}` \
+         and deploy again.",
+        delete_command(context, id),
+    ))
+}
+
+fn delete_command(context: &str, id: &ObjectId) -> String {
     let kind = match manifest::group(id) {
         "" => id.kind.to_lowercase(),
         group => format!("{}.{group}", id.kind.to_lowercase()),
@@ -260,10 +277,5 @@ fn holds_data(context: &str, id: &ObjectId, cause: &str) -> api::Error {
     let namespace = id.namespace.iter().flat_map(|namespace| ["-n", namespace]);
     let words =
         ["kubectl", "delete", &kind, &id.name, "--context", context].into_iter().chain(namespace);
-    api::Error::invalid(format!(
-        "{id} cannot be changed in place, and is kept because it may hold data: {cause}\n\
-         Undo the edit. Or, to replace it and lose that data, stop the pods that use it, run `{}` \
-         and deploy again.",
-        shlex::try_join(words).unwrap_or_default(),
-    ))
+    shlex::try_join(words).unwrap_or_default()
 }

@@ -27,6 +27,13 @@ const LAST_APPLIED_LIMIT: usize = 240 * 1024;
 const SERVER_METADATA: [&str; 6] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
 
+/// Whether kilter, Tilt or `kubectl apply` has applied a live object. Any other was made by hand or
+/// by another tool, and there may be no manifest to bring it back from.
+pub fn was_applied(live: &Value) -> bool {
+    let (metadata, (label, tilt)) = (&live["metadata"], manifest::MANAGED_BY);
+    metadata["labels"][label] == tilt || metadata["annotations"][LAST_APPLIED].is_string()
+}
+
 /// Leaves only what is a user's to say, in the form that the server would store.
 pub fn tidy(mut body: Value, id: &ObjectId) -> Value {
     if is_a(id, "Secret") {
