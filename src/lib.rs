@@ -1,36 +1,55 @@
 //! kilter runs a Tiltfile from the terminal. `docs/architecture.md` is the map of these modules.
+//!
+//! They are private, so that the compiler finds code that nothing uses. Each group below imports only
+//! from itself and from the groups above it.
 
-pub mod model;
+mod formats;
+mod model;
 
-pub mod children;
-pub mod diagnostics;
-pub mod dirs;
-pub mod dockerfile;
-pub mod generated;
-pub mod jsonpath;
-pub mod patterns;
-pub mod reference;
-pub mod text;
-pub mod yaml;
+mod chart_values;
+mod diagnostics;
+mod support;
 
-pub mod settings;
-pub mod tiltfile;
+mod engine;
 
-pub mod engine;
+mod compose;
+mod image;
+mod k8s;
+mod live_update;
+mod logs;
+mod process;
+mod watch;
 
-pub mod compose;
-pub mod image;
-pub mod k8s;
-pub mod live_update;
-pub mod logs;
-pub mod process;
-pub mod watch;
+mod settings;
+mod tiltfile;
 
-pub mod handle;
-pub mod runtime;
+mod handle;
+mod runtime;
 
-pub mod api;
-pub mod ci;
-pub mod tui;
+mod api;
+mod ci;
+mod tui;
 
-pub mod cli;
+mod cli;
+
+pub use tiltfile::Allocator;
+
+/// The one executable is also kilter's fork server and its Tiltfile worker.
+pub fn main() -> std::process::ExitCode {
+    process::serve_if_fork_server();
+    tiltfile::serve_if_worker();
+    cli::main()
+}
+
+/// What `tests/fuzz.rs` needs to feed each parser.
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::{
+        formats::{dockerfile, go::parse_duration, jsonpath, patterns, reference, yaml},
+        logs::{Source, Store, plain},
+        model::{v1alpha1::Declaration, *},
+        process::{Host, Scope},
+        settings::read as read_settings,
+        tiltfile::{Loader, compile_object},
+    };
+}

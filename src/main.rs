@@ -1,8 +1,6 @@
 #[global_allocator]
-static ALLOCATOR: kilter::tiltfile::Allocator = kilter::tiltfile::Allocator;
+static ALLOCATOR: kilter::Allocator = kilter::Allocator;
 
 fn main() -> std::process::ExitCode {
-    kilter::process::serve_if_fork_server();
-    kilter::tiltfile::serve_if_worker();
-    kilter::cli::main()
+    kilter::main()
 }

@@ -5,17 +5,8 @@
 use std::{path::Path, sync::mpsc, time::Duration};
 
 use fastrand::Rng;
-use kilter::{
-    dockerfile::{self, Dockerfile},
-    jsonpath::Template,
-    logs::{self, Source, Store},
-    model::{v1alpha1::Declaration, *},
-    patterns::{self, Ignores},
-    process::{Host, Scope},
-    reference::Reference,
-    settings,
-    tiltfile::{Loader, compile_object},
-    yaml,
+use kilter::fuzzing::{
+    dockerfile::Dockerfile, jsonpath::Template, patterns::Ignores, reference::Reference, *,
 };
 use serde_json::json;
 
@@ -269,7 +260,7 @@ fn settings_files() {
     ];
     fuzz(corpus, move |input| {
         std::fs::write(dir.path().join("kilter.yaml"), input).unwrap();
-        _ = settings::read(dir.path(), Some(&Plan::default()));
+        _ = read_settings(dir.path(), Some(&Plan::default()));
     });
 }
 
@@ -283,7 +274,7 @@ fn terminal_output() {
         let mut stream = store.log(&Name::tiltfile(), Source::Build).stream();
         input.as_bytes().chunks(7).for_each(|chunk| stream.write(chunk));
         drop(stream);
-        let text = store.reader().text(&Name::tiltfile()) + &logs::plain(input);
+        let text = store.reader().text(&Name::tiltfile()) + &plain(input);
         assert!(!text.contains(['\u{1b}', '\r', '\u{7}']), "{text:?}");
     });
 }

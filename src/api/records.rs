@@ -17,7 +17,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{how_to_reach, socket};
-use crate::dirs;
+use crate::support::dirs;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InstanceRecord {

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     ci::{self, Conclusion},
+    formats::go::parse_duration,
     logs::Reader,
-    model::parse_duration,
     runtime,
 };
 

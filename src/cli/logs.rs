@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::flags::{Global, LevelFlag, SourceFlag, query};
 use crate::{
+    formats::go::parse_duration,
     logs::{self, Query},
-    model::parse_duration,
 };
 
 /// Print the logs of the running kilter.

@@ -17,7 +17,7 @@ use crate::{
     process::{Canceled, Scope, Sink},
 };
 
-/// How long the first service waits for company. It is a small part of Compose's own start.
+/// How long the first service waits for others to join its call. It is a small part of Compose's own start.
 const GATHER: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
@@ -38,7 +38,7 @@ struct Member {
     service: ComposeService,
     flags: Flags,
     scope: Scope,
-    /// `None` if it is to try again alone, which tells whose failure it was.
+    /// Gets `None` if the shared call failed. The service then tries alone, to learn whether it was the cause.
     done: oneshot::Sender<Option<Result<()>>>,
 }
 

@@ -14,7 +14,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{sources, tool};
-use crate::{model::*, patterns, process::Scope, text::from_bytes};
+use crate::{
+    formats::{patterns, text::from_bytes},
+    model::*,
+    process::Scope,
+};
 
 /// A project's services, dependencies first.
 #[derive(Serialize, Deserialize)]
@@ -92,7 +96,7 @@ pub(super) fn fields(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
     map.as_object().into_iter().flatten()
 }
 
-/// Compose has already refused cycles.
+/// The order always exists, since Compose has already refused cycles.
 fn dependencies_first(services: &Value) -> IndexSet<&str> {
     fn visit<'a>(name: &'a str, services: &'a Value, order: &mut IndexSet<&'a str>) {
         if order.contains(name) || services.get(name).is_none() {
@@ -126,7 +130,8 @@ fn links(config: &Value) -> Vec<Link> {
     ports.map(|port| Link { url: format!("http://localhost:{port}/"), ..Link::default() }).collect()
 }
 
-/// A service's configuration, with what it only names: it has changed when one of those has.
+/// A service's configuration together with all that it refers to by name, so that a change to any of
+/// that counts as a change to the service.
 fn with_all_it_uses(config: &Value, model: &Value, build: Option<&BuildInputs>) -> Value {
     let mut used = Map::new();
     for section in ["networks", "volumes", "configs", "secrets"] {

@@ -20,13 +20,13 @@ use crate::diagnostics::crash;
 /// A quiet stream looks like a dead one, so Docker is asked to end each after this long.
 const WINDOW: Duration = Duration::from_secs(20);
 /// How late an answer of Docker's may be.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 pub const RETRY: Duration = Duration::from_secs(1);
 /// Leaves out the events of each `exec`, which every health check causes.
 const ACTIONS: [&str; 8] =
     ["create", "start", "die", "destroy", "rename", "pause", "unpause", "health_status"];
 
-/// The state of the connection. Each new one is a reason to open every stream anew.
+/// The state of the connection. Each new connection is a reason to open every stream anew.
 #[derive(Clone, Debug)]
 pub enum Connection {
     Opening,
@@ -60,7 +60,7 @@ pub struct Events {
     stream: OnceLock<(watch::Receiver<Connection>, AbortOnDropHandle<()>)>,
 }
 
-/// While it lives, a container of the service that has ended has not crashed.
+/// While this guard lives, kilter is stopping the service's containers, so their end is no crash.
 pub struct Replacing(watch::Sender<usize>);
 
 impl Drop for Replacing {
@@ -119,7 +119,7 @@ impl Listener {
     }
 
     async fn listen(&self, created: Instant) -> Result<std::convert::Infallible> {
-        let info = timeout(PATIENCE, self.docker.info()).await.context("no answer")??;
+        let info = timeout(ANSWER_TIMEOUT, self.docker.info()).await.context("no answer")??;
         let read: Timestamp = info.system_time.context("Docker did not tell its time")?.parse()?;
         let clock = Clock { read, at: Instant::now(), start: read - created.elapsed() };
         self.state.send_replace(Connection::Open(clock));
@@ -128,7 +128,9 @@ impl Listener {
         let mut since = read;
         loop {
             let until = clock.now() + WINDOW;
-            timeout(WINDOW + PATIENCE, self.relay(since, until)).await.context("no answer")??;
+            timeout(WINDOW + ANSWER_TIMEOUT, self.relay(since, until))
+                .await
+                .context("no answer")??;
             ensure!(clock.now() + WINDOW / 2 > until, "its stream of events ended");
             since = until - RETRY;
         }

@@ -13,7 +13,7 @@ use tokio_util::io::StreamReader;
 use super::{
     Compose,
     containers::{PROJECT_LABEL, SERVICE_LABEL},
-    events::PATIENCE,
+    events::ANSWER_TIMEOUT,
 };
 use crate::{
     model::Container,
@@ -55,8 +55,10 @@ impl Transport for Compose {
     }
 
     fn mark<'a>(&'a self, container: &'a Container, mark: &'a Mark) -> BoxFuture<'a, Result<()>> {
-        async { timeout(PATIENCE, self.write_mark(container, mark)).await.context("no answer")? }
-            .boxed()
+        async {
+            timeout(ANSWER_TIMEOUT, self.write_mark(container, mark)).await.context("no answer")?
+        }
+        .boxed()
     }
 
     /// With no grace period, as in Tilt.

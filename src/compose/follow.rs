@@ -13,8 +13,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Compose, containers,
-    events::{Clock, Connection, PATIENCE, RETRY},
-    status::{self, Status},
+    events::{ANSWER_TIMEOUT, Clock, Connection, RETRY},
+    status::{self, ContainerStatus},
     tail::{self, Tail},
 };
 use crate::{diagnostics::crash, logs::Log, model::*};
@@ -66,12 +66,12 @@ impl Compose {
         &self,
         service: &ComposeService,
         clock: Clock,
-    ) -> Result<Vec<Status>> {
+    ) -> Result<Vec<ContainerStatus>> {
         let inspect =
             containers::inspect(&self.docker, &service.project.name, Some(&service.service));
         let now = clock.now();
-        let inspected = timeout(PATIENCE, inspect).await.context("no answer")??;
-        Ok(inspected.iter().map(|container| Status::new(container, now)).collect())
+        let inspected = timeout(ANSWER_TIMEOUT, inspect).await.context("no answer")??;
+        Ok(inspected.iter().map(|container| ContainerStatus::new(container, now)).collect())
     }
 }
 
@@ -98,7 +98,7 @@ impl Follower<'_> {
             let recheck_in = match self.compose.statuses(self.service, clock).await {
                 Ok(mut statuses) => {
                     if was_replacing || *changes.borrow() > 0 {
-                        statuses.iter_mut().for_each(Status::excuse);
+                        statuses.iter_mut().for_each(ContainerStatus::mark_as_replaced);
                     }
                     self.tail(&statuses, &mut tails, clock).await;
                     self.publish(run, &statuses);
@@ -117,7 +117,7 @@ impl Follower<'_> {
         }
     }
 
-    async fn tail(&self, statuses: &[Status], tails: &mut Tails, clock: Clock) {
+    async fn tail(&self, statuses: &[ContainerStatus], tails: &mut Tails, clock: Clock) {
         // A removed container's stream is left to run out.
         let is_listed = |id: &String| statuses.iter().any(|status| status.container.id == *id);
         let has_run_out =
@@ -155,13 +155,13 @@ impl Follower<'_> {
         }
     }
 
-    fn publish(&mut self, run: RunId, statuses: &[Status]) {
+    fn publish(&mut self, run: RunId, statuses: &[ContainerStatus]) {
         let workload = status::workload(self.service, statuses);
         let is_news = self.last.as_ref().is_none_or(|(_, last)| last.message != workload.message);
-        for complaint in
-            statuses.iter().filter_map(|status| status.complaint.as_ref()).filter(|_| is_news)
+        for check_output in
+            statuses.iter().filter_map(|status| status.check_output.as_ref()).filter(|_| is_news)
         {
-            self.log.warn(format!("healthcheck: {}", complaint.trim_end()));
+            self.log.warn(format!("healthcheck: {}", check_output.trim_end()));
         }
         self.send(run, workload);
     }

@@ -1,5 +1,8 @@
 //! Docker Compose. The real tool reads projects and creates containers; what it has created is
 //! followed and removed through Docker's API, which costs no process and needs no Compose file.
+//!
+//! A service goes in, and its containers' state and output come out. Services that are started
+//! together share one call of Compose, and a container's end is reported only after all its output.
 
 mod batch;
 mod config;

@@ -13,7 +13,7 @@ use crate::{
 
 pub struct Progress {
     owners: Vec<Owner>,
-    /// Given up at the first word of a container.
+    /// This call's turn at the project. It is given up once Compose first mentions a container.
     turn: Option<OwnedMutexGuard<()>>,
     unfinished: Vec<u8>,
     /// The lines that were not progress: after a failure, its cause.
@@ -23,7 +23,7 @@ pub struct Progress {
 struct Owner {
     /// Its `container_name`, or what comes before each container's number.
     container: String,
-    /// Whether each container that has been named was up at the last word of it.
+    /// Whether each container that has been named was up when Compose last mentioned it.
     up: HashMap<String, bool>,
     log: Log,
 }

@@ -65,7 +65,7 @@ impl Compose {
         Ok(())
     }
 
-    /// Less any that the project declares as an external volume.
+    /// The containers' anonymous volumes, less any that the project declares as external.
     async fn anonymous_volumes(
         &self,
         project: &ComposeProject,

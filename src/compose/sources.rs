@@ -6,7 +6,11 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::config::{fields, items, read, resolve, text};
-use crate::{model::ComposeProject, patterns, process::Scope, yaml};
+use crate::{
+    formats::{patterns, yaml},
+    model::ComposeProject,
+    process::Scope,
+};
 
 /// A file that cannot be understood adds nothing: Compose itself reports it.
 pub async fn of(project: &ComposeProject, scope: &Scope) -> Vec<PathBuf> {

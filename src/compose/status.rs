@@ -16,19 +16,19 @@ const SURVIVAL: Duration = Duration::from_millis(300);
 
 /// One container, as Docker last described it.
 #[derive(Clone, Debug, Default)]
-pub struct Status {
+pub struct ContainerStatus {
     pub container: Container,
     pub started: Timestamp,
     pub health: Health,
     pub message: String,
     pub check: Option<Check>,
     /// What a failing health check last printed.
-    pub complaint: Option<String>,
+    pub check_output: Option<String>,
     /// When its health will change with no event to say so.
     pub recheck_in: Option<Duration>,
 }
 
-impl Status {
+impl ContainerStatus {
     pub fn new(inspected: &Inspected, now: Timestamp) -> Self {
         let state = inspected.state.clone().unwrap_or_default();
         let started = state.started_at.and_then(|it| it.parse().ok()).unwrap_or_default();
@@ -80,13 +80,14 @@ impl Status {
             health,
             message: format!("container {name} {what}"),
             check,
-            complaint: (check == Some(Check::UNHEALTHY)).then(|| last_output().unwrap_or_default()),
+            check_output: (check == Some(Check::UNHEALTHY))
+                .then(|| last_output().unwrap_or_default()),
             recheck_in: young,
         }
     }
 
     /// It was stopped on purpose, and it or its successor is about to start.
-    pub fn excuse(&mut self) {
+    pub fn mark_as_replaced(&mut self) {
         if self.container.state == ContainerState::Ended {
             self.container.state = ContainerState::Waiting;
             self.health = Health::Pending;
@@ -102,9 +103,9 @@ pub fn replicas(ComposeService { config, .. }: &ComposeService) -> u64 {
 }
 
 /// A service is as well as the worst of its containers.
-pub fn workload(service: &ComposeService, statuses: &[Status]) -> Workload {
+pub fn workload(service: &ComposeService, statuses: &[ContainerStatus]) -> Workload {
     use Health::*;
-    let rank = |it: &&Status| {
+    let rank = |it: &&ContainerStatus| {
         [Crashed, Pending, Starting, Ready]
             .iter()
             .position(|health| *health == it.health)
@@ -129,10 +130,10 @@ mod tests {
 
     use super::*;
 
-    fn status(mut state: Value) -> Status {
+    fn status(mut state: Value) -> ContainerStatus {
         state["StartedAt"] = "2026-01-01T00:00:00Z".into();
         let inspected = json!({"Id": "1", "Name": "/db-1", "State": state}).to_string();
-        Status::new(
+        ContainerStatus::new(
             &serde_json::from_str(&inspected).unwrap(),
             "2026-01-01T00:00:00.1Z".parse().unwrap(),
         )
@@ -166,8 +167,9 @@ mod tests {
     #[test]
     fn a_service_is_as_well_as_its_worst_replica() {
         let of = |healths: &[Health]| {
-            let statuses =
-                healths.iter().map(|health| Status { health: *health, ..Status::default() });
+            let statuses = healths
+                .iter()
+                .map(|health| ContainerStatus { health: *health, ..ContainerStatus::default() });
             workload(&ComposeService::default(), &Vec::from_iter(statuses)).health
         };
         assert_eq!(of(&[Health::Completed, Health::Ready]), Health::Ready);

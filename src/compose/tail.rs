@@ -17,13 +17,13 @@ const PART: usize = 16 << 10;
 /// A damaged log must not keep a container's end from being reported.
 const LAST_TRIES: u32 = 5;
 
-/// By container id. They outlive a `follow`, as a disabled service may keep its container.
+/// Each container's cursor, by its id. Cursors outlive a `follow`, as a disabled service may keep its container.
 pub type Cursors = Mutex<HashMap<String, Cursor>>;
 
 /// How far stdout and stderr have been read. Docker orders times only within each of them.
-pub type Cursor = Arc<Mutex<[Place; 2]>>;
+pub type Cursor = Arc<Mutex<[StreamProgress; 2]>>;
 
-pub struct Place {
+pub struct StreamProgress {
     delivered: Position,
     /// Holds any unended line from one reading to the next: Docker sends a long line in parts.
     stream: Option<Stream>,
@@ -42,7 +42,7 @@ impl Position {
 }
 
 pub fn cursor_at(start: Timestamp) -> Cursor {
-    Arc::new(Mutex::new([(); 2].map(|()| Place {
+    Arc::new(Mutex::new([(); 2].map(|()| StreamProgress {
         delivered: Position(start, 0),
         stream: None,
         unended: Vec::new(),

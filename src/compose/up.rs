@@ -15,10 +15,10 @@ use super::{
     containers::{self, must_stay, unless_gone},
     events::Connection,
     follow::after,
-    status::{self, Status},
+    status::{self, ContainerStatus},
     tool,
 };
-use crate::{model::*, process::Scope, reference::Reference};
+use crate::{formats::reference::Reference, model::*, process::Scope};
 
 const LISTING: Duration = Duration::from_secs(20);
 
@@ -122,7 +122,7 @@ impl Compose {
                     Health::Ready | Health::Completed => return Ok(()),
                     Health::Crashed => {
                         // Nothing follows a service whose first update has failed.
-                        for Status { container, .. } in &statuses {
+                        for ContainerStatus { container, .. } in &statuses {
                             self.tail(&container.id, clock, scope.log.clone()).run(false).await;
                         }
                         bail!("{}", workload.message)

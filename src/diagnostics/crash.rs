@@ -27,7 +27,7 @@ use tokio::sync::watch;
 use tokio_stream::{Stream, StreamExt, wrappers::WatchStream};
 
 use super::scrub;
-use crate::dirs;
+use crate::support::dirs;
 
 const FOLDER: &str = "crashes";
 

@@ -10,15 +10,15 @@ use itertools::Itertools;
 
 use super::{
     Effect, LogLine, State,
+    rebuild::{Rebuild, live_updates_for, rebuild_for},
     resource::{Ending, Mode, Progress, ResourceState, Stage, shown},
 };
 use crate::{
-    children::{Change, diff},
     model::{
         Build, ChangedPaths, Deploy, FileEvent, FileRead, FileSet, Health, Kind, Name, Notice,
-        OnChange, Outcome, Rebuild, Seen, Touches, WatchKey, WatchSpec, backoff,
-        v1alpha1::ObjectKind,
+        OnChange, Outcome, Seen, Touches, WatchKey, WatchSpec, backoff, v1alpha1::ObjectKind,
     },
+    support::children::{Change, diff},
 };
 
 /// A resource is slowed after this many runs in a row that each changed its own files. Fewer can be
@@ -98,7 +98,7 @@ impl State {
             Kind::Compose(it) => it.build_watch.as_ref().map(|files| (None, files, Touches::Never)),
         };
         let images = spec.images.iter().map(|image| {
-            let updates = spec.live_updates_for(&image.name);
+            let updates = live_updates_for(spec, &image.name);
             let touches = match (&image.build, updates.filter(|_| !self.launch.no_live_update)) {
                 (Build::Docker(_), Some(updates)) => Touches::IfSyncedBy(updates),
                 (Build::Docker(_), None) => Touches::Never,
@@ -153,7 +153,7 @@ impl State {
         let runs =
             resource.object.as_ref().is_none_or(|object| object.kind() != ObjectKind::FileWatch);
         let rebuild = match &key.image {
-            Some(image) if !self.launch.no_live_update => spec.rebuild_for(image, &files),
+            Some(image) if !self.launch.no_live_update => rebuild_for(&spec, image, &files),
             _ => Some(Rebuild::NoLiveUpdate),
         };
         let watch = key.object_name(&spec);

@@ -9,7 +9,10 @@ use super::{
     State,
     resource::{Links, ResourceState},
 };
-use crate::model::{Condition, Kind, Name, closure};
+use crate::{
+    model::{Condition, Kind, Name},
+    support::graph::closure,
+};
 
 impl State {
     pub(super) fn link(&mut self) {

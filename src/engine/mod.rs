@@ -20,6 +20,7 @@ mod leftovers;
 mod objects;
 mod plan_change;
 mod queue;
+mod rebuild;
 mod reload;
 mod resource;
 mod retire;

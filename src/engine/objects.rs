@@ -9,11 +9,12 @@ use super::{
     resource::{Retirement, Trigger},
 };
 use crate::{
-    children::{Change, diff},
+    formats::go::is_true,
     model::{
-        ApiObject, Button, Field, Input, Kind, Name, StoredObject, is_true,
+        ApiObject, Button, Field, Input, Kind, Name, StoredObject,
         v1alpha1::{ConfigMapDisableSource, ObjectKind, Spec},
     },
+    support::children::{Change, diff},
 };
 
 /// An object's kind and name.

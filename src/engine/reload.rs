@@ -13,8 +13,8 @@ use super::{
     resource::{Ending, ResourceState, Retirement, Stage},
 };
 use crate::{
-    children::{Change, diff},
     model::{Condition, FileRead, IgnoreRules, Kind, Name, Outcome, Plan, Settings},
+    support::children::{Change, diff},
 };
 
 /// How long a Tiltfile's files must rest before a reload may delete or stop anything. A file that

@@ -3,10 +3,11 @@
 use super::{
     Effect, Failure, LogLine, Recipe, RunReport, RunResult, State, Work,
     queue::Lane,
+    rebuild::Rebuild,
     resource::{ActiveRun, Ending, LastRun, Mode, Phase, Stage, Trigger},
     state::Reach,
 };
-use crate::model::{Deployed, End, Name, Outcome, Rebuild, Run, RunId, Step, backoff, brief};
+use crate::model::{Deployed, End, Name, Outcome, Run, RunId, Step, backoff, brief};
 
 impl State {
     pub(super) fn start(&mut self, name: &Name, mode: Mode, lane: Lane) {

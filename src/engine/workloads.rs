@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Effect, Job, LogLine, State, WorkloadReport};
-use crate::model::{Deployed, Health, Name, Rebuild, Restart, RunId, Workload, backoff, brief};
+use super::{Effect, Job, LogLine, State, WorkloadReport, rebuild::Rebuild};
+use crate::model::{Deployed, Health, Name, Restart, RunId, Workload, backoff, brief};
 
 /// A server that stayed up this long starts its count of restarts anew.
 const STABLE: Duration = Duration::from_mins(1);

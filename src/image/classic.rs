@@ -16,7 +16,7 @@ use super::{
     docker::{BuildProgress, follow_build},
     recipe::DockerRecipe,
 };
-use crate::{dockerfile, process::Scope};
+use crate::{formats::dockerfile, process::Scope};
 
 pub async fn build(
     docker: &Docker,

@@ -10,7 +10,7 @@ use super::{
     naming::{ImageNames, content_tag},
     store,
 };
-use crate::{model::*, process::Scope, reference::Reference};
+use crate::{formats::reference::Reference, model::*, process::Scope};
 
 pub async fn run(
     docker: Option<&Docker>,
@@ -73,7 +73,7 @@ enum OutputReference<'a> {
 
 /// The tag holds the time in seconds, but is never repeated, since that would cause no rollout.
 fn fresh_tag(names: &ImageNames) -> String {
-    let record = format!("{}.tag", crate::dirs::key(names.local.name().as_ref()));
+    let record = format!("{}.tag", crate::support::dirs::key(names.local.name().as_ref()));
     let stamp = jiff::Timestamp::now().as_second().max(store::load::<i64>(&record) + 1);
     store::save(&record, &stamp);
     format!("tilt-build-{stamp}")

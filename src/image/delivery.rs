@@ -5,7 +5,7 @@ use bollard::{errors::Error as ApiError, query_parameters::PushImageOptions};
 use futures::TryStreamExt;
 
 use super::{BuildRequest, Docker, credentials, docker::Endpoint, progress::Transfers};
-use crate::{model::*, process::Scope, reference::Reference};
+use crate::{formats::reference::Reference, model::*, process::Scope};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Age {

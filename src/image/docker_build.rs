@@ -9,7 +9,7 @@ use super::{
     naming::{ImageNames, content_tag},
     recipe::DockerRecipe,
 };
-use crate::{model::*, process::Scope, reference::Reference};
+use crate::{formats::reference::Reference, model::*, process::Scope};
 
 pub async fn run(
     docker: &Docker,

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 
 use crate::{
+    formats::reference::Reference,
     model::{BuiltImage, Registry},
-    reference::Reference,
 };
 
 pub struct ImageNames {

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::BuildRequest;
-use crate::{dockerfile::Dockerfile, model::*, reference::Reference};
+use crate::{
+    formats::{dockerfile::Dockerfile, reference::Reference},
+    model::*,
+};
 
 const ARCHITECTURES: [&str; 8] =
     ["amd64", "arm64", "386", "mips64", "mips64le", "ppc64le", "riscv64", "s390x"];

@@ -5,7 +5,7 @@ use std::{fs, io::Write, path::PathBuf, time::Duration};
 use anyhow::Result;
 use prost::Message;
 
-use crate::dirs;
+use crate::support::dirs;
 
 /// Seeds the checksum that opens each file, so a file of another version fails it.
 const FORMAT: &str = "kilter image record, version 1";

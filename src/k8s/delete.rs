@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use super::{
     Cluster,
-    api::{self, Api, PARALLEL_REQUESTS, Place, escape},
+    api::{self, Api, ObjectPaths, PARALLEL_REQUESTS, escape},
     follow::Owners,
     manifest::{is_a, is_built_in, items, template_pointer, text},
 };
 use crate::{
-    generated::holds_generated_values,
+    chart_values::holds_generated_values,
     logs::Log,
     model::{ObjectId, ObjectRef, brief},
     process::Scope,
@@ -85,14 +85,14 @@ impl Cluster {
     }
 }
 
-/// Whether the order of its deletion among its like makes no difference.
+/// Whether objects of this kind can be deleted in any order, and so side by side.
 fn is_leaf(id: &ObjectId) -> bool {
     template_pointer(id).is_some()
         || ["Service", "Ingress", "ConfigMap", "Secret"].iter().any(|kind| is_a(id, kind))
 }
 
 /// `None` if nothing has that name.
-async fn find(api: &Api, id: &ObjectId) -> api::Result<Option<(Place, Value)>> {
+async fn find(api: &Api, id: &ObjectId) -> api::Result<Option<(ObjectPaths, Value)>> {
     let Some(place) = api.locate(id).await? else { return Ok(None) };
     Ok(api.get(&place.path).await?.map(|live| (place, live)))
 }
@@ -201,7 +201,12 @@ pub async fn may_hold_data(api: &Api, id: &ObjectId, live: &Value) -> api::Resul
 }
 
 /// Starts the deletion of an object and of what it owns, except for a StatefulSet's volumes.
-pub async fn remove(api: &Api, place: &Place, live: &Value, deletion: Deletion) -> api::Result<()> {
+pub async fn remove(
+    api: &Api,
+    place: &ObjectPaths,
+    live: &Value,
+    deletion: Deletion,
+) -> api::Result<()> {
     let uid = text(live, "/metadata/uid");
     let takes_volumes_along = is_a(&place.id, "StatefulSet")
         && text(live, "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete";

@@ -25,5 +25,5 @@ mod synced;
 pub use cluster::Cluster;
 pub use delete::{Deletion, asks_to_be_kept};
 pub use deploy::{Deployment, configs_read_at_start};
-pub use follow::{ContainerFilter, ContainerLog, LogPart, Target};
+pub use follow::{ContainerFilter, ContainerLog, FollowTarget, LogPart};
 pub use kubeconfig::Kubeconfig;

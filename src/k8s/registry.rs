@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::api::{self, Api};
 use crate::{
+    formats::yaml,
     model::{ClusterInfo, KubeContext, Product, Registry},
-    yaml,
 };
 
 pub async fn describe(api: &Api, context: KubeContext) -> api::Result<ClusterInfo> {

@@ -19,7 +19,7 @@ use crate::{
     process::{Mark, Scope},
 };
 
-/// Then the pod's uid, a dot and the mark's writer. The value is the container's name and the digest.
+/// A mark's key is this prefix, the pod's uid, a dot and the mark's writer. The value is the container's name and the digest.
 const MARK_PREFIX: &str = "synced.kilter.dev/";
 const MARK_WITHIN: Duration = Duration::from_secs(20);
 /// A controller rolls these out anew when their template changes.
@@ -62,7 +62,7 @@ impl Cluster {
         tokio::time::timeout(MARK_WITHIN, write).await.context("no answer")?
     }
 
-    /// There a mark outlives its pod, so those of pods that are gone are taken off.
+    /// A mark on the owner outlives its pod, so the marks of pods that are gone are taken off.
     async fn mark_owner(
         &self,
         owner: &AppliedObject,
@@ -177,7 +177,7 @@ impl Cluster {
     }
 }
 
-/// Of the pods of its namespace, and of its own.
+/// The API paths of the pods in the container's namespace, and of its own pod.
 fn paths(container: &Container) -> Result<(String, String)> {
     let (namespace, name) = container.pod.as_ref().context("the container is in no pod")?;
     let pods = format!("/api/v1/namespaces/{namespace}/pods");

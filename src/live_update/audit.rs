@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::{
     journal::{Journal, Journals},
-    target::Target,
+    target::ImageSync,
 };
 use crate::model::*;
 
@@ -22,15 +22,16 @@ pub struct Audit {
     pub journals: Journals,
     /// The names of the images that the resource runs, with or without a live update.
     images: Vec<String>,
-    targets: Vec<Arc<Target>>,
-    /// By lasting id. A container is judged once, so that two who sync into it do not fight.
-    verdicts: Mutex<HashMap<String, Verdict>>,
+    targets: Vec<Arc<ImageSync>>,
+    /// By lasting id. A container is judged only once, so that two instances which sync into it do not
+    /// keep replacing it.
+    findings: Mutex<HashMap<String, Finding>>,
     /// Shared by all the deploys of the resource.
     replaced: Arc<Mutex<Replaced>>,
 }
 
 #[derive(Clone, PartialEq)]
-pub enum Verdict {
+pub enum Finding {
     /// Its journal, if it has one, tells all that was synced. It carried these marks.
     Accounted(Vec<String>),
     /// It must be replaced.
@@ -50,47 +51,47 @@ struct Replaced {
 impl Audit {
     pub(super) fn new(
         resource: &Resource,
-        targets: Vec<Arc<Target>>,
+        targets: Vec<Arc<ImageSync>>,
         journals: Journals,
         earlier: Option<&Self>,
     ) -> Self {
         let images = resource.running_images().map(|image| image.name.clone()).collect();
         let replaced = earlier.map(|it| it.replaced.clone()).unwrap_or_default();
-        Self { journals, images, targets, verdicts: Mutex::default(), replaced }
+        Self { journals, images, targets, findings: Mutex::default(), replaced }
     }
 
     pub fn is_stale(&self, container: &Container) -> bool {
-        self.verdict(container) == Verdict::Stale
+        self.verdict(container) == Finding::Stale
     }
 
-    /// Judges them all. True if one turns out to be stale, and nobody has seen to that yet.
+    /// Judges each container. True if one is stale, and its replacement has not yet been asked for.
     pub(super) fn finds_stale(&self, containers: &[Container]) -> bool {
         let is_news = |container: &&Container| {
             let id = container.lasting_id();
-            !self.verdicts.lock().contains_key(&id) && !self.replaced.lock().ids.contains(&id)
+            !self.findings.lock().contains_key(&id) && !self.replaced.lock().ids.contains(&id)
         };
         containers.iter().filter(is_news).filter(|it| self.is_stale(it)).count() > 0
     }
 
-    pub(super) fn verdict(&self, container: &Container) -> Verdict {
-        let mut verdicts = self.verdicts.lock();
-        verdicts.entry(container.lasting_id()).or_insert_with(|| self.judge(container)).clone()
+    pub(super) fn verdict(&self, container: &Container) -> Finding {
+        let mut findings = self.findings.lock();
+        findings.entry(container.lasting_id()).or_insert_with(|| self.judge(container)).clone()
     }
 
-    fn judge(&self, container: &Container) -> Verdict {
+    fn judge(&self, container: &Container) -> Finding {
         let journals = self.journals_of(container);
         let is_accounted = is_accounted(container, &journals);
         // One that has ended cannot be synced, and may well have ended because of what it holds.
         let is_past_syncing = container.state == ContainerState::Ended && !journals.is_empty();
         match container.pod.is_none() || container.owner.is_some() {
-            true if is_past_syncing || !is_accounted => Verdict::Stale,
-            false if !is_accounted => Verdict::Borrowed,
-            _ => Verdict::Accounted(container.marks.clone()),
+            true if is_past_syncing || !is_accounted => Finding::Stale,
+            false if !is_accounted => Finding::Borrowed,
+            _ => Finding::Accounted(container.marks.clone()),
         }
     }
 
-    /// Those that exist, each with the live update that now serves the container.
-    fn journals_of(&self, container: &Container) -> Vec<(Journal, Option<&Target>)> {
+    /// The container's journals that exist, each with the live update that now serves the container.
+    fn journals_of(&self, container: &Container) -> Vec<(Journal, Option<&ImageSync>)> {
         let journals = self.images.iter().map(|image| {
             let target = self.targets_of(container).find(|target| target.image == *image);
             (self.journals.open(container, image), target)
@@ -98,7 +99,7 @@ impl Audit {
         journals.filter(|(journal, _)| journal.is_damaged || !journal.paths().is_empty()).collect()
     }
 
-    fn targets_of(&self, container: &Container) -> impl Iterator<Item = &Target> {
+    fn targets_of(&self, container: &Container) -> impl Iterator<Item = &ImageSync> {
         self.targets.iter().map(|target| &**target).filter(|target| target.is_for(container))
     }
 
@@ -107,7 +108,7 @@ impl Audit {
         let journals = self.journals_of(container);
         let mut sent: Vec<_> = journals.iter().flat_map(|(it, _)| it.paths()).cloned().collect();
         if !is_accounted(container, &journals) {
-            sent.extend(self.targets_of(container).flat_map(Target::roots));
+            sent.extend(self.targets_of(container).flat_map(ImageSync::roots));
         }
         sent.retain(|path| {
             self.targets_of(container).any(|target| target.lands_in(&container.volumes, path))
@@ -124,7 +125,7 @@ impl Audit {
 }
 
 /// A journal with no mark is believed: kilter was killed before it marked, or could not mark.
-fn is_accounted(container: &Container, journals: &[(Journal, Option<&Target>)]) -> bool {
+fn is_accounted(container: &Container, journals: &[(Journal, Option<&ImageSync>)]) -> bool {
     let expected = journals.iter().map(|(journal, target)| {
         let target = target.filter(|it| journal.paths().iter().all(|path| it.covers(path)))?;
         (!journal.is_damaged).then(|| journal.mark(&target.steps.syncs).digest)

@@ -17,17 +17,17 @@ use anyhow::{Result, anyhow};
 use itertools::Itertools;
 
 use crate::{
-    dirs,
     model::{Container, SyncStep},
     process::Mark,
+    support::dirs,
 };
 
-/// Then each path, followed by a zero byte.
+/// A journal is this header, and then each path followed by a zero byte.
 const HEADER: &[u8] = b"kilter synced paths 1\n";
 /// A journal that nobody has read for this long is of a container that is gone.
 const LIFETIME: Duration = Duration::from_hours(90 * 24);
 
-/// Their folder, or why there is none.
+/// The folder of all journals, or why there is none.
 #[derive(Clone)]
 pub struct Journals(Result<PathBuf, String>);
 

@@ -17,8 +17,8 @@ use tar::{EntryType, Header};
 use tempfile::SpooledTempFile;
 
 use super::{
-    shell::{Code, Request},
-    target::{Target, destination},
+    shell::{Code, ShellRequest},
+    target::{ImageSync, destination},
 };
 
 /// Keeps a command line of long paths within the kernel's limit.
@@ -57,7 +57,7 @@ enum Change {
 
 impl Patch {
     /// Looks at each path. It blocks.
-    pub fn new(target: &Target, paths: &BTreeSet<PathBuf>) -> Result<Self> {
+    pub fn new(target: &ImageSync, paths: &BTreeSet<PathBuf>) -> Result<Self> {
         let stage = format!(".kilter-{:08x}", fastrand::u32(..));
         let mut patch = Self { stage, changes: BTreeMap::new() };
         let mut folders = HashMap::new();
@@ -81,7 +81,7 @@ impl Patch {
         Ok(patch)
     }
 
-    fn add(&mut self, target: &Target, path: &Path, found: Option<&Metadata>, is_new: bool) {
+    fn add(&mut self, target: &ImageSync, path: &Path, found: Option<&Metadata>, is_new: bool) {
         let Some(sync) = target.steps.sync_of(path) else { return };
         let change = match (found, path == sync.local) {
             (None, true) => Change::DeleteFile,
@@ -133,7 +133,7 @@ impl Patch {
     }
 
     /// Reads the files. It blocks.
-    pub fn pack(&mut self) -> Result<Request> {
+    pub fn pack(&mut self) -> Result<ShellRequest> {
         let mut archive = tar::Builder::new(BufWriter::new(SpooledTempFile::new(IN_MEMORY)));
         for (remote, (local, change)) in &mut self.changes {
             let append = match change {
@@ -152,7 +152,7 @@ impl Patch {
         let has_files = self.copied().next().is_some();
         let size = input.stream_position()?;
         let code = self.code(has_files.then_some(size));
-        Ok(Request { code, input: has_files.then_some(input), log: None })
+        Ok(ShellRequest { code, input: has_files.then_some(input), log: None })
     }
 
     fn with(&self, wanted: Change) -> impl Iterator<Item = &Path> {

@@ -4,23 +4,23 @@ use std::{path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::{journal::Journal, target::Target};
+use super::{journal::Journal, target::ImageSync};
 use crate::{logs::Log, model::Container, process::Transport};
 
-pub struct Record {
+pub struct SyncRecord {
     container: Container,
-    target: Arc<Target>,
+    target: Arc<ImageSync>,
     transport: Arc<dyn Transport>,
     journal: Mutex<Journal>,
     /// How many paths the container's mark stands for. It is locked while a mark is written.
     marked: Arc<tokio::sync::Mutex<usize>>,
 }
 
-impl Record {
+impl SyncRecord {
     /// `marks` are those that the container carries.
     pub fn new(
         container: Container,
-        target: Arc<Target>,
+        target: Arc<ImageSync>,
         transport: Arc<dyn Transport>,
         journal: Journal,
         marks: &[String],

@@ -11,27 +11,27 @@ use parking_lot::Mutex;
 
 use super::{
     NeedsRebuild,
-    audit::{Audit, Verdict},
+    audit::{Audit, Finding},
     patch::Patch,
-    record::Record,
-    shell::{Request, Shell},
-    target::Target,
+    record::SyncRecord,
+    shell::{Shell, ShellRequest},
+    target::ImageSync,
 };
 use crate::{logs::Log, model::*, process::Transport};
 
 pub struct Replica {
     pub container: Container,
-    pub target: Arc<Target>,
+    pub target: Arc<ImageSync>,
     pub shell: Shell,
-    pub record: Arc<Record>,
+    pub record: Arc<SyncRecord>,
     transport: Arc<dyn Transport>,
-    lacks: Mutex<Lacks>,
+    lacks: Mutex<Backlog>,
 }
 
 /// Each part is cleared once it has been done, so that a failed or cancelled sync is taken up by
 /// the next.
 #[derive(Default)]
-struct Lacks {
+struct Backlog {
     paths: BTreeSet<PathBuf>,
     /// Indexes of `run` steps.
     runs: BTreeSet<usize>,
@@ -41,7 +41,7 @@ struct Lacks {
 impl Replica {
     pub fn new(
         container: Container,
-        target: Arc<Target>,
+        target: Arc<ImageSync>,
         transport: Arc<dyn Transport>,
         audit: &Audit,
     ) -> Self {
@@ -49,14 +49,14 @@ impl Replica {
         let mut paths: Vec<_> = journal.paths().iter().cloned().collect();
         paths.retain(|path| target.covers(path));
         let (marks, is_whole) = match audit.verdict(&container) {
-            Verdict::Accounted(marks) => (marks, target.steps.initial_sync),
-            Verdict::Borrowed | Verdict::Stale => (Vec::new(), true),
+            Finding::Accounted(marks) => (marks, target.steps.initial_sync),
+            Finding::Borrowed | Finding::Stale => (Vec::new(), true),
         };
         if is_whole {
             paths.extend(target.roots());
         }
         let shell = Shell::new(transport.clone(), container.clone());
-        let record = Arc::new(Record::new(
+        let record = Arc::new(SyncRecord::new(
             container.clone(),
             target.clone(),
             transport.clone(),
@@ -91,13 +91,13 @@ impl Replica {
         self.container.full_name()
     }
 
-    /// With `has_company`, others write to the log at the same time.
-    pub async fn catch_up(&self, log: &Log, has_company: bool) -> Result<()> {
+    /// With `shares_log`, others write to the log at the same time.
+    pub async fn catch_up(&self, log: &Log, shares_log: bool) -> Result<()> {
         self.copy(log).await?;
         self.lacks.lock().paths.clear();
 
         let runs = self.lacks.lock().runs.clone();
-        let own_log = if has_company { &log.prefixed(&format!("[{}] ", self.name())) } else { log };
+        let own_log = if shares_log { &log.prefixed(&format!("[{}] ", self.name())) } else { log };
         for (number, index) in (1..).zip(&runs) {
             let step = &self.target.steps.runs[*index];
             if !step.echo_off {
@@ -139,7 +139,7 @@ impl Replica {
     }
 
     async fn run(&self, step: &RunStep, log: &Log) -> Result<()> {
-        let mut request = Request { log: Some(log.stream()), ..Request::default() };
+        let mut request = ShellRequest { log: Some(log.stream()), ..ShellRequest::default() };
         request.code.raw("k_step").words(&step.cmd.argv);
         let what = if step.echo_off {
             "A run step".into()

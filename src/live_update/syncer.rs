@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{NeedsRebuild, audit::Audit, journal::Journals, replica::Replica, target::Target};
+use super::{NeedsRebuild, audit::Audit, journal::Journals, replica::Replica, target::ImageSync};
 use crate::{
     model::*,
     process::{Scope, Transport},
@@ -18,7 +18,7 @@ use crate::{
 pub struct Syncer {
     transport: Arc<dyn Transport>,
     pub audit: Audit,
-    groups: Mutex<Vec<Group>>,
+    groups: Mutex<Vec<ReplicaGroup>>,
     stale: Mutex<Vec<Container>>,
 }
 
@@ -33,8 +33,8 @@ pub enum Need {
 }
 
 /// The containers that run one image.
-struct Group {
-    target: Arc<Target>,
+struct ReplicaGroup {
+    target: Arc<ImageSync>,
     /// Every path that has changed since the deploy. A new container gets them all.
     changed: BTreeSet<PathBuf>,
     /// What was synced into a volume before the deploy. A new container gets these too.
@@ -54,19 +54,19 @@ impl Syncer {
         transport: Arc<dyn Transport>,
         earlier: Option<&Self>,
     ) -> Self {
-        let targets = if may_sync { Target::all(resource, built) } else { Vec::new() };
+        let targets = if may_sync { ImageSync::all(resource, built) } else { Vec::new() };
         Self::with_journals(resource, targets, transport, Journals::in_state_folder(), earlier)
     }
 
     pub(super) fn with_journals(
         resource: &Resource,
-        targets: Vec<Target>,
+        targets: Vec<ImageSync>,
         transport: Arc<dyn Transport>,
         journals: Journals,
         earlier: Option<&Self>,
     ) -> Self {
         let targets: Vec<_> = targets.into_iter().map(Arc::new).collect();
-        let group = |target| Group {
+        let group = |target| ReplicaGroup {
             target,
             changed: BTreeSet::new(),
             in_volumes: Vec::new(),
@@ -82,7 +82,7 @@ impl Syncer {
     /// so their successors are sent those paths again.
     pub fn deployed(&self) {
         let paths = self.audit.take_paths_in_volumes();
-        for Group { target, in_volumes, .. } in self.groups.lock().iter_mut() {
+        for ReplicaGroup { target, in_volumes, .. } in self.groups.lock().iter_mut() {
             in_volumes.extend(paths.iter().filter(|path| target.covers(path)).cloned());
         }
     }
@@ -124,13 +124,14 @@ impl Syncer {
 
     /// Returns once the marks of all syncs so far have been written.
     pub async fn until_marked(&self) {
-        let records =
-            |group: &Group| group.replicas.values().map(|(it, _)| it.record.clone()).collect_vec();
+        let records = |group: &ReplicaGroup| {
+            group.replicas.values().map(|(it, _)| it.record.clone()).collect_vec()
+        };
         let records = self.groups.lock().iter().flat_map(records).collect_vec();
         join_all(records.iter().map(|record| record.until_marked())).await;
     }
 
-    fn adopt(&self, container: &Container, group: &Group) -> Arc<Replica> {
+    fn adopt(&self, container: &Container, group: &ReplicaGroup) -> Arc<Replica> {
         let replica = Replica::new(
             container.clone(),
             group.target.clone(),
@@ -191,11 +192,11 @@ impl Syncer {
     }
 
     fn running(&self) -> Vec<Arc<Replica>> {
-        self.groups.lock().iter().flat_map(Group::running).cloned().collect()
+        self.groups.lock().iter().flat_map(ReplicaGroup::running).cloned().collect()
     }
 }
 
-impl Group {
+impl ReplicaGroup {
     fn running(&self) -> impl Iterator<Item = &Arc<Replica>> {
         let running = self.replicas.values().filter(|(_, state)| *state == ContainerState::Running);
         running.map(|(replica, _)| replica)

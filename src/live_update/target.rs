@@ -8,12 +8,15 @@ use std::{
 };
 
 use crate::{
+    formats::{
+        patterns::{self, Ignores},
+        reference::Reference,
+    },
     model::*,
-    patterns::{self, Ignores},
-    reference::Reference,
+    support::graph::lineage,
 };
 
-pub struct Target {
+pub struct ImageSync {
     pub image: String,
     pub steps: Arc<LiveUpdate>,
     selector: Selector,
@@ -30,12 +33,12 @@ enum Selector {
     Name(String),
 }
 
-impl Target {
+impl ImageSync {
     pub fn all(resource: &Resource, built: &[BuiltImage]) -> Vec<Self> {
         let target = |image: &Image| {
             // The Tiltfile would not have loaded with a malformed pattern.
             let ignores = |files: &FileSet| Ignores::new(&files.ignores).unwrap_or_default();
-            let lineage = resource.lineage(image).into_iter();
+            let lineage = lineage(resource, image).into_iter();
             Some(Self {
                 image: image.name.clone(),
                 steps: image.live_update.clone()?,
@@ -96,7 +99,7 @@ impl Target {
         Ok(found)
     }
 
-    /// Those of each watch that covers the path, or else the image's own.
+    /// The ignores of each watch that covers the path, or else the image's own.
     fn ignores_at(&self, path: &Path) -> impl Iterator<Item = &Ignores> {
         let covers = |roots: &[PathBuf]| roots.iter().any(|root| path.starts_with(root));
         let covered = self.watches.iter().any(|(roots, _)| covers(roots));

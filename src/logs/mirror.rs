@@ -21,7 +21,7 @@ use super::{
     segments::{Blob, Segment, Segments},
     store::VERSION,
 };
-use crate::dirs::sweep;
+use crate::support::dirs::sweep;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Growth {

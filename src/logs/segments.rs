@@ -13,7 +13,7 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 
 use super::{IndexRecord, Kind};
-use crate::dirs::{self, sweep};
+use crate::support::dirs::{self, sweep};
 
 pub struct Segments {
     pub dir: PathBuf,

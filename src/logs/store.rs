@@ -25,8 +25,8 @@ use super::{
     writer::{Write, Writer},
 };
 use crate::{
-    dirs::{self, sweep},
     model::{Name, Outcome, Reason, Run, brief, changed_files},
+    support::dirs::{self, sweep},
 };
 
 /// Starts the name of a store's folder, and changes with the format of its files.

@@ -12,8 +12,8 @@ use super::{
     *,
 };
 use crate::{
-    dirs::sweep,
     model::{End, Name, Outcome, Reason, Run},
+    support::dirs::sweep,
 };
 
 fn store() -> (Store, Log) {

@@ -40,8 +40,3 @@ impl Deref for ApiObject {
         &self.declaration
     }
 }
-
-/// As Go reads a boolean.
-pub fn is_true(text: &str) -> bool {
-    matches!(text, "1" | "t" | "T" | "true" | "True" | "TRUE")
-}

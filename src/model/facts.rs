@@ -2,8 +2,6 @@
 
 use std::{mem::discriminant, sync::Arc};
 
-use indexmap::IndexSet;
-
 use super::{Build, Cmd, CustomDeploy, Deploy, FileSet, Image, Kind, Object, Resource};
 
 impl Resource {
@@ -84,15 +82,4 @@ impl Image {
         }
         image
     }
-}
-
-/// `start`, and everything that can be reached from it through `next`.
-pub fn closure<T: Eq + std::hash::Hash>(start: Vec<T>, next: impl Fn(&T) -> Vec<T>) -> Vec<T> {
-    let mut found: IndexSet<T> = start.into_iter().collect();
-    let mut visited = 0;
-    while let Some(item) = found.get_index(visited) {
-        found.extend(next(item));
-        visited += 1;
-    }
-    found.into_iter().collect()
 }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{LiveUpdate, Name};
+pub use crate::formats::patterns::IgnoreRules;
 
 /// Files and whole folders, less what is ignored. Paths are absolute and need not exist.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,13 +16,6 @@ pub struct FileSet {
     pub paths: Vec<PathBuf>,
     /// A path is ignored if any one list matches it.
     pub ignores: Vec<IgnoreRules>,
-}
-
-/// One list of `.dockerignore` patterns, anchored at `base`. An empty list ignores `base` itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct IgnoreRules {
-    pub base: PathBuf,
-    pub patterns: Vec<String>,
 }
 
 /// What a load saw at a path, so that an edit made before the watch began is not lost.

@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::keeper;
 use crate::{
+    formats::text::{from_os, to_os},
     model::Cmd,
-    text::{from_os, to_os},
 };
 
 pub(super) type Vars = BTreeMap<OsString, OsString>;

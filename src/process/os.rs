@@ -13,7 +13,7 @@ mod system {
 
     use rustix::process::{Pid, getpid, set_child_subreaper};
 
-    use crate::model::closure;
+    use crate::support::graph::closure;
 
     /// Whether [`adopt_orphans`] works, so that having no children means having no descendants.
     pub const ADOPTS_ORPHANS: bool = true;

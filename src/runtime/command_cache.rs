@@ -4,9 +4,9 @@ use std::{fs, path::PathBuf};
 
 use super::shared::Shared;
 use crate::{
-    dirs,
     engine::Job,
     model::{Cmd, Local},
+    support::dirs,
     watch,
 };
 

@@ -10,7 +10,7 @@ use super::shared::Shared;
 use crate::{
     diagnostics::crash,
     engine::{Event, Job, WorkloadReport},
-    k8s::{Cluster, ContainerFilter, Target},
+    k8s::{Cluster, ContainerFilter, FollowTarget},
     live_update::{Need, Syncer},
     model::{
         BuiltImage, ComposeService, Container, Deployed, Health, Kind, Kubernetes, RunId, Workload,
@@ -20,7 +20,7 @@ use crate::{
 
 /// Points a running follower at each new deploy, so that its ports and log streams stay open.
 pub enum Follower {
-    Pods(watch::Sender<Target>),
+    Pods(watch::Sender<FollowTarget>),
     Service(Box<ComposeService>, watch::Sender<RunId>),
 }
 
@@ -72,7 +72,7 @@ impl Follower {
     }
 }
 
-fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed) -> Target {
+fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed) -> FollowTarget {
     let mut spec = spec.clone();
     spec.port_forwards.retain(|_| !shared.options.no_port_forwards);
     let logs = job.object.as_ref().and_then(|it| it.pod_logs()).map(|it| ContainerFilter {
@@ -80,7 +80,13 @@ fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed) ->
         ignore: it.ignore_containers.to_vec(),
     });
     let (applied, host) = (deployed.applied.clone(), shared.options.host.clone());
-    Target { run: job.run, spec: Arc::new(spec), applied, host, logs: logs.unwrap_or_default() }
+    FollowTarget {
+        run: job.run,
+        spec: Arc::new(spec),
+        applied,
+        host,
+        logs: logs.unwrap_or_default(),
+    }
 }
 
 fn reporter(shared: Arc<Shared>, job: &Job) -> impl Fn(RunId, Workload) + Send + Sync + use<> {

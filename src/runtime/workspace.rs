@@ -11,11 +11,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 
 use crate::{
-    dirs::{self, sweep},
     k8s::Kubeconfig,
     logs::{Source, Store},
     model::{KubeContext, Name, Origin, Tiltfile},
     process::{Host, Scope},
+    support::dirs::{self, sweep},
     tiltfile::Loader,
 };
 

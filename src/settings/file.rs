@@ -11,11 +11,11 @@ use super::{
     values::{ByName, GoDuration, Signal, TimeLimit},
 };
 use crate::{
+    formats::reference::Reference,
     model::{
         Build, Image, ImageBuilder, ImageSettings, Kind, OnChange, Plan, ResourceSettings, Restart,
         Settings, Shipwright, Stop, StrategyKind, WatchSettings, suggestion,
     },
-    reference::Reference,
 };
 
 const ALL: &str = "*";

@@ -8,8 +8,9 @@ mod values;
 use std::{collections::HashSet, io::Read, path::Path};
 
 use crate::{
-    model::{FileRead, Kind, Name, Plan, Resource, Seen, Settings, closure, suggestion},
-    text,
+    formats::text,
+    model::{FileRead, Kind, Name, Plan, Resource, Seen, Settings, suggestion},
+    support::graph::closure,
 };
 
 const FILE: &str = "kilter.yaml";

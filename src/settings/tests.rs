@@ -3,7 +3,10 @@ use std::{sync::Arc, time::Duration};
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::{Cmd, Local, OnChange, Restart, parse_duration};
+use crate::{
+    formats::go::parse_duration,
+    model::{Cmd, Local, OnChange, Restart},
+};
 
 fn plan() -> Plan {
     let resource = |name: &str, deps: &[&str]| {

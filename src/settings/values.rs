@@ -6,7 +6,7 @@ use rustix::process::Signal as Known;
 use serde::{Deserialize, Deserializer, de};
 use serde_saphyr::Spanned;
 
-use crate::model::parse_duration;
+use crate::formats::go::parse_duration;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]

@@ -10,7 +10,7 @@ use super::{
     language::{Site, SiteKey},
     manifest::{Locator, Manifest, Selector},
 };
-use crate::{generated::Difference, model::*, reference::Reference};
+use crate::{chart_values::Difference, formats::reference::Reference, model::*};
 
 #[derive(Default)]
 pub struct Declared {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::paths;
-use crate::{model::IgnoreRules, patterns};
+use crate::{formats::patterns, model::IgnoreRules};
 
 /// `None` for no patterns, since such a list would ignore `base` itself.
 pub fn ignore_rules(base: &Path, patterns: Vec<String>) -> Result<Option<IgnoreRules>> {

@@ -59,9 +59,9 @@ use self::{
     output::DelayedOutput, repos::Repos, supervisor::Supervisor, wire::LoadRequest, worker::Workers,
 };
 use crate::{
+    formats::text,
     model::{FileRead, KubeContext, Load, Origin, Seen, Tiltfile},
     process::{Canceled, Scope},
-    text,
 };
 
 /// How often a slow load's output is looked over for progress.

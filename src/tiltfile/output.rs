@@ -16,7 +16,7 @@ use serde_bytes::ByteBuf;
 use tokio_util::sync::CancellationToken;
 
 use super::manifest::{self, SecretValue};
-use crate::{logs::Log, process::Sink, text::to_bytes};
+use crate::{formats::text::to_bytes, logs::Log, process::Sink};
 
 /// How long a message or a line of stderr waits.
 const SHORT_WAIT: Duration = Duration::from_millis(200);
@@ -127,7 +127,7 @@ impl DelayedOutput {
         for result in results.iter().filter(|result| memmem::find(result, b"Secret").is_some()) {
             let text = String::from_utf8_lossy(result);
             for part in text.split("\n---").filter(|part| part.contains("Secret")) {
-                match crate::yaml::decode_stream(part) {
+                match crate::formats::yaml::decode_stream(part) {
                     Ok(documents) => {
                         self.add_secrets(documents.iter().flat_map(manifest::secret_values))
                     }

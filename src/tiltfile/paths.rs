@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::patterns;
+use crate::formats::patterns;
 
 pub fn parent(path: &Path) -> PathBuf {
     path.parent().unwrap_or(path).into()

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{connection::Connection, paths, wire::WorkerMessage};
 use crate::{
+    formats::{patterns, text},
     model::{FileRead, Seen},
-    patterns, text,
 };
 
 const MAX_FILE_BYTES: u64 = 1 << 30;

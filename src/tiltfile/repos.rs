@@ -15,10 +15,10 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    dirs,
+    formats::text,
     model::{Cmd, ExtensionRepo},
     process::{Scope, Sink},
-    text,
+    support::dirs,
 };
 
 /// Several extensions keep their own caches beside a folder called `tilt_modules`.

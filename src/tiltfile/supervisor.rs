@@ -16,9 +16,9 @@ use super::{
 };
 use crate::{
     compose,
+    formats::text,
     model::{FileRead, Seen},
     process::{Canceled, Scope, Sink},
-    text,
 };
 
 /// The limit on what a load and its commands print, and all else that kilter keeps until the load

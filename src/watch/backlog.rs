@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{os, source::What};
+use super::{os, source::PathEvent};
 
 #[derive(Clone, Copy, Default)]
 pub struct Activity {
@@ -28,8 +28,8 @@ enum Writer {
 }
 
 impl Activity {
-    fn note(&mut self, what: What) {
-        use What::*;
+    fn note(&mut self, what: PathEvent) {
+        use PathEvent::*;
         self.wrote |= matches!(what, Created | Wrote | MovedIn | Changed | ChangedUnheard);
         self.attributes |= what == Attributes;
         self.replaced |= what.renames();
@@ -60,11 +60,11 @@ pub struct Backlog {
 
 impl Backlog {
     /// `wait` says whether a look should wait for the file's writer.
-    pub fn note(&mut self, path: &Path, what: What, wait: bool) {
+    pub fn note(&mut self, path: &Path, what: PathEvent, wait: bool) {
         let earlier = self.closed.remove(path).or_else(|| self.open.remove(path));
         let mut activity = earlier.unwrap_or_default();
         activity.note(what);
-        if what == What::Closed || what.renames() {
+        if what == PathEvent::Closed || what.renames() {
             self.always_open.remove(path);
         }
         if wait && activity.writer != Writer::None {

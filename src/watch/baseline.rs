@@ -5,7 +5,7 @@ use std::{collections::VecDeque, path::PathBuf, time::Instant};
 
 use super::{
     file::{File, Version},
-    index::Found,
+    index::OnDisk,
     look::{SLICE, rewritten},
     routes::{Interest, RouteId},
     service::Service,
@@ -13,9 +13,9 @@ use super::{
 
 /// Allowances count files, and one more for each `UNIT` bytes.
 const UNIT: u64 = 32 << 10;
-/// For each watch, before it is live, so that its first run cannot come first.
+/// The allowance that each watch spends before it is live, and so before its first run.
 const AT_ONCE: u64 = 32;
-/// For all watches together, in spare time.
+/// The allowance that all watches together spend later, in spare time.
 const LATER: u64 = 10_000;
 
 /// Files and folders to visit, the shallowest first: lockfiles lie at the top.
@@ -33,7 +33,7 @@ impl Baseline {
 
 impl Service {
     pub(super) fn start_baseline(&mut self, routes: &[RouteId]) {
-        let roots = || routes.iter().map(|id| self.routes[*id].way.end.clone());
+        let roots = || routes.iter().map(|id| self.routes[*id].resolution.end.clone());
         let mut first = Baseline { queue: roots().collect(), allowance: AT_ONCE };
         self.baseline.queue.extend(roots());
         self.baseline.allowance = LATER;
@@ -78,7 +78,7 @@ impl Service {
         for (file, path) in hashed {
             let written = rewritten.contains(&*path) || self.backlog.has(&path);
             if !written && self.index.knows(&path, &file.stamp) {
-                self.index.put(&path, Found::File(file));
+                self.index.put(&path, OnDisk::File(file));
             }
         }
         self.hear(events);

@@ -26,7 +26,7 @@ pub struct Change {
     pub before: Version,
     pub now: Version,
     /// In between it had other bytes, or may have had.
-    pub strayed: bool,
+    pub differed_meanwhile: bool,
     pub wrote: bool,
     /// Its time was set.
     pub touched: bool,
@@ -36,13 +36,14 @@ impl Change {
     pub const CERTAIN: Self = Self::from_to(Version::UNKNOWN, Version::UNKNOWN);
 
     pub const fn from_to(before: Version, now: Version) -> Self {
-        Self { before, now, strayed: false, wrote: false, touched: false }
+        Self { before, now, differed_meanwhile: false, wrote: false, touched: false }
     }
 
     fn then(&mut self, next: Self) {
         // A file that is briefly missing is being replaced.
-        let strayed = self.now != Version::Missing && !self.now.has_bytes_of(self.before);
-        self.strayed |= strayed || next.strayed;
+        let differed_meanwhile =
+            self.now != Version::Missing && !self.now.has_bytes_of(self.before);
+        self.differed_meanwhile |= differed_meanwhile || next.differed_meanwhile;
         self.wrote |= next.wrote;
         self.touched |= next.touched;
         self.now = next.now;
@@ -51,7 +52,7 @@ impl Change {
     fn counts(&self, path: &Path, touches: &Touches) -> bool {
         // What came and went was a temporary file.
         !self.now.is_same_as(self.before)
-            || (self.strayed && self.before != Version::Missing)
+            || (self.differed_meanwhile && self.before != Version::Missing)
             || (self.touched && !self.wrote && touches.count_at(path))
     }
 }

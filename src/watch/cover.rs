@@ -9,10 +9,10 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    dep::{Dep, Way},
+    dep::{Dep, Resolution},
     file::{self, Stamp, Version},
     gitignore,
-    index::Found,
+    index::OnDisk,
     routes::{Interest, RouteId, Routes},
     scan::{cannot_watch, is_trouble},
     service::Service,
@@ -20,8 +20,8 @@ use super::{
     watches::Watch,
 };
 use crate::{
+    formats::patterns::{self, Ignores},
     model::{FileRead, Seen, WatchKey, WatchSpec},
-    patterns::{self, Ignores},
 };
 
 impl Service {
@@ -48,7 +48,7 @@ impl Service {
         self.watches.recover();
     }
 
-    /// For a symlink that has just appeared.
+    /// Extends the globs that match a symlink which has just appeared to its target.
     pub(super) fn follow_globs_through(&mut self, link: &Path) {
         let mut found = Vec::new();
         for (route, name) in self.routes.wanting(link, Interest::Contents) {
@@ -68,14 +68,14 @@ impl Service {
     }
 
     fn end(&mut self, routes: Vec<RouteId>) {
-        self.untidy |= !routes.is_empty();
+        self.needs_tidying |= !routes.is_empty();
         routes.into_iter().for_each(|id| self.routes.remove(id));
     }
 
     /// Finds where a route leads now, and covers that place. Says whether it is the same as before.
     pub(super) fn follow(&mut self, id: RouteId) -> bool {
         let route = &self.routes[id];
-        let way = Way::to(&route.dep.root, |dir, holds_end| {
+        let resolution = Resolution::to(&route.dep.root, |dir, holds_end| {
             // The top folder holds macOS's `/tmp` link, and is too much to hear everything of.
             let is_top = dir.parent().is_none() && route.dep.root.parent() != Some(dir);
             let has_rules = self.routes.gitignores.is_some() && dir.join(gitignore::FILE).exists();
@@ -87,13 +87,13 @@ impl Service {
                 self.watches.trouble(&route.key, || cannot_watch(&route.dep.root, &error));
             }
         });
-        let moved = way.end != route.way.end;
+        let moved = resolution.end != route.resolution.end;
         if moved && route.live {
             self.watches.report(&route.key, route.dep.root.clone());
         }
-        if way != route.way {
-            self.untidy |= route.live;
-            self.routes.set_way(id, way);
+        if resolution != route.resolution {
+            self.needs_tidying |= route.live;
+            self.routes.set_resolution(id, resolution);
         }
         if moved {
             self.cover(id);
@@ -104,13 +104,13 @@ impl Service {
     /// Takes what a route wants into the index, without calling any of it a change.
     fn cover(&mut self, id: RouteId) {
         self.routes.set_live(id, false);
-        let root = self.routes[id].way.end.clone();
+        let root = self.routes[id].resolution.end.clone();
         // What a live route wants and the index lacks is new, and its event is on the way.
         let is_awaited = |routes: &Routes, path: &Path, of| {
             routes.wanting(path, of).any(|(route, _)| route.live)
         };
         if !self.index.covers(&root) && !is_awaited(&self.routes, &root, Interest::File) {
-            self.index.put(&root, Found::at(&root, false));
+            self.index.put(&root, OnDisk::at(&root, false));
         }
         let is_folder = self.index.version(&root) == Version::Folder;
         let mut open = Vec::from_iter(is_folder.then_some(root));
@@ -119,7 +119,7 @@ impl Service {
                 continue;
             }
             match self.index.folder(&dir).filter(|folder| folder.listed.is_some()) {
-                Some(folder) if folder.deaf => drop(self.subscribe_and_list(&dir)),
+                Some(folder) if folder.unsubscribed => drop(self.subscribe_and_list(&dir)),
                 Some(_) => {}
                 None if is_awaited(&self.routes, &dir, Interest::Contents) => {
                     self.enter(&dir, true)
@@ -190,7 +190,7 @@ impl Service {
                 self.cover(id);
             }
         }
-        self.untidy = true;
+        self.needs_tidying = true;
     }
 
     /// Lets go of what no route wants any more.
@@ -198,9 +198,9 @@ impl Service {
         let routes = &self.routes;
         let is_dep = |path: &Path| routes.through(path).next().is_some();
         self.index.retain(|dir| routes.want(dir, Interest::Contents), is_dep);
-        let on_the_way: HashSet<_> = routes.folders_on_the_way().collect();
+        let looked_in: HashSet<_> = routes.folders_looked_in().collect();
         for dir in self.source.subscriptions() {
-            if !self.index.is_listed(&dir) && !on_the_way.contains(&*dir) {
+            if !self.index.is_listed(&dir) && !looked_in.contains(&*dir) {
                 self.source.unsubscribe(&dir);
             }
         }

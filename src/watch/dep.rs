@@ -9,7 +9,7 @@ use std::{
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::patterns::{below, clean};
+use crate::formats::patterns::{below, clean};
 
 /// Symlinks in a row after which Linux gives up too.
 const MAX_SYMLINKS: usize = 40;
@@ -71,19 +71,20 @@ impl Dep {
         dep.map(Self::with_links).unwrap_or_default()
     }
 
-    /// For a path at or under the root.
+    /// Whether a path at or under the root is watched.
     pub fn includes(&self, path: &Path) -> bool {
         let rest = self.rest(path);
         let mut folders = rest.ancestors().filter(|path| !path.as_os_str().is_empty());
-        !rest.iter().any(is_editor_litter)
+        !rest.iter().any(is_editor_temporary)
             && self.glob.as_ref().is_none_or(|glob| folders.any(|path| glob.whole.is_match(path)))
     }
 
-    /// For a folder at or under the root: it may hold something that is included.
+    /// Whether a folder at or under the root may hold something that is included.
     pub fn enters(&self, dir: &Path) -> bool {
         let lead = self.glob.iter().flat_map(|glob| &glob.lead);
         let rest = self.rest(dir);
-        !rest.iter().any(is_editor_litter) && lead.zip(rest).all(|(glob, name)| glob.is_match(name))
+        !rest.iter().any(is_editor_temporary)
+            && lead.zip(rest).all(|(glob, name)| glob.is_match(name))
     }
 
     fn rest<'a>(&self, path: &'a Path) -> &'a Path {
@@ -108,7 +109,7 @@ impl Glob {
 }
 
 /// The temporary files of JetBrains' editors, Emacs, Vim, Kate and the Go compiler.
-fn is_editor_litter(name: &OsStr) -> bool {
+fn is_editor_temporary(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
     let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     matches!(&*name, ".idea" | "4913")
@@ -121,36 +122,36 @@ fn is_editor_litter(name: &OsStr) -> bool {
 
 /// Where a path really leads, whether or not it exists.
 #[derive(Default, PartialEq)]
-pub struct Way {
+pub struct Resolution {
     pub end: PathBuf,
     /// Every name that was looked up. If one of them changes, so may the end.
     pub steps: Vec<PathBuf>,
 }
 
-impl Way {
+impl Resolution {
     /// Follows `path` as the kernel would. `listen` gets each folder before a name is looked up in
     /// it, and again with `true` if that name is not a folder.
     pub fn to(path: &Path, mut listen: impl FnMut(&Path, bool)) -> Self {
-        let mut way = Self { end: "/".into(), steps: Vec::new() };
+        let mut resolution = Self { end: "/".into(), steps: Vec::new() };
         let (mut rest, mut symlinks) = (path.to_owned(), 0);
         loop {
             let mut names = rest.components();
-            let Some(name) = names.next() else { return way };
-            let (next, after) = (clean(&way.end.join(name)), names.as_path());
+            let Some(name) = names.next() else { return resolution };
+            let (next, after) = (clean(&resolution.end.join(name)), names.as_path());
             if let Component::Normal(_) = name {
-                listen(&way.end, false);
-                way.steps.push(next.clone());
+                listen(&resolution.end, false);
+                resolution.steps.push(next.clone());
                 if !next.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                    listen(&way.end, true);
+                    listen(&resolution.end, true);
                     symlinks += 1;
                     match next.read_link() {
                         Ok(target) if symlinks <= MAX_SYMLINKS => rest = target.join(after),
-                        _ => return Self { end: clean(&next.join(after)), ..way },
+                        _ => return Self { end: clean(&next.join(after)), ..resolution },
                     }
                     continue;
                 }
             }
-            (way.end, rest) = (next, after.into());
+            (resolution.end, rest) = (next, after.into());
         }
     }
 }

@@ -92,7 +92,7 @@ pub enum Version {
 impl Version {
     pub const UNKNOWN: Self = Self::File { hash: None, mode: 0 };
 
-    /// What was not hashed is the same as nothing else.
+    /// A file that was not hashed counts as different from every other version.
     pub fn has_bytes_of(self, other: Self) -> bool {
         match (self, other) {
             (Self::File { hash, .. }, Self::File { hash: other, .. }) => {
@@ -107,7 +107,7 @@ impl Version {
     }
 }
 
-/// Of a file's bytes or a symlink's target. Anything else has no content.
+/// The hash of a file's bytes or a symlink's target. Anything else has no content.
 pub fn hash(path: &Path, metadata: &Metadata) -> io::Result<Hash> {
     let mut hasher = blake3::Hasher::new();
     if metadata.is_symlink() {

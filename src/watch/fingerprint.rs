@@ -2,8 +2,8 @@ use std::{collections::BTreeMap, io, os::unix::fs::MetadataExt};
 
 use super::{dep::Dep, file};
 use crate::{
+    formats::patterns::{Ignores, walk},
     model::FileSet,
-    patterns::{Ignores, walk},
 };
 
 /// A hash of the names, modes and contents of a set's files. It blocks.

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::file::Stamp;
-use crate::patterns;
+use crate::formats::patterns;
 
 pub const FILE: &str = ".gitignore";
 

@@ -17,13 +17,13 @@ pub struct Folder {
     /// `None` if it has only the entries that are deps themselves.
     pub listed: Option<Time>,
     /// Subscribing to it failed.
-    pub deaf: bool,
-    pub files: HashMap<Box<OsStr>, Entry>,
+    pub unsubscribed: bool,
+    pub files: HashMap<Box<OsStr>, KnownFile>,
     pub folders: HashSet<Box<OsStr>>,
 }
 
 /// Most files are never more than listed, which costs no system call and little memory.
-pub enum Entry {
+pub enum KnownFile {
     Listed { inode: u64 },
     Seen(Box<File>),
 }
@@ -32,8 +32,8 @@ impl Folder {
     /// Whether a file with this stamp is the one that is known under this name.
     pub fn knows(&self, name: &OsStr, stamp: &Stamp) -> bool {
         match self.files.get(name) {
-            Some(Entry::Seen(file)) => file.stamp == *stamp,
-            Some(Entry::Listed { inode }) => {
+            Some(KnownFile::Seen(file)) => file.stamp == *stamp,
+            Some(KnownFile::Listed { inode }) => {
                 *inode == stamp.inode && self.listed.is_some_and(|listed| stamp.changed < listed)
             }
             None => false,
@@ -82,8 +82,8 @@ impl Index {
 
     pub fn file(&self, path: &Path) -> Option<&File> {
         match self.place(path).and_then(|(folder, name)| folder.files.get(name))? {
-            Entry::Seen(file) => Some(file),
-            Entry::Listed { .. } => None,
+            KnownFile::Seen(file) => Some(file),
+            KnownFile::Listed { .. } => None,
         }
     }
 
@@ -96,8 +96,8 @@ impl Index {
             return if path.parent().is_none() { Version::Folder } else { Version::Missing };
         };
         match folder.files.get(name) {
-            Some(Entry::Seen(file)) => file.version(),
-            Some(Entry::Listed { .. }) => Version::UNKNOWN,
+            Some(KnownFile::Seen(file)) => file.version(),
+            Some(KnownFile::Listed { .. }) => Version::UNKNOWN,
             None if folder.folders.contains(name) => Version::Folder,
             None => Version::Missing,
         }
@@ -109,17 +109,17 @@ impl Index {
             || self.version(path) != Version::Missing
     }
 
-    pub fn put(&mut self, path: &Path, found: Found) {
+    pub fn put(&mut self, path: &Path, found: OnDisk) {
         let Some((dir, name)) = path.parent().zip(path.file_name()) else { return };
         if let Some(folder) = self.0.get_mut(dir.as_os_str()) {
             folder.files.remove(name);
             folder.folders.remove(name);
         }
         match found {
-            Found::Nothing => {}
-            Found::Folder => drop(self.folder_mut(dir).folders.insert(name.into())),
-            Found::File(file) => {
-                self.folder_mut(dir).files.insert(name.into(), Entry::Seen(file.into()));
+            OnDisk::Nothing => {}
+            OnDisk::Folder => drop(self.folder_mut(dir).folders.insert(name.into())),
+            OnDisk::File(file) => {
+                self.folder_mut(dir).files.insert(name.into(), KnownFile::Seen(file.into()));
             }
         }
     }
@@ -148,13 +148,13 @@ impl Index {
 }
 
 /// What a look at the disk finds.
-pub enum Found {
+pub enum OnDisk {
     Nothing,
     Folder,
     File(File),
 }
 
-impl Found {
+impl OnDisk {
     pub fn at(path: &Path, hashed: bool) -> Self {
         match path.symlink_metadata() {
             Err(_) => Self::Nothing,

@@ -13,10 +13,10 @@ use super::{
     burst::Change,
     file::{File, Version},
     gitignore,
-    index::Found,
+    index::OnDisk,
     routes::Interest,
     service::Service,
-    source::{Event, What},
+    source::{Event, PathEvent},
 };
 
 /// How long the thread works on one job before it attends to events and orders again.
@@ -42,12 +42,12 @@ impl Service {
             self.note(&path, what);
         }
         if overflow {
-            self.rescan(What::ChangedUnheard);
+            self.rescan(PathEvent::ChangedUnheard);
         }
         for id in rerouted {
             if self.follow(id) {
-                let end = self.routes[id].way.end.clone();
-                self.note(&end, What::Replaced);
+                let end = self.routes[id].resolution.end.clone();
+                self.note(&end, PathEvent::Replaced);
             }
         }
         if gitignore && self.routes.gitignores.is_some() {
@@ -56,14 +56,14 @@ impl Service {
     }
 
     /// Stirs the watches that want `path`, and queues a look at it.
-    pub(super) fn note(&mut self, path: &Path, what: What) {
+    pub(super) fn note(&mut self, path: &Path, what: PathEvent) {
         let mut wanted = false;
         for (route, _) in self.routes.wanting(path, Interest::File) {
             self.watches.stir(&route.key);
             wanted = true;
         }
         let mut entered = false;
-        if what == What::Replaced {
+        if what == PathEvent::Replaced {
             for (route, _) in self.routes.wanting(path, Interest::Contents) {
                 self.watches.stir(&route.key);
                 entered = true;
@@ -80,7 +80,7 @@ impl Service {
         self.look_at_all();
     }
 
-    /// At all that is ready now, and at the folders that this turns up.
+    /// Looks at all that is ready now, and at the folders that this turns up.
     pub(super) fn look_at_all(&mut self) {
         let mut left = self.backlog.ready();
         while left > 0 && self.backlog.ready() > 0 {
@@ -95,7 +95,7 @@ impl Service {
         let mut looks = Vec::new();
         loop {
             if let Some((path, activity)) = self.backlog.pop() {
-                let found = Found::at(&path, self.routes.want(&path, Interest::File));
+                let found = OnDisk::at(&path, self.routes.want(&path, Interest::File));
                 looks.push((path, activity, found));
             }
             if self.backlog.ready() == 0 || began.elapsed() > SLICE {
@@ -115,18 +115,19 @@ impl Service {
         (ready - left, turned_up)
     }
 
-    fn compare(&mut self, path: &Path, activity: Activity, found: Found) {
+    fn compare(&mut self, path: &Path, activity: Activity, found: OnDisk) {
         let (before, now) = (self.index.version(path), found.version());
-        let strayed = activity.versions > u32::from(now != Version::Missing);
-        let mut change = Change { strayed, wrote: activity.wrote, ..Change::from_to(before, now) };
+        let differed_meanwhile = activity.versions > u32::from(now != Version::Missing);
+        let mut change =
+            Change { differed_meanwhile, wrote: activity.wrote, ..Change::from_to(before, now) };
         let is_news = match &found {
-            Found::File(file) => self.is_news(path, file, activity, &mut change),
-            Found::Folder | Found::Nothing => before != now,
+            OnDisk::File(file) => self.is_news(path, file, activity, &mut change),
+            OnDisk::Folder | OnDisk::Nothing => before != now,
         };
         if before == Version::Folder && now != Version::Folder {
             self.lose_tree(path);
         }
-        if is_news && matches!(&found, Found::File(file) if file.is_symlink()) {
+        if is_news && matches!(&found, OnDisk::File(file) if file.is_symlink()) {
             self.follow_globs_through(path);
         }
         self.index.put(path, found);
@@ -179,7 +180,8 @@ impl Service {
 /// The paths whose bytes these events may have changed.
 pub fn rewritten(events: &[Event]) -> HashSet<&Path> {
     let writes = events.iter().filter_map(|event| match event {
-        Event::At(_, What::Closed | What::Attributes | What::Removed) | Event::Overflow => None,
+        Event::At(_, PathEvent::Closed | PathEvent::Attributes | PathEvent::Removed)
+        | Event::Overflow => None,
         Event::At(path, _) => Some(&**path),
     });
     writes.collect()

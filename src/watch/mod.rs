@@ -34,7 +34,7 @@ use std::{
 };
 
 pub use fingerprint::fingerprint;
-use service::{Order, Service};
+use service::{Instruction, Service};
 use tokio::sync::oneshot;
 
 use crate::{
@@ -44,13 +44,13 @@ use crate::{
 
 /// Cheap to clone. No method blocks; they take effect in the order called.
 #[derive(Clone)]
-pub struct Watcher(Arc<Orders>);
+pub struct Watcher(Arc<Instructions>);
 
-struct Orders(mpsc::Sender<Order>);
+struct Instructions(mpsc::Sender<Instruction>);
 
-impl Drop for Orders {
+impl Drop for Instructions {
     fn drop(&mut self) {
-        let _ = self.0.send(Order::Quit);
+        let _ = self.0.send(Instruction::Quit);
     }
 }
 
@@ -63,43 +63,43 @@ impl Watcher {
     fn with_source(open: source::Open, notify: impl Fn(Vec<Notice>) + Send + 'static) -> Self {
         let (orders, received) = mpsc::channel();
         let wake = orders.clone();
-        let wake = Arc::new(move || drop(wake.send(Order::Wake)));
+        let wake = Arc::new(move || drop(wake.send(Instruction::Wake)));
         let notify = move |notices| {
             crash::test_point("watcher");
             notify(notices);
         };
         thread::spawn(crash::vital_thread(move || Service::new(open, wake).run(&received, notify)));
-        Self(Arc::new(Orders(orders)))
+        Self(Arc::new(Instructions(orders)))
     }
 
     pub fn configure(&self, settings: WatchSettings) {
-        self.order(Order::Configure(settings));
+        self.order(Instruction::Configure(settings));
     }
 
     /// Adds, replaces or removes a watch. Nothing is missed while one replaces another.
     pub fn set(&self, key: WatchKey, spec: Option<WatchSpec>) {
-        self.order(Order::Set(key, spec));
+        self.order(Instruction::Set(key, spec));
     }
 
     /// Settles the resource's bursts now, for a run that will not wait for quiet.
     pub fn end_bursts(&self, resource: &Name) {
-        self.order(Order::EndBursts(resource.clone()));
+        self.order(Instruction::EndBursts(resource.clone()));
     }
 
     /// A run of this resource is about to read its files: later writes are compared with what is there now.
     pub fn run_begins(&self, resource: &Name) {
-        self.order(Order::RunBegins(resource.clone()));
+        self.order(Instruction::RunBegins(resource.clone()));
     }
 
     /// Returns once every earlier `set` is live, and every earlier write has been reported, at
     /// least as `Changing`. It never waits for a burst to end.
     pub async fn flush(&self) {
         let (done, flushed) = oneshot::channel();
-        self.order(Order::Flush(done));
+        self.order(Instruction::Flush(done));
         let _ = flushed.await;
     }
 
-    fn order(&self, order: Order) {
+    fn order(&self, order: Instruction) {
         // The thread outlives every handle, unless it has panicked, which ends kilter.
         let _ = self.0.0.send(order);
     }

@@ -12,12 +12,12 @@ use std::{
 };
 
 use super::{
-    dep::{Dep, Way},
+    dep::{Dep, Resolution},
     gitignore::Gitignores,
 };
 use crate::{
+    formats::patterns::{Ignores, below},
     model::WatchKey,
-    patterns::{Ignores, below},
 };
 
 pub type RouteId = u64;
@@ -27,7 +27,7 @@ pub struct Route {
     pub key: WatchKey,
     pub dep: Dep,
     pub ignores: Rc<Ignores>,
-    pub way: Way,
+    pub resolution: Resolution,
     /// All that it covers is in the index, so whatever else turns up there is new.
     pub live: bool,
 }
@@ -53,7 +53,7 @@ pub struct Routes {
 impl Routes {
     pub fn add(&mut self, key: WatchKey, dep: Dep, ignores: Rc<Ignores>) -> RouteId {
         self.added += 1;
-        let route = Route { key, dep, ignores, way: Way::default(), live: false };
+        let route = Route { key, dep, ignores, resolution: Resolution::default(), live: false };
         self.routes.insert(self.added, route);
         self.added
     }
@@ -71,26 +71,29 @@ impl Routes {
         self.routes.entry(id).and_modify(|route| route.live = live);
     }
 
-    pub fn set_way(&mut self, id: RouteId, way: Way) {
+    pub fn set_resolution(&mut self, id: RouteId, resolution: Resolution) {
         self.unfile(id);
-        self.by_end.insert(&way.end, id);
-        way.steps.iter().for_each(|step| self.by_step.insert(step, id));
-        self.routes.entry(id).and_modify(|route| route.way = way);
+        self.by_end.insert(&resolution.end, id);
+        resolution.steps.iter().for_each(|step| self.by_step.insert(step, id));
+        self.routes.entry(id).and_modify(|route| route.resolution = resolution);
     }
 
     fn unfile(&mut self, id: RouteId) {
-        let Some(way) = self.routes.get_mut(&id).map(|it| mem::take(&mut it.way)) else { return };
-        self.by_end.remove(&way.end, id);
-        way.steps.iter().for_each(|step| self.by_step.remove(step, id));
+        let Some(resolution) = self.routes.get_mut(&id).map(|it| mem::take(&mut it.resolution))
+        else {
+            return;
+        };
+        self.by_end.remove(&resolution.end, id);
+        resolution.steps.iter().for_each(|step| self.by_step.remove(step, id));
     }
 
-    /// The routes whose way leads through `path`.
+    /// The routes whose resolution leads through `path`.
     pub fn through(&self, path: &Path) -> impl Iterator<Item = RouteId> {
         self.by_step.get(path)
     }
 
-    /// The folders in which some way looks up a name.
-    pub fn folders_on_the_way(&self) -> impl Iterator<Item = &Path> {
+    /// The folders in which some resolution looks up a name.
+    pub fn folders_looked_in(&self) -> impl Iterator<Item = &Path> {
         self.by_step.0.keys().filter_map(|step| Path::new(step).parent())
     }
 
@@ -106,9 +109,9 @@ impl Routes {
 
     /// What `route` calls this real path, if it wants it.
     pub fn name<'a>(&self, route: &Route, path: &'a Path, of: Interest) -> Option<Cow<'a, Path>> {
-        let Route { dep, ignores, way, .. } = route;
-        let name: Cow<Path> = match below(&way.end, path)? {
-            _ if way.end.as_os_str() == dep.root.as_os_str() => path.into(),
+        let Route { dep, ignores, resolution, .. } = route;
+        let name: Cow<Path> = match below(&resolution.end, path)? {
+            _ if resolution.end.as_os_str() == dep.root.as_os_str() => path.into(),
             [] => dep.root.clone().into(),
             rest => dep.root.join(OsStr::from_bytes(rest)).into(),
         };
@@ -116,7 +119,8 @@ impl Routes {
             Interest::File | Interest::Folder => dep.includes(&name) && !ignores.ignores(&name),
             Interest::Contents => dep.enters(&name) && !ignores.ignores_tree(&name),
         };
-        let by_git = |git: &Gitignores| git.ignore(&way.end, path, !matches!(of, Interest::File));
+        let by_git =
+            |git: &Gitignores| git.ignore(&resolution.end, path, !matches!(of, Interest::File));
         (wanted && !self.gitignores.as_ref().is_some_and(by_git)).then_some(name)
     }
 }

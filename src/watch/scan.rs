@@ -13,23 +13,23 @@ use jiff::Timestamp;
 use super::{
     file::{self, File, Version},
     gitignore::Gitignores,
-    index::{Entry, Found},
+    index::{KnownFile, OnDisk},
     routes::Interest,
     service::Service,
-    source::{Detail, What},
+    source::{Detail, PathEvent},
 };
 
 impl Service {
     /// Subscribes to everything afresh. A file that differs is noted as `what`.
-    pub(super) fn rescan(&mut self, what: What) {
+    pub(super) fn rescan(&mut self, what: PathEvent) {
         self.watches.forget_troubles();
         for id in self.routes.ids() {
             self.follow(id);
-            let end = self.routes[id].way.end.clone();
+            let end = self.routes[id].resolution.end.clone();
             match end.symlink_metadata() {
                 Ok(metadata) => self.check(&end, &metadata, what),
                 Err(_) if self.index.version(&end) == Version::Missing => {}
-                Err(_) => self.note(&end, What::Replaced),
+                Err(_) => self.note(&end, PathEvent::Replaced),
             }
         }
         self.index.listed().iter().for_each(|dir| self.relist(dir, what));
@@ -44,7 +44,8 @@ impl Service {
     pub(super) fn report_refused_gitignores(&mut self) {
         for (dir, why) in self.routes.gitignores.iter().flat_map(Gitignores::refused) {
             for route in self.routes.ids().into_iter().map(|id| &self.routes[id]) {
-                let is_below = route.way.end.starts_with(&dir) && route.way.end.is_dir();
+                let is_below =
+                    route.resolution.end.starts_with(&dir) && route.resolution.end.is_dir();
                 if is_below || self.routes.name(route, &dir, Interest::Contents).is_some() {
                     self.watches.trouble(&route.key, || why.clone());
                 }
@@ -52,7 +53,7 @@ impl Service {
         }
     }
 
-    /// For a folder that a look has found. If it was `replaced`, all that is known of it is in doubt.
+    /// Lists a folder that a look has found. If it was `replaced`, all that is known of it is in doubt.
     pub(super) fn enter(&mut self, dir: &Path, replaced: bool) {
         // One that seems empty may just have become readable.
         let seems_empty = self.index.folder(dir).is_none_or(|it| it.names().next().is_none());
@@ -61,15 +62,15 @@ impl Service {
         } else if !replaced && !seems_empty {
             return;
         }
-        self.index.listed_under(dir).iter().for_each(|dir| self.relist(dir, What::Changed));
+        self.index.listed_under(dir).iter().for_each(|dir| self.relist(dir, PathEvent::Changed));
     }
 
-    fn relist(&mut self, dir: &Path, what: What) {
+    fn relist(&mut self, dir: &Path, what: PathEvent) {
         let entries = self.subscribe_and_list(dir);
         let names: HashSet<_> = entries.iter().map(DirEntry::file_name).collect();
         let known = self.index.folder(dir).into_iter().flat_map(|folder| folder.names());
         let gone = known.filter(|name| !names.contains(*name)).map(|name| dir.join(name));
-        gone.collect::<Vec<_>>().iter().for_each(|path| self.note(path, What::Replaced));
+        gone.collect::<Vec<_>>().iter().for_each(|path| self.note(path, PathEvent::Replaced));
         for entry in entries {
             if let Ok(metadata) = entry.metadata() {
                 self.check(&entry.path(), &metadata, what);
@@ -77,10 +78,10 @@ impl Service {
         }
     }
 
-    fn check(&mut self, path: &Path, metadata: &fs::Metadata, what: What) {
+    fn check(&mut self, path: &Path, metadata: &fs::Metadata, what: PathEvent) {
         if metadata.is_dir() {
             if self.index.version(path) != Version::Folder {
-                self.note(path, What::Replaced);
+                self.note(path, PathEvent::Replaced);
             }
             return;
         }
@@ -91,16 +92,16 @@ impl Service {
         match self.index.file(path) {
             Some(known) if known.fresh && known.hash.is_some() => self.backlog.recheck(path.into()),
             Some(_) => {}
-            None => self.index.put(path, Found::File(file)),
+            None => self.index.put(path, OnDisk::File(file)),
         }
     }
 
-    /// In this order, so that nothing falls between the two. What cannot be read is empty.
+    /// Subscribes before it lists, so that no change falls between the two. What cannot be read is empty.
     pub(super) fn subscribe_and_list(&mut self, dir: &Path) -> Vec<DirEntry> {
         let subscribed = self.source.subscribe(dir, Detail::Everything);
         let listed = fs::read_dir(dir).and_then(Iterator::collect::<io::Result<Vec<_>>>);
         let error = subscribed.as_ref().err().or(listed.as_ref().err());
-        self.index.folder_mut(dir).deaf = error.is_some();
+        self.index.folder_mut(dir).unsubscribed = error.is_some();
         if let Some(error) = error {
             for (route, name) in self.routes.wanting(dir, Interest::Contents) {
                 if is_trouble(error, name == route.dep.root) {
@@ -112,10 +113,10 @@ impl Service {
     }
 
     /// What a listing tells of a file. Polling needs its stamp too, as a mount's clock may be off.
-    pub(super) fn entry(&self, listed: &DirEntry) -> Entry {
+    pub(super) fn entry(&self, listed: &DirEntry) -> KnownFile {
         match self.next_poll.and_then(|_| listed.metadata().ok()) {
-            Some(metadata) => Entry::Seen(File::unhashed(&metadata).into()),
-            None => Entry::Listed { inode: listed.ino() },
+            Some(metadata) => KnownFile::Seen(File::unhashed(&metadata).into()),
+            None => KnownFile::Listed { inode: listed.ino() },
         }
     }
 }

@@ -14,7 +14,7 @@ use super::{
     baseline::Baseline,
     index::Index,
     routes::{Interest, Routes},
-    source::{self, Source, Wake, What},
+    source::{self, PathEvent, Source, Wake},
     watches::Watches,
 };
 use crate::model::{Name, Notice, WatchKey, WatchSettings, WatchSpec};
@@ -23,7 +23,7 @@ use crate::model::{Name, Notice, WatchKey, WatchSettings, WatchSpec};
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const POLL_REST: u32 = 9;
 
-pub enum Order {
+pub enum Instruction {
     Configure(WatchSettings),
     Set(WatchKey, Option<WatchSpec>),
     EndBursts(Name),
@@ -44,7 +44,7 @@ pub struct Service {
     /// `None` unless it polls.
     pub(super) next_poll: Option<Instant>,
     /// Some subscriptions may no longer be needed.
-    pub(super) untidy: bool,
+    pub(super) needs_tidying: bool,
 }
 
 impl Service {
@@ -58,12 +58,12 @@ impl Service {
             routes: Routes::default(),
             watches: Watches::default(),
             next_poll: None,
-            untidy: false,
+            needs_tidying: false,
         }
     }
 
     /// Long jobs are done a slice at a time, so that a flush never waits long.
-    pub fn run(mut self, orders: &Receiver<Order>, notify: impl Fn(Vec<Notice>)) {
+    pub fn run(mut self, orders: &Receiver<Instruction>, notify: impl Fn(Vec<Notice>)) {
         let tell = |service: &mut Self| {
             service.report_refused_gitignores();
             let notices = mem::take(&mut service.watches.notices);
@@ -72,7 +72,7 @@ impl Service {
             }
         };
         loop {
-            let first = orders.recv_timeout(self.time_to_spare()).unwrap_or(Order::Wake);
+            let first = orders.recv_timeout(self.time_to_spare()).unwrap_or(Instruction::Wake);
             let Some(flushes) = self.obey(iter::once(first).chain(orders.try_iter()).collect())
             else {
                 return;
@@ -85,7 +85,7 @@ impl Service {
                 self.look_at_some();
             } else if !self.baseline.is_done() {
                 self.extend_baseline();
-            } else if mem::take(&mut self.untidy) {
+            } else if mem::take(&mut self.needs_tidying) {
                 self.tidy();
             }
             tell(&mut self);
@@ -93,7 +93,7 @@ impl Service {
     }
 
     fn time_to_spare(&self) -> Duration {
-        if self.backlog.ready() > 0 || !self.baseline.is_done() || self.untidy {
+        if self.backlog.ready() > 0 || !self.baseline.is_done() || self.needs_tidying {
             return Duration::ZERO;
         }
         let next = self.watches.next_timer().into_iter().chain(self.next_poll).min();
@@ -101,8 +101,9 @@ impl Service {
     }
 
     /// Returns the flushes that are now complete, or `None` to quit.
-    fn obey(&mut self, orders: Vec<Order>) -> Option<Vec<oneshot::Sender<()>>> {
-        if orders.iter().any(|order| matches!(order, Order::Flush(_) | Order::Set(..))) {
+    fn obey(&mut self, orders: Vec<Instruction>) -> Option<Vec<oneshot::Sender<()>>> {
+        if orders.iter().any(|order| matches!(order, Instruction::Flush(_) | Instruction::Set(..)))
+        {
             self.source.sync();
             self.poll();
         }
@@ -110,13 +111,13 @@ impl Service {
         let (mut flushes, mut impatient) = (Vec::new(), Vec::new());
         for order in orders {
             match order {
-                Order::Configure(settings) => self.configure(settings),
-                Order::Set(key, spec) => self.set(key, spec),
-                Order::EndBursts(resource) => impatient.push(resource),
-                Order::RunBegins(resource) => self.run_begins(&resource),
-                Order::Flush(done) => flushes.push(done),
-                Order::Wake => {}
-                Order::Quit => return None,
+                Instruction::Configure(settings) => self.configure(settings),
+                Instruction::Set(key, spec) => self.set(key, spec),
+                Instruction::EndBursts(resource) => impatient.push(resource),
+                Instruction::RunBegins(resource) => self.run_begins(&resource),
+                Instruction::Flush(done) => flushes.push(done),
+                Instruction::Wake => {}
+                Instruction::Quit => return None,
             }
         }
         // Last, so that no new burst is reported with these, and holds their runs again.
@@ -136,8 +137,8 @@ impl Service {
             self.next_poll = settings.poll.then(Instant::now);
             let (open, wake) = &self.native;
             self.source =
-                if settings.poll { Box::new(source::Silence) } else { open(wake.clone()) };
-            self.rescan(What::Changed);
+                if settings.poll { Box::new(source::NoEvents) } else { open(wake.clone()) };
+            self.rescan(PathEvent::Changed);
         }
     }
 
@@ -159,7 +160,7 @@ impl Service {
     fn keep_time(&mut self) {
         let now = Instant::now();
         if self.watches.retry_is_due(now) {
-            self.rescan(What::ChangedUnheard);
+            self.rescan(PathEvent::ChangedUnheard);
         }
         // Without events, only another poll can show that a burst is over.
         if self.next_poll.is_some_and(|next| next <= now || !self.watches.due(now).is_empty()) {
@@ -173,7 +174,7 @@ impl Service {
             return;
         }
         let began = Instant::now();
-        self.rescan(What::Changed);
+        self.rescan(PathEvent::Changed);
         self.next_poll = Some(Instant::now() + POLL_INTERVAL.max(began.elapsed() * POLL_REST));
         self.catch_up();
     }

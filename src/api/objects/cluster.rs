@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{View, error, micros, omit_empty, seconds, switches};
 use crate::{
+    formats::yaml,
     live_update::synced_containers,
     model::{
         Build, Container, ContainerState, Health, Image, Kind, Kubernetes, Outcome, Pod,
@@ -14,7 +15,6 @@ use crate::{
             ObjectKind, PortForwardTemplateSpec,
         },
     },
-    yaml,
 };
 
 /// What only the cluster can tell is left out until a resource has needed a connection to it.

@@ -6,9 +6,12 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::{View, error, micros, omit_empty, seconds};
-use crate::model::{
-    Build, Details, Health, Hold, Kind, Name, Origin, Outcome, Reason, ResourceDetail,
-    ResourceStatus, ResourceType, Run, Update, closure,
+use crate::{
+    model::{
+        Build, Details, Health, Hold, Kind, Name, Origin, Outcome, Reason, ResourceDetail,
+        ResourceStatus, ResourceType, Run, Update,
+    },
+    support::graph::closure,
 };
 
 pub fn ui_resources(view: &View) -> Vec<Value> {

@@ -10,9 +10,10 @@ use tokio::sync::watch;
 
 use super::{KindNames, items, switches::clicked_inputs};
 use crate::{
+    formats::go::is_true,
     handle::Handle,
     model::{
-        Command, Details, Name, Snapshot, Update, is_true,
+        Command, Details, Name, Snapshot, Update,
         v1alpha1::{Declaration, Metadata, ObjectKind},
     },
 };

@@ -8,9 +8,9 @@ use super::{
     selection::{Selection, fetch},
 };
 use crate::{
-    children::{Change, diff},
     cli::{flags::Global, say},
-    jsonpath::Template,
+    formats::jsonpath::Template,
+    support::children::{Change, diff},
 };
 
 /// Print API objects, as `tilt get` does: `get uiresources -o json`.

@@ -12,7 +12,11 @@ use serde_json::{Serializer, Value, json, ser::PrettyFormatter};
 use tabwriter::TabWriter;
 
 use super::full_name;
-use crate::{cli::print, jsonpath::Template, logs::plain, yaml};
+use crate::{
+    cli::print,
+    formats::{jsonpath::Template, yaml},
+    logs::plain,
+};
 
 pub const HELP: &str = "json, yaml, name, jsonpath=TEMPLATE or custom-columns=HEADER:PATH,...";
 

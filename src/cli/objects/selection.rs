@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{Client, objects::KindNames},
-    yaml,
+    formats::yaml,
 };
 
 #[derive(Args)]

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::output::relaxed;
-use crate::{jsonpath::Template, model::LabelRule};
+use crate::{formats::jsonpath::Template, model::LabelRule};
 
 #[derive(Clone, Debug, Default)]
 pub struct Selector(Vec<LabelRule>);

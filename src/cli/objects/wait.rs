@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     cli::flags::Global,
-    jsonpath::Template,
-    model::{Command, parse_duration},
+    formats::{go::parse_duration, jsonpath::Template},
+    model::Command,
 };
 
 /// Wait until API objects meet a condition: `wait --for=condition=Ready uiresource/api`.

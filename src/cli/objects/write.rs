@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::objects::{KindNames, Write},
     cli::{control::edit, flags::Global, print, say},
-    yaml,
+    formats::yaml,
 };
 
 #[derive(Args)]

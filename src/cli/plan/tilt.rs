@@ -6,11 +6,11 @@ use serde_json::{Map, Value, json};
 use super::path_text;
 use crate::{
     api::objects::KindNames,
+    formats::yaml,
     model::{
         v1alpha1::{API_VERSION, CommandSpec, IgnoreDef},
         *,
     },
-    yaml,
 };
 
 pub fn result(plan: &Plan, reads: &[FileRead]) -> Value {

@@ -5,7 +5,10 @@ use std::{path::Path, sync::Arc};
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
-use crate::model::{ChangedFiles, Name, Reason, Rebuild, Uptime};
+use crate::{
+    engine::rebuild::Rebuild,
+    model::{ChangedFiles, Name, Reason, Uptime},
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Pending {

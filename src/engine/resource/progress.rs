@@ -14,7 +14,7 @@ use crate::model::{
     WatchKey, Workload,
 };
 
-/// Of each resource's watches, as in Tilt.
+/// How many file events each resource keeps, as in Tilt.
 const FILE_EVENTS: usize = 20;
 
 #[derive(Default)]

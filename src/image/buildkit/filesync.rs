@@ -59,7 +59,7 @@ fn values(metadata: &MetadataMap, key: &str) -> Vec<String> {
 }
 
 fn send_dockerfile(text: &str, peer: &Peer) -> Result<()> {
-    let text = crate::text::to_bytes(text);
+    let text = crate::formats::text::to_bytes(text);
     // The context is already filtered, so BuildKit must not apply a `.dockerignore` of its own.
     let files = [("Dockerfile", &*text), ("Dockerfile.dockerignore", b"#\n")];
     let mod_time = jiff::Timestamp::now().as_nanosecond() as i64;

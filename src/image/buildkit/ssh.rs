@@ -55,7 +55,7 @@ impl Agents {
         if Path::new(paths).metadata().is_ok_and(|meta| meta.file_type().is_socket()) {
             return Ok(paths.into());
         }
-        let dir = TempDir::new_in(crate::dirs::runtime()?)?;
+        let dir = TempDir::new_in(crate::support::dirs::runtime()?)?;
         let socket = dir.path().join("agent").display().to_string();
         // The agent prints its address once it listens.
         let (listens, mut listening) = mpsc::unbounded_channel();

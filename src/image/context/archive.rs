@@ -6,7 +6,7 @@ use anyhow::Result;
 use tar::{Builder, EntryType, Header};
 
 use super::{Context, ContextPart, PathKind};
-use crate::text::to_bytes;
+use crate::formats::text::to_bytes;
 
 /// Larger files wait on disk for their size to be known.
 const MAX_IN_MEMORY: usize = 8 << 20;

@@ -27,7 +27,7 @@ use tokio::task::spawn_blocking;
 
 pub use self::{archive::Archive, part::ContextPart};
 use super::store;
-use crate::{model::DockerBuild, patterns::Ignores};
+use crate::{formats::patterns::Ignores, model::DockerBuild};
 
 const CHUNK: usize = 128 * 1024;
 
@@ -103,7 +103,7 @@ impl Context {
         let root = build.context.clone();
         ensure!(root.is_dir(), "the build context {} is not a folder", root.display());
         let ignores = Ignores::new(&build.context_ignores)?;
-        let key = crate::dirs::key(&root.join(image));
+        let key = crate::support::dirs::key(&root.join(image));
         let open = move || {
             let state =
                 State { record: store::load(&key), listings: [].into(), asked: [].into() }.into();

@@ -6,7 +6,10 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{Context, ListedPath, Listing, PathKind, digest, links};
-use crate::{dockerfile::ContextRead, model::IgnoreRules, patterns::Ignores};
+use crate::{
+    formats::{dockerfile::ContextRead, patterns::Ignores},
+    model::IgnoreRules,
+};
 
 /// A part holds only folders and files: each symlink has become a copy of its target.
 #[derive(Default)]
@@ -123,8 +126,8 @@ mod tests {
             state: state.into(),
             changed_while_read,
         };
-        let reads =
-            crate::dockerfile::BuildOptions::default().reads(&format!("FROM scratch\n{lines}"));
+        let reads = crate::formats::dockerfile::BuildOptions::default()
+            .reads(&format!("FROM scratch\n{lines}"));
         let part = Context(Arc::new(shared)).part(&reads.unwrap(), &[secret]);
         part.map_or_else(|error| error.to_string(), |part| part.paths().join(" "))
     }

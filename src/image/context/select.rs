@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::patterns::{self, Ignores};
+use crate::formats::patterns::{self, Ignores};
 
 /// The paths are relative to `root`, in depth-first order, and each comes after its folder.
 pub fn entries(

@@ -116,7 +116,8 @@ async fn minikube_env(host: &Host, profile: &str) -> Result<Vec<(String, String)
         let (key, value) = line.strip_prefix("export ")?.split_once('=')?;
         Some((key.to_owned(), value.trim_matches('"').to_owned()))
     };
-    let exports = crate::text::decode(&output.stdout, "the output of `minikube docker-env`")?;
+    let exports =
+        crate::formats::text::decode(&output.stdout, "the output of `minikube docker-env`")?;
     Ok(exports.lines().filter_map(export).collect())
 }
 

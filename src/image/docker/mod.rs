@@ -26,9 +26,9 @@ pub use self::{
 };
 use super::credentials;
 use crate::{
+    formats::reference::Reference,
     model::ClusterInfo,
     process::{Host, Scope},
-    reference::Reference,
 };
 
 const OLDEST_API: ClientVersion = ClientVersion { major_version: 1, minor_version: 41 };

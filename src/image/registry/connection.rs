@@ -19,7 +19,7 @@ use reqwest::RequestBuilder;
 use url::{Url, form_urlencoded};
 
 use super::ANSWER_WITHIN;
-use crate::{image::credentials, process::Scope, reference::Reference};
+use crate::{formats::reference::Reference, image::credentials, process::Scope};
 
 const USER_AGENT: &str = "kilter";
 

@@ -28,7 +28,7 @@ use tokio_util::io::ReaderStream;
 
 use self::connection::Connection;
 pub use self::digest::{BlobId, DigestWriter};
-use crate::{process::Scope, reference::Reference};
+use crate::{formats::reference::Reference, process::Scope};
 
 const ANY_MANIFEST: [&str; 4] = [
     OCI_IMAGE_MEDIA_TYPE,

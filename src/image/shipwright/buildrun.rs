@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::{model::elapsed, reference::Reference};
+use crate::{formats::reference::Reference, model::elapsed};
 
 /// What `spec.state` is set to, to ask for a run's end.
 pub const CANCELED: &str = "BuildRunCanceled";

@@ -17,13 +17,13 @@ use super::{
     step_logs::StepLogs,
 };
 use crate::{
-    dirs,
     image::secrets::Secrets,
     k8s::{
         Cluster,
         api::{Selector, retry},
     },
     process::{Canceled, Scope, TimedOut},
+    support::dirs,
 };
 
 /// This label's value is the same for all that one user builds in one project.

@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 
 use super::ClusterBuild;
 use crate::{
-    dockerfile::{self, BaseImage, BuildOptions},
+    formats::dockerfile::{self, BaseImage, BuildOptions},
     image::{context::ContextPart, secrets},
 };
 

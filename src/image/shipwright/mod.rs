@@ -37,7 +37,7 @@ use super::{
     recipe::DockerRecipe,
     registry::Repository,
 };
-use crate::{k8s::Cluster, model::*, process::Scope, reference::Reference};
+use crate::{formats::reference::Reference, k8s::Cluster, model::*, process::Scope};
 
 /// Builds one image in the cluster, or finds it already in the registry. To end it early, cancel
 /// the scope and let it return: dropping it would leave the BuildRun running.

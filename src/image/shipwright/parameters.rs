@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::{
-    dockerfile,
+    formats::dockerfile,
     image::{
         context::Context,
         recipe::DockerRecipe,

@@ -38,7 +38,7 @@ const COMMON: [(&str, &str, &str, bool); 19] = [
 pub type Discovered = Mutex<HashMap<(String, String), (String, bool)>>;
 
 /// Where an object is, or would be.
-pub struct Place {
+pub struct ObjectPaths {
     /// With the namespace that it goes to, and with none if its kind has none.
     pub id: ObjectId,
     pub collection: String,
@@ -46,7 +46,7 @@ pub struct Place {
 }
 
 /// Where an object belongs, and what is there now.
-pub type Found = (Place, Option<Value>);
+pub type Found = (ObjectPaths, Option<Value>);
 
 impl Api {
     /// `None` if the cluster does not serve that kind in that version.
@@ -57,7 +57,7 @@ impl Api {
     }
 
     /// `None` if the cluster does not serve that kind in that version.
-    pub async fn locate(&self, id: &ObjectId) -> Result<Option<Place>> {
+    pub async fn locate(&self, id: &ObjectId) -> Result<Option<ObjectPaths>> {
         if id.name.is_empty() {
             // Its path would be that of the whole collection.
             return Err(Error::invalid("it has no metadata.name".into()));
@@ -71,7 +71,7 @@ impl Api {
         };
         let path = format!("{collection}/{}", escape(&id.name));
         let id = ObjectId { namespace: namespaced.then(|| namespace.to_owned()), ..id.clone() };
-        Ok(Some(Place { id, collection, path }))
+        Ok(Some(ObjectPaths { id, collection, path }))
     }
 
     async fn kind(&self, id: &ObjectId, root: &str) -> Result<Option<(String, bool)>> {

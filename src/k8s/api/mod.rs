@@ -13,7 +13,7 @@ use kube::client::Body;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-pub use kinds::{Found, Place, escape};
+pub use kinds::{Found, ObjectPaths, escape};
 pub use watch::Selector;
 
 use super::manifest::{items, set, text};

@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::{Deployment, applied_object, late};
 use crate::{
+    formats::yaml,
     model::{AppliedObject, CustomDeploy, CustomFootprint, Footprint, ObjectRef},
     process::{Scope, Sink, TimedOut},
-    yaml,
 };
 
 pub async fn run(

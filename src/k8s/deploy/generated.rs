@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::{
-    generated::Settled,
+    chart_values::Settled,
     k8s::{Cluster, api::PARALLEL_REQUESTS},
     logs::Log,
     model::{Generated, Object, ObjectId},

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::{Deployment, configs};
 use crate::{
+    formats::reference::Reference,
     k8s::manifest::{self, MANAGED_BY, TEMPLATE_HASH, is_a, set},
     model::{ImageSlot, Object, SlotForm},
-    reference::Reference,
 };
 
 /// Changes when a ConfigMap or Secret that the pod reads at its start does.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
-    ContainerFilter, Target,
+    ContainerFilter, FollowTarget,
     owners::Revision,
     pod::PodView,
     watches::{Subject, Topic},
@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum Relation {
     Foreign,
     /// Made from an earlier template. It may still serve, but says nothing of this deploy's health.
     Outdated,
@@ -26,13 +26,13 @@ pub struct Claim {
     pub topics: BTreeSet<Topic>,
     pub logs: ContainerFilter,
     /// By the uid of each applied object.
-    objects: HashMap<String, Mark>,
+    objects: HashMap<String, CurrentPods>,
     by_owner: bool,
     selectors: Vec<PodSelector>,
 }
 
 /// How an applied object's current pods are told from its earlier ones.
-enum Mark {
+enum CurrentPods {
     /// By the label that kilter put on its template.
     Hash(String),
     /// A Deployment that a command applied: by their ReplicaSet. If its controller had `observed`
@@ -47,14 +47,14 @@ enum Mark {
 }
 
 impl Claim {
-    pub fn new(target: &Target, default_namespace: &str) -> Self {
+    pub fn new(target: &FollowTarget, default_namespace: &str) -> Self {
         let prepared = matches!(target.spec.deploy, Deploy::Objects(_));
         let objects = target.applied.objects.iter();
         Self {
             topics: topics(target, default_namespace),
             logs: target.logs.clone(),
             objects: objects
-                .map(|object| (object.uid.clone(), Mark::of(object, prepared)))
+                .map(|object| (object.uid.clone(), CurrentPods::of(object, prepared)))
                 .collect(),
             by_owner: !target.spec.selectors_only,
             selectors: target.spec.pod_selectors.clone(),
@@ -65,18 +65,18 @@ impl Claim {
         self.objects.contains_key(uid)
     }
 
-    pub fn standing(&self, pod: &PodView) -> Standing {
+    pub fn relation(&self, pod: &PodView) -> Relation {
         let owner = pod.lineage.uids.iter().find_map(|uid| self.objects.get(uid));
         let selected = self.selectors.iter().any(|selector| selector.matches(&pod.labels));
         match owner {
-            _ if !(selected || self.by_owner && owner.is_some()) => Standing::Foreign,
-            Some(mark) if !mark.is_on(pod) => Standing::Outdated,
-            _ => Standing::Current,
+            _ if !(selected || self.by_owner && owner.is_some()) => Relation::Foreign,
+            Some(mark) if !mark.is_on(pod) => Relation::Outdated,
+            _ => Relation::Current,
         }
     }
 }
 
-impl Mark {
+impl CurrentPods {
     fn of(object: &AppliedObject, prepared: bool) -> Self {
         let (id, live) = (&object.id, &*object.live);
         match (label(object, TEMPLATE_HASH), manifest::template(id, live)) {
@@ -125,7 +125,7 @@ fn label<'a>(object: &'a AppliedObject, key: &str) -> Option<&'a str> {
     manifest::template(&object.id, &object.live)?["metadata"]["labels"][key].as_str()
 }
 
-fn topics(target: &Target, default_namespace: &str) -> BTreeSet<Topic> {
+fn topics(target: &FollowTarget, default_namespace: &str) -> BTreeSet<Topic> {
     let by_selector = !target.spec.pod_selectors.is_empty();
     let mut pods = BTreeMap::new();
     let mut topics = BTreeSet::new();
@@ -177,7 +177,10 @@ mod tests {
             live: Arc::new(live.clone()),
         };
         let applied = Arc::new(Applied { objects: objects.iter().map(applied).collect() });
-        Claim::new(&Target { spec: Arc::new(spec), applied, ..Target::default() }, "home")
+        Claim::new(
+            &FollowTarget { spec: Arc::new(spec), applied, ..FollowTarget::default() },
+            "home",
+        )
     }
 
     fn workload(kind: &str, labels: Value, image: &str) -> Value {
@@ -206,29 +209,29 @@ mod tests {
     fn a_prepared_templates_pods_are_known_by_its_hash() {
         let hashed = |hash| json!({TEMPLATE_HASH: hash});
         let claim = claim(Kubernetes::default(), &[workload("Deployment", hashed("new"), "web")]);
-        let standing = |owner, hash| claim.standing(&pod(owner, hashed(hash), "web", None));
-        assert_eq!(standing("owner", "new"), Standing::Current);
-        assert_eq!(standing("owner", "old"), Standing::Outdated);
-        assert_eq!(standing("the deleted Deployment of that name", "new"), Standing::Foreign);
+        let relation = |owner, hash| claim.relation(&pod(owner, hashed(hash), "web", None));
+        assert_eq!(relation("owner", "new"), Relation::Current);
+        assert_eq!(relation("owner", "old"), Relation::Outdated);
+        assert_eq!(relation("the deleted Deployment of that name", "new"), Relation::Foreign);
     }
 
     #[test]
     fn what_a_command_applied_is_not_judged_by_its_earlier_pods() {
         let deployment = claim(by_command(), &[workload("Deployment", json!({}), "web:2")]);
-        let standing = |image, number| {
+        let relation = |image, number| {
             let revision =
                 Revision { number, ..Revision::of(&workload("ReplicaSet", json!({}), image)) };
-            deployment.standing(&pod("owner", json!({}), image, Some(revision)))
+            deployment.relation(&pod("owner", json!({}), image, Some(revision)))
         };
-        assert_eq!(standing("web:1", 2), Standing::Outdated);
-        assert_eq!(standing("web:2", 1), Standing::Current, "a rollback reuses a ReplicaSet");
-        assert_eq!(standing("web:patched", 4), Standing::Current);
+        assert_eq!(relation("web:1", 2), Relation::Outdated);
+        assert_eq!(relation("web:2", 1), Relation::Current, "a rollback reuses a ReplicaSet");
+        assert_eq!(relation("web:patched", 4), Relation::Current);
 
         let set = claim(by_command(), &[workload("StatefulSet", json!({}), "hub/db:2")]);
-        let standing = |image| set.standing(&pod("owner", json!({}), image, None));
-        assert_eq!(standing("hub/db:1"), Standing::Outdated);
-        assert_eq!(standing("hub/db:20"), Standing::Outdated);
-        assert_eq!(standing("mirror/db:2@sha256:0"), Standing::Current);
+        let relation = |image| set.relation(&pod("owner", json!({}), image, None));
+        assert_eq!(relation("hub/db:1"), Relation::Outdated);
+        assert_eq!(relation("hub/db:20"), Relation::Outdated);
+        assert_eq!(relation("mirror/db:2@sha256:0"), Relation::Current);
     }
 
     #[test]

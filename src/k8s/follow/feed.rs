@@ -10,7 +10,7 @@ use super::{event::EventView, pod::PodView};
 use crate::diagnostics::crash;
 
 #[derive(Clone)]
-pub enum Update {
+pub enum FeedUpdate {
     Pod(Arc<PodView>),
     Event(Arc<EventView>),
     /// The kubelet says so at once, up to a second before the pod's status does. It is not replayed.
@@ -28,55 +28,55 @@ pub enum Update {
 
 /// Dropping it ends the watch.
 pub struct Feed {
-    board: Arc<Mutex<Board>>,
+    cache: Arc<Mutex<Cache>>,
     _watch: AbortOnDropHandle<()>,
 }
 
 /// What a watch has seen, and who wants to know.
 #[derive(Default)]
-pub struct Board {
+pub struct Cache {
     /// By uid.
-    latest: HashMap<String, Update>,
+    latest: HashMap<String, FeedUpdate>,
     listed: bool,
     trouble: Option<String>,
-    subscribers: Vec<UnboundedSender<Update>>,
+    subscribers: Vec<UnboundedSender<FeedUpdate>>,
 }
 
 impl Feed {
     pub fn start<F: Future<Output = ()> + Send + 'static>(
-        watch: impl FnOnce(Arc<Mutex<Board>>) -> F,
+        watch: impl FnOnce(Arc<Mutex<Cache>>) -> F,
     ) -> Self {
-        let board = Arc::<Mutex<Board>>::default();
+        let cache = Arc::<Mutex<Cache>>::default();
         Self {
-            _watch: AbortOnDropHandle::new(tokio::spawn(crash::vital(watch(board.clone())))),
-            board,
+            _watch: AbortOnDropHandle::new(tokio::spawn(crash::vital(watch(cache.clone())))),
+            cache,
         }
     }
 
     /// Sends all that exists now, and then every change: a short-lived pod is never missed.
-    pub fn subscribe(&self, subscriber: &UnboundedSender<Update>) {
-        let mut board = self.board.lock();
-        let trouble = board.trouble.is_some().then(|| Update::Trouble(board.trouble.clone()));
-        let listed = board.listed.then_some(Update::Listed);
-        for update in board.latest.values().cloned().chain(listed).chain(trouble) {
+    pub fn subscribe(&self, subscriber: &UnboundedSender<FeedUpdate>) {
+        let mut cache = self.cache.lock();
+        let trouble = cache.trouble.is_some().then(|| FeedUpdate::Trouble(cache.trouble.clone()));
+        let listed = cache.listed.then_some(FeedUpdate::Listed);
+        for update in cache.latest.values().cloned().chain(listed).chain(trouble) {
             let _ = subscriber.send(update);
         }
-        board.subscribers.retain(|subscriber| !subscriber.is_closed());
-        board.subscribers.push(subscriber.clone());
+        cache.subscribers.retain(|subscriber| !subscriber.is_closed());
+        cache.subscribers.push(subscriber.clone());
     }
 }
 
-impl Board {
-    pub fn put(&mut self, uid: String, update: Update) {
+impl Cache {
+    pub fn put(&mut self, uid: String, update: FeedUpdate) {
         self.announce(&update);
-        if !matches!(update, Update::Started { .. }) {
+        if !matches!(update, FeedUpdate::Started { .. }) {
             self.latest.insert(uid, update);
         }
     }
 
     pub fn remove(&mut self, uid: &str) {
         if let Some((uid, _)) = self.latest.remove_entry(uid) {
-            self.announce(&Update::Gone(uid));
+            self.announce(&FeedUpdate::Gone(uid));
         }
     }
 
@@ -86,18 +86,18 @@ impl Board {
 
     pub fn set_listed(&mut self) {
         if !std::mem::replace(&mut self.listed, true) {
-            self.announce(&Update::Listed);
+            self.announce(&FeedUpdate::Listed);
         }
     }
 
     pub fn set_trouble(&mut self, trouble: Option<String>) {
         if self.trouble.is_some() != trouble.is_some() {
-            self.announce(&Update::Trouble(trouble.clone()));
+            self.announce(&FeedUpdate::Trouble(trouble.clone()));
         }
         self.trouble = trouble;
     }
 
-    fn announce(&mut self, update: &Update) {
+    fn announce(&mut self, update: &FeedUpdate) {
         self.subscribers.retain(|subscriber| subscriber.send(update.clone()).is_ok());
     }
 }

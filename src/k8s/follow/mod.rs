@@ -28,9 +28,9 @@ pub use owners::Owners;
 pub use watches::Watches;
 
 use self::{
-    claim::{Claim, Standing},
+    claim::{Claim, Relation},
     event::EventView,
-    feed::{Feed, Update},
+    feed::{Feed, FeedUpdate},
     pod::PodView,
     ports::Ports,
     tails::Tails,
@@ -41,7 +41,7 @@ use crate::{logs::Log, model::*};
 
 /// What `follow` follows.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Target {
+pub struct FollowTarget {
     /// The run that applied it.
     pub run: RunId,
     pub spec: Arc<Kubernetes>,
@@ -65,7 +65,7 @@ impl Cluster {
     /// logs and events, and forwards its ports. Local ports stay open from one target to the next.
     pub async fn follow(
         &self,
-        mut targets: watch::Receiver<Target>,
+        mut targets: watch::Receiver<FollowTarget>,
         log: Log,
         report: impl Fn(RunId, Workload) + Send + Sync + 'static,
     ) {
@@ -126,7 +126,7 @@ impl Cluster {
 struct Follower {
     log: Log,
     /// By uid: every pod that this target or an earlier one has claimed, until it is gone.
-    pods: HashMap<String, (Arc<PodView>, Standing)>,
+    pods: HashMap<String, (Arc<PodView>, Relation)>,
     /// By the uid of their pod, the containers that are known to have started.
     started: HashMap<String, HashSet<String>>,
     /// A finished pod's verdict stands after the cluster has cleaned it away.
@@ -147,45 +147,45 @@ impl Follower {
         self.pods.clear();
         self.unlisted = claim.topics.iter().filter(|it| it.subject != Subject::Events).count();
         self.trouble = None;
-        self.last_ended.take_if(|pod| claim.standing(pod) != Standing::Current);
+        self.last_ended.take_if(|pod| claim.relation(pod) != Relation::Current);
     }
 
     /// False if it is of no concern to this resource.
-    fn absorb(&mut self, update: Update, claim: &Claim) -> bool {
+    fn absorb(&mut self, update: FeedUpdate, claim: &Claim) -> bool {
         match update {
-            Update::Pod(pod) => {
-                let standing = claim.standing(&pod);
-                if standing == Standing::Foreign && !self.tails.follows(&pod.summary.uid) {
+            FeedUpdate::Pod(pod) => {
+                let relation = claim.relation(&pod);
+                if relation == Relation::Foreign && !self.tails.follows(&pod.summary.uid) {
                     return self.pods.remove(&pod.summary.uid).is_some();
                 }
-                if standing == Standing::Current && !pod.terminating {
+                if relation == Relation::Current && !pod.terminating {
                     self.last_ended.take_if(|ended| ended.age_rank() <= pod.age_rank());
                 }
-                if standing == Standing::Current && pod.ended_by_itself {
+                if relation == Relation::Current && pod.ended_by_itself {
                     self.last_ended = Some(pod.clone());
                 }
                 self.tails.update(&pod, &claim.logs);
-                self.pods.insert(pod.summary.uid.clone(), (pod, standing));
+                self.pods.insert(pod.summary.uid.clone(), (pod, relation));
                 true
             }
-            Update::Event(event) => {
+            FeedUpdate::Event(event) => {
                 self.show(&event, claim);
                 false
             }
-            Update::Started { pod, container } => {
+            FeedUpdate::Started { pod, container } => {
                 self.pods.contains_key(&pod)
                     && self.started.entry(pod).or_default().insert(container)
             }
-            Update::Gone(uid) => {
+            FeedUpdate::Gone(uid) => {
                 self.started.remove(&uid);
                 self.events_shown.remove(&uid);
                 self.pods.remove(&uid).is_some()
             }
-            Update::Listed => {
+            FeedUpdate::Listed => {
                 self.unlisted -= 1;
                 true
             }
-            Update::Trouble(trouble) => {
+            FeedUpdate::Trouble(trouble) => {
                 if let Some(trouble) = &trouble {
                     self.log.warn(trouble);
                 }
@@ -206,22 +206,26 @@ impl Follower {
 
     /// Brings the log streams and forwards in line with the pods. `None` while what there is to
     /// report would be ahead of them.
-    fn reconcile(&mut self, target: &Target) -> Option<Workload> {
+    fn reconcile(&mut self, target: &FollowTarget) -> Option<Workload> {
         self.tails.reconcile(|uid| self.unlisted > 0 || self.pods.contains_key(uid));
-        let claimed = self.pods.values().filter(|(_, standing)| *standing != Standing::Foreign);
+        let claimed = self.pods.values().filter(|(_, relation)| *relation != Relation::Foreign);
         let best = (claimed.filter(|(pod, _)| pod.can_serve(self.started.get(&pod.summary.uid))))
-            .max_by_key(|(pod, standing)| (!pod.terminating, *standing, pod.age_rank()));
+            .max_by_key(|(pod, relation)| (!pod.terminating, *relation, pod.age_rank()));
         self.ports.reconcile(target, best.map(|(pod, _)| &**pod));
 
         let current = (self.pods.values())
-            .filter(|(pod, standing)| *standing == Standing::Current && !pod.terminating)
+            .filter(|(pod, relation)| *relation == Relation::Current && !pod.terminating)
             .map(|(pod, _)| &**pod)
             .sorted_by(|a, b| b.age_rank().cmp(&a.age_rank()))
             .collect_vec();
         let judged = current.first().copied().or(self.last_ended.as_deref());
         let mut workload = verdict::judge(target, judged);
         if matches!(workload.health, Health::Completed | Health::Crashed)
-            && !current.iter().copied().chain(judged).all(|pod| self.tails.has_last_words(pod))
+            && !current
+                .iter()
+                .copied()
+                .chain(judged)
+                .all(|pod| self.tails.has_copied_all_output(pod))
         {
             return None;
         }

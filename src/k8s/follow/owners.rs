@@ -24,9 +24,9 @@ const MAX_REMEMBERED: usize = 20_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Lineage {
-    /// Of the object itself, and then of all that is above it.
+    /// The uid of the object itself, and then those of its owners, however indirect.
     pub uids: Vec<String>,
-    /// Of the ReplicaSet among them.
+    /// The revision of the ReplicaSet among those owners.
     pub revision: Option<Revision>,
     /// When the first of its direct owners was created.
     pub owner_created: Option<Timestamp>,
@@ -40,7 +40,7 @@ pub struct Revision {
 }
 
 impl Revision {
-    /// Of a Deployment or a ReplicaSet.
+    /// The revision of a Deployment or a ReplicaSet.
     pub fn of(object: &Value) -> Self {
         let mut template = object["spec"]["template"].clone();
         if let Some(Value::Object(labels)) = template.pointer_mut("/metadata/labels") {
@@ -76,7 +76,7 @@ impl Owners {
         lineage
     }
 
-    /// From these objects upwards.
+    /// Follows owner references upwards, starting from these.
     pub async fn trace(
         &self,
         api: &Api,

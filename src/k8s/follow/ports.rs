@@ -6,15 +6,15 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use super::{Target, pod::PodView};
+use super::{FollowTarget, pod::PodView};
 use crate::{
-    children::Tasks,
     k8s::{
         api::Api,
         forward::{Address, Binding, Destination, forward},
     },
     logs::Log,
     model::{Link, PortForward, Workload},
+    support::children::Tasks,
 };
 
 /// The local address, and which of those that ask for it: any number may ask for port 0.
@@ -40,7 +40,7 @@ impl Ports {
         Self { api, log, progress, tasks: Tasks::default(), forwards: HashMap::new() }
     }
 
-    pub fn reconcile(&mut self, target: &Target, best: Option<&PodView>) {
+    pub fn reconcile(&mut self, target: &FollowTarget, best: Option<&PodView>) {
         let mut before = std::mem::take(&mut self.forwards);
         for (key, spec) in keyed(target) {
             let mut forward = before.remove(&key).unwrap_or_default();
@@ -82,7 +82,7 @@ impl Ports {
 
     /// Adds links and warnings. False while a port is about to open: whoever waits for the
     /// resource to be ready may use it at once.
-    pub fn describe(&self, target: &Target, workload: &mut Workload) -> bool {
+    pub fn describe(&self, target: &FollowTarget, workload: &mut Workload) -> bool {
         keyed(target).all(|(key, spec)| {
             let forward = &self.forwards[&key];
             match forward.binding.lock().clone() {
@@ -95,7 +95,7 @@ impl Ports {
     }
 }
 
-fn keyed(target: &Target) -> impl Iterator<Item = (Key, &PortForward)> {
+fn keyed(target: &FollowTarget) -> impl Iterator<Item = (Key, &PortForward)> {
     let mut seen = HashMap::new();
     target.spec.port_forwards.iter().map(move |spec| {
         let hosts = [&*spec.host, &target.host];

@@ -10,16 +10,16 @@ use super::{
     pod::{ContainerView, PodView},
 };
 use crate::{
-    children::Tasks,
     k8s::{Cluster, api::pause_after},
     logs::Log,
     model::ContainerState,
+    support::children::Tasks,
 };
 
 /// Left out unless they are asked for by name, as in Tilt.
 const MESHES: [&str; 4] = ["istio-init", "istio-proxy", "linkerd-init", "linkerd-proxy"];
 
-/// As a number of runs: there will be no more to read.
+/// The count of runs read that stands for all of them: there will be no more to read.
 const ALL: u32 = u32::MAX;
 
 /// A pod's uid, and a container's name.
@@ -95,7 +95,7 @@ impl Tails {
     }
 
     /// Whether all that its ended containers wrote is in the log.
-    pub fn has_last_words(&self, pod: &PodView) -> bool {
+    pub fn has_copied_all_output(&self, pod: &PodView) -> bool {
         let ended = |container: &&ContainerView| container.summary.state == ContainerState::Ended;
         pod.containers.iter().filter(ended).all(|container| {
             let tail = self.tails.get(&(pod.summary.uid.clone(), container.summary.name.clone()));

@@ -1,7 +1,7 @@
 //! A resource's health, and its trouble in words. As in Tilt, the newest pod alone decides.
 
 use super::{
-    Target,
+    FollowTarget,
     pod::{ContainerView, PodView},
 };
 use crate::{
@@ -22,7 +22,7 @@ const FAILURES: [&str; 8] = [
 ];
 
 /// Fills in `health`, `message` and `warnings`.
-pub fn judge(target: &Target, pod: Option<&PodView>) -> Workload {
+pub fn judge(target: &FollowTarget, pod: Option<&PodView>) -> Workload {
     let readiness = target.spec.pod_readiness;
     let trouble = pod.and_then(trouble);
     let (health, message) = match pod {
@@ -61,7 +61,7 @@ fn has_failed(container: &ContainerView) -> bool {
 }
 
 /// The verdict on Jobs that had already ended when they were applied, and may have no pod left.
-fn finished_jobs(target: &Target) -> Option<(Health, String)> {
+fn finished_jobs(target: &FollowTarget) -> Option<(Health, String)> {
     let jobs = || target.applied.objects.iter().filter(|object| is_a(&object.id, "Job"));
     if let Some((job, failed)) = jobs().find_map(|job| Some((job, condition(&job.live, "Failed")?)))
     {
@@ -75,7 +75,7 @@ fn finished_jobs(target: &Target) -> Option<(Health, String)> {
 }
 
 /// If its only workloads are Helm hooks that wait for a trigger, there is no pod to wait for.
-fn untriggered_hooks(target: &Target) -> Option<(Health, String)> {
+fn untriggered_hooks(target: &FollowTarget) -> Option<(Health, String)> {
     let Deploy::Objects(declared) = &target.spec.deploy else { return None };
     let idle = declared.iter().any(|object| object.only_when_triggered)
         && target.applied.objects.iter().all(|object| template_pointer(&object.id).is_none());
@@ -129,7 +129,7 @@ mod tests {
         let spec = json!({"containers": [{"name": "app", "image": "web"}]});
         let pod = json!({"metadata": {"name": "p"}, "spec": spec, "status": status});
         let pod = PodView::of(serde_json::from_value(pod).unwrap(), <_>::default());
-        let workload = judge(&Target::default(), Some(&pod));
+        let workload = judge(&FollowTarget::default(), Some(&pod));
         (workload.health, workload.message)
     }
 

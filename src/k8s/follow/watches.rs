@@ -18,7 +18,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::{
     event::{EventView, started_container},
-    feed::{Board, Feed, Update},
+    feed::{Cache, Feed, FeedUpdate},
     owners::Owners,
     pod::PodView,
 };
@@ -62,7 +62,7 @@ impl Watches {
         &self,
         cluster: &Cluster,
         topic: &Topic,
-        subscriber: &UnboundedSender<Update>,
+        subscriber: &UnboundedSender<FeedUpdate>,
     ) -> Arc<Feed> {
         let mut feeds = self.feeds.lock();
         let feed = feeds.get(topic).and_then(Weak::upgrade);
@@ -80,24 +80,24 @@ impl Watches {
                 let (api, owners) = (api.clone(), owners.clone());
                 async move {
                     if let Some((pod, container)) = started_container(&event) {
-                        return Some(Update::Started { pod, container });
+                        return Some(FeedUpdate::Started { pod, container });
                     }
                     let view = EventView::of(event, since, &api, &owners).await?;
-                    Some(Update::Event(Arc::new(view)))
+                    Some(FeedUpdate::Event(Arc::new(view)))
                 }
                 .boxed()
             };
-            return Feed::start(|board| watch.run(view, board));
+            return Feed::start(|cache| watch.run(view, cache));
         }
         let view = move |pod: Pod| {
             let (api, owners) = (api.clone(), owners.clone());
             async move {
                 let lineage = owners.of_pod(&api, &pod.metadata).await;
-                Some(Update::Pod(Arc::new(PodView::of(pod, lineage))))
+                Some(FeedUpdate::Pod(Arc::new(PodView::of(pod, lineage))))
             }
             .boxed()
         };
-        Feed::start(|board| watch.run(view, board))
+        Feed::start(|cache| watch.run(view, cache))
     }
 }
 
@@ -108,7 +108,7 @@ struct Watch {
 
 /// A watch's event, with its object boiled down.
 enum Seen {
-    Object { uid: String, update: Option<Update>, deleted: bool },
+    Object { uid: String, update: Option<FeedUpdate>, deleted: bool },
     Listing,
     Listed,
 }
@@ -117,8 +117,8 @@ impl Watch {
     /// After any failure it starts over with a list, since the cluster may be a new one by then.
     async fn run<K>(
         self,
-        view: impl Fn(K) -> BoxFuture<'static, Option<Update>> + Send + Sync + 'static,
-        board: Arc<Mutex<Board>>,
+        view: impl Fn(K) -> BoxFuture<'static, Option<FeedUpdate>> + Send + Sync + 'static,
+        cache: Arc<Mutex<Cache>>,
     ) where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
         K: Clone + Debug + DeserializeOwned + Send + 'static,
@@ -152,24 +152,24 @@ impl Watch {
             let mut changes = events.map(see).buffered(PARALLEL_LOOKUPS).boxed();
             let mut unlisted = HashSet::new();
             while let Some(seen) = changes.next().await {
-                let mut board = board.lock();
+                let mut cache = cache.lock();
                 match seen {
-                    Ok(Seen::Listing) => unlisted = board.uids().cloned().collect(),
+                    Ok(Seen::Listing) => unlisted = cache.uids().cloned().collect(),
                     Ok(Seen::Listed) => {
-                        unlisted.drain().for_each(|uid| board.remove(&uid));
-                        board.set_trouble(None);
+                        unlisted.drain().for_each(|uid| cache.remove(&uid));
+                        cache.set_trouble(None);
                         if self.topic.subject != Subject::Events {
-                            board.set_listed();
+                            cache.set_listed();
                         }
                         failures = 0;
                     }
                     Ok(Seen::Object { uid, update, deleted }) => {
                         unlisted.remove(&uid);
                         if let Some(update) = update {
-                            board.put(uid.clone(), update);
+                            cache.put(uid.clone(), update);
                         }
                         if deleted {
-                            board.remove(&uid);
+                            cache.remove(&uid);
                         }
                     }
                     Err(error) => {
@@ -180,7 +180,7 @@ impl Watch {
                             }
                             // One failure may be no more than an expired position.
                             _ if self.topic.subject == Subject::Events || failures == 0 => {}
-                            error => board.set_trouble(Some(format!(
+                            error => cache.set_trouble(Some(format!(
                                 "cannot watch the pods in namespace {}: {error}",
                                 self.topic.namespace
                             ))),

@@ -58,22 +58,22 @@ pub async fn forward(
     log: Log,
     report: impl Fn(Binding),
 ) {
-    let carrier =
-        Arc::new(Carrier { api, log, session: <_>::default(), complaint: <_>::default() });
+    let forwarder =
+        Arc::new(Forwarder { api, log, session: <_>::default(), last_error: <_>::default() });
     let mut failures = 0;
     while destination.wait_for(Option::is_some).await.is_ok() {
         match Listener::bind(&address).await {
             Ok(listener) => {
                 failures = 0;
                 report(Binding::Open(listener.port));
-                carrier.serve(&listener, destination.clone()).await;
+                forwarder.serve(&listener, destination.clone()).await;
             }
             Err(error) => {
                 let problem = match error.kind() {
                     io::ErrorKind::AddrInUse => format!("port {} is in use", address.port),
                     _ => format!("cannot listen on {address}: {error}"),
                 };
-                carrier.complain(format!("{problem}; trying again until it works"));
+                forwarder.complain(format!("{problem}; trying again until it works"));
                 report(Binding::Failed(problem));
                 pause_after(failures).await;
                 failures += 1;
@@ -85,17 +85,17 @@ pub async fn forward(
     }
 }
 
-struct Carrier {
+struct Forwarder {
     api: Api,
     log: Log,
     /// With the uid of the pod that it leads to. Opened for the first client.
     session: tokio::sync::Mutex<Option<(String, Arc<Session>)>>,
-    /// The last one, which is not repeated for each client that retries.
-    complaint: Mutex<String>,
+    /// The last error that was logged. It is not repeated for each client that retries.
+    last_error: Mutex<String>,
 }
 
-impl Carrier {
-    /// Until there has been no pod for a while.
+impl Forwarder {
+    /// Accepts clients until there has been no pod for a while.
     async fn serve(
         self: &Arc<Self>,
         listener: &Listener,
@@ -216,7 +216,7 @@ impl Carrier {
     }
 
     fn complain(&self, problem: String) {
-        let mut last = self.complaint.lock();
+        let mut last = self.last_error.lock();
         if *last != problem {
             self.log.warn(format!("Port-forward: {problem}"));
             *last = problem;

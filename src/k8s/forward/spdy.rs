@@ -63,7 +63,7 @@ pub struct Session {
 /// The sending side of one connection to a port.
 pub struct Tunnel {
     session: Arc<Session>,
-    /// Of the data stream. The error stream's is the one before.
+    /// The id of the data stream. The error stream's is the one before.
     id: u32,
 }
 

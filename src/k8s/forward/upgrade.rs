@@ -36,7 +36,7 @@ async fn plain(api: &Api, path: &str) -> api::Result<Halves> {
     Ok((Box::new(reader), Box::new(writer)))
 }
 
-/// From Kubernetes 1.31.
+/// SPDY inside a WebSocket, which Kubernetes speaks from 1.31 on.
 async fn in_websocket(api: &Api, path: &str) -> api::Result<Halves> {
     let request = Request::get(path)
         .header(header::UPGRADE, "websocket")

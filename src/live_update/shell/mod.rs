@@ -25,32 +25,32 @@ const ACK_TIMEOUT: Duration = Duration::from_secs(3);
 const SHORT_LIFE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Request {
+pub struct ShellRequest {
     pub code: Code,
     /// The bytes that the code takes from its input.
     pub input: Option<SpooledTempFile>,
-    /// Where its output goes, and that of whatever it leaves running. Without, into the [`Reply`].
+    /// Where its output goes, and that of whatever it leaves running. Without, into the [`ShellReply`].
     pub log: Option<Stream>,
 }
 
-pub struct Reply {
+pub struct ShellReply {
     pub status: i32,
     pub output: String,
 }
 
-type Job = (Request, oneshot::Sender<Result<Reply>>);
+type Exchange = (ShellRequest, oneshot::Sender<Result<ShellReply>>);
 
 /// Dropping it closes the stream.
 pub struct Shell {
     /// `None` only asks for the stream to be open.
-    jobs: mpsc::UnboundedSender<Option<Job>>,
+    jobs: mpsc::UnboundedSender<Option<Exchange>>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Shell {
     pub fn new(transport: Arc<dyn Transport>, container: Container) -> Self {
         let (jobs, queue) = mpsc::unbounded_channel();
-        let keeper = Keeper { transport, container, session: None };
+        let keeper = Connection { transport, container, session: None };
         Self { jobs, _task: AbortOnDropHandle::new(tokio::spawn(keeper.serve(queue))) }
     }
 
@@ -60,7 +60,7 @@ impl Shell {
     }
 
     /// Dropping the future closes the stream, which ends the command.
-    pub async fn run(&self, request: Request) -> Result<Reply> {
+    pub async fn run(&self, request: ShellRequest) -> Result<ShellReply> {
         let (answer, reply) = oneshot::channel();
         self.jobs.send(Some((request, answer))).ok();
         reply.await?
@@ -68,14 +68,14 @@ impl Shell {
 }
 
 /// Owns the session, and replaces it when it dies.
-struct Keeper {
+struct Connection {
     transport: Arc<dyn Transport>,
     container: Container,
     session: Option<Session>,
 }
 
-impl Keeper {
-    async fn serve(mut self, mut queue: mpsc::UnboundedReceiver<Option<Job>>) {
+impl Connection {
+    async fn serve(mut self, mut queue: mpsc::UnboundedReceiver<Option<Exchange>>) {
         loop {
             let closed = OptionFuture::from(self.session.as_mut().map(Session::until_closed));
             tokio::select! {
@@ -111,7 +111,7 @@ impl Keeper {
         timeout(OPEN_TIMEOUT, open).await.context("no shell opened in time")?
     }
 
-    async fn run(&mut self, mut request: Request) -> Result<Reply> {
+    async fn run(&mut self, mut request: ShellRequest) -> Result<ShellReply> {
         if let Some(kept) = self.session.take()
             && let Some(reply) = self.ask(kept, &mut request, ACK_TIMEOUT).await?
         {
@@ -125,9 +125,9 @@ impl Keeper {
     async fn ask(
         &mut self,
         mut session: Session,
-        request: &mut Request,
+        request: &mut ShellRequest,
         patience: Duration,
-    ) -> Result<Option<Reply>> {
+    ) -> Result<Option<ShellReply>> {
         let reply = session.exchange(request, patience).await?;
         // After a failure, there is no telling how much of the input was taken.
         let is_ready = reply.as_ref().is_some_and(|it| it.status == 0 || request.input.is_none());

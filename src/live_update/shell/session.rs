@@ -17,7 +17,7 @@ use tokio::{
 };
 use tokio_util::codec::{Decoder, FramedRead};
 
-use super::{Reply, Request};
+use super::{ShellReply, ShellRequest};
 use crate::{logs::Stream, process::Pipes};
 
 /// Of output, what is kept for an error message, and what is held back for want of a line end.
@@ -25,7 +25,7 @@ const HELD_BYTES: usize = 4096;
 
 pub struct Session {
     input: Pin<Box<dyn AsyncWrite + Send>>,
-    output: Output,
+    output: ShellOutput,
     mark: String,
     opened: Instant,
     /// Some transports close the connection when any part of it is dropped.
@@ -35,8 +35,8 @@ pub struct Session {
 impl Session {
     pub async fn start(Pipes { mut stdin, stdout, mut stderr, exit }: Pipes) -> Result<Self> {
         let mark = format!("kilter{:032x}", fastrand::u128(..));
-        let frames = FramedRead::new(stdout, Marks(mark.clone()));
-        let mut output = Output { frames, log: None };
+        let frames = FramedRead::new(stdout, Separator(mark.clone()));
+        let mut output = ShellOutput { frames, log: None };
         let agent = format!("k_mark={mark}\n{}", include_str!("agent.sh"));
         // If `sh` did not start, its output tells more than the failed write.
         let send = async { stdin.write_all(agent.as_bytes()).await.and(stdin.flush().await) };
@@ -55,9 +55,9 @@ impl Session {
     /// `None` if the request was not acknowledged within `patience`.
     pub async fn exchange(
         &mut self,
-        request: &mut Request,
+        request: &mut ShellRequest,
         patience: Duration,
-    ) -> Result<Option<Reply>> {
+    ) -> Result<Option<ShellReply>> {
         let Self { input, output, mark, .. } = self;
         let send = async {
             input.write_all(&[mark.as_bytes(), b"\n", &request.code.0, b"\n"].concat()).await?;
@@ -75,7 +75,7 @@ impl Session {
             output.log = request.log.take().or(output.log.take());
             let status = output.until_mark(keep).await;
             let status = status.context("the connection to the container was lost")?.parse()?;
-            Ok(Some(Reply { status, output: String::from_utf8_lossy(&said).into_owned() }))
+            Ok(Some(ShellReply { status, output: String::from_utf8_lossy(&said).into_owned() }))
         };
         while_sending(send, receive).await
     }
@@ -106,12 +106,12 @@ async fn copy(from: &mut SpooledTempFile, to: &mut (impl AsyncWrite + Unpin)) ->
     Ok(())
 }
 
-struct Output {
-    frames: FramedRead<Pin<Box<dyn AsyncRead + Send>>, Marks>,
+struct ShellOutput {
+    frames: FramedRead<Pin<Box<dyn AsyncRead + Send>>, Separator>,
     log: Option<Stream>,
 }
 
-impl Output {
+impl ShellOutput {
     /// What follows the next mark on its line, or `None` if the stream ends first.
     async fn until_mark(&mut self, mut keep: Option<&mut Vec<u8>>) -> Option<String> {
         loop {
@@ -131,9 +131,9 @@ enum Frame {
 }
 
 /// Splits output at a mark, which may follow text that has no line end.
-struct Marks(String);
+struct Separator(String);
 
-impl Decoder for Marks {
+impl Decoder for Separator {
     type Item = Frame;
     type Error = io::Error;
 
@@ -177,7 +177,7 @@ mod tests {
             piece in 1..2 * HELD_BYTES,
         ) {
             let text = lines + &"<".repeat(unended);
-            let (mut marks, mut buffer) = (Marks("<mark>".into()), BytesMut::new());
+            let (mut marks, mut buffer) = (Separator("<mark>".into()), BytesMut::new());
             let (mut passed, mut found) = (Vec::new(), Vec::new());
             for piece in format!("{text}<mark>7\n").as_bytes().chunks(piece) {
                 buffer.extend(piece);

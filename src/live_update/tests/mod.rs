@@ -23,11 +23,11 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{journal::Journals, target::Target, *};
+use super::{journal::Journals, target::ImageSync, *};
 use crate::{
+    formats::patterns::{self, Ignores},
     logs::{Source, Store},
     model::*,
-    patterns::{self, Ignores},
     process::{Canceled, Host, Mark, Pipes, Scope, Transport},
 };
 
@@ -72,14 +72,14 @@ impl Transport for ThisMachine {
 }
 
 /// Syncs `src/` to `app/`. Steps run in the folder that holds both.
-struct Bench {
+struct Fixture {
     dir: TempDir,
     machine: Arc<ThisMachine>,
     resource: Resource,
     store: Store,
 }
 
-impl Bench {
+impl Fixture {
     fn new(configure: impl FnOnce(&mut LiveUpdate, &Path)) -> Self {
         let dir = TempDir::new_in(std::env::temp_dir().canonicalize().unwrap()).unwrap();
         let at = |name: &str| dir.path().join(name);
@@ -133,7 +133,7 @@ impl Bench {
 
     fn syncer(&self, journals: &str, earlier: Option<&Syncer>) -> Syncer {
         let (targets, journals) =
-            (Target::all(&self.resource, &[]), Journals::at(self.at(journals)));
+            (ImageSync::all(&self.resource, &[]), Journals::at(self.at(journals)));
         Syncer::with_journals(&self.resource, targets, self.machine.clone(), journals, earlier)
     }
 
@@ -182,8 +182,8 @@ async fn until(condition: impl Fn() -> bool) {
 
 #[tokio::test]
 async fn names_are_never_interpreted() {
-    let bench = Bench::new(|_, _| {});
-    let (syncer, _) = bench.deploy("1");
+    let fixture = Fixture::new(|_, _| {});
+    let (syncer, _) = fixture.deploy("1");
     let long = "long".repeat(60);
     let mut names: Vec<&[u8]> = vec![b"a b", b"it's", b"\"q\"", b"new\nline\n", b"-rf", b"-", b"*"];
     names.extend([
@@ -199,17 +199,17 @@ async fn names_are_never_interpreted() {
         names.push(b"\x01\x7f\x81\x82\x88\xff");
     }
     let name = |name: &&[u8]| PathBuf::from(OsStr::from_bytes(name));
-    let write = |name: PathBuf| bench.write(Path::new("src").join(&name).join(&name), "x");
+    let write = |name: PathBuf| fixture.write(Path::new("src").join(&name).join(&name), "x");
     let files: Vec<_> = names.iter().map(name).map(write).collect();
-    syncer.sync(&files, &bench.scope()).await.unwrap();
-    assert_eq!(bench.tree("app"), bench.tree("src"));
+    syncer.sync(&files, &fixture.scope()).await.unwrap();
+    assert_eq!(fixture.tree("app"), fixture.tree("src"));
 
-    bench.write("app/stays", "");
+    fixture.write("app/stays", "");
     files.iter().for_each(|file| fs::remove_dir_all(file.parent().unwrap()).unwrap());
-    syncer.sync(&files, &bench.scope()).await.unwrap();
-    assert_eq!(Vec::from_iter(bench.tree("app").into_keys()), [Path::new("stays")]);
-    assert!(!bench.at("hit").exists());
-    assert_eq!(bench.machine.shells.lock().len(), 1);
+    syncer.sync(&files, &fixture.scope()).await.unwrap();
+    assert_eq!(Vec::from_iter(fixture.tree("app").into_keys()), [Path::new("stays")]);
+    assert!(!fixture.at("hit").exists());
+    assert_eq!(fixture.machine.shells.lock().len(), 1);
 }
 
 #[derive(Clone, Debug)]
@@ -260,17 +260,17 @@ proptest! {
     #[test]
     fn any_edits_arrive(rounds in prop::collection::vec(edits(), 1..6)) {
         tokio::runtime::Runtime::new().unwrap().block_on(async {
-            let bench = Bench::new(|_, _| {});
-            let (syncer, _) = bench.deploy("1");
+            let fixture = Fixture::new(|_, _| {});
+            let (syncer, _) = fixture.deploy("1");
             for round in rounds {
-                let before = bench.tree("src");
-                round.iter().for_each(|(names, edit)| apply(&bench.at("src"), names, edit));
-                let after = bench.tree("src");
+                let before = fixture.tree("src");
+                round.iter().for_each(|(names, edit)| apply(&fixture.at("src"), names, edit));
+                let after = fixture.tree("src");
                 let paths = before.keys().chain(after.keys());
                 let changed = paths.filter(|path| before.get(*path) != after.get(*path));
-                let changed: Vec<_> = changed.map(|path| bench.at("src").join(path)).collect();
-                syncer.sync(&changed, &bench.scope()).await.unwrap();
-                assert_eq!(bench.tree("app"), after);
+                let changed: Vec<_> = changed.map(|path| fixture.at("src").join(path)).collect();
+                syncer.sync(&changed, &fixture.scope()).await.unwrap();
+                assert_eq!(fixture.tree("app"), after);
             }
         });
     }
@@ -278,18 +278,18 @@ proptest! {
 
 #[tokio::test]
 async fn a_file_is_replaced_whole() {
-    let bench = Bench::new(|_, _| {});
-    let (syncer, _) = bench.deploy("1");
-    let held = fs::File::open(bench.write("app/data", "old")).unwrap();
+    let fixture = Fixture::new(|_, _| {});
+    let (syncer, _) = fixture.deploy("1");
+    let held = fs::File::open(fixture.write("app/data", "old")).unwrap();
     let content = "0123456789".repeat(2 << 20);
-    syncer.sync(&[bench.write("src/data", &content)], &bench.scope()).await.unwrap();
-    assert!(bench.read("app/data") == content);
+    syncer.sync(&[fixture.write("src/data", &content)], &fixture.scope()).await.unwrap();
+    assert!(fixture.read("app/data") == content);
     assert_eq!(std::io::read_to_string(held).unwrap(), "old");
 }
 
 #[tokio::test]
 async fn a_single_file_keeps_its_name_only_after_a_slash() {
-    let bench = Bench::new(|steps, dir| {
+    let fixture = Fixture::new(|steps, dir| {
         let sync = |local, remote| SyncStep {
             local: dir.join(local),
             remote: format!("{}/{remote}", dir.display()),
@@ -297,35 +297,35 @@ async fn a_single_file_keeps_its_name_only_after_a_slash() {
         steps.syncs =
             vec![sync("src/a", "app/"), sync("src/b", "app/x/../renamed"), sync("src/dir", "app")];
     });
-    let (syncer, _) = bench.deploy("1");
-    let files = [bench.write("src/a", "a"), bench.write("src/b", "b")];
-    syncer.sync(&files, &bench.scope()).await.unwrap();
-    assert_eq!([bench.read("app/a"), bench.read("app/renamed")], ["a", "b"]);
+    let (syncer, _) = fixture.deploy("1");
+    let files = [fixture.write("src/a", "a"), fixture.write("src/b", "b")];
+    syncer.sync(&files, &fixture.scope()).await.unwrap();
+    assert_eq!([fixture.read("app/a"), fixture.read("app/renamed")], ["a", "b"]);
 
     // `src/dir` is gone too, but its destination holds more than its files.
     fs::remove_file(&files[0]).unwrap();
-    syncer.sync(&[bench.at("src/a"), bench.at("src/dir")], &bench.scope()).await.unwrap();
-    assert_eq!(Vec::from_iter(bench.tree("app").into_keys()), [Path::new("renamed")]);
+    syncer.sync(&[fixture.at("src/a"), fixture.at("src/dir")], &fixture.scope()).await.unwrap();
+    assert_eq!(Vec::from_iter(fixture.tree("app").into_keys()), [Path::new("renamed")]);
 }
 
 #[tokio::test]
 async fn a_failed_step_is_tried_again_by_any_save() {
-    let bench = Bench::new(|steps, dir| {
+    let fixture = Fixture::new(|steps, dir| {
         let install = step(
             "printf installing; echo >>installs; test -e app/fix || exit 3",
             &[dir.join("src/deps")],
         );
         steps.runs = vec![install, step("echo >>reloads", &[])];
     });
-    let (syncer, _) = bench.deploy("1");
-    let save = async |name| syncer.sync(&[bench.write(name, "")], &bench.scope()).await;
-    let counts = || ["installs", "reloads"].map(|name| bench.read(name).len());
+    let (syncer, _) = fixture.deploy("1");
+    let save = async |name| syncer.sync(&[fixture.write(name, "")], &fixture.scope()).await;
+    let counts = || ["installs", "reloads"].map(|name| fixture.read(name).len());
     save("src/other").await.unwrap();
     assert_eq!(counts(), [0, 1]);
 
     let error = save("src/deps").await.unwrap_err();
     assert!(error.to_string().ends_with("exit code 3") && !error.is::<NeedsRebuild>(), "{error}");
-    assert!(bench.store.reader().text("web").contains("\ninstalling\n"));
+    assert!(fixture.store.reader().text("web").contains("\ninstalling\n"));
     assert_eq!(counts(), [1, 1]);
 
     save("src/fix").await.unwrap();
@@ -335,151 +335,155 @@ async fn a_failed_step_is_tried_again_by_any_save() {
 
 #[tokio::test]
 async fn a_new_container_gets_every_earlier_change() {
-    let bench = Bench::new(|_, _| {});
-    let (syncer, is_behind) = bench.deploy("1");
+    let fixture = Fixture::new(|_, _| {});
+    let (syncer, is_behind) = fixture.deploy("1");
     assert!(!is_behind);
-    syncer.sync(&[bench.write("src/a", "a")], &bench.scope()).await.unwrap();
+    syncer.sync(&[fixture.write("src/a", "a")], &fixture.scope()).await.unwrap();
     assert_eq!(syncer.track(&[running("1")]), Need::Nothing);
     let sidecar = Container { image: "sidecar".into(), ..running("other") };
     assert_eq!(syncer.track(&[sidecar]), Need::Nothing);
-    syncer.sync(&[bench.write("src/b", "b")], &bench.scope()).await.unwrap();
+    syncer.sync(&[fixture.write("src/b", "b")], &fixture.scope()).await.unwrap();
 
-    fs::remove_dir_all(bench.at("app")).unwrap();
+    fs::remove_dir_all(fixture.at("app")).unwrap();
     assert_eq!(syncer.track(&[running("2")]), Need::Sync);
-    syncer.sync(&[], &bench.scope()).await.unwrap();
-    assert_eq!(bench.tree("app"), bench.tree("src"));
+    syncer.sync(&[], &fixture.scope()).await.unwrap();
+    assert_eq!(fixture.tree("app"), fixture.tree("src"));
 }
 
 #[tokio::test]
 async fn an_edit_that_was_undone_meanwhile_is_undone_in_the_container() {
-    let bench = Bench::new(|_, _| {});
-    let edits = [bench.write("src/a", "edited"), bench.write("src/new", "")];
-    bench.deploy("1").0.sync(&edits, &bench.scope()).await.unwrap();
-    bench.write("src/a", "original");
+    let fixture = Fixture::new(|_, _| {});
+    let edits = [fixture.write("src/a", "edited"), fixture.write("src/new", "")];
+    fixture.deploy("1").0.sync(&edits, &fixture.scope()).await.unwrap();
+    fixture.write("src/a", "original");
     fs::remove_file(&edits[1]).unwrap();
 
-    assert!(!bench.deploy("2").1);
-    let (syncer, is_behind) = bench.deploy("1");
+    assert!(!fixture.deploy("2").1);
+    let (syncer, is_behind) = fixture.deploy("1");
     assert!(is_behind);
-    syncer.sync(&[], &bench.scope()).await.unwrap();
-    assert_eq!(bench.tree("app"), bench.tree("src"));
+    syncer.sync(&[], &fixture.scope()).await.unwrap();
+    assert_eq!(fixture.tree("app"), fixture.tree("src"));
 
-    let journal = fs::read_dir(bench.at("journals")).unwrap().next().unwrap().unwrap();
+    let journal = fs::read_dir(fixture.at("journals")).unwrap().next().unwrap().unwrap();
     fs::write(journal.path(), "damaged").unwrap();
-    bench.write("src/a", "again");
-    bench.deploy("1").0.sync(&[], &bench.scope()).await.unwrap();
-    assert_eq!(bench.read("app/a"), "again");
+    fixture.write("src/a", "again");
+    fixture.deploy("1").0.sync(&[], &fixture.scope()).await.unwrap();
+    assert_eq!(fixture.read("app/a"), "again");
 }
 
 #[tokio::test]
 async fn an_initial_sync_sends_all_that_is_not_ignored() {
-    let bench = Bench::new(|steps, dir| {
+    let fixture = Fixture::new(|steps, dir| {
         steps.initial_sync = true;
         let on = |name: &str| step(&format!("echo {name} >>ran"), &[dir.join("src").join(name)]);
         steps.runs = vec![on("lib/a"), on("absent")];
     });
     for file in ["src/lib/a", "src/lib/debug.log", "app/built"] {
-        bench.write(file, "");
+        fixture.write(file, "");
     }
-    let (syncer, is_behind) = bench.deploy("1");
+    let (syncer, is_behind) = fixture.deploy("1");
     assert!(is_behind);
-    syncer.sync(&[], &bench.scope()).await.unwrap();
+    syncer.sync(&[], &fixture.scope()).await.unwrap();
     assert_eq!(
-        Vec::from_iter(bench.tree("app").into_keys()),
+        Vec::from_iter(fixture.tree("app").into_keys()),
         ["built", "lib", "lib/a"].map(PathBuf::from)
     );
-    assert_eq!(bench.read("ran"), "lib/a\n");
+    assert_eq!(fixture.read("ran"), "lib/a\n");
 }
 
 #[tokio::test]
 async fn an_initial_sync_keeps_the_images_link_to_a_folder() {
-    let bench = Bench::new(|steps, _| steps.initial_sync = true);
-    bench.write("src/lib/own", "own");
-    bench.write("app/usr/lib/system", "system");
-    symlink("usr/lib", bench.at("app/lib")).unwrap();
-    bench.deploy("1").0.sync(&[], &bench.scope()).await.unwrap();
-    assert_eq!([bench.read("app/usr/lib/own"), bench.read("app/lib/system")], ["own", "system"]);
+    let fixture = Fixture::new(|steps, _| steps.initial_sync = true);
+    fixture.write("src/lib/own", "own");
+    fixture.write("app/usr/lib/system", "system");
+    symlink("usr/lib", fixture.at("app/lib")).unwrap();
+    fixture.deploy("1").0.sync(&[], &fixture.scope()).await.unwrap();
+    assert_eq!(
+        [fixture.read("app/usr/lib/own"), fixture.read("app/lib/system")],
+        ["own", "system"]
+    );
 }
 
 #[tokio::test]
 async fn what_is_mounted_is_left_alone_but_its_steps_run() {
-    let mut bench = Bench::new(|steps, _| steps.runs = vec![step("echo >>ran", &[])]);
+    let mut fixture = Fixture::new(|steps, _| steps.runs = vec![step("echo >>ran", &[])]);
     let volumes = serde_json::json!([
-        {"type": "bind", "source": bench.at("src"), "target": bench.at("app")},
-        {"type": "volume", "target": bench.at("app/covered")},
+        {"type": "bind", "source": fixture.at("src"), "target": fixture.at("app")},
+        {"type": "volume", "target": fixture.at("app/covered")},
     ]);
     let config = serde_json::json!({"volumes": volumes});
-    bench.resource.kind = Kind::Compose(Box::new(ComposeService { config, ..Default::default() }));
-    let changed = [bench.write("src/lib/a", ""), bench.write("src/covered/b", "")];
-    bench.deploy("1").0.sync(&changed, &bench.scope()).await.unwrap();
+    fixture.resource.kind =
+        Kind::Compose(Box::new(ComposeService { config, ..Default::default() }));
+    let changed = [fixture.write("src/lib/a", ""), fixture.write("src/covered/b", "")];
+    fixture.deploy("1").0.sync(&changed, &fixture.scope()).await.unwrap();
     assert_eq!(
-        Vec::from_iter(bench.tree("app").into_keys()),
+        Vec::from_iter(fixture.tree("app").into_keys()),
         ["covered", "covered/b"].map(PathBuf::from)
     );
-    assert_eq!(bench.read("ran"), "\n");
+    assert_eq!(fixture.read("ran"), "\n");
 }
 
 #[tokio::test]
 async fn a_target_that_cannot_be_written_asks_for_one_rebuild() {
-    let bench = Bench::new(|_, _| {});
-    fs::remove_dir(bench.at("app")).unwrap();
-    bench.write("app", "not a folder");
-    let script = bench.write("src/script", "\ntouch hit\n".repeat(100_000));
-    let error = bench.deploy("1").0.sync(&[script], &bench.scope()).await.unwrap_err();
+    let fixture = Fixture::new(|_, _| {});
+    fs::remove_dir(fixture.at("app")).unwrap();
+    fixture.write("app", "not a folder");
+    let script = fixture.write("src/script", "\ntouch hit\n".repeat(100_000));
+    let error = fixture.deploy("1").0.sync(&[script], &fixture.scope()).await.unwrap_err();
     assert!(error.is::<NeedsRebuild>() && error.to_string().contains("app"), "{error}");
-    assert!(!bench.at("hit").exists());
+    assert!(!fixture.at("hit").exists());
 
     // The rebuild kept the container, and another would change nothing.
-    let error = bench.deploy("1").0.sync(&[], &bench.scope()).await.unwrap_err();
+    let error = fixture.deploy("1").0.sync(&[], &fixture.scope()).await.unwrap_err();
     assert!(!error.is::<NeedsRebuild>());
 }
 
 #[tokio::test]
 async fn a_missing_tool_is_named() {
-    let bench = Bench::new(|_, _| {});
-    *bench.machine.path.lock() = Some(bench.at("no-tools"));
-    let (syncer, _) = bench.deploy("1");
-    let error = syncer.sync(&[bench.write("src/a", "")], &bench.scope()).await.unwrap_err();
+    let fixture = Fixture::new(|_, _| {});
+    *fixture.machine.path.lock() = Some(fixture.at("no-tools"));
+    let (syncer, _) = fixture.deploy("1");
+    let error = syncer.sync(&[fixture.write("src/a", "")], &fixture.scope()).await.unwrap_err();
     assert!(error.is::<NeedsRebuild>() && error.to_string().ends_with("has no head"), "{error}");
 }
 
 #[tokio::test]
 async fn a_change_after_a_crash_asks_for_a_rebuild() {
-    let bench = Bench::new(|_, _| {});
-    let (syncer, _) = bench.deploy("1");
+    let fixture = Fixture::new(|_, _| {});
+    let (syncer, _) = fixture.deploy("1");
     syncer.track(&[Container { state: ContainerState::Ended, ..running("1") }]);
-    let error = syncer.sync(&[bench.write("src/a", "")], &bench.scope()).await.unwrap_err();
+    let error = syncer.sync(&[fixture.write("src/a", "")], &fixture.scope()).await.unwrap_err();
     assert!(error.is::<NeedsRebuild>());
 }
 
 #[tokio::test]
 async fn a_dead_or_silent_stream_is_replaced() {
-    let bench = Bench::new(|_, _| {});
-    let (syncer, _) = bench.deploy("1");
-    let last_shell = || *bench.machine.shells.lock().last().unwrap();
-    syncer.sync(&[bench.write("src/a", "1")], &bench.scope()).await.unwrap();
+    let fixture = Fixture::new(|_, _| {});
+    let (syncer, _) = fixture.deploy("1");
+    let last_shell = || *fixture.machine.shells.lock().last().unwrap();
+    syncer.sync(&[fixture.write("src/a", "1")], &fixture.scope()).await.unwrap();
     kill_process(last_shell(), Signal::KILL).unwrap();
-    syncer.sync(&[bench.write("src/a", "2")], &bench.scope()).await.unwrap();
+    syncer.sync(&[fixture.write("src/a", "2")], &fixture.scope()).await.unwrap();
 
     let silent = last_shell();
     kill_process(silent, Signal::STOP).unwrap();
-    let synced = syncer.sync(&[bench.write("src/a", "3")], &bench.scope()).await;
+    let synced = syncer.sync(&[fixture.write("src/a", "3")], &fixture.scope()).await;
     kill_process(silent, Signal::KILL).unwrap();
     synced.unwrap();
-    assert_eq!(bench.read("app/a"), "3");
+    assert_eq!(fixture.read("app/a"), "3");
 }
 
 #[tokio::test]
 async fn cancelling_ends_the_step() {
     let script = "trap 'echo >ended; exit' TERM; echo >began; sleep 60 & wait";
-    let bench = Bench::new(|steps, _| steps.runs = vec![step(script, &[])]);
-    let (syncer, _) = bench.deploy("1");
-    let (scope, changed) = (bench.scope(), [bench.write("src/a", "")]);
+    let fixture = Fixture::new(|steps, _| steps.runs = vec![step(script, &[])]);
+    let (syncer, _) = fixture.deploy("1");
+    let (scope, changed) = (fixture.scope(), [fixture.write("src/a", "")]);
     let cancel = async {
-        until(|| bench.at("began").exists()).await;
+        until(|| fixture.at("began").exists()).await;
         scope.cancel.cancel();
     };
     let (result, ()) = tokio::join!(syncer.sync(&changed, &scope), cancel);
     assert!(result.unwrap_err().is::<Canceled>());
-    until(|| bench.at("ended").exists()).await;
+    until(|| fixture.at("ended").exists()).await;
 }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::model::parse_duration;
+use crate::formats::go::parse_duration;
 
 pub type TextMap = IndexMap<String, String>;
 

@@ -23,7 +23,7 @@ use super::{
     tree::Tree,
     wire::{self, CommandSpec, Ending, Leftovers, Order, Started},
 };
-use crate::{process::os, text::to_os};
+use crate::{formats::text::to_os, process::os};
 
 /// What a finished command's group gets to flush its output or to turn into a daemon.
 const LINGER: Duration = Duration::from_millis(50);

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::{command, port};
 use crate::{
+    formats::reference::Reference,
     model::{
         v1alpha1::{
             CommandSpec, Forward, ImageLocator, KubernetesApplySpec, KubernetesDiscoverySpec,
@@ -14,7 +15,6 @@ use crate::{
         },
         *,
     },
-    reference::Reference,
     tiltfile::{
         language::Site,
         manifest::{self, Locator, Selector},

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::images::Images;
 use crate::{
+    formats::reference::Reference,
     model::{Build, Kind, Name},
-    reference::Reference,
     tiltfile::declared::{
         Declared, DeclaredProject, DeclaredService, DraftResource, ServiceOptions,
     },

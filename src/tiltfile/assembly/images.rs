@@ -11,9 +11,8 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use crate::{
-    dockerfile,
+    formats::{dockerfile, reference::Reference},
     model::{Build, IgnoreRules, Image},
-    reference::Reference,
     tiltfile::{
         declared::DeclaredImage,
         ignores::{git_ignores, ignore_rules},
@@ -241,6 +240,10 @@ impl<'a> Images<'a> {
 
 /// The patterns beside the Dockerfile if there are any, or else the folder's.
 fn dockerignore(session: &Session, dir: &Path, dockerfile: Option<&Path>) -> Result<Vec<String>> {
+    if dockerfile.is_none() {
+        // A `custom_build` most likely has Docker read this one, so it must not be unreadable.
+        session.reads.find_patterns(&dir.join("Dockerfile.dockerignore"))?;
+    }
     let own = dockerfile.map(|path| path.with_added_extension("dockerignore"));
     for file in own.into_iter().chain([dir.join(".dockerignore")]) {
         if let Some(patterns) = session.reads.find_patterns(&file)? {

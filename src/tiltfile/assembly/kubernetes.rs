@@ -11,7 +11,7 @@ use super::{
     objects::{ObjectIndex, Objects, apply_rank},
 };
 use crate::{
-    generated,
+    chart_values,
     model::*,
     tiltfile::{
         declared::{
@@ -73,7 +73,7 @@ pub fn assemble(
     }
 
     let bodies = manifests.iter().map(|manifest| (&manifest.id, &manifest.body)).collect_vec();
-    let generated = generated::find(&declared.generated, &bodies);
+    let generated = chart_values::find(&declared.generated, &bodies);
     let mut members: Vec<_> = izip!(manifests, facts, generated).map(Some).collect();
     let mut finish = |group: Group| {
         let own = group.members.iter().filter_map(|&index| members[index].take()).collect();

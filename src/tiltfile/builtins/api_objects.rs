@@ -14,13 +14,13 @@ use serde::{
 use starlark::values::{Value, dict::AllocDict};
 
 use crate::{
+    formats::yaml,
     model::v1alpha1::*,
     tiltfile::{
         api,
         declared::DeclaredObject,
         language::{Arg, Builtin, Call},
     },
-    yaml,
 };
 
 macro_rules! builtins {

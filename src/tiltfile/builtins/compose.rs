@@ -10,8 +10,9 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use crate::{
-    compose, dirs,
+    compose,
     model::ComposeProject,
+    support::dirs,
     tiltfile::{
         declared::{DeclaredProject, DeclaredService},
         language::{Arg, Builtin, Call},

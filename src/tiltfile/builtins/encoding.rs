@@ -5,11 +5,11 @@ use itertools::Itertools;
 use starlark::values::{Value, list::AllocList};
 
 use crate::{
+    formats::yaml,
     tiltfile::{
         language::{Blob, Builtin, Call, from_json, to_json},
         manifest,
     },
-    yaml,
 };
 
 pub static BUILTINS: &[Builtin] = &[
@@ -24,11 +24,14 @@ pub static BUILTINS: &[Builtin] = &[
     Builtin::function("decode_yaml_stream", "yaml", |c| decode(c, "yaml", yaml_stream)),
     Builtin::function("encode_json", "obj", encode_json),
     Builtin::function("encode_yaml", "obj", |c| {
-        c.give(Blob::new(yaml::encode(&to_json(c.arg("obj").any())?)))
+        c.give(Blob::named("encode_yaml's output", yaml::encode(&to_json(c.arg("obj").any())?)))
     }),
     Builtin::function("encode_yaml_stream", "objs", |c| {
         let objects = c.arg("objs").list(|object| to_json(object.any()))?;
-        c.give(Blob::new(objects.iter().map(yaml::encode).join("---\n")))
+        c.give(Blob::named(
+            "encode_yaml_stream's output",
+            objects.iter().map(yaml::encode).join("---\n"),
+        ))
     }),
 ];
 

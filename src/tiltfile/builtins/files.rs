@@ -7,7 +7,7 @@ use itertools::Itertools;
 use starlark::values::Value;
 
 use crate::{
-    text,
+    formats::text,
     tiltfile::{
         language::{Arg, Blob, Builtin, ByteString, Call, Record},
         paths,

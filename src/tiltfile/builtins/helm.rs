@@ -11,14 +11,13 @@ use starlark::values::Value;
 
 use super::files::files_in;
 use crate::{
-    generated,
+    chart_values,
+    formats::{text, yaml},
     model::Cmd,
-    text,
     tiltfile::{
         language::{Blob, Builtin, Call},
         manifest, paths,
     },
-    yaml,
 };
 
 pub static BUILTINS: &[Builtin] =
@@ -67,8 +66,10 @@ fn helm<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         // otherwise `k8s_yaml` refuses it.
         let [first, second] = [&text, &again]
             .map(|text| manifest::parse(text, SOURCE, &call.site()).unwrap_or_default());
-        let differences =
-            first.iter().zip(&second).flat_map(|(a, b)| generated::differences(&a.body, &b.body));
+        let differences = first
+            .iter()
+            .zip(&second)
+            .flat_map(|(a, b)| chart_values::differences(&a.body, &b.body));
         session.declared().generated.push(differences.collect());
     }
 

@@ -6,9 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use starlark::values::Value;
 
 use crate::{
+    formats::{reference::Reference, text::decode_commented},
     model::{Build, Cmd, ContainerSelector, CustomBuild, DockerBuild, FileSet, IgnoreRules, Image},
-    reference::Reference,
-    text::decode_commented,
     tiltfile::{
         declared::DeclaredImage,
         language::{Arg, Builtin, Call, Record},

@@ -10,13 +10,13 @@ use serde_json::Value as Json;
 use starlark::values::Value;
 
 use crate::{
+    formats::yaml,
     model::Cmd,
     tiltfile::{
         language::{Arg, Blob, Builtin, Call},
         paths,
         session::Session,
     },
-    yaml,
 };
 
 pub static BUILTINS: &[Builtin] =

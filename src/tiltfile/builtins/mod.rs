@@ -29,7 +29,7 @@ use super::{
     session::Session,
     wire::LoadRequest,
 };
-use crate::{model::TriggerMode, process::Host, text};
+use crate::{formats::text, model::TriggerMode, process::Host};
 
 pub fn predeclared(request: &LoadRequest, main: &Path, host: &Host) -> Predeclared {
     let mut names = Predeclared::new();

@@ -14,8 +14,8 @@ use starlark::{
 };
 
 use crate::{
+    formats::text::{from_os, to_os},
     process::Host,
-    text::{from_os, to_os},
     tiltfile::{
         language::{Builtin, ByteString, Call, repr, update},
         paths,

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use semver::Version;
 
 use crate::{
-    model::{Registry, TILT_VERSION, parse_duration},
-    reference::Reference,
+    formats::{go::parse_duration, reference::Reference},
+    model::{Registry, TILT_VERSION},
     tiltfile::{
         ignores::ignore_rules,
         language::{Arg, Builtin, Call},

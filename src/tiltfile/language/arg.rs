@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use starlark::values::{Heap, UnpackValue, Value, dict::DictRef};
 
 use super::{Blob, ByteString, Record, text::as_bytes, values::type_name};
-use crate::text;
+use crate::formats::text;
 
 #[derive(Clone, Copy)]
 pub struct Arg<'v, 'c> {

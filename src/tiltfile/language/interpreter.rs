@@ -26,7 +26,7 @@ use super::{
     stack::{CallContext, LoadStack, MAX_CALL_DEPTH},
     translate::{DIALECT, Program, translate},
 };
-use crate::text::from_os;
+use crate::formats::text::from_os;
 
 /// Whoever runs the interpreter. It supplies the files, and its builtins get it back in each call.
 pub trait Embedder: Any {

@@ -83,7 +83,7 @@ fn on_any_bytes<'v>(operands: &Operands<'v, '_>, method: Positional) -> Result<V
         return method(operands);
     }
     let (mut operands, heap) = (*operands, operands.heap);
-    operands.this = heap.alloc(&*crate::text::from_bytes(string_bytes(operands.this)?));
+    operands.this = heap.alloc(&*crate::formats::text::from_bytes(string_bytes(operands.this)?));
     let result = method(&operands)?;
     let restore = |part: &Value| ByteString(part.to_str());
     Ok(match items(result) {
@@ -220,7 +220,7 @@ fn recase<'v>(
     operands: &Operands<'v, '_>,
     convert: fn(Option<char>, char) -> char,
 ) -> Result<Value<'v>> {
-    let converted = string(operands.this)?.chars().scan(None, |last, c| {
+    let converted = characters(string_bytes(operands.this)?).scan(None, |last, c| {
         *last = Some(convert(*last, c));
         *last
     });

@@ -33,14 +33,14 @@ pub fn from_bytes<'v>(bytes: &[u8], heap: Heap<'v>) -> Value<'v> {
 }
 
 /// A Starlark string of any bytes, held in a Rust string. Bytes that are not UTF-8 have the
-/// stand-ins of [`crate::text`].
+/// stand-ins of [`crate::formats::text`].
 pub struct ByteString(pub String);
 
 impl ByteString {
     /// `None` unless the value is a string or a blob.
     pub fn of(value: Value) -> Option<Self> {
         let bytes = as_bytes(value).or_else(|| Some(&Blob::from_value(value)?.bytes))?;
-        Some(Self(crate::text::from_bytes(bytes).into()))
+        Some(Self(crate::formats::text::from_bytes(bytes).into()))
     }
 }
 
@@ -54,13 +54,13 @@ impl StarlarkTypeRepr for ByteString {
 
 impl<'v> AllocValue<'v> for ByteString {
     fn alloc_value(self, heap: Heap<'v>) -> Value<'v> {
-        from_bytes(&crate::text::to_bytes(&self.0), heap)
+        from_bytes(&crate::formats::text::to_bytes(&self.0), heap)
     }
 }
 
 impl AllocFrozenValue for ByteString {
     fn alloc_frozen_value(self, heap: &FrozenHeap) -> FrozenValue {
-        let string = String::from_utf8(crate::text::to_bytes(&self.0).into());
+        let string = String::from_utf8(crate::formats::text::to_bytes(&self.0).into());
         string.map_or_else(
             |error| heap.alloc(NonUtf8String(error.into_bytes())),
             |text| heap.alloc(text),

@@ -13,7 +13,7 @@ use starlark::{
     },
 };
 
-use crate::text;
+use crate::formats::text;
 
 /// Content, as opposed to a path. It keeps bytes, so that binary files pass through unharmed.
 #[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
@@ -53,7 +53,9 @@ impl<'v> StarlarkValue<'v> for Blob {
     }
 
     fn equals(&self, other: Value<'v>) -> starlark::Result<bool> {
-        Ok(Self::from_value(other).is_some_and(|other| other.bytes == self.bytes))
+        // As in Tilt, the same bytes from another file or command are another blob.
+        Ok(Self::from_value(other)
+            .is_some_and(|it| (&it.source, &it.bytes) == (&self.source, &self.bytes)))
     }
 }
 

@@ -4,7 +4,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::Manifest;
-use crate::{jsonpath::Template, model::SlotForm, reference::Reference};
+use crate::{
+    formats::{jsonpath::Template, reference::Reference},
+    model::SlotForm,
+};
 
 /// A place that the Tiltfile says holds an image.
 pub struct Locator {

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 pub use self::{images::Locator, selector::Selector};
 use super::language::Site;
-use crate::{model::ObjectId, yaml};
+use crate::{formats::yaml, model::ObjectId};
 
 /// Shorter values are too common to hide.
 pub const MIN_SECRET_BYTES: usize = 5;

@@ -105,7 +105,7 @@ local(['cp', os.path.join(os.path.dirname(file), os.path.basename(file)), 'copy'
 read_file(file)",
     );
     fs::create_dir(project.dir.join("dir")).unwrap();
-    let name = crate::text::to_os(&crate::text::from_bytes(b"dir/caf\xe9"));
+    let name = crate::formats::text::to_os(&crate::formats::text::from_bytes(b"dir/caf\xe9"));
     fs::write(project.dir.join(name), "content").unwrap();
     assert_refused(&project, r"dir/caf\xE9");
     assert_eq!(fs::read(project.dir.join("copy")).unwrap(), b"content");
@@ -132,6 +132,12 @@ fn an_ignore_file_that_is_not_utf8_is_refused_and_stays_watched() {
     let build = "docker_build('a', '.')
 k8s_yaml(blob('{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{image: a}]}}'))";
     let sync = "k8s_custom_deploy('a', 'a', 'b', ['.'], image_selector='a', live_update=[sync('.', '/a')])";
+    let custom = project(&build.replace("docker_build('a', '.')", "custom_build('a', 'b', ['.'])"));
+    let utf16 = as_utf16(".env").next().unwrap();
+    assert_refused(
+        &custom.with_bytes("Dockerfile.dockerignore", &utf16[..]),
+        "Dockerfile.dockerignore:1: ",
+    );
     for (tiltfile, file) in [
         (build, ".dockerignore"),
         (build, "Dockerfile.dockerignore"),

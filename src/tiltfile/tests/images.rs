@@ -2,7 +2,7 @@ use super::{
     kubernetes::{kubernetes, with_yaml, workload},
     *,
 };
-use crate::patterns::Ignores;
+use crate::formats::patterns::Ignores;
 
 const BUILD: &str = "def build(name, base='scratch', **more): docker_build(name, '.', dockerfile_contents='FROM ' + base, **more)\n";
 

@@ -15,9 +15,9 @@ use super::{
     views::View,
 };
 use crate::{
-    dirs,
     logs::{Direction, Level},
     model::Field,
+    support::dirs,
 };
 
 impl App {

@@ -46,7 +46,9 @@ struct File {
 
 impl Config {
     pub fn from_env() -> Self {
-        Self::load(crate::dirs::config().ok(), |name| std::env::var(name).unwrap_or_default())
+        Self::load(crate::support::dirs::config().ok(), |name| {
+            std::env::var(name).unwrap_or_default()
+        })
     }
 
     pub fn load(dir: Option<PathBuf>, var: impl Fn(&str) -> String) -> Self {

@@ -19,7 +19,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::{Detail, Event, Source, Wake, What};
+use super::{Detail, Event, PathEvent, Source, Wake};
 use crate::diagnostics::crash;
 
 /// Past this many unhandled events a rescan is cheaper than keeping more.
@@ -142,20 +142,23 @@ impl Queue {
     }
 }
 
-fn what(flags: ReadFlags) -> What {
+fn what(flags: ReadFlags) -> PathEvent {
     let meanings = [
-        (ReadFlags::ATTRIB, What::Attributes),
-        (ReadFlags::MODIFY, What::Wrote),
-        (ReadFlags::ISDIR, What::Replaced),
-        (ReadFlags::CREATE, What::Created),
-        (ReadFlags::CLOSE_WRITE, What::Closed),
-        (ReadFlags::MOVED_TO, What::MovedIn),
+        (ReadFlags::ATTRIB, PathEvent::Attributes),
+        (ReadFlags::MODIFY, PathEvent::Wrote),
+        (ReadFlags::ISDIR, PathEvent::Replaced),
+        (ReadFlags::CREATE, PathEvent::Created),
+        (ReadFlags::CLOSE_WRITE, PathEvent::Closed),
+        (ReadFlags::MOVED_TO, PathEvent::MovedIn),
     ];
     // A folder is only "modified" by setting its time.
     if flags.contains(ReadFlags::ISDIR | ReadFlags::MODIFY) {
-        return What::Attributes;
+        return PathEvent::Attributes;
     }
-    meanings.into_iter().find(|(flag, _)| flags.contains(*flag)).map_or(What::Removed, |it| it.1)
+    meanings
+        .into_iter()
+        .find(|(flag, _)| flags.contains(*flag))
+        .map_or(PathEvent::Removed, |it| it.1)
 }
 
 fn at_limit(error: Errno, limit: Errno, of: &str) -> io::Error {

@@ -34,14 +34,14 @@ pub enum Detail {
 }
 
 pub enum Event {
-    At(PathBuf, What),
+    At(PathBuf, PathEvent),
     /// Events were dropped.
     Overflow,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only inotify says this much"))]
-pub enum What {
+pub enum PathEvent {
     /// A new file, most likely still open.
     Created,
     Wrote,
@@ -60,7 +60,7 @@ pub enum What {
     ChangedUnheard,
 }
 
-impl What {
+impl PathEvent {
     /// The name may now lead somewhere else.
     pub fn renames(self) -> bool {
         matches!(self, Self::Created | Self::MovedIn | Self::Removed | Self::Replaced)
@@ -68,9 +68,9 @@ impl What {
 }
 
 /// No events at all, for when the watcher polls.
-pub struct Silence;
+pub struct NoEvents;
 
-impl Source for Silence {
+impl Source for NoEvents {
     fn subscribe(&mut self, _: &Path, _: Detail) -> io::Result<()> {
         Ok(())
     }

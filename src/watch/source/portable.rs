@@ -14,7 +14,7 @@ use notify::{
 };
 use tempfile::TempDir;
 
-use super::{Detail, Event, Source, Wake, What};
+use super::{Detail, Event, PathEvent, Source, Wake};
 
 /// How long `sync` waits for the system to deliver.
 const SYNC_PATIENCE: Duration = Duration::from_secs(1);
@@ -64,17 +64,17 @@ impl Portable {
         let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
             return self.events.push(Event::Overflow);
         };
-        let kinds: &[What] = match event.kind {
-            EventKind::Modify(ModifyKind::Metadata(_)) => &[What::Attributes],
-            EventKind::Modify(ModifyKind::Data(_)) => &[What::Changed],
-            _ => &[What::Replaced, What::Changed],
+        let kinds: &[PathEvent] = match event.kind {
+            EventKind::Modify(ModifyKind::Metadata(_)) => &[PathEvent::Attributes],
+            EventKind::Modify(ModifyKind::Data(_)) => &[PathEvent::Changed],
+            _ => &[PathEvent::Replaced, PathEvent::Changed],
         };
         for path in event.paths {
             let in_dir = path.parent().is_some_and(|dir| self.dirs.contains(dir));
             let mut from_here = self.dirs.range::<Path, _>((Included(&*path), Unbounded));
             let leads_to_dir = from_here.next().is_some_and(|dir| dir.starts_with(&path));
             if in_dir || leads_to_dir {
-                self.stale |= !in_dir && kinds.contains(&What::Replaced);
+                self.stale |= !in_dir && kinds.contains(&PathEvent::Replaced);
                 self.events.extend(kinds.iter().map(|what| Event::At(path.clone(), *what)));
             }
         }

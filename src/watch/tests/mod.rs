@@ -27,7 +27,7 @@ enum Mode {
     Poll,
 }
 
-struct Bench {
+struct Fixture {
     mode: Mode,
     root: PathBuf,
     watcher: Watcher,
@@ -42,7 +42,7 @@ fn key(resource: &str) -> WatchKey {
     WatchKey { resource: resource.into(), image: None }
 }
 
-impl Bench {
+impl Fixture {
     fn new(mode: Mode, setup: &str) -> Self {
         let dir = TempDir::new().unwrap();
         let (sender, notices) = mpsc::channel();
@@ -57,11 +57,11 @@ impl Bench {
             let _ = sender.send(notices);
         });
         let root = dir.path().canonicalize().unwrap();
-        let bench =
+        let fixture =
             Self { mode, root, watcher, notices, changing: HashSet::new(), gate, _dir: dir };
-        bench.configure(WatchSettings::default());
-        bench.sh(setup);
-        bench
+        fixture.configure(WatchSettings::default());
+        fixture.sh(setup);
+        fixture
     }
 
     fn configure(&self, settings: WatchSettings) {
@@ -145,8 +145,8 @@ impl Bench {
 
 #[test]
 fn a_fingerprint_follows_names_modes_and_bytes() {
-    let bench = Bench::new(Mode::Native, "mkdir src; echo 1 > src/a.go; echo 1 > b.txt");
-    let files = bench.spec(&["src", "*.txt", "missing"], &["**/*.log"]).files;
+    let fixture = Fixture::new(Mode::Native, "mkdir src; echo 1 > src/a.go; echo 1 > b.txt");
+    let files = fixture.spec(&["src", "*.txt", "missing"], &["**/*.log"]).files;
     let mut last = fingerprint(&files).unwrap();
     for (script, differs) in [
         ("touch src/a.go; echo 1 > b.txt; touch src/x.log other", false),
@@ -155,10 +155,10 @@ fn a_fingerprint_follows_names_modes_and_bytes() {
         ("mv b.txt c.txt", true),
         ("touch missing", true),
     ] {
-        bench.sh(script);
+        fixture.sh(script);
         let earlier = std::mem::replace(&mut last, fingerprint(&files).unwrap());
         assert_eq!(earlier != last, differs, "{script}");
     }
-    fs::remove_dir_all(bench.root.join("src")).unwrap();
+    fs::remove_dir_all(fixture.root.join("src")).unwrap();
     assert_ne!(fingerprint(&files).unwrap(), last);
 }

@@ -7,61 +7,62 @@ use super::*;
 #[test]
 fn a_burst_lasts_while_its_file_is_open() {
     for (file, setup) in [("src/app", "touch src/app"), ("src/new/app", "")] {
-        let mut bench = Bench::new(Mode::Native, &format!("mkdir src; {setup}")).watch(&["src"]);
-        let path = bench.root.join(file);
+        let mut fixture =
+            Fixture::new(Mode::Native, &format!("mkdir src; {setup}")).watch(&["src"]);
+        let path = fixture.root.join(file);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         let mut writer = fs::File::create(path).unwrap();
         writer.write_all(b"half").unwrap();
         // This watch settles twenty debounces later, which shows that the first one had its chance.
-        let clock = bench.spec(&["clock"], &[]);
-        bench.set("clock", WatchSpec { debounce: Some(Duration::from_millis(200)), ..clock });
-        bench.sh("touch clock");
+        let clock = fixture.spec(&["clock"], &[]);
+        fixture.set("clock", WatchSpec { debounce: Some(Duration::from_millis(200)), ..clock });
+        fixture.sh("touch clock");
         let settled = |notice| match notice {
             Notice::Settled(key, _) => Some(key),
             _ => None,
         };
-        assert_eq!(bench.notices.iter().flatten().find_map(settled), Some(key("clock")));
+        assert_eq!(fixture.notices.iter().flatten().find_map(settled), Some(key("clock")));
         drop(writer);
-        bench.changing.insert(key("resource"));
-        bench.expect("", [file]);
+        fixture.changing.insert(key("resource"));
+        fixture.expect("", [file]);
     }
 }
 
 #[test]
 fn a_write_that_opens_nothing_is_not_waited_for() {
-    let mut bench = Bench::new(Mode::Native, "echo 1 > file").watch(&["file"]);
-    let path = std::ffi::CString::new(bench.root.join("file").to_str().unwrap()).unwrap();
+    let mut fixture = Fixture::new(Mode::Native, "echo 1 > file").watch(&["file"]);
+    let path = std::ffi::CString::new(fixture.root.join("file").to_str().unwrap()).unwrap();
     // SAFETY: the string outlives the call.
     assert_eq!(unsafe { libc::truncate(path.as_ptr(), 0) }, 0);
-    bench.expect("", ["file"]);
+    fixture.expect("", ["file"]);
 }
 
 #[test]
 fn an_edit_and_its_undo_are_a_change() {
-    let mut bench = Bench::new(Mode::Native, "echo 1 > file").watch(&["file"]);
+    let mut fixture = Fixture::new(Mode::Native, "echo 1 > file").watch(&["file"]);
     for _ in 0..20 {
-        bench.expect("echo 2 > file; echo 1 > file", ["file"]);
+        fixture.expect("echo 2 > file; echo 1 > file", ["file"]);
     }
 }
 
 #[test]
 fn a_run_that_may_have_seen_half_a_file_is_followed_by_another() {
-    let mut bench = Bench::new(Mode::Native, "echo 1 > file").watch(&["file"]);
-    let mut writer = fs::File::create(bench.root.join("file")).unwrap();
-    bench.watcher.run_begins(&"resource".into());
-    bench.flush();
+    let mut fixture = Fixture::new(Mode::Native, "echo 1 > file").watch(&["file"]);
+    let mut writer = fs::File::create(fixture.root.join("file")).unwrap();
+    fixture.watcher.run_begins(&"resource".into());
+    fixture.flush();
     writer.write_all(b"1\n").unwrap();
     drop(writer);
-    bench.expect("", ["file"]);
+    fixture.expect("", ["file"]);
 }
 
 #[test]
 fn ignored_trees_are_not_watched() {
     use std::os::unix::fs::MetadataExt;
-    let bench = Bench::new(Mode::Native, "mkdir -p src modules/a");
-    bench.set("resource", bench.spec(&["."], &["modules"]));
+    let fixture = Fixture::new(Mode::Native, "mkdir -p src modules/a");
+    fixture.set("resource", fixture.spec(&["."], &["modules"]));
     let is_watched = |dir| {
-        let inode = format!(" ino:{:x} ", bench.root.join(dir).metadata().unwrap().ino());
+        let inode = format!(" ino:{:x} ", fixture.root.join(dir).metadata().unwrap().ino());
         let descriptors = fs::read_dir("/proc/self/fdinfo").unwrap().flatten();
         descriptors.flat_map(|it| fs::read_to_string(it.path())).any(|it| it.contains(&inode))
     };

@@ -191,3 +191,7 @@ result = 1 < 2 < 3
 result = {1: 1, 1.0: 2}
 
 result = -1 * -2 - -3, not 1 == 2, 1 | 2 ^ 3 & 4 << 1 + 2 * 3, (1 if 0 else 2) if 1 else 3, 1 .real if 0 else 2
+
+result = ['añadir'[:2].lower(), [c.upper() for c in 'é'.elems()]]
+
+result = [blob('a') == blob('a'), blob('a') == local('printf a', quiet=True), encode_yaml(1) == blob('1\n')]

@@ -17,7 +17,7 @@ use super::Deployment;
 use crate::{
     k8s::{
         Cluster,
-        api::{self, Api, Found, Place},
+        api::{self, Api, Found, ObjectPaths},
         delete::{self, Deletion},
         manifest::{self, is_a},
     },
@@ -95,7 +95,7 @@ impl<'a> Apply<'a> {
         bail!("the cluster has no kind {kind} in {api_version}: is its CRD installed?")
     }
 
-    async fn converge(&self, place: &Place, live: Option<Value>) -> api::Result<Value> {
+    async fn converge(&self, place: &ObjectPaths, live: Option<Value>) -> api::Result<Value> {
         let wanted = tidy(self.prepared.clone(), &place.id);
         let Some(live) = live else { return self.create(place, wanted, "created").await };
         if !live["metadata"]["deletionTimestamp"].is_null() {
@@ -133,7 +133,7 @@ impl<'a> Apply<'a> {
         }
     }
 
-    async fn update(&self, place: &Place, live: &Value, wanted: Value) -> api::Result<Value> {
+    async fn update(&self, place: &ObjectPaths, live: &Value, wanted: Value) -> api::Result<Value> {
         let patch =
             async |patch| self.write(Method::PATCH, &place.path, "merge-patch+json", &patch).await;
         if let Some(handover) = self.server_side.then(|| record::handover_patch(live)).flatten() {
@@ -154,7 +154,12 @@ impl<'a> Apply<'a> {
     }
 
     /// Deletes and creates, but only if the old one was applied and the new one will be admitted.
-    async fn replace(&self, place: &Place, live: &Value, wanted: Value) -> api::Result<Value> {
+    async fn replace(
+        &self,
+        place: &ObjectPaths,
+        live: &Value,
+        wanted: Value,
+    ) -> api::Result<Value> {
         if !record::was_applied(live) {
             return Err(api::Error::invalid(format!(
                 "it cannot be changed in place, and is kept because kilter did not make it. To \
@@ -179,7 +184,7 @@ impl<'a> Apply<'a> {
     }
 
     /// Creates the successor of an object that is being deleted.
-    async fn succeed(&self, place: &Place, old: &Value, wanted: Value) -> api::Result<Value> {
+    async fn succeed(&self, place: &ObjectPaths, old: &Value, wanted: Value) -> api::Result<Value> {
         let uid = &old["metadata"]["uid"];
         let gone =
             |found: Option<&Value>| found.is_none_or(|found| found["metadata"]["uid"] != *uid);
@@ -195,7 +200,12 @@ impl<'a> Apply<'a> {
         }
     }
 
-    async fn create(&self, place: &Place, mut wanted: Value, verb: &str) -> api::Result<Value> {
+    async fn create(
+        &self,
+        place: &ObjectPaths,
+        mut wanted: Value,
+        verb: &str,
+    ) -> api::Result<Value> {
         let created = match self.apply_on_server(place, &wanted).await? {
             Some(created) => created,
             None => {
@@ -209,7 +219,11 @@ impl<'a> Apply<'a> {
 
     /// `None` if it was not asked for, or refuses what a client-side apply accepts: an unknown
     /// field, or a repeated environment variable.
-    async fn apply_on_server(&self, place: &Place, wanted: &Value) -> api::Result<Option<Value>> {
+    async fn apply_on_server(
+        &self,
+        place: &ObjectPaths,
+        wanted: &Value,
+    ) -> api::Result<Option<Value>> {
         if !self.server_side {
             return Ok(None);
         }
@@ -224,7 +238,7 @@ impl<'a> Apply<'a> {
     }
 
     /// Objects of a new kind are refused until its definition is established.
-    async fn establish(&self, place: &Place, live: &Value) -> api::Result<()> {
+    async fn establish(&self, place: &ObjectPaths, live: &Value) -> api::Result<()> {
         let established = |crd: &Value| manifest::condition(crd, "Established").is_some();
         if is_a(self.id(), "CustomResourceDefinition") && !established(live) {
             self.api.wait_for(&place.path, |crd| crd.is_none_or(established)).await?;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::k8s::{
-    api::{Api, Error, Place, Result, escape},
+    api::{Api, Error, ObjectPaths, Result, escape},
     manifest::{self, is_a, items, quantity, set, text},
 };
 
@@ -23,7 +23,7 @@ pub fn is_exceeded(error: &Error) -> bool {
 /// `leaving` are of the same kind as `new`, and `refusal` is what the server said of it.
 pub async fn check(
     api: &Api,
-    place: &Place,
+    place: &ObjectPaths,
     leaving: &[Value],
     new: &Value,
     refusal: Error,
@@ -65,7 +65,7 @@ fn requested(message: &str) -> impl Iterator<Item = (String, i128)> {
     pairs.filter_map(|(name, amount)| Some((name.to_owned(), quantity(&amount.into())?)))
 }
 
-fn usage(place: &Place, object: &Value) -> Usage {
+fn usage(place: &ObjectPaths, object: &Value) -> Usage {
     let plural = place.collection.rsplit('/').next().unwrap_or_default();
     let counted = match manifest::group(&place.id) {
         "" => format!("count/{plural}"),

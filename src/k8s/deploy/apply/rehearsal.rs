@@ -9,19 +9,19 @@ use serde_json::{Value, json};
 
 use super::quota;
 use crate::k8s::{
-    api::{Api, Error, Place, Result},
+    api::{Api, Error, ObjectPaths, Result},
     follow::Owners,
     manifest::{self, is_a, items, set, text},
 };
 
 /// An error says why it would be refused, or why there is no telling.
-pub async fn rehearse(api: &Api, place: &Place, old: &Value, new: &Value) -> Result<()> {
+pub async fn rehearse(api: &Api, place: &ObjectPaths, old: &Value, new: &Value) -> Result<()> {
     let (itself, pod) =
         tokio::join!(rehearse_object(api, place, old, new), rehearse_pod(api, place, old, new));
     itself.and(pod)
 }
 
-async fn rehearse_object(api: &Api, place: &Place, old: &Value, new: &Value) -> Result<()> {
+async fn rehearse_object(api: &Api, place: &ObjectPaths, old: &Value, new: &Value) -> Result<()> {
     match dry_run(api, &place.collection, &without_node_ports_of(old, new)).await {
         Err(refusal) if quota::is_exceeded(&refusal) => {
             quota::check(api, place, std::slice::from_ref(old), new, refusal).await?
@@ -35,7 +35,7 @@ async fn rehearse_object(api: &Api, place: &Place, old: &Value, new: &Value) -> 
 }
 
 /// A workload is admitted even if none of its pods would be.
-async fn rehearse_pod(api: &Api, place: &Place, old: &Value, new: &Value) -> Result<()> {
+async fn rehearse_pod(api: &Api, place: &ObjectPaths, old: &Value, new: &Value) -> Result<()> {
     let Some(pod) = first_pod(place, old, new) else { return Ok(()) };
     let Some(place) = api.locate(&manifest::id_of(&pod)).await? else { return Ok(()) };
     let admitted = match dry_run(api, &place.collection, &pod).await {
@@ -60,7 +60,7 @@ pub async fn dry_run(api: &Api, collection: &str, object: &Value) -> Result<()> 
 }
 
 /// The pod that a workload's controller would create at once, if there is one.
-fn first_pod(place: &Place, old: &Value, workload: &Value) -> Option<Value> {
+fn first_pod(place: &ObjectPaths, old: &Value, workload: &Value) -> Option<Value> {
     let (id, spec) = (&place.id, &workload["spec"]);
     let idle = spec["replicas"] == 0 || spec["parallelism"] == 0 || spec["suspend"] == true;
     let has_template = manifest::template_pointer(id) == Some("/spec/template");
@@ -85,7 +85,7 @@ fn first_pod(place: &Place, old: &Value, workload: &Value) -> Option<Value> {
     Some(pod)
 }
 
-async fn pods_of(api: &Api, pods: &Place, workload: &Value) -> Result<Vec<Value>> {
+async fn pods_of(api: &Api, pods: &ObjectPaths, workload: &Value) -> Result<Vec<Value>> {
     let (owners, mut own) = (Owners::default(), Vec::new());
     for pod in api.list(&pods.collection).await? {
         let direct = Vec::deserialize(&pod["metadata"]["ownerReferences"]).unwrap_or_default();

@@ -11,7 +11,7 @@ use starlark_syntax::{
 
 use super::Writer;
 use crate::{
-    text::first_stray_byte,
+    formats::text::first_stray_byte,
     tiltfile::language::{
         growing, methods,
         names::{self, SHADOWED},

@@ -19,7 +19,7 @@ pub use self::{
     args::with_arg,
     reads::{BaseImage, BuildOptions, ContextRead},
 };
-use crate::reference::Reference;
+use crate::formats::reference::Reference;
 
 /// What `FROM` and `COPY --from` name, less stages and `scratch`, with `ARG`s expanded.
 pub fn images(text: &str, build_args: &[(String, String)]) -> Result<Vec<Reference>> {

@@ -10,7 +10,14 @@ use anyhow::{Context, ensure};
 use rule::Rule;
 pub use walk::walk;
 
-use crate::{model::IgnoreRules, text};
+use super::text;
+
+/// One list of `.dockerignore` patterns, anchored at `base`. An empty list ignores `base` itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct IgnoreRules {
+    pub base: PathBuf,
+    pub patterns: Vec<String>,
+}
 
 /// Decodes an ignore file. It refuses a file that Docker and Git would silently read as matching
 /// nothing.

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use parse_dockerfile::{Flag, Instruction, Source};
 
 use super::{args::Args, flags};
-use crate::{patterns::clean, reference::Reference};
+use crate::formats::{patterns::clean, reference::Reference};
 
 /// One source of a `COPY`, an `ADD` or a bind mount.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -1,0 +1,5 @@
+//! Small tools that several parts of kilter need.
+
+pub mod children;
+pub mod dirs;
+pub mod graph;
