@@ -7,7 +7,6 @@ mod formats;
 mod model;
 
 mod chart_values;
-mod diagnostics;
 mod support;
 
 mod engine;

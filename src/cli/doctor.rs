@@ -7,7 +7,6 @@ use itertools::Itertools;
 use super::{Exit, flags::ProjectFlags, instance::with_workspace, print, version};
 use crate::{
     compose,
-    diagnostics::crash,
     image::{Docker, shipwright},
     k8s::Cluster,
     logs::{Source, plain},
@@ -15,6 +14,7 @@ use crate::{
     process::Scope,
     runtime::Workspace,
     settings,
+    support::diagnostics::crash,
 };
 
 /// Show what kilter finds on this machine: Docker, Compose, the cluster and its registry.

@@ -16,11 +16,11 @@ use super::{
 };
 use crate::{
     api::{self, Claim},
-    diagnostics::{self, TRACE_VARIABLE},
     handle::Handle,
     logs::{self, Query, Source, Store},
     model::{Command, Name},
     runtime::{self, Workspace},
+    support::diagnostics::{self, TRACE_VARIABLE},
 };
 
 pub struct Instance {

@@ -25,7 +25,7 @@ use clap::{
 };
 use flags::Global;
 
-use crate::diagnostics::crash;
+use crate::support::diagnostics::crash;
 
 /// Runs your Tiltfile, unmodified, from the terminal.
 ///

@@ -15,7 +15,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::containers::{PROJECT_LABEL, SERVICE_LABEL};
-use crate::diagnostics::crash;
+use crate::support::diagnostics::crash;
 
 /// A quiet stream looks like a dead one, so Docker is asked to end each after this long.
 const WINDOW: Duration = Duration::from_secs(20);

@@ -17,7 +17,7 @@ use super::{
     status::{self, ContainerStatus},
     tail::{self, Tail},
 };
-use crate::{diagnostics::crash, logs::Log, model::*};
+use crate::{logs::Log, model::*, support::diagnostics::crash};
 
 impl Compose {
     /// Until dropped: reports the service's state and streams its log. After each `up`, `run`

@@ -152,6 +152,7 @@ impl State {
         // A `FileWatch` object runs nothing itself.
         let runs =
             resource.object.as_ref().is_none_or(|object| object.kind() != ObjectKind::FileWatch);
+        // Whatever cannot be synced gets a full update, as a local resource always does.
         let rebuild = match &key.image {
             Some(image) if !self.launch.no_live_update => rebuild_for(&spec, image, &files),
             _ => Some(Rebuild::NoLiveUpdate),
@@ -165,7 +166,7 @@ impl State {
         }
         progress.files.last_change = now.uptime;
         progress.files.image_changed.extend(key.image.clone().map(|image| (image, tick)));
-        // A change made while nothing of the resource could have written it proves an outside hand.
+        // Blame the resource only if the burst began while it ran, or while its server was starting.
         let evidence = &mut progress.self_triggering;
         evidence.file = evidence.suspect.then(|| shown(&files[0], instance.project()));
         self.resource(name).add_reason(|pending| {

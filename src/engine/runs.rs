@@ -72,7 +72,10 @@ impl State {
             // A run from before a disable says nothing about the resource as it is now.
             RunReport::CommandChanged(_) if resource.phase.is_retiring() => {}
             RunReport::CommandChanged(process) => {
-                resource.progress_mut().into_iter().for_each(|it| it.runtime.set_command(process));
+                resource
+                    .progress_mut()
+                    .into_iter()
+                    .for_each(|it| it.supervised.set_command(process));
             }
             RunReport::BuildsDone => self.give_up_slot(name),
             RunReport::Deployed(footprint) => resource.footprint.extend(footprint),

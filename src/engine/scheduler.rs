@@ -30,7 +30,7 @@ impl State {
     /// The kind of run that a resource would get now.
     pub(super) fn mode(&self, resource: &ResourceState) -> Mode {
         let can_sync = resource.pending().can_sync() && !is_past_syncing(resource);
-        if resource.progress().runtime.can_sync() && (can_sync || !resource.wants_update()) {
+        if resource.progress().supervised.can_sync() && (can_sync || !resource.wants_update()) {
             Mode::Live
         } else if self.unmet_dependency(resource).is_some() && can_build_ahead(resource) {
             Mode::BuildAhead

@@ -39,20 +39,20 @@ impl State {
     }
 
     fn detail(&self, resource: &ResourceState) -> ResourceDetail {
-        let Progress { runtime, files, pending, .. } = resource.progress();
+        let Progress { supervised, files, pending, .. } = resource.progress();
         let pods = resource.progress().readiness.workload.pods.iter();
         ResourceDetail {
             status: Arc::new(self.status(resource)),
             resource: resource.spec.clone(),
             owner: resource.owner.clone(),
             object: resource.object.clone(),
-            deployed: runtime.deployed().cloned(),
+            deployed: supervised.deployed().cloned(),
             pods: pods.map(|pod| pod.detail.clone().unwrap_or_default()).collect(),
             watches: resource.watches.clone(),
             file_events: files.events.clone(),
             pending_since: pending.since.map(|(_, at)| at),
-            command: runtime.command(),
-            server: runtime.server().and_then(|server| server.process),
+            command: supervised.command(),
+            server: supervised.server().and_then(|server| server.process),
         }
     }
 
@@ -70,7 +70,7 @@ impl State {
         };
         let deps = resource.links.deps.iter().map(|(dep, _)| dep);
         let dir = spec.cmd().or(spec.server()).map(|cmd| cmd.dir.as_path());
-        let restarting = progress.runtime.server().filter(|server| server.restart_at.is_some());
+        let restarting = progress.supervised.server().filter(|server| server.restart_at.is_some());
         let workload = &progress.readiness.workload;
         let warnings = workload.warnings.iter().chain(progress.files.trouble.values());
         ResourceStatus {

@@ -131,6 +131,7 @@ impl State {
         self.settings.of(&resource.spec)
     }
 
+    /// Advances the logical clock. Run ids are ticks too, so they can be compared with its times.
     pub(super) fn tick(&mut self) -> u64 {
         self.ticks += 1;
         self.ticks

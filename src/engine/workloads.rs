@@ -13,10 +13,10 @@ impl State {
     pub(super) fn supervise(&mut self, job: &Job, deployed: &Deployed) {
         let now = self.now;
         let Some(progress) = self.progress(&job.name()) else { return };
-        let had_workload = progress.runtime.run().is_some();
-        progress.runtime.replace(job, deployed);
+        let had_workload = progress.supervised.run().is_some();
+        progress.supervised.replace(job, deployed);
         progress.pending.new_container = false;
-        let has_workload = progress.runtime.run().is_some();
+        let has_workload = progress.supervised.run().is_some();
         let readiness = &mut progress.readiness;
         let health = if has_workload { Health::Pending } else { Health::None };
         let links = readiness.workload.links.clone();
@@ -31,11 +31,15 @@ impl State {
 
     pub(super) fn workload_reported(&mut self, name: &Name, run: RunId, report: WorkloadReport) {
         let progress = self.resources.get_mut(name).and_then(|resource| resource.progress_mut());
-        let Some(progress) = progress.filter(|it| it.runtime.run() == Some(run)) else { return };
+        let Some(progress) = progress.filter(|it| it.supervised.run() == Some(run)) else { return };
         match report {
             WorkloadReport::Changed(workload) => progress.readiness.set(workload, self.now),
             WorkloadReport::ServerChanged(process) => {
-                progress.runtime.server_mut().into_iter().for_each(|it| it.process = Some(process));
+                progress
+                    .supervised
+                    .server_mut()
+                    .into_iter()
+                    .for_each(|it| it.process = Some(process));
             }
             WorkloadReport::ServerExited { success, message } => {
                 self.server_exited(name, success, message);
@@ -52,10 +56,11 @@ impl State {
 
     fn server_exited(&mut self, name: &Name, success: bool, mut message: String) {
         let (resource, now) = (&self.resources[name], self.now);
-        let (runtime, readiness) = (&resource.progress().runtime, &resource.progress().readiness);
+        let (supervised, readiness) =
+            (&resource.progress().supervised, &resource.progress().readiness);
         let was_stable = readiness.workload.health == Health::Ready
             && now.uptime.since(readiness.since.uptime) > STABLE;
-        let exits = runtime.server().filter(|_| !was_stable).map_or(0, |server| server.exits);
+        let exits = supervised.server().filter(|_| !was_stable).map_or(0, |server| server.exits);
         let restarts = match self.settings_of(resource).restart {
             Restart::Never => false,
             Restart::OnFailure => !success,
@@ -68,7 +73,7 @@ impl State {
             message += &format!("; restarts after {wait}");
         }
         let Some(progress) = self.progress(name) else { return };
-        if let Some(server) = progress.runtime.server_mut() {
+        if let Some(server) = progress.supervised.server_mut() {
             (server.exits, server.restart_at) = (exits + 1, restart_at);
         }
         progress
@@ -79,7 +84,7 @@ impl State {
     pub(super) fn restart_server_if_due(&mut self, name: &Name) {
         let (now, run, settings) = (self.now, RunId(self.tick()), self.settings.clone());
         if let Some(progress) = self.progress(name)
-            && let Some(server) = progress.runtime.server_mut()
+            && let Some(server) = progress.supervised.server_mut()
             && server.restart_at.take_if(|at| *at <= now.uptime).is_some()
         {
             server.job = Job { run, settings, ..server.job.clone() };

@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use super::{IndexRecord, appender::Appender, record::ResourceKey};
-use crate::{diagnostics::crash, model::Name};
+use crate::{model::Name, support::diagnostics::crash};
 
 /// The output of processes waits once this many bytes have yet to be written.
 const BACKLOG_LIMIT: usize = 1 << 20;

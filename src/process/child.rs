@@ -15,8 +15,8 @@ use super::{
     output::OutputPump,
 };
 use crate::{
-    diagnostics::crash,
     model::{Cmd, brief},
+    support::diagnostics::crash,
 };
 
 /// A running command. Dropping it kills its tree.

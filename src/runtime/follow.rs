@@ -8,7 +8,6 @@ use tokio::sync::watch;
 
 use super::shared::Shared;
 use crate::{
-    diagnostics::crash,
     engine::{Event, Job, WorkloadReport},
     k8s::{Cluster, ContainerFilter, FollowTarget},
     live_update::{Need, Syncer},
@@ -16,6 +15,7 @@ use crate::{
         BuiltImage, ComposeService, Container, Deployed, Health, Kind, Kubernetes, RunId, Workload,
     },
     process::{Mark, Pipes, Scope, Transport},
+    support::diagnostics::crash,
 };
 
 /// Points a running follower at each new deploy, so that its ports and log streams stay open.

@@ -23,16 +23,16 @@ pub struct Attached<'a>(&'a Keyboards, &'a Job);
 impl Keyboards {
     pub fn attach<'a>(&'a self, job: &'a Job, child: &Child) -> Option<Attached<'a>> {
         let keyboard = child.keyboard()?;
-        let mut rows = self.0.lock();
-        let terminals = rows.entry(job.name()).or_default();
+        let mut all = self.0.lock();
+        let terminals = all.entry(job.name()).or_default();
         terminals.size.into_iter().for_each(|(columns, rows)| keyboard.resize(columns, rows));
         terminals.open.push((job.run, keyboard));
         Some(Attached(self, job))
     }
 
     pub fn send(&self, name: &Name, keys: Vec<u8>) -> Result<(), String> {
-        let rows = self.0.lock();
-        let newest = rows.get(name).and_then(|terminals| terminals.open.last());
+        let all = self.0.lock();
+        let newest = all.get(name).and_then(|terminals| terminals.open.last());
         let (_, keyboard) =
             newest.ok_or_else(|| format!("{name} has no running process with a tty"))?;
         keyboard.send(keys);

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 
 use super::{command_cache::CacheEntry, shared::Shared};
 use crate::{
-    diagnostics::crash,
     engine::{Event, Job, RunReport, WorkloadReport},
     model::{Health, Kind, Local, Probe, Process, Workload},
     process::{self, Canceled, Child, Exit, Scope},
+    support::diagnostics::crash,
 };
 
 /// How long a server with no probe must stay up to count as ready. Most that are going to fail, on a

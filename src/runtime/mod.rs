@@ -34,7 +34,6 @@ use tokio::{
 pub use workspace::{Project, Workspace};
 
 use crate::{
-    diagnostics::crash::{self, Panic},
     engine::{self, Event, Launch, State},
     handle::{Handle, PendingCommand},
     logs::{Log, Source},
@@ -42,6 +41,7 @@ use crate::{
         ApiObject, Command, Details, Instance, Moment, Name, Snapshot, Update, Uptime,
         v1alpha1::Declaration,
     },
+    support::diagnostics::crash::{self, Panic},
     tiltfile,
 };
 

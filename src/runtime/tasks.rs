@@ -17,13 +17,13 @@ use super::{
     systems,
 };
 use crate::{
-    diagnostics::crash,
     engine::{
         Effect, Event, Failure, Job, LogLine, Removal, RunReport, RunResult, Work, WorkloadReport,
     },
     logs::Source,
     model::{Deployed, Health, Kind, Name, RunId, Workload},
     process::Scope,
+    support::diagnostics::crash,
 };
 
 pub struct Tasks {

@@ -5,7 +5,7 @@ use std::{collections::HashMap, hash::Hash};
 use indexmap::IndexMap;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::diagnostics::crash;
+use crate::support::diagnostics::crash;
 
 #[derive(Debug, PartialEq)]
 pub enum Change<K, V> {

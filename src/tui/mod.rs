@@ -31,7 +31,7 @@ use self::{
     config::Config,
     terminal::{Terminal, TerminalEvent},
 };
-use crate::{diagnostics::crash, handle::Handle};
+use crate::{handle::Handle, support::diagnostics::crash};
 
 /// The least time between frames that no key has asked for.
 const FRAME_GAP: Duration = Duration::from_millis(33);

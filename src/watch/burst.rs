@@ -84,7 +84,7 @@ impl Burst {
     }
 
     /// One of its files is still being written. Says whether the wait has just become a long one.
-    pub fn hold(&mut self, now: Instant) -> bool {
+    pub fn wait_for_writer(&mut self, now: Instant) -> bool {
         self.held_until = now + RECHECK;
         now - self.began > LONG_HOLD && !mem::replace(&mut self.was_held_long, true)
     }

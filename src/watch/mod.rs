@@ -38,8 +38,8 @@ use service::{Instruction, Service};
 use tokio::sync::oneshot;
 
 use crate::{
-    diagnostics::crash,
     model::{Name, Notice, WatchKey, WatchSettings, WatchSpec},
+    support::diagnostics::crash,
 };
 
 /// Cheap to clone. No method blocks; they take effect in the order called.

@@ -198,7 +198,7 @@ impl Service {
         // Looking may have stirred some of them again.
         for (key, overdue) in self.watches.due(now) {
             match held.get(&key).filter(|_| !overdue) {
-                Some(open) => self.watches.hold(&key, now, open),
+                Some(open) => self.watches.wait_for_writer(&key, now, open),
                 None => self.watches.settle(key),
             }
         }

@@ -79,13 +79,14 @@ impl Watches {
         })
     }
 
+    /// Opens a burst, or starts its quiet period anew.
     pub fn stir(&mut self, key: &WatchKey) {
         self.burst(key).stir(Instant::now());
     }
 
     /// A long wait is explained, since it would look like a lost change.
-    pub fn hold(&mut self, key: &WatchKey, now: Instant, open: &Path) {
-        if self.burst(key).hold(now) && !self.troubles.told.contains(key) {
+    pub fn wait_for_writer(&mut self, key: &WatchKey, now: Instant, open: &Path) {
+        if self.burst(key).wait_for_writer(now) && !self.troubles.told.contains(key) {
             let why = format!("waiting for {} to be closed", open.display());
             self.notices.push(Notice::Trouble(key.clone(), Some(why)));
         }

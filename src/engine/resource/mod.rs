@@ -6,7 +6,7 @@
 mod pending;
 mod phase;
 mod progress;
-mod runtime;
+mod supervised;
 
 use std::{
     collections::BTreeMap,
@@ -16,7 +16,7 @@ use std::{
 pub use pending::{Pending, Trigger, shown};
 pub use phase::{ActiveRun, Ending, Mode, Phase, Stage, Teardown};
 pub use progress::{LastRun, Progress};
-pub use runtime::Runtime;
+pub use supervised::Supervised;
 
 use super::queue::Ticket;
 use crate::model::{
@@ -96,7 +96,7 @@ impl ResourceState {
 
     /// Forgets its progress, and notes what must be taken down.
     pub fn retire(&mut self, why: Retirement, undeploy: bool) {
-        self.phase.retire(Teardown { stop: self.progress().runtime.run().is_some(), undeploy });
+        self.phase.retire(Teardown { stop: self.progress().supervised.run().is_some(), undeploy });
         self.presence = Presence::Retired(why);
     }
 
@@ -120,7 +120,7 @@ impl ResourceState {
         self.retirement() == Some(Retirement::Removed)
     }
 
-    /// A resource that is not enabled has made none, and has nothing pending.
+    /// A resource that is not enabled has made no progress, and has nothing pending.
     pub fn progress(&self) -> &Progress {
         static NONE: LazyLock<Progress> = LazyLock::new(Progress::default);
         match &self.presence {
@@ -190,7 +190,7 @@ impl ResourceState {
 
     /// It will run as soon as nothing holds it, if only to fill a new container.
     pub fn is_due(&self) -> bool {
-        self.wants_update() || self.pending().new_container && self.progress().runtime.can_sync()
+        self.wants_update() || self.pending().new_container && self.progress().supervised.can_sync()
     }
 
     /// It is due, or will be unless the current burst turns out to change nothing.

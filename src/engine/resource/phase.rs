@@ -53,8 +53,11 @@ pub struct ActiveRun {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
+    /// Load, run the command, or build and deploy.
     Full,
+    /// Only build the images, while a dependency is not ready.
     BuildAhead,
+    /// Sync files into the running containers.
     Live,
 }
 

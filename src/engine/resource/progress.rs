@@ -8,7 +8,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{Mode, Pending, Runtime};
+use super::{Mode, Pending, Supervised};
 use crate::model::{
     ChangedFiles, Condition, FileEvent, Health, Image, Moment, Outcome, Resource, RunId, Uptime,
     WatchKey, Workload,
@@ -28,7 +28,7 @@ pub struct Progress {
     /// A full update has begun, so it has got past its `resource_deps`.
     pub admitted: bool,
     pub last_run: Option<LastRun>,
-    pub runtime: Runtime,
+    pub supervised: Supervised,
     pub readiness: Readiness,
 }
 
@@ -89,7 +89,7 @@ impl Progress {
         *streak = if file.take().is_some() { *streak + 1 } else { 0 };
         self.first_started.get_or_insert(now);
         self.admitted |= mode == Mode::Full;
-        if let (Mode::Full, Runtime::Deployed { can_sync, .. }) = (mode, &mut self.runtime) {
+        if let (Mode::Full, Supervised::Deployed { can_sync, .. }) = (mode, &mut self.supervised) {
             *can_sync = false;
         }
         if !only_fills {

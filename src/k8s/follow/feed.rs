@@ -7,7 +7,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{event::EventView, pod::PodView};
-use crate::diagnostics::crash;
+use crate::support::diagnostics::crash;
 
 #[derive(Clone)]
 pub enum FeedUpdate {

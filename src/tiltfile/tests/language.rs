@@ -185,7 +185,7 @@ fn errors_point_at_the_users_own_column() {
         ("größe = 1; x = (größe + 1) * größer", "Tiltfile:1:30: Variable `größer` not found"),
         ("print(later)\nlater = 1", "Tiltfile:1:7: Variable `later` not found"),
         ("x = 'a'.uper()", "Tiltfile:1:5: "),
-        ("x = 'é'[0].upper()", "upper: got a string that is not UTF-8"),
+        ("x = 'é'[0].format()", "format: got a string that is not UTF-8"),
         ("x = {1e16: 1}", "Tiltfile:1:6: a key or set member as large as this float"),
         ("x = []\nfor i in range(300): x = [x]\nstr(x)", "str: the value is past the limit of 200"),
         ("blob()", "missing argument for input"),

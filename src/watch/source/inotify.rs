@@ -20,7 +20,7 @@ use rustix::{
 };
 
 use super::{Detail, Event, PathEvent, Source, Wake};
-use crate::diagnostics::crash;
+use crate::support::diagnostics::crash;
 
 /// Past this many unhandled events a rescan is cheaper than keeping more.
 const MAX_QUEUED: usize = 1 << 20;

@@ -8,7 +8,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub enum Runtime {
+pub enum Supervised {
     /// A Tiltfile, or a resource that has yet to be deployed.
     #[default]
     None,
@@ -34,7 +34,7 @@ pub struct Server {
     pub restart_at: Option<Uptime>,
 }
 
-impl Runtime {
+impl Supervised {
     /// Takes on what a successful full update leaves running.
     pub fn replace(&mut self, job: &Job, deployed: &Deployed) {
         let resource = &job.resource;
