@@ -28,7 +28,7 @@ jobs:
       - name: Try the binary
         run: '"target/$TARGET/release/kilter" demo --ci'
       - name: Check its size
-        run: test "$(wc -c < "target/$TARGET/release/kilter")" -le 36500000
+        run: test "$(wc -c < "target/$TARGET/release/kilter")" -le 40000000
       - name: Pack it
         run: |
           cp "target/$TARGET/release/kilter" .

@@ -9,7 +9,7 @@ use super::{
 };
 
 /// A longer line is stored in pieces, and a longer escape sequence is given up on.
-const PIECE: usize = 32 << 10;
+pub const PIECE: usize = 32 << 10;
 /// How much of a line shows before it has ended. Each change to it is stored anew.
 const DRAFT: usize = 2 << 10;
 

@@ -14,19 +14,22 @@ use std::{
     time::Duration,
 };
 
+use jiff::SignedDuration;
 use tokio::{
     runtime::{Handle, RuntimeFlavor},
     sync::watch,
     task::block_in_place,
 };
 
-use super::{IndexRecord, appender::Appender, record::ResourceKey};
+use super::{IndexRecord, Kind, appender::Appender, lines::PIECE, record::ResourceKey};
 use crate::{model::Name, support::diagnostics::crash};
 
 /// The output of processes waits once this many bytes have yet to be written.
 const BACKLOG_LIMIT: usize = 1 << 20;
 /// The most writes between two signals to readers.
 const BATCH: usize = 64;
+/// Output that comes this close together may share a record, and so its time.
+const SAME_MOMENT: SignedDuration = SignedDuration::from_millis(5);
 /// A wait this long is for a slow disk, and worth moving a thread's other tasks to another thread.
 const BRIEF_WAIT: Duration = Duration::from_millis(5);
 
@@ -114,8 +117,8 @@ fn write_all(
 ) {
     let mut grown = Some(grown);
     for first in writes {
-        for write in iter::once(first).chain(writes.try_iter()).take(BATCH) {
-            let size = write.size();
+        let batch: Vec<_> = iter::once(first).chain(writes.try_iter()).take(BATCH).collect();
+        for (write, size) in merged(batch) {
             match write {
                 Write::Lines(record, name, text) => appender.append(record, &name, &text),
                 Write::HideDraft { stream } => appender.hide_draft(stream),
@@ -126,5 +129,67 @@ fn write_all(
             backlog.fetch_sub(size, Ordering::SeqCst);
         }
         grown.iter().for_each(|grown| grown.send_replace(()));
+    }
+}
+
+/// A flood comes in small reads, each of whole lines and then a draft. This leaves out the drafts
+/// that are replaced at once, and joins the lines around them. Each write comes with the size of all
+/// that it stands for.
+fn merged(batch: Vec<Write>) -> Vec<(Write, usize)> {
+    let mut writes: Vec<(Write, usize)> = Vec::new();
+    for write in batch {
+        let mut size = write.size();
+        if let Write::Lines(record, _, text) = &write
+            && let Some((_, draft_size)) = writes.pop_if(|(last, _)| {
+                matches!(last, Write::Lines(it, ..) if it.kind == Kind::Draft && it.stream == record.stream)
+            })
+        {
+            size += draft_size;
+            if let Some((Write::Lines(earlier, _, lines), total)) = writes.last_mut()
+                && (earlier.kind, record.kind) == (Kind::Text, Kind::Text)
+                && earlier.stream == record.stream
+                && record.time.duration_since(earlier.time).abs() < SAME_MOMENT
+                && lines.len() + text.len() <= PIECE
+            {
+                lines.push_str(text);
+                *total += size;
+                continue;
+            }
+        }
+        writes.push((write, size));
+    }
+    writes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_streams_own_lines_are_joined_and_its_last_draft_stays() {
+        let write = |(stream, kind, text): (u32, Kind, &str)| {
+            Write::Lines(
+                IndexRecord { stream, kind, ..Default::default() },
+                "a".into(),
+                text.into(),
+            )
+        };
+        let (text, draft) = (Kind::Text, Kind::Draft);
+        let batch = [
+            (1, text, "a\n"),
+            (1, draft, "b"),
+            (1, text, "bc\n"),
+            (1, draft, "d"),
+            (2, text, "e\n"),
+        ];
+        let batch = Vec::from(batch.map(write));
+        let size: usize = batch.iter().map(Write::size).sum();
+        let merged = merged(batch);
+        let texts = merged.iter().map(|(write, _)| match write {
+            Write::Lines(_, _, text) => text.as_str(),
+            _ => "",
+        });
+        assert_eq!(Vec::from_iter(texts), ["a\nbc\n", "d", "e\n"]);
+        assert_eq!(merged.iter().map(|(_, size)| size).sum::<usize>(), size);
     }
 }

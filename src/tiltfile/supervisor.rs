@@ -71,7 +71,10 @@ impl<'a> Supervisor<'a> {
                     answer(&mut worker, loader.repos.checkout(&repo, &wanted, scope).await).await?
                 }
                 WorkerMessage::Finished(finished) => {
-                    loader.workers.release(worker);
+                    // `ci` watches nothing, so it has no use for an idle worker's memory.
+                    if &*loader.subcommand != "ci" {
+                        loader.workers.release(worker);
+                    }
                     return Ok(*finished);
                 }
             }

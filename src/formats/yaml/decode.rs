@@ -1,6 +1,6 @@
 //! Reads YAML text into JSON values, one for each document, in order.
 
-use std::{borrow::Cow, collections::HashMap, ops::Range};
+use std::{borrow::Cow, collections::HashMap, ops::Range, thread};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
@@ -15,6 +15,9 @@ const MAX_COPIED: usize = 1_000_000;
 /// How many spellings of YAML 1.1 are repaired in one document. Each repair parses the document
 /// again.
 const MAX_REPAIRS: usize = 100;
+/// A stream of more bytes than this is read on several threads.
+const PARALLEL_FROM: usize = 256 << 10;
+const MAX_THREADS: usize = 8;
 /// This many bytes of text count as one more value.
 const BYTES_PER_VALUE: usize = 64;
 
@@ -39,10 +42,37 @@ pub fn decode_stream(text: &str) -> anyhow::Result<Vec<Value>> {
 
 /// As [`decode_stream`], with where each document came from.
 pub fn documents(text: &str) -> Result<Vec<Document>, Error> {
-    let mut budget = MAX_COPIED + text.len();
+    let (parts, budget): (Vec<_>, _) = (parts(text).collect(), MAX_COPIED + text.len());
+    let is_large = text.len() > PARALLEL_FROM && parts.len() > 1;
+    // After a failure it is read again in order, which finds the first error and the true total.
+    match is_large.then(|| read_in_parallel(&parts, budget)).flatten() {
+        Some(found) => Ok(found),
+        None => read_parts(&parts, 0, budget),
+    }
+}
+
+/// Each core gets a share of the parts and of the budget. `None` if any share fails.
+fn read_in_parallel(parts: &[&str], budget: usize) -> Option<Vec<Document>> {
+    let cores = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    thread::scope(|scope| {
+        let (mut readers, mut lines_before) = (Vec::new(), 0);
+        for share in parts.chunks(parts.len().div_ceil(cores)) {
+            let read = move || read_parts(share, lines_before, budget / cores);
+            readers.push(thread::Builder::new().spawn_scoped(scope, read).ok()?);
+            lines_before += share.iter().map(|part| count_lines(part)).sum::<usize>();
+        }
+        readers.into_iter().map(|reader| reader.join().ok()?.ok()).collect::<Option<Vec<_>>>()
+    })
+    .map(|shares| shares.into_iter().flatten().collect())
+}
+
+fn read_parts(
+    parts: &[&str],
+    mut lines_before: usize,
+    mut budget: usize,
+) -> Result<Vec<Document>, Error> {
     let mut found = Vec::new();
-    let mut lines_before = 0;
-    for part in parts(text) {
+    for part in parts {
         let text = part.trim_start_matches('\u{feff}');
         let values = match json_stream(text) {
             Some(values) => values,

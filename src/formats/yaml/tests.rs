@@ -125,3 +125,14 @@ proptest! {
         _ = decode_stream(&text);
     }
 }
+
+#[test]
+fn a_large_stream_keeps_its_order_its_lines_and_its_first_error() {
+    let document = |number| format!("---\nnumber: {number}\ntext: {}\n", "x".repeat(300));
+    let stream: String = (0..1000).map(document).collect();
+    let found = super::documents(&stream).unwrap();
+    let places = found.iter().map(|it| (it.value["number"].as_u64().unwrap() as usize, it.line));
+    assert!(places.eq((0..1000).map(|number| (number, 3 * number + 2))));
+    let broken = stream.replace("number: 400\n", "a: b: c\n").replace("number: 900\n", "a: b: c\n");
+    assert_eq!(super::documents(&broken).err().unwrap().line, 1202);
+}

@@ -3,20 +3,30 @@
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     cell::Cell,
+    sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed},
 };
 
 const LIMIT: isize = 4 << 30;
 pub const PAST_LIMIT: &str = "the load needs more than the limit of 4 GiB of memory";
 pub const REFUSED: &str = "the load needs more memory than the system gives it";
 
+/// A thread adds to the total only in steps of this size, since doing so each time would be slow.
+const STEP: isize = 1 << 20;
+
+/// Only a worker counts.
+static IS_COUNTING: AtomicBool = AtomicBool::new(false);
+/// The bytes that the load holds, on all its threads.
+static TOTAL: AtomicIsize = AtomicIsize::new(0);
+
 thread_local! {
-    /// The bytes in use. Only a thread that evaluates has a count.
-    static USAGE: Cell<Option<isize>> = const { Cell::new(None) };
+    /// What this thread has taken or given back since it last added to the total.
+    static UNREPORTED: Cell<isize> = const { Cell::new(0) };
 }
 
-/// Counts this thread's memory from now on. Past the limit, the process ends.
+/// Counts the process's memory from now on. Past the limit, the process ends.
 pub fn start_counting() {
-    USAGE.set(Some(0));
+    TOTAL.store(0, Relaxed);
+    IS_COUNTING.store(true, Relaxed);
 }
 
 /// The system's allocator, with a count of what a load holds.
@@ -42,24 +52,36 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        USAGE.set(USAGE.get().map(|usage| usage - layout.size() as isize));
+        if IS_COUNTING.load(Relaxed) {
+            count(-(layout.size() as isize));
+        }
         unsafe { System.dealloc(block, layout) }
     }
 }
 
 #[inline]
 fn counted(growth: isize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
-    let Some(usage) = USAGE.get() else { return allocate() };
-    let now = usage.saturating_add(growth);
-    if now > LIMIT {
-        give_up(PAST_LIMIT);
+    if !IS_COUNTING.load(Relaxed) {
+        return allocate();
     }
-    USAGE.set(Some(now));
+    count(growth);
     let block = allocate();
     if block.is_null() {
         give_up(REFUSED);
     }
     block
+}
+
+#[inline]
+fn count(growth: isize) {
+    let unreported = UNREPORTED.get().saturating_add(growth);
+    if unreported.abs() < STEP {
+        return UNREPORTED.set(unreported);
+    }
+    UNREPORTED.set(0);
+    if TOTAL.fetch_add(unreported, Relaxed).saturating_add(unreported) > LIMIT {
+        give_up(PAST_LIMIT);
+    }
 }
 
 #[cold]
