@@ -121,8 +121,9 @@ fn scripts_create_change_and_delete_commands_and_watches() {
     project.write("src/tmp", "").write("src/code", "x");
     until("its restart", || pids().len() >= 2);
     assert!(!is_alive(pids()[0]));
-    let seen = field(&project, "fw sources", ".status.fileEvents[*].seenFiles[*]");
-    assert!(seen.contains("src/code") && !seen.contains("src/tmp"), "{seen}");
+    let seen = || field(&project, "fw sources", ".status.fileEvents[*].seenFiles[*]");
+    until("the event in its status", || seen().contains("src/code"));
+    assert!(!seen().contains("src/tmp"));
 
     assert_has(&project.fails("create cmd server true"), "already exists");
     assert_has(
