@@ -209,9 +209,8 @@ impl Follower {
     fn reconcile(&mut self, target: &FollowTarget) -> Option<Workload> {
         self.tails.reconcile(|uid| self.unlisted > 0 || self.pods.contains_key(uid));
         let claimed = self.pods.values().filter(|(_, relation)| *relation != Relation::Foreign);
-        let best = (claimed.filter(|(pod, _)| pod.can_serve(self.started.get(&pod.summary.uid))))
-            .max_by_key(|(pod, relation)| (!pod.terminating, *relation, pod.age_rank()));
-        self.ports.reconcile(target, best.map(|(pod, _)| &**pod));
+        let serving = claimed.filter(|(pod, _)| pod.can_serve(self.started.get(&pod.summary.uid)));
+        self.ports.reconcile(target, &serving.map(|(pod, it)| (&**pod, *it)).collect_vec());
 
         let current = (self.pods.values())
             .filter(|(pod, relation)| *relation == Relation::Current && !pod.terminating)

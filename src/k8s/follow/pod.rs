@@ -24,10 +24,16 @@ pub struct PodView {
     pub ended_by_itself: bool,
     /// Init containers first.
     pub containers: Vec<ContainerView>,
-    /// The ports that its containers declare, in order.
-    pub ports: Vec<u16>,
+    /// The TCP ports that its containers declare, in order, and then those of its sidecars.
+    pub ports: Vec<DeclaredPort>,
     /// Why the scheduler or the node refuses the pod as a whole, in words.
     pub complaint: Option<String>,
+}
+
+#[derive(PartialEq)]
+pub struct DeclaredPort {
+    pub number: u16,
+    pub name: Option<String>,
 }
 
 #[derive(Clone)]
@@ -70,7 +76,6 @@ impl PodView {
                 view
             })
             .collect();
-        let ports = spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
         let unschedulable = (status.conditions.iter().flatten())
             .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False")
             .and_then(|condition| {
@@ -101,7 +106,7 @@ impl PodView {
             terminating,
             ended_by_itself: ended && !terminating,
             containers,
-            ports: ports.filter_map(|port| port.container_port.try_into().ok()).collect(),
+            ports: declared_ports(&spec),
             complaint: unschedulable.or(status.message),
         }
     }
@@ -109,6 +114,12 @@ impl PodView {
     /// A key that sorts pods from the oldest to the newest.
     pub fn age_rank(&self) -> (Timestamp, &str) {
         (self.summary.created, &self.summary.name)
+    }
+
+    /// Whether a Service would send it requests.
+    pub fn is_ready(&self) -> bool {
+        let mut conditions = self.summary.detail.iter().flat_map(|detail| &detail.conditions);
+        conditions.any(|condition| condition.kind == "Ready" && condition.status == "True")
     }
 
     /// Whether a port can be forwarded to it. One that is terminating stays `Running` to its end.
@@ -160,6 +171,18 @@ fn detail(pod: &core::Pod, lineage: &Lineage) -> PodDetail {
         (it.name.clone(), it.ports.iter().flatten().map(|port| port.container_port).collect())
     });
     PodDetail { conditions: conditions.collect(), owner, ports: ports.collect() }
+}
+
+fn declared_ports(pod: &core::PodSpec) -> Vec<DeclaredPort> {
+    let sidecars = pod.init_containers.iter().flatten().filter(|it| it.restart_policy.is_some());
+    (pod.containers.iter().chain(sidecars))
+        .flat_map(|container| container.ports.iter().flatten())
+        .filter(|port| port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP"))
+        .filter_map(|port| {
+            let number = port.container_port.try_into().ok()?;
+            Some(DeclaredPort { number, name: port.name.clone() })
+        })
+        .collect()
 }
 
 /// Where a container can write to a volume that outlives its pod.

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use super::{FollowTarget, pod::PodView};
+use super::{FollowTarget, claim::Relation, pod::PodView};
 use crate::{
     k8s::{
         api::Api,
@@ -40,7 +40,10 @@ impl Ports {
         Self { api, log, progress, tasks: Tasks::default(), forwards: HashMap::new() }
     }
 
-    pub fn reconcile(&mut self, target: &FollowTarget, best: Option<&PodView>) {
+    pub fn reconcile(&mut self, target: &FollowTarget, serving: &[(&PodView, Relation)]) {
+        let best = (serving.iter())
+            .max_by_key(|(pod, it)| (!pod.terminating, *it, pod.is_ready(), pod.age_rank()))
+            .map(|(pod, _)| *pod);
         let mut before = std::mem::take(&mut self.forwards);
         for (key, spec) in keyed(target) {
             let mut forward = before.remove(&key).unwrap_or_default();
@@ -48,7 +51,7 @@ impl Ports {
                 namespace: pod.summary.namespace.clone(),
                 pod: pod.summary.name.clone(),
                 uid: pod.summary.uid.clone(),
-                port: container_port(spec, &pod.ports),
+                port: container_port(spec, &pod.ports.iter().map(|it| it.number).collect_vec()),
             });
             if let Some(Destination { port, .. }) = destination
                 && ![spec.container_port, spec.local_port].contains(&port)
