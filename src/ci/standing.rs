@@ -55,7 +55,9 @@ fn of_workload(resource: &ResourceStatus, options: CiOptions, now: Uptime) -> St
         }
         (Health::None | Health::Completed, ..) => Standing::Done,
         (Health::Ready, ..) if !is_job => Standing::Done,
-        (Health::Starting, ..) if !is_job && !readiness.is_zero() => {
+        (Health::Starting | Health::Failing | Health::PortTaken, ..)
+            if !is_job && !readiness.is_zero() =>
+        {
             let failure = format!(
                 "Readiness timeout after {}: {name} not ready: {message}",
                 brief(readiness)

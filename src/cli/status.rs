@@ -92,6 +92,7 @@ fn runtime(resource: &ResourceStatus) -> Option<&'static str> {
         Health::Starting => Some("starting"),
         Health::Ready => Some("ready"),
         Health::Completed => Some("completed"),
+        Health::PortTaken | Health::Failing => Some("failing"),
         Health::Crashed => Some("crashed"),
     }
 }

@@ -119,6 +119,7 @@ impl ResourceStatus {
                     Health::None | Health::Completed => "is done",
                     Health::Pending | Health::Starting => "is not ready",
                     Health::Ready => "is ready",
+                    Health::PortTaken | Health::Failing => "is failing",
                     Health::Crashed => "has crashed",
                 };
                 if message.is_empty() { state.into() } else { format!("{state}: {message}") }

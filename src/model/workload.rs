@@ -13,7 +13,10 @@ pub struct Workload {
     pub health: Health,
     /// In words, for the log's header: `pod api-7d9f Running, 0 restarts`, or what is wrong.
     pub message: String,
-    /// Trouble that does not change `health`, such as a local port in use.
+    /// It is not ready as a whole, but one replica of each of its workloads is, so dependents may start.
+    #[serde(skip)]
+    pub partly_ready: bool,
+    /// Trouble that does not change `health`, such as a spare replica that cannot be scheduled.
     pub warnings: Vec<String>,
     /// Where its port-forwards listen.
     pub links: Vec<Link>,
@@ -28,6 +31,16 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// Notes that a forward cannot listen. Call it once `health` is known: while the pods are not
+    /// ready either, theirs is the trouble to tell first, and this one is a warning.
+    pub fn port_is_taken(&mut self, problem: String) {
+        self.partly_ready = false;
+        match self.health {
+            Health::Ready => (self.health, self.message) = (Health::PortTaken, problem),
+            _ => self.warnings.push(problem),
+        }
+    }
+
     /// Without the fields that do not cross the socket, so that every front end gets the same.
     pub fn summary(&self) -> Self {
         let container = |it: &Container| Container {
@@ -64,7 +77,20 @@ pub enum Health {
     Ready,
     /// A Job or a Compose service that ended with success.
     Completed,
+    /// Its pods are ready, but a forward cannot listen, as when another program holds the port. It is
+    /// shown as failed and holds its dependents. `ci` and `wait` give the port a moment to come free.
+    PortTaken,
+    /// It has failed, and may recover by itself: a crash loop, or a kill for lack of memory. It is
+    /// shown as failed, but `ci` and `wait` give it time.
+    Failing,
+    /// It has failed, and stays so until something is changed.
     Crashed,
+}
+
+impl Health {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::PortTaken | Self::Failing | Self::Crashed)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -63,7 +63,7 @@ impl Status {
             Health::None => None,
             Health::Pending | Health::Starting => Some(Self::Starting),
             Health::Ready | Health::Completed => Some(Self::Ready),
-            Health::Crashed => Some(Self::Crashed),
+            Health::PortTaken | Health::Failing | Health::Crashed => Some(Self::Crashed),
         }
     }
 

@@ -49,7 +49,7 @@ fn runtime_status(resource: &ResourceStatus) -> &'static str {
         (Health::None, _, Update::Idle) => "none",
         (Health::None | Health::Pending | Health::Starting, ..) => "pending",
         (Health::Ready | Health::Completed, ..) => "ok",
-        (Health::Crashed, ..) => "error",
+        (Health::PortTaken | Health::Failing | Health::Crashed, ..) => "error",
     }
 }
 

@@ -69,7 +69,9 @@ fn runtime_state(resource: &ResourceStatus) -> Value {
     match (resource.workload.health, &resource.update) {
         (Health::None, Update::Disabled | Update::Idle) => update_state(resource),
         (Health::None | Health::Pending, _) => json!({"waiting": {"waitReason": "pending"}}),
-        (Health::Starting, _) => json!({"active": {"startTime": started, "ready": false}}),
+        (Health::Starting | Health::PortTaken | Health::Failing, _) => {
+            json!({"active": {"startTime": started, "ready": false}})
+        }
         (Health::Ready, _) => {
             json!({"active": {"startTime": started, "ready": true, "lastReadyTime": since}})
         }

@@ -122,13 +122,13 @@ impl FileActivity {
 
 impl Readiness {
     pub fn set(&mut self, workload: Workload, now: Moment) {
-        let health = workload.health;
+        let Workload { health, partly_ready, .. } = workload;
         if mem::replace(&mut self.workload, workload).health != health {
             self.since = now;
         }
         self.has_started |= health == Health::Starting;
         self.has_completed |= health == Health::Completed;
-        if matches!(health, Health::Ready | Health::Completed) {
+        if partly_ready || matches!(health, Health::Ready | Health::Completed) {
             self.mark_ready(now);
         }
     }

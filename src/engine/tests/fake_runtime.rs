@@ -317,8 +317,8 @@ impl FakeRuntime {
 
     pub fn report(&mut self, name: &str, health: Health) {
         let state = match health {
-            Health::Starting | Health::Ready => ContainerState::Running,
-            Health::Crashed | Health::Completed => ContainerState::Ended,
+            Health::Starting | Health::Ready | Health::PortTaken => ContainerState::Running,
+            Health::Failing | Health::Crashed | Health::Completed => ContainerState::Ended,
             Health::None | Health::Pending => ContainerState::Waiting,
         };
         let containers = vec![Container { state, ..Container::default() }];
