@@ -209,8 +209,10 @@ impl Follower {
     fn reconcile(&mut self, target: &FollowTarget) -> Option<Workload> {
         self.tails.reconcile(|uid| self.unlisted > 0 || self.pods.contains_key(uid));
         let claimed = self.pods.values().filter(|(_, relation)| *relation != Relation::Foreign);
-        let serving = claimed.filter(|(pod, _)| pod.can_serve(self.started.get(&pod.summary.uid)));
-        self.ports.reconcile(target, &serving.map(|(pod, it)| (&**pod, *it)).collect_vec());
+        let claimed = claimed.map(|(pod, relation)| {
+            (&**pod, *relation, pod.can_serve(self.started.get(&pod.summary.uid)))
+        });
+        self.ports.reconcile(target, &claimed.collect_vec());
 
         let current = (self.pods.values())
             .filter(|(pod, relation)| *relation == Relation::Current && !pod.terminating)

@@ -26,11 +26,13 @@ pub struct PodView {
     pub containers: Vec<ContainerView>,
     /// The TCP ports that its containers declare, in order, and then those of its sidecars.
     pub ports: Vec<DeclaredPort>,
+    /// Without a probe, a pod is ready as soon as its containers have started.
+    pub has_probe: bool,
     /// Why the scheduler or the node refuses the pod as a whole, in words.
     pub complaint: Option<String>,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct DeclaredPort {
     pub number: u16,
     pub name: Option<String>,
@@ -107,6 +109,8 @@ impl PodView {
             ended_by_itself: ended && !terminating,
             containers,
             ports: declared_ports(&spec),
+            has_probe: (spec.containers.iter())
+                .any(|it| it.readiness_probe.is_some() || it.startup_probe.is_some()),
             complaint: unschedulable.or(status.message),
         }
     }

@@ -40,10 +40,12 @@ impl Ports {
         Self { api, log, progress, tasks: Tasks::default(), forwards: HashMap::new() }
     }
 
-    pub fn reconcile(&mut self, target: &FollowTarget, serving: &[(&PodView, Relation)]) {
-        let best = (serving.iter())
-            .max_by_key(|(pod, it)| (!pod.terminating, *it, pod.is_ready(), pod.age_rank()))
-            .map(|(pod, _)| *pod);
+    /// Each of the resource's pods comes with whether it can serve.
+    pub fn reconcile(&mut self, target: &FollowTarget, pods: &[(&PodView, Relation, bool)]) {
+        let is_ready = |pod: &PodView| pod.is_ready() || !pod.has_probe;
+        let best = (pods.iter().filter(|(.., serves)| *serves))
+            .max_by_key(|(pod, it, _)| (!pod.terminating, *it, is_ready(pod), pod.age_rank()))
+            .map(|(pod, ..)| *pod);
         let mut before = std::mem::take(&mut self.forwards);
         for (key, spec) in keyed(target) {
             let mut forward = before.remove(&key).unwrap_or_default();
