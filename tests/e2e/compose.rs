@@ -277,8 +277,6 @@ fn an_image_that_compose_builds_follows_its_context() {
         "\n  web: {{build: web, stop_signal: SIGKILL, network_mode: bridge, volumes: [./web/mounted:/mounted], ports: ['127.0.0.1:{port}:80']}}"
     );
     let mut stack = Stack::new("compose()", &services);
-    // Compose refuses the rig's buildx, which has no version number.
-    stack.0.set_env("DOCKER_BUILDKIT", "0");
     stack.0.set_env("TILT_DOCKER_COMPOSE_CMD", "docker-compose");
     let dockerfile = "FROM localhost:5001/base\nCOPY . /www\nCMD httpd -f -h /www\n";
     stack

@@ -8,7 +8,7 @@ mod skipping;
 
 use std::{fs, ops::Deref, os::unix::fs::PermissionsExt};
 
-use crate::project::{Project, Running, free_port, until};
+use crate::project::{Project, Running, free_port, rig_docker, until};
 
 /// The label keeps one test's images apart from another's.
 pub const BASE: &str = "FROM localhost:5001/base\nLABEL test=APP_IMAGE\n";
@@ -117,6 +117,6 @@ impl Drop for App {
         self.sh("kubectl config set-context --current --user admin");
         let tags = "docker images --format '{{.Repository}}:{{.Tag}}'";
         let remove = format!("{tags} | grep {} | xargs docker rmi", self.image);
-        self.sh(&format!("unset DOCKER_HOST DOCKER_CONFIG; {remove}"));
+        self.sh(&format!("export DOCKER_HOST={}; unset DOCKER_CONFIG; {remove}", rig_docker()));
     }
 }

@@ -52,7 +52,7 @@ impl Project {
     /// must still say `allow_k8s_contexts('rig')`.
     pub fn on_rig(tiltfile: &str) -> Self {
         let mut project = Self::new(tiltfile);
-        project.env.retain(|(name, _)| name != "DOCKER_HOST");
+        project.set_env("DOCKER_HOST", &rig_docker());
         let kubeconfig = project.scratch("kubeconfig");
         fs::copy(std::env::var("KUBECONFIG").expect("the rig's environment"), &kubeconfig).unwrap();
         project.set_env("KUBECONFIG", kubeconfig.to_str().unwrap());
@@ -272,6 +272,11 @@ impl Drop for Running {
             let _ = self.child.wait();
         }
     }
+}
+
+/// The address of the rig's engine.
+pub fn rig_docker() -> String {
+    std::env::var("DOCKER_HOST").expect("the rig's environment")
 }
 
 fn text(path: &Path) -> String {

@@ -37,8 +37,9 @@ impl Relay {
 
     /// Reach it with `DOCKER_HOST=tcp://127.0.0.1:<port>`.
     pub fn to_docker() -> Self {
+        let socket = crate::project::rig_docker().replace("unix://", "");
         // Reads, writes and shutdowns are the same calls for either kind of socket.
-        Self::dialing(|| OwnedFd::from(UnixStream::connect("/var/run/docker.sock").unwrap()).into())
+        Self::dialing(move || OwnedFd::from(UnixStream::connect(&socket).unwrap()).into())
     }
 
     fn dialing(dial: impl Fn() -> TcpStream + Send + 'static) -> Self {

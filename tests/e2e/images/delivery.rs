@@ -1,7 +1,7 @@
 //! Finding Docker, logging in, and getting the image to the cluster.
 
 use super::{App, BASE, LOGIN};
-use crate::project::assert_has;
+use crate::project::{assert_has, rig_docker};
 
 const BUILD: &str = "docker_build('APP_IMAGE', '.')";
 
@@ -54,7 +54,8 @@ fn kind_without_a_registry_is_loaded() {
 fn docker_is_found_through_its_context_also_over_ssh() {
     let mut app = App::new(BUILD, &format!("{BASE}COPY Dockerfile /"));
     let saw = app.scratch("saw");
-    let dial = "exec env -u DOCKER_CONFIG docker system dial-stdio";
+    let dial = format!("exec env -u DOCKER_CONFIG docker -H {} system dial-stdio", rig_docker());
+    app.project.set_env("DOCKER_HOST", "");
     app.fake("ssh", &format!("echo $@ > {}; {dial}", saw.display()));
     app.docker_config(r#"{"currentContext": "far"}"#);
     app.shell(

@@ -114,11 +114,14 @@ fn pruning_takes_only_kilters_own_old_images() {
             "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{layer:.64}")]},
         });
         app.put("../old/config", &config.to_string());
-        let tag = format!("{repository}:tilt-{:.16}", app.shell("sha256sum ../old/config"));
+        let loaded = format!("{repository}:loaded");
         let manifest =
-            serde_json::json!([{"Config": "config", "Layers": ["layer"], "RepoTags": [tag]}]);
+            serde_json::json!([{"Config": "config", "Layers": ["layer"], "RepoTags": [loaded]}]);
         app.put("../old/manifest.json", &manifest.to_string())
             .shell("tar c -C ../old . | docker load");
+        let id = app.shell(&format!("docker inspect -f {{{{.Id}}}} {loaded}"));
+        let tag = format!("{repository}:tilt-{}", &id[7..23]);
+        app.shell(&format!("docker tag {loaded} {tag} && docker rmi {loaded}"));
         tag
     };
     let tilts = old_image(1, "dev.tilt.gc");

@@ -153,7 +153,7 @@ impl Controller {
 
     /// The controller has the Docker that kilter lacks.
     pub fn docker(&self, script: &str) -> String {
-        self.shell(&format!("unset DOCKER_HOST; {script}"))
+        self.shell(&format!("export DOCKER_HOST={}; {script}", crate::project::rig_docker()))
     }
 
     /// Starts the run's pod, with a step for each script.

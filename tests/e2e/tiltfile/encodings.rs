@@ -43,9 +43,7 @@ fn a_gitignore_in_utf16_is_named_until_it_is_mended() {
 #[test]
 #[ignore = "needs the rig"]
 fn compose_builds_nothing_until_its_ignore_file_is_mended() {
-    let mut stack = Stack::new("compose()", "\n  web: {<<: *base, image: $STACK-web, build: web}");
-    // Compose refuses the rig's buildx, which has no version number.
-    stack.0.set_env("DOCKER_BUILDKIT", "0");
+    let stack = Stack::new("compose()", "\n  web: {<<: *base, image: $STACK-web, build: web}");
     stack.write("web/Dockerfile", format!("{BASE}COPY . /all")).write("web/.env", "");
     for file in ["web/Dockerfile.dockerignore", "web/.dockerignore"] {
         stack.sh("rm -f web/*ignore");
