@@ -29,6 +29,16 @@ pub struct FakeRuntime {
     pub settings: Settings,
 }
 
+pub const SECOND: Duration = Duration::from_secs(1);
+
+pub fn manual(resource: Resource) -> Resource {
+    Resource { trigger_mode: TriggerMode::Manual, ..resource }
+}
+
+pub fn deleted(removal: Removal) -> Vec<String> {
+    removal.footprint.all_objects().map(|object| object.id.name.clone()).collect()
+}
+
 pub fn command(name: &str, deps: &[&str]) -> Resource {
     local(
         name,

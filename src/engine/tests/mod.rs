@@ -1,6 +1,10 @@
-//! The engine, driven with no I/O: `bench` plays the runtime, `rules` pins single behaviours and
-//! `random` checks the invariants under any order of events.
+//! The engine, driven with no I/O. `fake_runtime` plays the runtime, `random` checks the invariants
+//! under any order of events, and the other files pin single rules.
 
 mod fake_runtime;
+mod loading;
 mod random;
-mod rules;
+mod removal;
+mod retries;
+mod scheduling;
+mod syncing;

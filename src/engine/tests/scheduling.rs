@@ -1,0 +1,163 @@
+//! What makes a resource due, and what holds it.
+
+use super::fake_runtime::*;
+use crate::{engine::*, model::*};
+
+#[test]
+fn a_run_that_has_built_gives_up_its_slot_within_limits() {
+    let names: Vec<_> = ('a'..='z').map(String::from).collect();
+    let mut runtime = FakeRuntime::with(names.iter().map(|name| command(name, &[])));
+    runtime.builds_done("a");
+    runtime.builds_done("a");
+    assert_eq!(runtime.active(), ["a", "b", "c", "d"]);
+    names[1..12].iter().for_each(|name| runtime.builds_done(name));
+    assert_eq!(runtime.active(), names[..12]);
+
+    let mut limited = plan(names.iter().map(|name| command(name, &[])));
+    limited.options.max_parallel_updates = Some(1);
+    let mut runtime = FakeRuntime::new();
+    runtime.plans.insert(MAIN.into(), Ok(limited));
+    runtime.finish(MAIN);
+    runtime.builds_done("a");
+    assert_eq!(runtime.active(), ["a"]);
+}
+
+#[test]
+fn everything_that_waits_names_its_hold() {
+    let names = ["a", "b", "c", "d"];
+    let mut runtime = FakeRuntime::with(
+        names
+            .map(|it| command(it, &[]))
+            .into_iter()
+            .chain([exclusive("x"), command("late", &["a"])]),
+    );
+    assert_eq!(runtime.active(), ["a", "b", "c"]);
+    assert_eq!(runtime.hold("d"), Hold::Slots(3));
+    assert_eq!(runtime.hold("x"), Hold::NeedsSolitude("a".into()));
+    assert_eq!(runtime.hold("late"), Hold::Dependency("a".into()));
+    runtime.settle();
+    runtime.edit("x", "f");
+    runtime.edit("a", "f");
+    assert_eq!(runtime.hold("a"), Hold::Exclusive("x".into()));
+    runtime.edit(MAIN, "f");
+    runtime.finish("x");
+    assert_eq!(runtime.hold("a"), Hold::Tiltfile(MAIN.into()));
+}
+
+#[test]
+fn trigger_modes_and_auto_init() {
+    let lazy = |resource| Resource { auto_init: false, ..resource };
+    let [a, b, c] = ["manual", "both", "lazy"].map(|name| command(name, &[]));
+    let mut runtime = FakeRuntime::with([manual(a), manual(lazy(b)), lazy(c)]);
+    assert_eq!(runtime.active(), ["manual"]);
+    runtime.settle();
+    ["manual", "both", "lazy"].iter().for_each(|name| runtime.edit(name, "f"));
+    assert_eq!(runtime.active(), ["lazy"]);
+    runtime.trigger("both");
+    assert_eq!(runtime.reasons("both"), ["both/f changed", "manual trigger"]);
+    runtime.obey(Command::SetTriggerMode("manual".into(), TriggerMode::Auto));
+    assert_eq!(runtime.active(), ["both", "lazy", "manual"]);
+}
+
+#[test]
+fn an_update_waits_for_a_local_dependency_but_not_forever() {
+    let mut runtime = FakeRuntime::with([command("gen", &[]), command("app", &["gen"])]).settled();
+    runtime.send(Event::FilesNoticed(vec![Notice::Changing(runtime.key("gen"))]));
+    runtime.edit("app", "f");
+    assert_eq!(runtime.hold("app"), Hold::DependencyUpdating("gen".into()));
+    runtime.edit("gen", "f");
+    runtime.edit("gen", "again");
+    assert_eq!(runtime.active(), ["gen"]);
+    runtime.fail("gen");
+    assert!(runtime.active().contains(&"app"), "a dependency that never rests starved it");
+}
+
+#[test]
+fn enabling_enables_dependencies_and_a_disabled_resource_watches_nothing() {
+    let mut runtime = FakeRuntime::with([command("db", &[]), command("api", &["db"])]).settled();
+    runtime.set_enabled("api", false);
+    runtime.set_enabled("db", false);
+    assert_eq!(runtime.watches.len(), 1);
+    runtime.set_enabled("api", true);
+    assert_eq!((runtime.active(), runtime.reasons("db")), (vec!["db"], vec!["first run".into()]));
+    assert_eq!(runtime.hold("api"), Hold::Dependency("db".into()));
+}
+
+#[test]
+fn rerun_with_deps_follows_each_success() {
+    let settings = ResourceSettings { rerun_with_deps: true, ..ResourceSettings::default() };
+    let mut runtime =
+        FakeRuntime::with_settings([command("a", &[]), command("b", &["a"])], settings).settled();
+    assert_eq!(runtime.status("b").runs.len(), 1);
+    runtime.trigger("a");
+    runtime.finish("a");
+    assert_eq!(runtime.reasons("b"), ["a updated"]);
+}
+
+#[test]
+fn images_are_built_ahead_only_behind_no_command() {
+    let db = Resource { resource_deps: vec!["gen".into()], ..manifests("db2", &["db2"]) };
+    let resources = [
+        manifests("db", &["db"]),
+        service("api", &["db"]),
+        command("gen", &[]),
+        db,
+        service("web", &["db2"]),
+    ];
+    let mut runtime = FakeRuntime::with(resources);
+    assert_eq!(runtime.active(), ["api", "db", "gen"]);
+    assert!(matches!(runtime.running["api"].1, Work::Build(_)));
+    runtime.finish("api");
+    assert_eq!(runtime.hold("api"), Hold::Dependency("db".into()));
+    assert!(!runtime.running.contains_key("web"));
+    runtime.finish("db");
+    runtime.report("db", Health::Ready);
+    assert!(matches!(runtime.running["api"].1, Work::Update(_)));
+}
+
+#[test]
+fn an_outage_holds_only_what_needs_the_system() {
+    let mut runtime = FakeRuntime::with([service("web", &[]), command("a", &[])]);
+    runtime.end("web", Err(Failure::Unreachable(System::Docker, "refused".into())));
+    assert_eq!(
+        runtime.hold("web"),
+        Hold::Unreachable { system: System::Docker, error: Some("refused".into()) }
+    );
+    assert_eq!(runtime.active(), ["a"]);
+    runtime.connect();
+    assert_eq!(runtime.reasons("web"), ["first run"]);
+    assert_eq!(runtime.active(), ["a", "web"]);
+}
+
+#[test]
+fn a_first_run_or_a_trigger_takes_the_current_burst_along() {
+    let mut runtime = FakeRuntime::with([command("gen", &[]), command("app", &["gen"])]);
+    let starts: [fn(&mut FakeRuntime); 2] = [|it| it.finish("gen"), |it| it.trigger("app")];
+    for (start, reason) in starts.into_iter().zip(["first run", "manual trigger"]) {
+        runtime.send(Event::FilesNoticed(vec![Notice::Changing(runtime.key("app"))]));
+        start(&mut runtime);
+        assert_eq!(runtime.cut_short.pop(), Some("app".into()));
+        runtime.edit("app", "made");
+        assert_eq!(runtime.reasons("app"), [reason, "app/made changed"]);
+        runtime.finish("app");
+        assert!(runtime.running.is_empty());
+    }
+}
+
+#[test]
+fn history_keeps_a_count_of_the_changed_files_and_only_the_first_names() {
+    let mut runtime = FakeRuntime::with([command("a", &[])]).settled();
+    let paths = (0..5000).flat_map(|number| changed(&format!("/p/a/{number}")).to_vec());
+    let paths: ChangedPaths = paths.collect();
+    runtime.send(Event::FilesNoticed(vec![Notice::Settled(runtime.key("a"), paths.clone())]));
+    assert_eq!(runtime.reasons("a"), ["a/0 +4999 changed"]);
+    let resource = runtime.status("a");
+    assert_eq!(
+        changed_files(&resource.runs[1].reasons).unwrap().listed.len(),
+        ChangedFiles::LISTED
+    );
+    runtime.finish("a");
+    runtime.edit("a", "later");
+    assert_eq!(std::sync::Arc::strong_count(&paths), 1, "the list is still kept");
+    assert_eq!(std::sync::Arc::strong_count(&paths[4999]), 1, "its last path is still kept");
+}
