@@ -1,10 +1,13 @@
-//! Shell completion. The shell calls kilter back for each word, so it can offer resource names.
+//! Shell completion and man pages, both made from the commands' definitions. The shell calls kilter
+//! back for each word, so it can offer resource names.
+
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Arg, Args, CommandFactory};
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate, env::Shells};
 
-use super::{Cli, flags::Global};
+use super::{Cli, flags::Global, print};
 use crate::api::objects::KINDS;
 
 const VARIABLE: &str = "KILTER_COMPLETE";
@@ -20,13 +23,26 @@ impl Completion {
     pub fn run(self) -> Result<()> {
         let shells = Shells::builtins();
         let shell = shells.completer(&self.shell).context("unknown shell")?;
-        Ok(shell.write_registration(
-            VARIABLE,
-            "kilter",
-            "kilter",
-            "kilter",
-            &mut std::io::stdout(),
-        )?)
+        shell.write_registration(VARIABLE, "kilter", "kilter", "kilter", &mut std::io::stdout())?;
+        if self.shell == "zsh" {
+            // From its `fpath`, zsh runs the script at the first Tab, which must complete as well.
+            print(r#"if [[ $funcstack[1] == _kilter ]]; then "$_comps[kilter]" "$@"; fi"#)?;
+        }
+        Ok(())
+    }
+}
+
+/// Write a man page for each command.
+#[derive(Args)]
+pub struct ManPages {
+    folder: PathBuf,
+}
+
+impl ManPages {
+    pub fn run(self) -> Result<()> {
+        std::fs::create_dir_all(&self.folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.folder))
+            .with_context(|| format!("cannot write to {}", self.folder.display()))
     }
 }
 

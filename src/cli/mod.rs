@@ -62,6 +62,8 @@ enum Command {
     #[command(flatten)]
     Objects(objects::Command),
     Completion(completion::Completion),
+    #[command(hide = true)]
+    ManPages(completion::ManPages),
     Doctor(doctor::Doctor),
     Docker(docker::Docker),
     DockerPrune(docker::DockerPrune),
@@ -210,6 +212,7 @@ async fn run(command: Command, global: &Global) -> Result<()> {
         Command::Args(args) => args.run(global).await,
         Command::Objects(command) => command.run(global).await,
         Command::Completion(completion) => completion.run(),
+        Command::ManPages(pages) => pages.run(),
         Command::Lsp { .. } => bail!(
             "kilter does not have Tilt's lsp, snapshot, explain, analytics and verify-install commands"
         ),

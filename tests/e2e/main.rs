@@ -8,6 +8,7 @@ mod diagnostics;
 mod faults;
 mod headless;
 mod images;
+mod install;
 mod json;
 mod kubernetes;
 mod language;
