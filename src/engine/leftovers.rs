@@ -7,7 +7,8 @@ use super::{
     resource::{Phase, ResourceState},
 };
 use crate::model::{
-    ComposeFootprint, Deployed, Footprint, Identity, Kind, KubeContext, Name, ObjectRef,
+    ComposeFootprint, CustomFootprint, Deployed, Footprint, Identity, Kind, KubeContext, Name,
+    ObjectRef,
 };
 
 impl State {
@@ -18,20 +19,23 @@ impl State {
         let uids: HashSet<_> = applied.iter().map(|object| Some(&object.uid)).collect();
         let is_left = |object: &mut ObjectRef| !uids.contains(&object.uid.as_ref());
         let footprint = &mut self.resource(name).footprint;
-        let mut left = Footprint::default();
-        if job.resource.custom_deploy().is_none() {
-            left.custom = footprint.custom.take();
-        } else if applied.is_empty() {
+        let left = if job.resource.custom_deploy().is_some() {
             // A command that prints nothing may have applied the very objects that were listed before.
-            return;
-        }
-        left.objects = footprint.objects.extract_if(.., is_left).collect();
-        if let Some(custom) = &mut left.custom {
-            custom.objects = custom.objects.extract_if(.., is_left).collect();
-            custom.risk = Some("the resource now has manifests instead".into());
-        }
-        // The returned objects now belong to the `apply_cmd`.
-        footprint.objects.retain(|_| job.resource.custom_deploy().is_none());
+            if applied.is_empty() {
+                return;
+            }
+            // The returned objects now belong to the `apply_cmd`.
+            let objects = std::mem::take(&mut footprint.objects).extract_if(.., is_left).collect();
+            Footprint { objects, ..Footprint::default() }
+        } else {
+            let custom = footprint.custom.take().map(|mut custom| CustomFootprint {
+                objects: custom.objects.extract_if(.., is_left).collect(),
+                risk: Some("the resource now has manifests instead".into()),
+                ..custom
+            });
+            let objects = footprint.objects.extract_if(.., is_left).collect();
+            Footprint { objects, custom, ..Footprint::default() }
+        };
         let footprint = self.unclaimed(name, left);
         if !footprint.is_empty() {
             self.effects.push(Effect::Remove(Removal { job, stop: false, footprint }));
@@ -99,7 +103,7 @@ impl<'a> Claims<'a> {
         let own = &state.resources[name];
         let mut claims = Self::default();
         for other in state.order.iter().map(|other| &state.resources[other]) {
-            // Rows that are disabled together must not each leave a shared object to the other.
+            // Resources that are disabled together must not each leave a shared object to the other.
             let disabled_too = own.is_disabled() && !other.is_enabled();
             if disabled_too || other.spec.name == *name && own.phase.is_retiring() {
                 continue;
