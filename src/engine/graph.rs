@@ -39,6 +39,11 @@ impl State {
         }
         self.link_dependents(&mut links);
         self.link_configs(&mut links);
+        for name in &self.order {
+            for (earlier, _) in &self.resources[name].spec.helm_order {
+                links.get_mut(earlier).into_iter().for_each(|it| it.followers.push(name.clone()));
+            }
+        }
         for (name, links) in links {
             self.resource(&name).links = links;
         }
@@ -110,7 +115,7 @@ impl State {
             for owner in found.filter(|owner| *owner != name) {
                 if links[owner].deps.is_empty() {
                     links.entry(name.clone()).or_default().config_owners.push(owner.clone());
-                    links.entry(owner.clone()).or_default().config_readers.push(name.clone());
+                    links.entry(owner.clone()).or_default().followers.push(name.clone());
                 }
             }
         }

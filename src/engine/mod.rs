@@ -16,6 +16,7 @@ mod effect;
 mod event;
 mod files;
 mod graph;
+mod hooks;
 mod leftovers;
 mod objects;
 mod plan_change;

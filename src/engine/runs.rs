@@ -15,7 +15,7 @@ impl State {
         let resource = &self.resources[name];
         let (job, only_fills) = (self.job(id, name), !resource.wants_update());
         let number = resource.runs.last().map_or(1, |last| last.number + 1);
-        let blocker = self.unmet_dependency(resource);
+        let blocker = self.unmet_dependency(resource).filter(|_| mode == Mode::BuildAhead);
         let deadline = job.own_settings().timeout.map(|it| self.wake_at(name, now.uptime + it));
 
         let Some(progress) = self.progress(name) else { return };
@@ -55,6 +55,9 @@ impl State {
         }
         self.log(name, LogLine::RunStarted(run));
         note.into_iter().for_each(|note| self.log(name, LogLine::Info(note)));
+        if mode == Mode::Full {
+            self.warn_of_overdue(name);
+        }
         self.effects.push(Effect::Run(job, work));
     }
 

@@ -148,7 +148,7 @@ impl State {
             let dep = &self.resources[name];
             !dep.is_removed() && !dep.progress().readiness.has_met(*condition)
         });
-        unmet.map(|(name, _)| name.clone())
+        unmet.map(|(name, _)| name.clone()).or_else(|| self.earlier_in_chart(resource))
     }
 
     fn predecessor(&self, resource: &ResourceState) -> Option<&Name> {
@@ -196,7 +196,7 @@ impl State {
             self.reconsider_all();
         }
         let Some(resource) = self.resources.get(name) else { return };
-        let near = resource.links.dependents.iter().chain(&resource.links.config_readers);
+        let near = resource.links.dependents.iter().chain(&resource.links.followers);
         let names: Vec<Name> = [name].into_iter().chain(near).cloned().collect();
         names.iter().for_each(|name| self.requeue(name));
     }
@@ -245,7 +245,7 @@ impl State {
                 Some(Hold::FilesChanging) if resource.pending().is_demanded() => {
                     self.effects.push(Effect::EndBursts(ticket.name));
                 }
-                Some(_) => {}
+                Some(_) => self.time_chart_waits(&ticket.name),
             }
         }
     }

@@ -18,7 +18,7 @@ mod exec;
 mod follow;
 mod forward;
 mod kubeconfig;
-mod manifest;
+pub mod manifest;
 mod registry;
 mod synced;
 

@@ -74,8 +74,13 @@ fn merged(mut earlier: Vec<ObjectRef>, later: Vec<ObjectRef>) -> Vec<ObjectRef> 
 pub type Identity<'a> = (&'a str, &'a str, &'a str);
 
 impl ObjectId {
+    /// Empty for the core group.
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
     pub fn identity(&self) -> Identity<'_> {
-        (self.api_version.split_once('/').map_or("", |(group, _)| group), &self.kind, &self.name)
+        (self.group(), &self.kind, &self.name)
     }
 }
 

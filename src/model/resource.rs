@@ -2,7 +2,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ComposeService, Image, Kubernetes, Local, Name};
+use super::{ComposeService, Condition, Image, Kubernetes, Local, Name};
 
 /// A resource, as its Tiltfile declares it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub struct Resource {
     pub auto_init: bool,
     /// Each names a resource of the same plan.
     pub resource_deps: Vec<Name>,
+    /// The hooks and workloads of its Helm chart that go before it, and what it waits for of each.
+    pub helm_order: Vec<(Name, Condition)>,
     /// Every image that it needs, bases first.
     pub images: Vec<Arc<Image>>,
     pub kind: Kind,
@@ -30,6 +32,7 @@ impl Resource {
             trigger_mode: TriggerMode::Auto,
             auto_init: true,
             resource_deps: Vec::new(),
+            helm_order: Vec::new(),
             images: Vec::new(),
             kind,
         }

@@ -34,6 +34,8 @@ pub struct Declared {
     pub naming_function: Option<Site>,
     /// For each chart that was rendered twice, what differed.
     pub generated: Vec<Vec<Difference>>,
+    /// For each chart that has hooks, the objects that it rendered.
+    pub charts: Vec<Vec<ObjectId>>,
     pub allowed_contexts: Vec<String>,
 
     pub compose: IndexMap<String, DeclaredProject>,

@@ -5,6 +5,7 @@ mod applying;
 mod data;
 mod forwards;
 mod generated;
+mod hooks;
 pub mod outages;
 mod ownership;
 mod pods;

@@ -17,6 +17,8 @@ struct ResourceSummary<'a> {
     labels: &'a [String],
     links: Vec<&'a str>,
     resource_deps: &'a [Name],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    helm_order: Vec<&'a str>,
     images: Vec<&'a str>,
     objects: Vec<String>,
     port_forwards: Vec<[u16; 2]>,
@@ -39,6 +41,7 @@ impl<'a> ResourceSummary<'a> {
             labels: &resource.labels,
             links: resource.links.iter().map(|link| &*link.url).collect(),
             resource_deps: &resource.resource_deps,
+            helm_order: resource.helm_order.iter().map(|(name, _)| &**name).collect(),
             images: built.map(|image| &*image.name).collect(),
             objects: resource.objects().iter().map(|object| object.id.to_string()).collect(),
             ..Self::default()
@@ -87,6 +90,7 @@ impl<'a> ResourceSummary<'a> {
         let details = [
             ("labels", self.labels.join(", ")),
             ("after", self.resource_deps.join(", ")),
+            ("follows", self.helm_order.join(", ")),
             ("builds", self.images.join(", ")),
             ("applies", self.objects.join(", ") + &command(self.apply_cmd)),
             ("forwards", self.port_forwards.iter().map(forward).join(", ")),

@@ -66,8 +66,8 @@ pub struct Links {
     pub dependents: Vec<Name>,
     /// The resources that apply the ConfigMaps and Secrets which its pods read at their start.
     pub config_owners: Vec<Name>,
-    /// The resources that have this one among their `config_owners`.
-    pub config_readers: Vec<Name>,
+    /// The resources that have this one among their `config_owners`, or in their `helm_order`.
+    pub followers: Vec<Name>,
     /// A dependency, however indirect, runs a command on this machine.
     pub follows_command: bool,
 }

@@ -2,6 +2,7 @@
 //! under any order of events, and the other files pin single rules.
 
 mod fake_runtime;
+mod hooks;
 mod loading;
 mod random;
 mod removal;

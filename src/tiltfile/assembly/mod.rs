@@ -1,11 +1,12 @@
 //! Resolves what a Tiltfile declared into its plan.
 //!
 //! Images are matched first, then Kubernetes objects and Compose services are grouped into
-//! resources, and dependencies are checked last. The plan lists resources in Tilt's order:
-//! Kubernetes, Compose, local, `uncategorized`, then extensions.
+//! resources, dependencies are checked, and Helm's hooks are put in order last. The plan lists
+//! resources in Tilt's order: Kubernetes, Compose, local, `uncategorized`, then extensions.
 
 mod compose;
 mod dependencies;
+mod hooks;
 mod images;
 mod kubernetes;
 mod objects;
@@ -60,9 +61,10 @@ pub fn assemble(session: &Session) -> Result<Plan> {
         Origin::Main(_) => None,
     };
     let trigger_mode = declared.trigger_mode.unwrap_or_default();
-    let resources = drafts.into_iter().map(|draft| Arc::new(finish(draft, trigger_mode, &label)));
+    let mut resources = drafts.into_iter().map(|it| finish(it, trigger_mode, &label)).collect_vec();
+    hooks::order(&mut resources, &declared.charts, &session.output);
     Ok(Plan {
-        resources: resources.chain(extensions).collect(),
+        resources: resources.into_iter().map(Arc::new).chain(extensions).collect(),
         disabled,
         objects,
         options: declared.options,
@@ -81,6 +83,7 @@ fn finish(
         trigger_mode: options.trigger_mode.unwrap_or(trigger_mode),
         auto_init: options.auto_init.unwrap_or(true),
         resource_deps: options.resource_deps.into_iter().map(|(name, _)| name.into()).collect(),
+        helm_order: Vec::new(),
         images,
         kind,
     }

@@ -16,7 +16,8 @@ use crate::{
     model::Cmd,
     tiltfile::{
         language::{Blob, Builtin, Call},
-        manifest, paths,
+        manifest::{self, Manifest},
+        paths,
     },
 };
 
@@ -60,12 +61,11 @@ fn helm<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let cmd = command(call, &chart)?;
     let (rendered, again) = session.render(&cmd, inputs.iter().any(|path| may_generate(path)))?;
     let text = without_tests(text::decode(&rendered, SOURCE)?);
+    // Text that does not parse is no error here: the Tiltfile may still repair it, and otherwise
+    // `k8s_yaml` refuses it.
+    let parse = |text: &str| manifest::parse(text, SOURCE, &call.site()).unwrap_or_default();
     if let Some(again) = again {
-        let again = without_tests(text::decode(&again, SOURCE)?);
-        // Text that does not parse is no error here: the Tiltfile may still repair it, and
-        // otherwise `k8s_yaml` refuses it.
-        let [first, second] = [&text, &again]
-            .map(|text| manifest::parse(text, SOURCE, &call.site()).unwrap_or_default());
+        let (first, second) = (parse(&text), parse(&without_tests(text::decode(&again, SOURCE)?)));
         let differences = first
             .iter()
             .zip(&second)
@@ -73,19 +73,23 @@ fn helm<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         session.declared().generated.push(differences.collect());
     }
 
-    let Some(namespace) = call.arg("namespace").filled_str()? else {
-        return call.give(Blob::named(SOURCE, text));
+    let text = match call.arg("namespace").filled_str()? {
+        Some(namespace) => in_namespace(manifest::parse(&text, SOURCE, &call.site())?, &namespace),
+        None => text,
     };
-    let mut manifests = manifest::parse(&text, SOURCE, &call.site())?;
+    if text.contains("helm.sh/hook") {
+        session.declared().charts.push(parse(&text).into_iter().map(|it| it.id).collect());
+    }
+    call.give(Blob::named(SOURCE, text))
+}
+
+fn in_namespace(mut manifests: Vec<Manifest>, namespace: &str) -> String {
     for manifest in manifests.iter_mut().filter(|manifest| manifest.id.namespace.is_none()) {
         if let metadata @ (Json::Object(_) | Json::Null) = &mut manifest.body["metadata"] {
-            metadata["namespace"] = namespace.as_str().into();
+            metadata["namespace"] = namespace.into();
         }
     }
-    call.give(Blob::named(
-        SOURCE,
-        manifest::encode(manifests.iter().map(|manifest| &manifest.body)),
-    ))
+    manifest::encode(manifests.iter().map(|manifest| &manifest.body))
 }
 
 fn command(call: &Call, chart: &Path) -> Result<Cmd> {

@@ -78,7 +78,7 @@ impl Manifest {
     }
 
     pub fn group(&self) -> &str {
-        self.id.api_version.split_once('/').map_or("", |(group, _)| group)
+        self.id.group()
     }
 
     pub fn is_core(&self, kind: &str) -> bool {
@@ -164,7 +164,7 @@ pub fn secret_values(body: &Value) -> Vec<SecretValue> {
     secrets
 }
 
-fn decode_base64(text: &str) -> Option<Vec<u8>> {
+pub fn decode_base64(text: &str) -> Option<Vec<u8>> {
     const AS_IN_GO: GeneralPurpose = GeneralPurpose::new(
         &base64::alphabet::STANDARD,
         GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
