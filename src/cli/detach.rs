@@ -4,19 +4,21 @@ use std::{
     fs::File,
     io::{IsTerminal, Read, stdout},
     process::{Command, Stdio},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Signal, kill_process, setsid};
+use tokio::time::timeout;
 
 use super::{
     flags::{Global, RunFlags},
-    instance::{fail_if_crashed, stop_signal},
-    print,
+    instance::{fail_if_crashed, fail_if_left_up, from_now_on, stop_signal},
+    print, printed,
 };
 use crate::{
     api::{self, DEFAULT_PORT, InstanceRecord, how_to_reach},
-    ci, tui,
+    ci, logs, tui,
 };
 
 /// Marks the second of the two processes that `up --detach` is, which gets the same arguments.
@@ -70,13 +72,26 @@ pub async fn attach(global: &Global) -> Result<()> {
     }
 }
 
-/// By signal, so that it also ends an instance of another version.
+/// By signal, so that it also ends an instance of another version. One that takes everything down is
+/// followed to its end.
 pub async fn stop(global: &Global) -> Result<()> {
     let instance = global.instance()?;
     // A suspended one would keep the signal, and quit when it is resumed.
     api::answers(&instance).await?;
     let end = instance.end()?;
-    kill_process(global.connect(&instance).await?.pid()?, Signal::TERM)?;
+    let client = global.connect(&instance).await?;
+    let pid = client.pid()?;
+    // One that is stuck must get its signal all the same.
+    let followed = timeout(Duration::from_secs(3), client.follow()).await.ok().and_then(Result::ok);
+    let going_down = followed.filter(|it| it.snapshot().instance.down_on_exit);
+    let query = from_now_on();
+    kill_process(pid, Signal::TERM)?;
+    if let Some(handle) = &going_down {
+        let logs = handle.logs.clone();
+        printed(tokio::task::spawn_blocking(move || logs::print(&logs, &query, stdout())).await?)?;
+        handle.ended().await;
+    }
     end.await?;
+    going_down.as_ref().map_or(Ok(()), fail_if_left_up)?;
     print(format!("Stopped {}", instance.tiltfile.display()))
 }

@@ -123,6 +123,9 @@ pub struct RunFlags {
     /// Forward no ports.
     #[arg(long)]
     pub disable_port_forwards: bool,
+    /// Do what `kilter down` does on quitting.
+    #[arg(long)]
+    pub down_on_exit: bool,
     /// Print only lines of this level or worse.
     #[arg(long, value_name = "LEVEL")]
     log_level: Option<LevelFlag>,

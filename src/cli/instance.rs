@@ -4,6 +4,7 @@ use std::{io, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
 use futures::{Stream, StreamExt, stream};
+use jiff::Timestamp;
 use tokio::{
     signal::unix::{SignalKind, signal},
     task::JoinHandle,
@@ -58,6 +59,7 @@ impl Instance {
 
         let options = runtime::Options {
             host: global.host.clone().filter(|host| host != "localhost").unwrap_or_default(),
+            down_on_exit: flags.down_on_exit,
             no_port_forwards: flags.disable_port_forwards,
             verbose: global.verbose,
             ..options
@@ -105,15 +107,21 @@ impl Instance {
     }
 
     /// Returns once all its processes have ended and all its log has been printed. Fails if it
-    /// has crashed.
-    pub async fn stop(self) -> Result<()> {
+    /// has crashed, or could not take everything down.
+    pub async fn stop(mut self) -> Result<()> {
+        let goes_down = self.handle.snapshot().instance.down_on_exit;
+        if goes_down && self.printer.is_none() {
+            self.print(from_now_on());
+        }
         drop(self.handle.send(Command::Quit));
         let patience = Duration::from_millis(500);
         if tokio::time::timeout(patience, self.handle.ended()).await.is_err() {
+            let notice = match goes_down {
+                true => "Waiting for everything to be taken down. Press Ctrl-C to give up.",
+                false => "Waiting for processes to stop. Press Ctrl-C to kill them.",
+            };
             // On its own thread, since the terminal may be stalled.
-            tokio::task::spawn_blocking(|| {
-                say("Waiting for processes to stop. Press Ctrl-C to kill them.")
-            });
+            tokio::task::spawn_blocking(move || say(notice));
             self.handle.ended().await;
         }
         if let Some(server) = self.server {
@@ -125,8 +133,18 @@ impl Instance {
             }
             None => Ok(()),
         };
-        fail_if_crashed(&self.handle).and(printed)
+        fail_if_crashed(&self.handle).and(fail_if_left_up(&self.handle)).and(printed)
     }
+}
+
+/// The log of an instance's last moments.
+pub fn from_now_on() -> Query {
+    Query { since: Some(Timestamp::now()), follow: true, color: has_color(), ..Query::default() }
+}
+
+pub fn fail_if_left_up(handle: &Handle) -> Result<()> {
+    let failure = handle.snapshot().down_failure.clone();
+    failure.map_or(Ok(()), |why| Err(anyhow!("not everything was taken down: {why}")))
 }
 
 pub fn fail_if_crashed(handle: &Handle) -> Result<()> {

@@ -41,6 +41,11 @@ impl Compose {
         Ok(())
     }
 
+    pub async fn stop(&self, service: &ComposeService, scope: &Scope) -> Result<()> {
+        let args = ["stop", "--", &service.service];
+        tool::run(&service.project, &args, scope, |launch| launch).await.map(drop)
+    }
+
     pub async fn down(
         &self,
         project: &ComposeProject,

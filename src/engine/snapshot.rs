@@ -32,7 +32,7 @@ impl State {
             args,
             ci: self.options.ci,
             stopping: self.stopping.is_some(),
-            crash: None,
+            ..Snapshot::default()
         });
         let objects = self.objects.values().cloned().collect();
         Details { snapshot, cluster: None, resources: details, objects }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
 use http::Method;
 use itertools::Itertools;
 use serde::Deserialize;
@@ -34,6 +34,29 @@ pub enum Deletion {
     },
 }
 
+/// A live object that is to be deleted.
+pub struct Doomed {
+    pub(super) place: ObjectPaths,
+    pub(super) live: Value,
+    pub guard: Guard,
+}
+
+impl Doomed {
+    pub(super) fn id(&self) -> &ObjectId {
+        &self.place.id
+    }
+}
+
+/// Why an object cannot go without an operator's help.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Guard {
+    #[default]
+    None,
+    Finalizers,
+    /// It is a CRD, and takes objects along that have finalizers.
+    Instances,
+}
+
 impl Cluster {
     /// In reverse order, honouring the keep annotations. What is already gone is no error, and
     /// one that cannot be deleted does not save the rest.
@@ -44,27 +67,45 @@ impl Cluster {
         timeout: Duration,
         scope: &Scope,
     ) -> Result<()> {
-        let one = async |object: &ObjectRef| {
-            let id = &object.id;
-            let deleted =
-                tokio::time::timeout(timeout, delete(&self.api, object, deletion, &scope.log));
-            let late = || format!("cannot delete {id}: no answer in {}", brief(timeout));
-            let deleted = deleted.await.with_context(late)?;
-            anyhow::Ok(deleted.with_context(|| format!("cannot delete {id}")))
-        };
         let all = async {
-            let mut results = Vec::new();
-            let together = |a: &ObjectRef, b: &ObjectRef| {
-                a.id.kind == b.id.kind || is_leaf(&a.id) && is_leaf(&b.id)
-            };
-            for batch in objects.chunk_by(together).rev() {
-                let each = batch.iter().rev().map(|object| one(object).boxed()).collect_vec();
-                let each = stream::iter(each).buffered(PARALLEL_REQUESTS);
-                results.extend(each.try_collect::<Vec<_>>().await?);
-            }
-            results.into_iter().collect()
+            let found = self.condemn(objects, deletion, timeout, &scope.log).await?;
+            let doomed = found.iter().flatten().flatten().collect_vec();
+            self.delete_doomed(&doomed, deletion, timeout, &scope.log).await?;
+            found.into_iter().try_for_each(|found| found.map(drop))
         };
         scope.unless_canceled(all).await
+    }
+
+    /// Reads each object. It is `None` if it is not there, or is to be kept, which the log then says.
+    pub async fn condemn(
+        &self,
+        objects: &[ObjectRef],
+        deletion: Deletion,
+        timeout: Duration,
+        log: &Log,
+    ) -> Result<Vec<Result<Option<Doomed>>>> {
+        let each = objects.iter().map(|it| (&it.id, condemn(&self.api, it, deletion, log).boxed()));
+        side_by_side(each.collect(), timeout).await
+    }
+
+    /// In reverse order. One that cannot be deleted does not save the rest.
+    pub async fn delete_doomed(
+        &self,
+        doomed: &[&Doomed],
+        deletion: Deletion,
+        timeout: Duration,
+        log: &Log,
+    ) -> Result<()> {
+        let mut results = Vec::new();
+        let together = |a: &&Doomed, b: &&Doomed| {
+            a.id().kind == b.id().kind || is_leaf(a.id()) && is_leaf(b.id())
+        };
+        for batch in doomed.chunk_by(together).rev().collect_vec() {
+            let each = batch.iter().rev();
+            let each = each.map(|it| (it.id(), delete(&self.api, it, deletion, log).boxed()));
+            results.extend(side_by_side(each.collect(), timeout).await?);
+        }
+        results.into_iter().collect()
     }
 
     /// What could be lost if a command deleted these objects by name, as `helm uninstall` does.
@@ -91,36 +132,57 @@ fn is_leaf(id: &ObjectId) -> bool {
         || ["Service", "Ingress", "ConfigMap", "Secret"].iter().any(|kind| is_a(id, kind))
 }
 
-/// `None` if nothing has that name.
-async fn find(api: &Api, id: &ObjectId) -> api::Result<Option<(ObjectPaths, Value)>> {
-    let Some(place) = api.locate(id).await? else { return Ok(None) };
-    Ok(api.get(&place.path).await?.map(|live| (place, live)))
+/// One request for each object that is being deleted. One that gets no answer fails them all, so a
+/// silent cluster costs one `timeout`.
+pub async fn side_by_side<T: Send>(
+    requests: Vec<(&ObjectId, BoxFuture<'_, api::Result<T>>)>,
+    timeout: Duration,
+) -> Result<Vec<Result<T>>> {
+    let mut limited = Vec::new();
+    for (id, request) in requests {
+        limited.push(
+            async move {
+                let late = || format!("cannot delete {id}: no answer in {}", brief(timeout));
+                let answer = tokio::time::timeout(timeout, request).await.with_context(late)?;
+                anyhow::Ok(answer.with_context(|| format!("cannot delete {id}")))
+            }
+            .boxed(),
+        );
+    }
+    stream::iter(limited).buffered(PARALLEL_REQUESTS).try_collect().await
 }
 
 fn is_another(object: &ObjectRef, live: &Value) -> bool {
     object.uid.as_ref().is_some_and(|uid| uid != text(live, "/metadata/uid"))
 }
 
-async fn delete(api: &Api, object: &ObjectRef, deletion: Deletion, log: &Log) -> api::Result<()> {
+async fn condemn(
+    api: &Api,
+    object: &ObjectRef,
+    deletion: Deletion,
+    log: &Log,
+) -> api::Result<Option<Doomed>> {
     let id = &object.id;
-    let Some((place, live)) = find(api, id).await? else { return Ok(()) };
+    let Some((place, Some(live))) = api.read(id).await? else { return Ok(None) };
     let reason = match is_another(object, &live) {
         true => Some("it is not the one that kilter applied"),
         false => reason_to_keep(api, id, &live, deletion).await?,
     };
-    match reason {
-        Some(reason) => log.info(format!("Keeping {id}: {reason}")),
-        None => {
-            remove(api, &place, &live, deletion).await?;
-            log.info(format!("Deleted {id}"));
-        }
-    }
+    let Some(reason) = reason else { return Ok(Some(Doomed { place, live, guard: Guard::None })) };
+    log.info(format!("Keeping {id}: {reason}"));
+    Ok(None)
+}
+
+async fn delete(api: &Api, doomed: &Doomed, deletion: Deletion, log: &Log) -> api::Result<()> {
+    remove(api, &doomed.place, &doomed.live, deletion).await?;
+    let verb = if doomed.guard == Guard::None { "Deleted" } else { "Deleting" };
+    log.info(format!("{verb} {}", doomed.id()));
     Ok(())
 }
 
 async fn risk(api: &Api, object: &ObjectRef) -> api::Result<Option<String>> {
     let id = &object.id;
-    let Some((_, live)) = find(api, id).await? else { return Ok(None) };
+    let Some((_, Some(live))) = api.read(id).await? else { return Ok(None) };
     let has_volumes =
         is_a(id, "StatefulSet") && !items(&live["spec"]["volumeClaimTemplates"]).is_empty();
     Ok(if has_volumes || may_hold_data(api, id, &live).await? {
@@ -173,7 +235,7 @@ pub async fn may_hold_data(api: &Api, id: &ObjectId, live: &Value) -> api::Resul
             ["PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition"];
         return Ok(kinds.contains(&&*id.kind));
     }
-    if id.identity().0.ends_with("snapshot.storage.k8s.io") && !id.kind.ends_with("Class") {
+    if id.group().ends_with("snapshot.storage.k8s.io") && !id.kind.ends_with("Class") {
         return Ok(true);
     }
     let lists = match text(live, "/metadata/namespace") {

@@ -5,6 +5,7 @@
 //!
 //! - `deploy` prepares manifests and applies them, or runs a custom deploy;
 //! - `delete` removes objects, and knows which ones hold data;
+//! - `finalizers` waits for the objects that an operator must clean up after;
 //! - `follow` finds what a deploy started, judges its health and streams its logs;
 //! - `forward` carries local connections to a pod;
 //! - `exec` starts a process in a container;
@@ -15,6 +16,7 @@ mod cluster;
 mod delete;
 mod deploy;
 mod exec;
+mod finalizers;
 mod follow;
 mod forward;
 mod kubeconfig;
@@ -23,7 +25,7 @@ mod registry;
 mod synced;
 
 pub use cluster::Cluster;
-pub use delete::{Deletion, asks_to_be_kept};
+pub use delete::{Deletion, Doomed, Guard, asks_to_be_kept};
 pub use deploy::{Deployment, configs_read_at_start};
 pub use follow::{ContainerFilter, ContainerLog, FollowTarget, LogPart};
 pub use kubeconfig::Kubeconfig;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Build, Image, Kind, KubeContext, Name, Product, Resource, System, suggestion};
+use super::{Build, Cmd, Image, Kind, KubeContext, Name, Product, Resource, System, suggestion};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -33,6 +33,12 @@ impl Settings {
             &self.defaults
         };
         self.resources.get(&resource.name).unwrap_or(defaults)
+    }
+
+    /// What `down` runs for a local `cmd`, in that one's folder and environment.
+    pub fn teardown(&self, resource: &Resource) -> Option<Cmd> {
+        let Cmd { argv, .. } = Cmd::shell(self.of(resource).teardown.as_ref()?);
+        Some(Cmd { argv, ..resource.cmd()?.clone() })
     }
 
     pub fn of_image(&self, image: &Image) -> &ImageSettings {
@@ -110,6 +116,8 @@ pub struct ResourceSettings {
     pub debounce: Option<Duration>,
     pub restart_on_config: bool,
     pub cache: bool,
+    /// A shell script: see [`Settings::teardown`].
+    pub teardown: Option<String>,
 }
 
 impl Default for ResourceSettings {
@@ -125,6 +133,7 @@ impl Default for ResourceSettings {
             debounce: None,
             restart_on_config: true,
             cache: false,
+            teardown: None,
         }
     }
 }

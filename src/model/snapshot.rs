@@ -23,6 +23,9 @@ pub struct Snapshot {
     /// A bug of kilter's own has made it stop. This says which, and where the crash report is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crash: Option<String>,
+    /// Why `--down-on-exit` has left something up. Only the last snapshot can have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub down_failure: Option<String>,
 }
 
 impl Snapshot {
@@ -57,6 +60,8 @@ pub struct Instance {
     pub kubeconfig: Option<PathBuf>,
     /// It is `kilter ci`, and watches no files.
     pub ci: bool,
+    /// It takes everything down when it quits.
+    pub down_on_exit: bool,
 }
 
 impl Instance {

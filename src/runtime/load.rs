@@ -9,6 +9,7 @@ use crate::{
     model::{Kind, Notice, Object, Origin, Plan, Settings, Tiltfile, brief},
     process::Scope,
     settings,
+    tiltfile::Loader,
 };
 
 impl Workspace {
@@ -27,8 +28,17 @@ impl Workspace {
     }
 
     pub async fn load(&self, tiltfile: &Tiltfile, scope: &Scope) -> Loaded {
+        self.load_with(&self.loader, tiltfile, scope).await
+    }
+
+    pub(super) async fn load_with(
+        &self,
+        loader: &Loader,
+        tiltfile: &Tiltfile,
+        scope: &Scope,
+    ) -> Loaded {
         let began = Instant::now();
-        let mut load = self.loader.load(tiltfile, scope.clone()).await;
+        let mut load = loader.load(tiltfile, scope.clone()).await;
         let mut settings = None;
         if let Origin::Main(_) = tiltfile.origin {
             let (found, read) = settings::read(self.project.dir(), load.plan.as_deref().ok());

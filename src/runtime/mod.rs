@@ -50,6 +50,7 @@ use crate::{
 pub struct Options {
     /// Watch no files.
     pub ci: bool,
+    pub down_on_exit: bool,
     pub no_live_update: bool,
     pub no_port_forwards: bool,
     /// Log each hold.
@@ -69,6 +70,7 @@ pub fn start(workspace: Workspace, options: Options) -> (Handle, watch::Receiver
         context: workspace.context(),
         kubeconfig: workspace.pinned_kubeconfig(),
         ci: options.ci,
+        down_on_exit: options.down_on_exit,
     };
     let state = State::new(Launch {
         instance: Arc::new(instance),
@@ -112,12 +114,26 @@ impl Core {
         events: mpsc::UnboundedReceiver<Event>,
     ) {
         match crash::until_fatal(self.serve(&mut inbox, events)).await {
-            Ok(()) => {
-                self.tasks.finish().await;
-                self.replace_snapshot();
-            }
+            Ok(()) => self.stop(inbox).await,
             Err(panic) => self.stop_after(&panic, inbox).await,
         }
+        self.tasks.shared.workspace.close();
+    }
+
+    async fn stop(&mut self, mut inbox: mpsc::UnboundedReceiver<PendingCommand>) {
+        self.tasks.finish().await;
+        self.replace_snapshot();
+        let (shared, last) = (&self.tasks.shared, self.publisher.borrow().clone());
+        if !shared.options.down_on_exit {
+            return;
+        }
+        let down = crash::contain(down::on_exit(shared, &last, self.tasks.hurried.clone()));
+        let failure = match self.while_ending(down, &mut inbox, "kilter is stopping").await {
+            Ok(Ok(())) => return,
+            Ok(Err(error)) => shared.workspace.store.scrub(&format!("{error:#}")),
+            Err(panic) => panic.report(),
+        };
+        self.publisher.send_modify(|last| Arc::make_mut(last).down_failure = Some(failure));
     }
 
     /// It does not look at the state, which the panic may have left half changed.
@@ -132,16 +148,26 @@ impl Core {
             let last = Arc::make_mut(last);
             (last.stopping, last.crash) = (true, Some(report.clone()));
         });
-        let mut finished = pin!(self.tasks.finish());
+        self.while_ending(self.tasks.finish(), &mut inbox, &report).await;
+    }
+
+    /// Does `work` when the engine no longer runs. A command can hurry it, and any other is refused.
+    async fn while_ending<T>(
+        &self,
+        work: impl Future<Output = T>,
+        inbox: &mut mpsc::UnboundedReceiver<PendingCommand>,
+        refusal: &str,
+    ) -> T {
+        let mut work = pin!(work);
         loop {
             tokio::select! {
-                () = &mut finished => return,
+                done = &mut work => return done,
                 Some((command, reply)) = inbox.recv() => {
                     if command == Command::Hurry {
                         self.tasks.hurry();
                     }
                     let quits = matches!(command, Command::Quit | Command::Hurry);
-                    let _ = reply.send(if quits { Ok(()) } else { Err(report.clone()) });
+                    let _ = reply.send(if quits { Ok(()) } else { Err(refusal.into()) });
                 }
             }
         }

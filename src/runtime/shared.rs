@@ -5,7 +5,9 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::{Options, Workspace, images::Builds, keyboards::Keyboards, systems::Systems};
+use super::{
+    Options, Workspace, down::GoodLoad, images::Builds, keyboards::Keyboards, systems::Systems,
+};
 use crate::{
     engine::{Event, Job, RunReport},
     live_update::Syncer,
@@ -25,6 +27,8 @@ pub struct Shared {
     pub keyboards: Keyboards,
     /// The syncer of each resource's latest deploy.
     pub syncers: Mutex<HashMap<Name, (RunId, Arc<Syncer>)>>,
+    /// The latest of each Tiltfile, for a `down` at a time when it is broken.
+    pub good_loads: Mutex<HashMap<Name, GoodLoad>>,
     reports: mpsc::UnboundedSender<Event>,
 }
 
@@ -46,6 +50,7 @@ impl Shared {
             builds: Builds::default(),
             keyboards: Keyboards::default(),
             syncers: Mutex::default(),
+            good_loads: Mutex::default(),
             workspace,
             options,
             reports,

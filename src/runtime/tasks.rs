@@ -11,6 +11,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     deploy,
+    down::GoodLoad,
     follow::{self, Follower},
     images, local, remove,
     shared::Shared,
@@ -33,8 +34,8 @@ pub struct Tasks {
     supervisors: HashMap<Name, Supervisor>,
     /// Ends the work that nothing waits for: connecting, pruning, sitting out an outage.
     quitting: CancellationToken,
-    /// Ends the removals too.
-    hurried: CancellationToken,
+    /// Ends the removals too, and a `down`.
+    pub hurried: CancellationToken,
     /// Ends every run and supervisor. Only after a crash are any left for it to end.
     finishing: CancellationToken,
     all: TaskTracker,
@@ -173,7 +174,6 @@ impl Tasks {
         self.finishing.cancel();
         self.all.close();
         self.all.wait().await;
-        self.shared.workspace.close();
     }
 }
 
@@ -213,7 +213,9 @@ async fn perform(
     crash::test_point("run");
     let result = match (&job.resource.kind, work) {
         (Kind::Tiltfile(tiltfile), _) => {
-            return Ok(RunResult::Loaded(Box::new(shared.workspace.load(tiltfile, scope).await)));
+            let loaded = shared.workspace.load(tiltfile, scope).await;
+            shared.good_loads.lock().extend(GoodLoad::of(&loaded).map(|it| (job.name(), it)));
+            return Ok(RunResult::Loaded(Box::new(loaded)));
         }
         (_, Work::Sync(files)) => deploy::sync(shared, job, &files, scope).await,
         (_, Work::Build(recipe)) => images::build_all(shared, job, &recipe, scope).await.map(drop),

@@ -50,6 +50,7 @@ struct ResourceKeys {
     debounce: Option<GoDuration>,
     restart_on_config: Option<bool>,
     cache: Option<bool>,
+    teardown: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -165,6 +166,7 @@ impl SettingsFile {
                     "a serve_cmd",
                 ),
                 ("cache", written.cache == Some(true), resource.cmd().is_some(), "a local cmd"),
+                ("teardown", written.teardown.is_some(), resource.cmd().is_some(), "a local cmd"),
                 (
                     "tty",
                     written.tty == Some(true),
@@ -220,6 +222,7 @@ impl ResourceKeys {
             debounce: self.debounce.map(|it| it.0).or(base.debounce),
             restart_on_config: self.restart_on_config.unwrap_or(base.restart_on_config),
             cache: self.cache.unwrap_or(base.cache),
+            teardown: self.teardown.clone().or(base.teardown.clone()),
         }
     }
 }

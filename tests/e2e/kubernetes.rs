@@ -3,6 +3,7 @@
 mod access;
 mod applying;
 mod data;
+mod finalizers;
 mod forwards;
 mod generated;
 mod hooks;

@@ -5,6 +5,7 @@ mod against_tilt;
 mod compose;
 mod control;
 mod diagnostics;
+mod down;
 mod faults;
 mod headless;
 mod images;

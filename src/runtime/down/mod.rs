@@ -1,0 +1,235 @@
+//! Deletes what the Tiltfile deploys: for `kilter down`, which needs no running instance, and for an
+//! instance that quits with `--down-on-exit`.
+//!
+//! `targets` says what is to go, and `order` in which steps. This file carries them out.
+
+mod order;
+mod targets;
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use anyhow::{Error, Result, bail};
+use itertools::Itertools;
+use tokio_util::sync::CancellationToken;
+
+pub(super) use self::targets::{GoodLoad, History};
+use self::{order::Step, targets::Targets};
+use super::{Workspace, remove::run_delete_cmd, shared::Shared, systems::Systems};
+use crate::{
+    k8s::{self, Deletion, Doomed, Guard},
+    logs::Source,
+    model::{ComposeService, Kind, Name, ObjectRef, Resource, Snapshot, Tiltfile, Update},
+    process::{Canceled, Scope},
+    tiltfile::Loader,
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct DownOptions {
+    pub namespaces: bool,
+    pub volumes: bool,
+    /// Of each wait for finalizers. Zero for none.
+    pub timeout: Duration,
+}
+
+impl Default for DownOptions {
+    fn default() -> Self {
+        Self { namespaces: false, volumes: false, timeout: Duration::from_mins(1) }
+    }
+}
+
+pub async fn down(
+    workspace: Arc<Workspace>,
+    options: DownOptions,
+    cancel: CancellationToken,
+) -> Result<()> {
+    let (systems, main) = (Systems::new(workspace.clone()), workspace.project.main());
+    let down = Down { workspace: &workspace, systems: &systems, options, cancel };
+    down.run(&workspace.loader, main, &History::default()).await
+}
+
+/// For an instance whose processes have all ended. `last` is its last snapshot.
+pub(super) async fn on_exit(
+    shared: &Shared,
+    last: &Snapshot,
+    cancel: CancellationToken,
+) -> Result<()> {
+    let Shared { workspace, systems, good_loads, .. } = shared;
+    let enabled = last.resources.iter().filter(|resource| resource.update != Update::Disabled);
+    let history = History {
+        good_loads: good_loads.lock().clone(),
+        enabled: enabled.map(|resource| resource.name.clone()).collect(),
+    };
+    let main = Tiltfile { args: last.args.clone(), ..workspace.project.main() };
+    let down = Down { workspace, systems, options: DownOptions::default(), cancel };
+    down.scope(&Name::tiltfile()).log.info("Taking everything down");
+    down.run(&Loader::new("down", workspace.context()), main, &history).await
+}
+
+struct Down<'a> {
+    workspace: &'a Workspace,
+    systems: &'a Systems,
+    options: DownOptions,
+    cancel: CancellationToken,
+}
+
+impl Down<'_> {
+    fn scope(&self, name: &Name) -> Scope {
+        Scope { cancel: self.cancel.clone(), ..self.workspace.scope(name, Source::Build) }
+    }
+
+    fn deletion(&self) -> Deletion {
+        Deletion::Down { namespaces: self.options.namespaces }
+    }
+
+    /// A part that fails does not keep the rest from being deleted, unless it is a guarded object:
+    /// its operator may be any of the rest.
+    async fn run(&self, loader: &Loader, main: Tiltfile, history: &History) -> Result<()> {
+        let scope = |name: &Name| self.scope(name);
+        let targets = Targets::load(self.workspace, loader, main, history, &scope).await?;
+        let (main, mut errors) = (scope(&Name::tiltfile()), Vec::new());
+        let objects = main.unless_canceled(self.survey(&targets, &mut errors, &main)).await;
+        let objects = objects.map_err(|error| errors.push(error)).unwrap_or_default();
+        let guarded = objects.iter().map(|(owner, object)| (*owner, object.guard)).collect_vec();
+
+        let mut left: BTreeSet<_> = (0..targets.resources.len()).collect();
+        for step in order::steps(&targets.resources, &targets.settings, &guarded) {
+            let (result, owners, guard) = match step {
+                Step::Run(one) => {
+                    (self.run_command(&targets, one, &left).await, vec![one], Guard::None)
+                }
+                Step::Delete(guard, owners) => {
+                    let chosen = objects.iter().filter(|(owner, object)| {
+                        object.guard == guard && owners.binary_search(owner).is_ok()
+                    });
+                    let chosen = chosen.map(|(_, object)| object).collect();
+                    let deleted = main.unless_canceled(self.delete(chosen, &targets, &main)).await;
+                    (deleted, owners, guard)
+                }
+            };
+            let must_stop = result.is_err() && (guard != Guard::None || self.cancel.is_cancelled());
+            errors.extend(result.err());
+            if must_stop {
+                errors.retain(|error| !error.is::<Canceled>());
+                errors.push(self.stopped_before(&targets, &left));
+                break;
+            }
+            owners.iter().filter(|_| guard == Guard::None).for_each(|it| _ = left.remove(it));
+        }
+        if !errors.is_empty() {
+            bail!(errors.iter().map(|error| format!("{error:#}")).join("\n"));
+        }
+        Ok(())
+    }
+
+    fn stopped_before(&self, targets: &Targets, left: &BTreeSet<usize>) -> Error {
+        let left = left.iter().map(|&index| &targets.resources[index]).filter(|resource| {
+            !matches!(resource.kind, Kind::Local(_))
+                || targets.settings.teardown(resource).is_some()
+        });
+        let names = left.map(|resource| &resource.name).join(", ");
+        let why = match self.cancel.is_cancelled() {
+            true => "canceled",
+            false => "The rest was left in place, since it may include the operator",
+        };
+        anyhow::anyhow!("{why}. Not taken down: {names}. Run `kilter down` to go on")
+    }
+
+    /// The objects that are there and may be deleted, each with the place of its resource.
+    async fn survey(
+        &self,
+        targets: &Targets,
+        errors: &mut Vec<Error>,
+        scope: &Scope,
+    ) -> Result<Vec<(usize, Doomed)>> {
+        let (mut owners, mut listed) = (Vec::new(), Vec::new());
+        for (owner, resource) in targets.resources.iter().enumerate() {
+            for object in resource.objects() {
+                // The cluster may not have been given the annotation yet.
+                if let Some(reason) = k8s::asks_to_be_kept(&object.body) {
+                    scope.log.info(format!("Keeping {}: {reason}", object.id));
+                } else {
+                    owners.push(owner);
+                    listed.push(ObjectRef { id: object.id.clone(), uid: None });
+                }
+            }
+        }
+        if listed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (cluster, limit) = (self.systems.cluster().await?, targets.options.upsert_timeout);
+        let found = cluster.condemn(&listed, self.deletion(), limit, &scope.log).await?;
+        let mut objects = Vec::new();
+        for (owner, found) in owners.into_iter().zip(found) {
+            match found {
+                Ok(doomed) => objects.extend(doomed.map(|doomed| (owner, doomed))),
+                Err(error) => errors.push(error),
+            }
+        }
+        cluster
+            .find_guards(&mut objects.iter_mut().map(|it| &mut it.1).collect_vec(), limit)
+            .await?;
+        Ok(objects)
+    }
+
+    async fn delete(&self, objects: Vec<&Doomed>, targets: &Targets, scope: &Scope) -> Result<()> {
+        if objects.is_empty() {
+            return Ok(());
+        }
+        let (cluster, limit) = (self.systems.cluster().await?, targets.options.upsert_timeout);
+        cluster.delete_doomed(&objects, self.deletion(), limit, &scope.log).await?;
+        let guarded = objects.into_iter().filter(|object| object.guard != Guard::None).collect();
+        cluster.await_finalizers(guarded, self.options.timeout, limit, scope).await
+    }
+
+    /// `left` has the resources that are still up, this one among them.
+    async fn run_command(
+        &self,
+        targets: &Targets,
+        index: usize,
+        left: &BTreeSet<usize>,
+    ) -> Result<()> {
+        anyhow::ensure!(!self.cancel.is_cancelled(), Canceled);
+        let resource = &targets.resources[index];
+        if let Kind::Compose(service) = &resource.kind {
+            let others = left.iter().filter(|&&it| it != index).map(|&it| &*targets.resources[it]);
+            return self.take_down_service(resource, service, others.collect()).await;
+        }
+        let own = targets.settings.of(resource);
+        let scope = Scope { stop: own.stop.clone(), ..self.scope(&resource.name) };
+        if let Some(custom) = resource.custom_deploy() {
+            return run_delete_cmd(&custom.delete, &scope).await;
+        }
+        let Some(cmd) = &targets.settings.teardown(resource) else { return Ok(()) };
+        let run = |scope| async move { run_delete_cmd(cmd, &scope).await };
+        let result = match own.timeout {
+            Some(limit) => scope.within(limit, "it", run).await,
+            None => run(scope).await,
+        };
+        result.map_err(|error| error.context(format!("the teardown of {} failed", resource.name)))
+    }
+
+    /// A project goes down whole, with its last service. An earlier one is stopped only if it depends
+    /// on something outside the project, since each call of Compose is slow.
+    async fn take_down_service(
+        &self,
+        resource: &Resource,
+        service: &ComposeService,
+        others: Vec<&Resource>,
+    ) -> Result<()> {
+        let (siblings, outsiders): (Vec<_>, Vec<_>) = others.into_iter().partition(|other| {
+            matches!(&other.kind, Kind::Compose(it) if it.project.name == service.project.name)
+        });
+        let is_last = siblings.is_empty();
+        if !is_last && !outsiders.iter().any(|it| resource.resource_deps.contains(&it.name)) {
+            return Ok(());
+        }
+        let work = |scope| async move {
+            let compose = self.systems.compose().await?;
+            match is_last {
+                true => compose.down(&service.project, self.options.volumes, &scope).await,
+                false => compose.stop(service, &scope).await,
+            }
+        };
+        self.systems.docker().await?.unless_silent(&self.scope(&Name::tiltfile()), work).await
+    }
+}

@@ -1,0 +1,56 @@
+//! `down` and finalizers. The test itself plays the operator.
+
+use serde_json::{Value, json};
+
+use super::{config_map, custom_kind, deploying, deployment, stands, uid};
+use crate::project::assert_has;
+
+#[test]
+#[ignore = "needs the rig"]
+fn an_operator_and_its_crd_outlast_the_finalizers() {
+    let [crd, mut jerry] = custom_kind();
+    jerry["metadata"]["finalizers"] = json!(["example.com/cleanup"]);
+    let mut stray = jerry.clone();
+    stray["metadata"]["name"] = "stray".into();
+    let kind = crd["metadata"]["name"].as_str().unwrap().to_owned();
+    let mut operator = deployment("operator", "");
+    operator["spec"]["replicas"] = 0.into();
+    let objects: [Value; 5] =
+        [crd, jerry, operator, config_map("client", json!({})), config_map("rules", json!({}))];
+    let project = deploying(
+        &objects,
+        "k8s_resource('operator', pod_readiness='ignore')
+k8s_resource(new_name='jerry', objects=['jerry'])
+k8s_resource(new_name='client', objects=['client'], resource_deps=['jerry'])",
+    );
+    project.ok("ci");
+    project.write("stray.json", stray.to_string()).kubectl("create -f stray.json");
+    let is_whole = || ["deploy/operator", "cm/rules"].iter().all(|it| stands(&project, it));
+    let release = |name: &str| {
+        let patch = json!({"metadata": {"finalizers": null}});
+        project.kubectl(&format!("patch {kind} {name} --type merge -p '{patch}'"));
+    };
+
+    let output = project.fails("down --timeout 1s");
+    assert_has(&output, "still waiting for Mouse/jerry (finalizer example.com/cleanup) after 1.0s");
+    assert_has(&output, "Not taken down: operator, jerry, uncategorized");
+    assert!(!stands(&project, "cm/client") && stands(&project, &format!("crd/{kind}")));
+    assert!(is_whole());
+
+    let down = project.start("down --timeout 0");
+    down.await_output("Waiting for Mouse/jerry");
+    release("jerry");
+    down.await_output("(the finalizers of its objects)");
+    assert!(is_whole());
+    release("stray");
+    down.wait().expect_code(0);
+    for object in ["deploy/operator", "cm/rules", &format!("crd/{kind}")] {
+        assert_eq!(uid(&project, object), "", "{object}");
+    }
+
+    // The same code runs on quitting.
+    project.write("k8s.yaml", objects[2].to_string());
+    project.write("Tiltfile", "allow_k8s_contexts('rig')\nk8s_yaml('k8s.yaml')\nk8s_resource('operator', pod_readiness='ignore')");
+    assert_has(&project.ok("ci --down-on-exit"), "Deleted Deployment/operator");
+    assert_eq!(uid(&project, "deploy/operator"), "");
+}
