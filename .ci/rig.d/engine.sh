@@ -20,7 +20,20 @@ await_engine() { # engine
 stop_engine() { # engine
   local docker=(docker -H "unix://$DIR/$1/docker.sock")
   "${docker[@]}" ps -aq 2>/dev/null | xargs -r "${docker[@]}" rm -f >/dev/null || true
-  stop "$1"/{engine,containerd,namespace}
+  stop "$1"/{engine,containerd}
+  stop_leftovers "$1"
+  stop "$1/namespace"
   remove_cgroup "rig-$1"
   rm -rf "${DIR:?}/$1"
+}
+
+# Ends what the engine started and left in its network namespace, as Podman does a cancelled build's step.
+stop_leftovers() { # engine
+  local holder process
+  is_running "$1/namespace" && holder=/proc/$(pid_of "$1/namespace") && [ -e "$holder/root/run/outside.net" ] || return 0
+  for process in /proc/[0-9]*; do
+    if [ "$process" != "$holder" ] && [ "$process/ns/net" -ef "$holder/ns/net" ]; then
+      kill -9 "${process#/proc/}" 2>/dev/null || true
+    fi
+  done
 }

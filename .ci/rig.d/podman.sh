@@ -40,3 +40,10 @@ TOML
       exec podman system service --time 0 $DOCKER_HOST"
   await_engine podman
 }
+
+stop_podman() {
+  [ -d "$DIR/podman" ] || return 0
+  stop_engine podman
+  remove_cgroup libpod_parent
+  remove_cgroup 'buildah-buildah*'
+}

@@ -2,7 +2,8 @@
 
 pid_of() { cat "$DIR/$1.pid" 2>/dev/null; }
 
-is_running() { local pid; pid=$(pid_of "$1") && [ -e "/proc/$pid/exe" ]; }
+# A process that only has the pid of one that ended does not write to its log.
+is_running() { [ "/proc/$(pid_of "$1")/fd/2" -ef "$DIR/$1.log" ]; }
 
 start() { # name command...
   local name=$1; shift
@@ -30,4 +31,4 @@ stop() { # name...
 }
 
 # The kernel removes only a group that has no process left.
-remove_cgroup() { find /sys/fs/cgroup/{,*/}"$1" -depth -type d -delete 2>/dev/null || true; }
+remove_cgroup() { find /sys/fs/cgroup/{,*/}$1 -depth -type d -delete 2>/dev/null || true; }

@@ -7,7 +7,7 @@ use std::{
     os::unix::fs::PermissionsExt,
     process::Command,
     thread::sleep,
-    time::{Duration, Instant, UNIX_EPOCH},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
@@ -19,6 +19,8 @@ use crate::{
 };
 
 pub const BASE: &str = "localhost:5001/base";
+/// Lets the engine and the cluster finish with one run before the next is timed.
+const SETTLE: Duration = Duration::from_secs(1);
 
 pub fn live_update(trial: &mut Trial) -> Result<()> {
     let mut site = Site::up(trial, "[sync('web', '/www')]")?;
@@ -71,7 +73,7 @@ printf 'Content-Length: 4\r\n\r\n%4d' $(cat /www/many/*/* | grep -c $QUERY_STRIN
 pub fn rebuild(trial: &mut Trial) -> Result<()> {
     let mut site = Site::up(trial, "[]")?;
     for run in 0..trial.runs {
-        await_phase(run, trial.runs)?;
+        sleep(SETTLE);
         trial.time(Figure::time("rebuild: save until the new pod serves it", 1.1), |trial| {
             site.edit(trial, run)
         })?;
@@ -103,7 +105,7 @@ pub fn large_context(trial: &mut Trial) -> Result<()> {
     let mut up = trial.up()?;
     up.until("the first apply", || has_generation(1))?;
     for run in 0..trial.runs {
-        await_phase(run, trial.runs)?;
+        sleep(SETTLE);
         trial.time(
             Figure::time("200 MB context, one file changed: save until applied", 4.0),
             |trial| {
@@ -132,22 +134,12 @@ fn services(trial: &mut Trial, count: usize, cold: Figure, again: Figure) -> Res
         for n in 0..count {
             write_server(trial, &format!("web{n}"), &format!("{} {run} {n}", trial.name))?;
         }
-        await_phase(run, trial.runs)?;
+        sleep(SETTLE);
         trial.record_time(cold, trial.run(&["ci"])?);
         trial.record_time(again, trial.run(&["ci"])?);
         trial.run(&["down"])?;
         output("kubectl", &["delete", "pods", "--all", "--namespace", &trial.name])?;
     }
-    Ok(())
-}
-
-/// Waits at least a second, until a different part of the second for each run. Some of Docker's
-/// storage drivers end each export on a whole second, and runs that followed each other at a fixed
-/// distance would all meet that at the same point.
-fn await_phase(run: usize, runs: usize) -> Result<()> {
-    let now = UNIX_EPOCH.elapsed()?.as_secs_f64();
-    let phase = (run as f64 + 0.5) / runs as f64;
-    sleep(Duration::from_secs_f64(1.0 + (phase - now).rem_euclid(1.0)));
     Ok(())
 }
 
