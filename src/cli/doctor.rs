@@ -50,7 +50,10 @@ async fn examine(workspace: Arc<Workspace>, scope: &Scope) -> Result<()> {
     let connect = async { Cluster::connect(workspace.kubeconfig()?).await };
     let (cluster, compose) = tokio::join!(connect, compose::version(scope));
     let info = cluster.as_ref().ok().map(Cluster::info);
-    show("Docker", &async { Docker::connect(&scope.host, info).await?.describe().await }.await)?;
+    match Docker::connect(&scope.host, info).await {
+        Ok(docker) => show(docker.product(), &docker.describe().await)?,
+        Err(error) => show("Docker", &Err(error))?,
+    }
     show("Compose", &compose)?;
     let context = context.map(|it| {
         let namespace = it.default_namespace();

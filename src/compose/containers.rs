@@ -6,17 +6,19 @@ use anyhow::Result;
 use bollard::{
     Docker,
     errors::Error,
-    models::{ContainerInspectResponse, ContainerSummary, ContainerSummaryStateEnum, MountPoint},
+    models::{
+        ContainerInspectResponse, ContainerSummary, ContainerSummaryStateEnum as Phase, MountPoint,
+    },
     query_parameters::ListContainersOptions,
 };
 use futures::future::try_join_all;
 
-use crate::model::ComposeProject;
+use crate::{image, model::ComposeProject};
 
 pub const PROJECT_LABEL: &str = "com.docker.compose.project";
 pub const SERVICE_LABEL: &str = "com.docker.compose.service";
 /// Leaves out what `compose run` started.
-const NOT_ONE_OFF: &str = "com.docker.compose.oneoff=False";
+pub const NOT_ONE_OFF: &str = "com.docker.compose.oneoff=False";
 const FILES_LABEL: &str = "com.docker.compose.project.config_files";
 
 /// The containers of one service or of all, running or not.
@@ -34,15 +36,13 @@ pub async fn list(
 
 /// As [`list`], in full and by name.
 pub async fn inspect(
-    docker: &Docker,
+    engine: &image::Docker,
     project: &str,
     service: Option<&str>,
 ) -> Result<Vec<ContainerInspectResponse>> {
-    let listed = list(docker, project, service).await?;
+    let listed = list(engine.api(), project, service).await?;
     let ids = listed.iter().filter_map(|container| container.id.as_deref());
-    let found =
-        try_join_all(ids.map(async |id| unless_gone(docker.inspect_container(id, None).await)))
-            .await?;
+    let found = try_join_all(ids.map(|id| engine.container(id))).await?;
     let mut found: Vec<_> = found.into_iter().flatten().collect();
     found.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(found)
@@ -66,7 +66,7 @@ pub fn name(container: &ContainerInspectResponse) -> &str {
 /// Whether a container must not be removed as an orphan: it was stopped and kept for its anonymous
 /// volumes, or it comes from other Compose files that share the project's name.
 pub fn must_stay(container: &ContainerSummary, project: &ComposeProject) -> bool {
-    let is_kept = container.state == Some(ContainerSummaryStateEnum::EXITED)
+    let is_kept = matches!(container.state, Some(Phase::EXITED | Phase::STOPPED))
         && anonymous_volumes(&container.mounts).next().is_some();
     let files = container.labels.as_ref().and_then(|labels| labels.get(FILES_LABEL));
     let is_ours = |file: &str| project.files.iter().any(|ours| ours.as_os_str() == file);

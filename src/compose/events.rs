@@ -1,20 +1,23 @@
 //! One stream of Docker's events, which tells each service when to look at its containers again.
 
-use std::{collections::HashMap, sync::OnceLock, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use bollard::{Docker, query_parameters::EventsOptions};
 use futures::TryStreamExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use std::sync::Arc;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::containers::{PROJECT_LABEL, SERVICE_LABEL};
+use super::containers::{NOT_ONE_OFF, PROJECT_LABEL, SERVICE_LABEL};
 use crate::support::diagnostics::crash;
 
 /// A quiet stream looks like a dead one, so Docker is asked to end each after this long.
@@ -22,9 +25,10 @@ const WINDOW: Duration = Duration::from_secs(20);
 /// How late an answer of Docker's may be.
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 pub const RETRY: Duration = Duration::from_secs(1);
-/// Leaves out the events of each `exec`, which every health check causes.
-const ACTIONS: [&str; 8] =
-    ["create", "start", "die", "destroy", "rename", "pause", "unpause", "health_status"];
+/// Leaves out the events of each `exec`, which every health check causes. `remove` is Podman's word
+/// for `destroy`.
+const ACTIONS: [&str; 9] =
+    ["create", "start", "die", "destroy", "remove", "rename", "pause", "unpause", "health_status"];
 
 /// The state of the connection. Each new connection is a reason to open every stream anew.
 #[derive(Clone, Debug)]
@@ -142,7 +146,8 @@ impl Listener {
         };
         let filters = [
             filter("type", &["container"]),
-            filter("label", &[PROJECT_LABEL]),
+            // Before Podman 5.7, a label without a value matches nothing.
+            filter("label", &[NOT_ONE_OFF]),
             filter("event", &ACTIONS),
         ];
         let mut events = self.docker.events(Some(EventsOptions {

@@ -64,7 +64,7 @@ impl Transport for Compose {
     /// With no grace period, as in Tilt.
     fn restart<'a>(&'a self, container: &'a Container) -> BoxFuture<'a, Result<()>> {
         Box::pin(async {
-            let config = self.docker.inspect_container(&container.id, None).await?.config;
+            let config = self.engine.container(&container.id).await?.and_then(|it| it.config);
             let labels = config.and_then(|config| config.labels).unwrap_or_default();
             let label = |key| labels.get(key).map_or("", String::as_str);
             let _replacing = self.events.replacing(label(PROJECT_LABEL), label(SERVICE_LABEL));

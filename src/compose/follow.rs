@@ -68,7 +68,7 @@ impl Compose {
         clock: Clock,
     ) -> Result<Vec<ContainerStatus>> {
         let inspect =
-            containers::inspect(&self.docker, &service.project.name, Some(&service.service));
+            containers::inspect(&self.engine, &service.project.name, Some(&service.service));
         let now = clock.now();
         let inspected = timeout(ANSWER_TIMEOUT, inspect).await.context("no answer")??;
         Ok(inspected.iter().map(|container| ContainerStatus::new(container, now)).collect())

@@ -24,11 +24,13 @@ use std::sync::Arc;
 pub use config::{Config, config};
 pub use tool::version;
 
-use crate::process::Transport;
+use crate::{image, process::Transport};
 
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Compose {
+    engine: image::Docker,
+    /// The engine's plain API.
     docker: bollard::Docker,
     events: Arc<events::Events>,
     batches: Arc<batch::Batches>,
@@ -37,9 +39,10 @@ pub struct Compose {
 
 impl Compose {
     /// What a container logged before this call is not shown.
-    pub fn new(docker: bollard::Docker) -> Self {
+    pub fn new(engine: image::Docker) -> Self {
+        let docker = engine.api().clone();
         let events = Arc::new(events::Events::new(docker.clone()));
-        Self { docker, events, batches: Arc::default(), cursors: Arc::default() }
+        Self { engine, docker, events, batches: Arc::default(), cursors: Arc::default() }
     }
 
     pub fn transport(&self) -> Arc<dyn Transport> {

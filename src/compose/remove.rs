@@ -17,7 +17,7 @@ impl Compose {
     pub async fn remove(&self, made: &ComposeFootprint, scope: &Scope) -> Result<()> {
         let work = async {
             let found =
-                containers::inspect(&self.docker, &made.project, Some(&made.service)).await?;
+                containers::inspect(&self.engine, &made.project, Some(&made.service)).await?;
             let (ours, others): (Vec<_>, Vec<_>) =
                 found.iter().partition(|it| made.containers.contains(containers::id(it)));
             for name in others.into_iter().map(containers::name) {
@@ -76,7 +76,7 @@ impl Compose {
         project: &ComposeProject,
         scope: &Scope,
     ) -> Result<Vec<String>> {
-        let found = containers::inspect(&self.docker, &project.name, None).await?;
+        let found = containers::inspect(&self.engine, &project.name, None).await?;
         let (model, _) = resolve(project, &[], scope).await?;
         let is_declared =
             |name: &str| fields(&model["volumes"]).any(|(_, volume)| volume["name"] == name);

@@ -51,7 +51,7 @@ impl ContainerStatus {
                 (Health::Crashed, format!("ran out of memory, and exited with code {code}"))
             }
             _ if code != 0 => (Health::Crashed, format!("exited with code {code}")),
-            (Phase::EXITED, _) => (Health::Completed, "exited with code 0".into()),
+            (Phase::EXITED | Phase::STOPPED, _) => (Health::Completed, "exited with code 0".into()),
             (phase, _) => (Health::Pending, format!("is {phase}")),
         };
         let name = containers::name(inspected);

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use bollard::{
     models::{ContainerSummary, ContainerSummaryStateEnum as Phase},
-    query_parameters::{ContainerArchiveInfoOptions, UploadToContainerOptions},
+    query_parameters::UploadToContainerOptions,
 };
 use futures::future::join_all;
 use tar::{EntryType, Header};
@@ -44,16 +44,13 @@ impl Compose {
     }
 
     async fn read_mark(&self, container: &Container, folder: &Path) -> Option<String> {
-        let options = ContainerArchiveInfoOptions { path: folder.join(LINK).display().to_string() };
-        let link =
-            self.docker.get_container_archive_info(&container.id, Some(options)).await.ok()?;
-        link.link_target.strip_prefix(&target_prefix(container)).map(str::to_owned)
+        let target = self.engine.link_target(&container.id, &folder.join(LINK)).await?;
+        target.strip_prefix(&target_prefix(container)).map(str::to_owned)
     }
 
     /// With a read-only root, the mark goes into the volume that is synced into, if there is one.
     pub(super) async fn write_mark(&self, container: &Container, mark: &Mark) -> Result<()> {
-        let inspected = self.docker.inspect_container(&container.id, None).await;
-        let Some(inspected) = containers::unless_gone(inspected)? else { return Ok(()) };
+        let Some(inspected) = self.engine.container(&container.id).await? else { return Ok(()) };
         let is_synced = |volume: &&PathBuf| {
             mark.destinations.iter().any(|it| it.starts_with(volume) || volume.starts_with(it))
         };

@@ -2,9 +2,10 @@
 
 use std::{path::Path, sync::OnceLock};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use crate::{
+    image::Endpoint,
     model::{Cmd, ComposeProject},
     process::{Canceled, Exit, Launch, Scope, Sink},
 };
@@ -16,6 +17,10 @@ const PROGRAMS: [Program; 2] = [&["docker", "compose"], &["docker-compose"]];
 /// The first of [`PROGRAMS`] that works, once one has.
 static FOUND: OnceLock<Program> = OnceLock::new();
 
+#[derive(Debug, thiserror::Error)]
+#[error("kilter needs Compose 2 or later, and found {0}. Install the Compose plugin for Docker")]
+struct TooOld(String);
+
 /// Runs Compose on a project, with the output going where `wire` sends it.
 ///
 /// Compose is slow to start, so the likeliest program is tried on the real job, and the others are
@@ -26,13 +31,25 @@ pub async fn run(
     scope: &Scope,
     wire: impl Fn(Launch) -> Launch,
 ) -> Result<Exit> {
+    // Reading a project needs no engine, so it is no error if there is none.
+    let engine = Endpoint::find(&scope.host, None).await.unwrap_or_default();
     let call = |program: &[&str]| {
         let words = program.iter().map(|word| word.to_string()).chain(flags(project));
-        let cmd = Cmd::new(words.chain(args.iter().map(|word| word.to_string())));
+        let mut cmd = Cmd::new(words.chain(args.iter().map(|word| word.to_string())));
+        cmd.env.extend(engine.env());
         wire(scope.command(&cmd)).spawn()
     };
     let exit = match (named(scope), FOUND.get()) {
-        (Some(name), _) => call(&[&name])?.wait().await,
+        (Some(name), _) => {
+            let exit = call(&[&name])?.wait().await;
+            if !exit.status.success()
+                && let Err(error) = version_of(&[&name], scope).await
+                && error.is::<TooOld>()
+            {
+                return Err(error);
+            }
+            exit
+        }
         (None, Some(found)) => call(found)?.wait().await,
         (None, None) => {
             let first = async { Some(call(PROGRAMS[0]).ok()?.wait().await) }.await;
@@ -75,14 +92,17 @@ fn named(scope: &Scope) -> Option<String> {
 async fn version_of(program: &[&str], scope: &Scope) -> Result<String> {
     let version = Cmd::new(program.iter().copied().chain(["version"]));
     let exit = capture(scope.command(&version)).run().await?;
-    Ok(String::from_utf8_lossy(&exit.stdout).trim().to_owned())
+    let said = String::from_utf8_lossy(&exit.stdout);
+    let said = said.trim().lines().next().unwrap_or_default().to_owned();
+    ensure!(!said.starts_with("docker-compose version 1."), TooOld(said));
+    Ok(said)
 }
 
 async fn find(scope: &Scope) -> Result<(Program, String)> {
     for program in PROGRAMS {
         match version_of(program, scope).await {
             Ok(version) => return Ok((program, version)),
-            Err(error) if error.is::<Canceled>() => return Err(error),
+            Err(error) if error.is::<Canceled>() || error.is::<TooOld>() => return Err(error),
             Err(_) => {}
         }
     }

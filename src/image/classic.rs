@@ -45,7 +45,7 @@ pub async fn build(
 
     let own = [("dockerfile", Context::DOCKERFILE.into()), ("forcerm", "true".into())];
     let request = docker
-        .post("/build", &[&recipe.query()[..], &own].concat())
+        .post("/build", &[&recipe.query(docker.builder)[..], &own].concat())
         .header("Content-Type", "application/x-tar")
         .header("X-Registry-Config", BASE64_URL_SAFE.encode(serde_json::to_vec(&logins)?))
         .body(bollard::body_try_stream(archive))?;

@@ -3,6 +3,7 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
+use bollard::models::{ImageInspect, ImageManifestSummaryKindEnum as ManifestKind};
 
 use super::{
     BuildRequest, Docker,
@@ -46,20 +47,27 @@ pub async fn run(
     };
     let Some(docker) = docker.filter(|_| !build.skips_local_docker) else { return Ok(made) };
     let finish = async {
-        let id = docker.image(&made.local).await?.and_then(|image| image.id).with_context(|| {
+        let image = docker.image_in_full(&made.local).await?.with_context(|| {
             format!(
                 "the command left no image {} in Docker. Make it produce that reference, or set \
                  skips_local_docker=True if it builds somewhere else.",
                 made.local
             )
         })?;
-        let built = match output {
-            OutputReference::Expected(_) => names.tagged(&content_tag(&id))?,
-            OutputReference::NamedIn(_) => made,
+        let (built, age) = match output {
+            OutputReference::NamedIn(_) => (made, Age::New),
+            OutputReference::Expected(_) => {
+                let built = names.tagged(&content_tag(&content_id(&image)))?;
+                if docker.image(&built.local).await?.is_some() {
+                    (built, Age::Reused)
+                } else {
+                    docker.tag(&image.id.unwrap_or(made.local), &built.local).await?;
+                    (built, Age::New)
+                }
+            }
         };
-        docker.tag(&id, &built.local).await?;
         if !build.disable_push {
-            delivery::deliver(docker, &built, Age::New, request, scope).await?;
+            delivery::deliver(docker, &built, age, request, scope).await?;
         }
         Ok(built)
     };
@@ -69,6 +77,18 @@ pub async fn run(
 enum OutputReference<'a> {
     Expected(BuiltImage),
     NamedIn(&'a Path),
+}
+
+/// With containerd's image store, an image's own ID covers its attestations, which record when the
+/// build ran. This one covers only what can be run.
+fn content_id(image: &ImageInspect) -> String {
+    let manifests = image.manifests.iter().flatten();
+    let runnable = manifests.filter(|it| it.kind == Some(ManifestKind::IMAGE));
+    match &runnable.map(|it| &*it.id).collect::<Vec<_>>()[..] {
+        [] => image.id.clone().unwrap_or_default(),
+        [only] => (*only).to_owned(),
+        several => blake3::hash(several.concat().as_bytes()).to_string(),
+    }
 }
 
 /// The tag holds the time in seconds, but is never repeated, since that would cause no rollout.

@@ -4,7 +4,9 @@ use anyhow::{Context, Result, anyhow};
 use bollard::{errors::Error as ApiError, query_parameters::PushImageOptions};
 use futures::TryStreamExt;
 
-use super::{BuildRequest, Docker, credentials, docker::Endpoint, progress::Transfers};
+use super::{
+    BuildRequest, Docker, Endpoint, credentials, docker::podman, kind, progress::Transfers,
+};
 use crate::{formats::reference::Reference, model::*, process::Scope};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,17 +32,15 @@ pub async fn deliver(
     scope: &Scope,
 ) -> Result<()> {
     let Some(cluster) = request.cluster.filter(|_| request.image.deployed) else { return Ok(()) };
-    let name = &built.local;
+    let (name, image) = (&built.local, Reference::parse(&built.local)?);
     match route(cluster, &docker.endpoint, built) {
         Route::SameEngine => scope.log.info(format!("The cluster shares Docker's copy of {name}")),
         Route::KindLoad => {
-            scope.log.info(format!("Loading {name} into kind"));
-            let kind = cluster.context.cluster.strip_prefix("kind-").unwrap_or("kind");
-            let load = Cmd::new(["kind", "load", "docker-image", name, "--name", kind]);
-            scope.command(&load).run().await?;
+            if age == Age::New || !kind::has(docker, cluster, &image).await.unwrap_or(false) {
+                kind::load(docker, cluster, name, scope).await?;
+            }
         }
         Route::Push => {
-            let image = Reference::parse(name)?;
             if age == Age::New || docker.remote_digest(&image, scope).await.is_none() {
                 if cluster.context.product == Product::Microk8s && request.registry().is_none() {
                     scope
@@ -118,6 +118,9 @@ async fn push(docker: &Docker, image: &Reference, scope: &Scope) -> Result<()> {
             }
             Ok(None) => return Ok(()),
             Err(ApiError::DockerStreamError { error }) => return Err(anyhow!(error)),
+            Err(ApiError::DockerResponseServerError { message, .. }) => {
+                return Err(anyhow!(podman::push_refusal(&message).unwrap_or(message)));
+            }
             Err(error) => return Err(error).context("Docker stopped answering"),
         }
     }

@@ -4,6 +4,7 @@
 //! builder makes it: Docker from a Dockerfile, the user's own command, or [`shipwright`]. Then
 //! [`delivery`] puts it where the cluster can pull it. Cancelling a build's scope stops it.
 
+mod bases;
 mod buildkit;
 mod classic;
 mod context;
@@ -12,6 +13,7 @@ mod custom_build;
 mod delivery;
 mod docker;
 mod docker_build;
+mod kind;
 mod naming;
 mod progress;
 mod prune;
@@ -26,7 +28,7 @@ use anyhow::{Context, Result, bail};
 use self::naming::ImageNames;
 pub use self::{
     delivery::is_still_there,
-    docker::{Docker, WentSilent},
+    docker::{Docker, Endpoint, WentSilent},
 };
 use crate::{model::*, process::Scope};
 

@@ -56,6 +56,11 @@ pub fn content_tag(id: &str) -> String {
     format!("tilt-{:.16}", id.trim_start_matches("sha256:"))
 }
 
+pub fn is_content_tag(tag: &str) -> bool {
+    let is_id = |id: &str| id.len() == 16 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
+    tag.rsplit_once("tilt-").is_some_and(|(_, id)| is_id(id))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

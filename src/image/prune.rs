@@ -17,7 +17,7 @@ use super::{
     naming::{ImageNames, content_tag},
     store,
 };
-use crate::{model::*, process::Scope};
+use crate::{formats::reference::Reference, model::*, process::Scope};
 
 /// Every image that `docker_build` makes has this label.
 pub const LABEL: &str = "dev.kilter.built";
@@ -52,7 +52,13 @@ impl Docker {
         let filters = Some(HashMap::from([("label".into(), vec![LABEL.into()])]));
         let listed =
             self.api().list_images(Some(ListImagesOptions { filters, ..Default::default() }));
-        let listed = listed.await.context("cannot list images")?;
+        let mut listed = listed.await.context("cannot list images")?;
+        // Podman lists `web` as `docker.io/library/web`.
+        for tag in listed.iter_mut().flat_map(|image| &mut image.repo_tags) {
+            if let Ok(short) = Reference::parse(tag) {
+                *tag = short.to_string();
+            }
+        }
         let mut removed = 0;
         for tag in tags_to_remove(&listed, images, options, jiff::Timestamp::now().as_second()) {
             // Without `force`, Docker refuses to remove an image that a container uses.

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::BuildRequest;
+use super::{
+    BuildRequest,
+    docker::{Builder, podman},
+};
 use crate::{
     formats::{dockerfile::Dockerfile, reference::Reference},
     model::*,
@@ -81,18 +84,24 @@ impl<'a> DockerRecipe<'a> {
         path.strip_prefix(here).unwrap_or(path).display().to_string()
     }
 
-    /// The engine's `/build` parameters that both of its builders take.
-    pub fn query(&self) -> Vec<(&'static str, String)> {
+    /// The `/build` parameters that say what to build.
+    pub fn query(&self, builder: Builder) -> Vec<(&'static str, String)> {
         let DockerBuild { target, network, cache_from, pull, extra_hosts, .. } = self.build;
-        let optional = [("target", target), ("networkmode", network), ("platform", &self.platform)];
+        let given = |key, value: &Option<String>| Some((key, value.clone()?));
         let mut query = vec![
             ("buildargs", serde_json::json!(self.build_args()).to_string()),
             ("labels", serde_json::json!({super::prune::LABEL: "true"}).to_string()),
-            ("cachefrom", serde_json::json!(cache_from).to_string()),
             ("pull", pull.to_string()),
         ];
-        query.extend(optional.into_iter().filter_map(|(key, value)| Some((key, value.clone()?))));
-        query.extend(extra_hosts.iter().map(|host| ("extrahosts", host.replacen('=', ":", 1))));
+        query.extend(given("target", target).into_iter().chain(given("platform", &self.platform)));
+        let hosts = extra_hosts.iter().map(|host| host.replacen('=', ":", 1));
+        if builder == Builder::Podman {
+            query.extend(podman::build_query(self.build, hosts.collect()));
+        } else {
+            query.push(("cachefrom", serde_json::json!(cache_from).to_string()));
+            query.extend(given("networkmode", network));
+            query.extend(hosts.map(|host| ("extrahosts", host)));
+        }
         query
     }
 }

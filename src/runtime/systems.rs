@@ -51,7 +51,7 @@ impl Systems {
     }
 
     pub async fn compose(&self) -> Result<&Compose> {
-        let connect = || async { Ok(Compose::new(self.docker().await?.api().clone())) };
+        let connect = || async { Ok(Compose::new(self.docker().await?.clone())) };
         self.compose.get_or_try_init(connect).await
     }
 

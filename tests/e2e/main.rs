@@ -6,6 +6,7 @@ mod compose;
 mod control;
 mod diagnostics;
 mod down;
+mod engines;
 mod faults;
 mod headless;
 mod images;

@@ -37,7 +37,7 @@ pub async fn build(
     };
     let (id, _serving) = session.open(docker).await?;
     let own = [("version", "2".into()), ("remote", "client-session".into()), ("session", id)];
-    let request = docker.post("/build", &[&recipe.query()[..], &own].concat());
+    let request = docker.post("/build", &[&recipe.query(docker.builder)[..], &own].concat());
 
     let mut steps = Steps::new(scope.log.clone());
     let reply = docker.send(request.body(bollard::body_full(Default::default()))?).await;

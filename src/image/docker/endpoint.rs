@@ -18,6 +18,16 @@ use crate::{
 };
 
 const DEFAULT_SOCKET: &str = "/var/run/docker.sock";
+/// Where engines listen when nothing says so, in order: each a path under a variable's folder.
+const SOCKETS: [(Option<&str>, &str); 7] = [
+    (None, DEFAULT_SOCKET),
+    (Some("XDG_RUNTIME_DIR"), "docker.sock"),
+    (Some("HOME"), ".docker/run/docker.sock"),
+    (Some("XDG_RUNTIME_DIR"), "podman/podman.sock"),
+    (None, "/run/podman/podman.sock"),
+    (Some("TMPDIR"), "podman/podman-machine-default-api.sock"),
+    (Some("HOME"), ".local/share/containers/podman/machine/podman.sock"),
+];
 
 #[derive(Default)]
 pub struct Endpoint {
@@ -56,10 +66,10 @@ impl Endpoint {
         if let Some(name) = context.filter(|name| !matches!(&**name, "" | "default")) {
             return Self::from_context(&name, &dir);
         }
-        let rootless = var("XDG_RUNTIME_DIR").map(|dir| format!("{dir}/docker.sock"));
-        let desktop = var("HOME").map(|home| format!("{home}/.docker/run/docker.sock"));
-        let mut sockets =
-            [Some(DEFAULT_SOCKET.to_owned()), rootless, desktop].into_iter().flatten();
+        let mut sockets = SOCKETS.into_iter().filter_map(|(folder, path)| match folder {
+            Some(folder) => Some(format!("{}/{path}", var(folder)?.trim_end_matches('/'))),
+            None => Some(path.to_owned()),
+        });
         let socket = sockets.find(|socket| Path::new(socket).exists());
         let socket = socket.as_deref().unwrap_or(DEFAULT_SOCKET);
         Ok(Self {
@@ -67,6 +77,12 @@ impl Endpoint {
             is_guess: socket != DEFAULT_SOCKET,
             ..Self::default()
         })
+    }
+
+    /// The variables that lead a child process to this engine, if it would not find it by itself.
+    pub fn env(&self) -> Vec<(String, String)> {
+        let guess = self.is_guess.then(|| ("DOCKER_HOST".to_owned(), self.address.clone()));
+        self.minikube_env.iter().cloned().chain(guess).collect()
     }
 
     fn from_vars(var: impl Fn(&str) -> Option<String>, config: &Path) -> Option<Self> {

@@ -1,6 +1,8 @@
 //! The connection to a Docker engine.
 
 mod endpoint;
+pub mod podman;
+mod raw;
 mod reply;
 mod silence;
 mod transport;
@@ -9,12 +11,12 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bollard::{
-    API_DEFAULT_VERSION as NEWEST_API, BollardRequest, ClientVersion, errors::Error as ApiError,
-    models::ImageInspect, query_parameters::TagImageOptions,
+    API_DEFAULT_VERSION as NEWEST_API, BollardRequest, ClientVersion,
+    errors::Error as ApiError,
+    models::ImageInspect,
+    query_parameters::{InspectImageOptions, TagImageOptions},
 };
-use http::{HeaderMap, Response};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, time::timeout};
 
@@ -24,7 +26,7 @@ pub use self::{
     reply::{BuildFailed, BuildProgress, follow_build},
     silence::WentSilent,
 };
-use super::credentials;
+use super::{credentials, registry::Repository};
 use crate::{
     formats::reference::Reference,
     model::ClusterInfo,
@@ -42,13 +44,21 @@ const REGISTRY_WITHIN: Duration = Duration::from_secs(5);
 
 type SharedDigest = Arc<OnceCell<Option<String>>>;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Builder {
+    BuildKit,
+    Classic,
+    /// The engine is Podman, whose builder takes the classic one's requests.
+    Podman,
+}
+
 /// A connected Docker engine. Cheap to clone.
 #[derive(Clone)]
 pub struct Docker {
     api: bollard::Docker,
     transport: Transport,
     pub(super) endpoint: Arc<Endpoint>,
-    pub(super) has_buildkit: bool,
+    pub(super) builder: Builder,
     base_digests: Arc<Mutex<HashMap<Reference, SharedDigest>>>,
 }
 
@@ -71,35 +81,50 @@ impl Docker {
              Upgrade to Docker 20.10 or later.",
             endpoint.address
         );
+        let builder = match host.var("DOCKER_BUILDKIT").as_deref() {
+            _ if pong.headers().contains_key("Libpod-Api-Version") => Builder::Podman,
+            Some("0" | "false") => Builder::Classic,
+            _ => Builder::BuildKit,
+        };
         let shared = transport.clone();
+        let send = move |mut request: BollardRequest| {
+            if builder == Builder::Podman {
+                podman::reroute_logs(&mut request);
+            }
+            shared.send(request)
+        };
         let api = bollard::Docker::connect_with_custom_transport(
-            move |request| shared.send(request),
+            send,
             Some(transport.origin()),
             REPLY_WITHIN,
             if version < *NEWEST_API { &version } else { NEWEST_API },
         )?;
-        let has_buildkit = !pong.headers().contains_key("Libpod-Api-Version")
-            && !matches!(host.var("DOCKER_BUILDKIT").as_deref(), Some("0" | "false"));
-        Ok(Self { api, transport, endpoint, has_buildkit, base_digests: Arc::default() })
+        Ok(Self { api, transport, endpoint, builder, base_digests: Arc::default() })
     }
 
     pub fn api(&self) -> &bollard::Docker {
         &self.api
     }
 
+    pub fn product(&self) -> &'static str {
+        if self.builder == Builder::Podman { "Podman" } else { "Docker" }
+    }
+
     /// Names the engine's version, address and builder.
     pub async fn describe(&self) -> Result<String> {
         let version = answer(&self.endpoint, self.api.version()).await?.version.unwrap_or_default();
-        let builder = if self.has_buildkit { "BuildKit" } else { "the classic builder" };
+        let builder = match self.builder {
+            Builder::BuildKit => "BuildKit",
+            Builder::Classic => "the classic builder",
+            Builder::Podman => "Buildah",
+        };
         let (address, api) = (&self.endpoint.address, self.api.client_version());
         Ok(format!("{version} at {address}, API {api}, with {builder}"))
     }
 
-    /// The variables that lead a child process to this engine, if it would not find it by itself.
+    /// See [`Endpoint::env`].
     pub fn env(&self) -> Vec<(String, String)> {
-        let Endpoint { address, minikube_env, is_guess, .. } = &*self.endpoint;
-        let guess = is_guess.then(|| ("DOCKER_HOST".to_owned(), address.clone()));
-        minikube_env.iter().cloned().chain(guess).collect()
+        self.endpoint.env()
     }
 
     /// Fails if the engine does not answer now.
@@ -107,28 +132,21 @@ impl Docker {
         answer(&self.endpoint, self.api.ping()).await.map(drop)
     }
 
-    /// The start of a request that bollard cannot make.
-    pub(super) fn post(&self, path: &str, query: &[(&str, String)]) -> http::request::Builder {
-        let (origin, version) = (self.transport.origin(), self.api.client_version());
-        let query =
-            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
-        http::Request::post(format!("{origin}/v{version}{path}?{query}"))
-    }
-
-    pub(super) async fn send(&self, request: BollardRequest) -> Result<Response<Incoming>> {
-        let response = self.transport.send(request).await.context("cannot reach Docker")?;
-        let status = response.status();
-        if status.is_client_error() || status.is_server_error() {
-            let body = response.into_body().collect().await?.to_bytes();
-            let reply: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
-            let body = String::from_utf8_lossy(&body);
-            bail!("Docker answered {status}: {}", reply["message"].as_str().unwrap_or(body.trim()));
-        }
-        Ok(response)
-    }
-
     pub(super) async fn image(&self, name: &str) -> Result<Option<ImageInspect>> {
-        let options = None::<bollard::query_parameters::InspectImageOptions>;
+        self.inspect_image(name, None).await
+    }
+
+    /// With containerd's image store and Docker 28 or later, this lists its manifests too.
+    pub(super) async fn image_in_full(&self, name: &str) -> Result<Option<ImageInspect>> {
+        let options = InspectImageOptions { manifests: true, ..Default::default() };
+        self.inspect_image(name, Some(options)).await
+    }
+
+    async fn inspect_image(
+        &self,
+        name: &str,
+        options: Option<InspectImageOptions>,
+    ) -> Result<Option<ImageInspect>> {
         match self.api.inspect_image(name, options).await {
             Err(ApiError::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
             image => Ok(Some(image.with_context(|| format!("cannot inspect {name}"))?)),
@@ -143,6 +161,12 @@ impl Docker {
 
     /// The digest that the image's registry has under this name now.
     pub(super) async fn remote_digest(&self, image: &Reference, scope: &Scope) -> Option<String> {
+        // Podman has no call that asks a registry.
+        if self.builder == Builder::Podman {
+            let repository = Repository::new(image.clone(), Some(scope.clone()));
+            let digest = repository.digest_of(image.tag.as_deref().unwrap_or("latest"));
+            return timeout(REGISTRY_WITHIN, digest).await.ok()?.ok()?;
+        }
         let (name, login) = (image.to_string(), credentials::login(&image.domain, scope).await);
         let found = timeout(REGISTRY_WITHIN, self.api.inspect_registry_image(&name, login)).await;
         found.ok()?.ok()?.descriptor.digest
@@ -172,7 +196,7 @@ async fn answer<T>(
     };
     let advice = match cause.contains("Permission denied") {
         true => "Add yourself to the `docker` group, or use rootless Docker",
-        false => "Start Docker, or check DOCKER_HOST and `docker context ls`",
+        false => "Start Docker or Podman's socket, or check DOCKER_HOST and `docker context ls`",
     };
     bail!("nothing answers at {}: {cause}. {advice}.", endpoint.address)
 }

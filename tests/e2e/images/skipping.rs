@@ -104,7 +104,7 @@ fn a_superseded_build_stops_in_the_engine() {
 fn pruning_takes_only_kilters_own_old_images() {
     let app = App::new(BUILD, BASE);
     let repository = format!("localhost:5001/{}", app.image);
-    let old_image = |day: u32, label: &str| {
+    let old_image = |repository: &str, day: u32, label: &str| {
         let layer = app
             .shell("mkdir -p ../old && cd ../old && tar cf layer -T /dev/null && sha256sum layer");
         let config = serde_json::json!({
@@ -124,10 +124,17 @@ fn pruning_takes_only_kilters_own_old_images() {
         app.shell(&format!("docker tag {loaded} {tag} && docker rmi {loaded}"));
         tag
     };
-    let tilts = old_image(1, "dev.tilt.gc");
-    let [oldest, older, old] = [2, 3, 4].map(|day| old_image(day, "dev.kilter.built"));
+    let tilts = old_image(&repository, 1, "dev.tilt.gc");
+    let [oldest, older, old] = [2, 3, 4].map(|day| old_image(&repository, day, "dev.kilter.built"));
     app.up().await_output("Old images pruned: 1");
     let exists = |tag: &String| app.sh(&format!("docker inspect {tag}")).status.success();
     assert!(!exists(&oldest));
     assert!([tilts, older, old, app.deployed()].iter().all(exists));
+
+    // An image for Compose has no registry in its name.
+    let [oldest, ..] = [5, 6, 7].map(|day| old_image(&app.image, day, "dev.kilter.built"));
+    app.put("compose.yaml", "services: {app: {image: APP_IMAGE}}");
+    app.put("Tiltfile", &format!("docker_compose('compose.yaml')\n{BUILD}"));
+    assert_has(&app.ok("docker-prune"), "Old images pruned: 1");
+    assert!(!exists(&oldest));
 }
