@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use futures::{FutureExt, SinkExt, StreamExt};
 use http::Request;
 use itertools::Itertools;
@@ -13,6 +13,7 @@ use tokio::{
     sync::oneshot,
     time::timeout,
 };
+use tokio_tungstenite::tungstenite::Message;
 use tokio_util::{
     io::{InspectReader, InspectWriter},
     task::AbortOnDropHandle,
@@ -20,7 +21,7 @@ use tokio_util::{
 
 use super::{
     Cluster,
-    api::{self, escape},
+    api::{self, Probe, escape},
     manifest::{items, text},
 };
 use crate::{model::Container, process::Pipes};
@@ -58,13 +59,9 @@ impl Cluster {
 
         let [(stdin, input), (stdout, output), (stderr, errors)] = [(); 3].map(|()| duplex(BUFFER));
         let (exited, exit) = oneshot::channel();
-        let severed = self.api.severed.clone();
+        let probe = Probe::new(self.api.severed.clone());
         let task = tokio::spawn(async move {
-            let result = tokio::select! {
-                result = carry(connection, input, [output, errors]) => result,
-                () = severed.notified() => Err(anyhow!("the connection to the cluster was lost")),
-            };
-            let _ = exited.send(result);
+            let _ = exited.send(carry(connection, probe, input, [output, errors]).await);
         });
         // Each of the pipes holds a share of the task, which ends when the last is dropped.
         let task = Arc::new(AbortOnDropHandle::new(task));
@@ -80,11 +77,13 @@ impl Cluster {
 
 async fn carry(
     connection: kube::client::Connection,
+    mut probe: Probe,
     mut input: DuplexStream,
     mut outputs: [DuplexStream; 2],
 ) -> Result<i32> {
     let can_close_stdin = connection.supports_stream_close();
     let (mut sink, mut messages) = connection.into_stream().split();
+    let ping = probe.ping.clone();
     let send = async {
         let mut open = true;
         loop {
@@ -93,8 +92,15 @@ async fn carry(
             let read = async {
                 if open { input.read_buf(&mut message).await } else { std::future::pending().await }
             };
+            let read = tokio::select! {
+                read = timeout(KEEP_ALIVE, read) => read,
+                () = ping.notified() => match sink.send(Message::Ping(<_>::default())).await {
+                    Ok(()) => continue,
+                    Err(_) => return,
+                },
+            };
             // After a timeout the message is empty, which is only a sign of life.
-            if let Ok(Ok(0) | Err(_)) = timeout(KEEP_ALIVE, read).await {
+            if let Ok(Ok(0) | Err(_)) = read {
                 open = false;
                 if !can_close_stdin {
                     // Before Kubernetes 1.30, nothing else says "no more".
@@ -109,7 +115,8 @@ async fn carry(
         }
     };
     let receive = async {
-        while let Some(message) = messages.next().await {
+        let lost = "the connection to the cluster was lost";
+        while let Some(message) = probe.unless_dead(messages.next()).await.context(lost)? {
             match message?.into_data().split_first() {
                 Some((&stream @ (STDOUT | STDERR), bytes)) => {
                     // A reader that has gone does not care.

@@ -28,6 +28,7 @@ struct State {
 struct Link {
     ends: [TcpStream; 2],
     silent: AtomicBool,
+    offered_http2: AtomicBool,
 }
 
 impl Relay {
@@ -52,7 +53,13 @@ impl Relay {
                 let mut links = state.links.lock();
                 if !state.down.load(SeqCst) {
                     let ends = [client, dial()];
-                    links.push_mut(Arc::new(Link { ends, silent: false.into() })).start();
+                    links
+                        .push_mut(Arc::new(Link {
+                            ends,
+                            silent: false.into(),
+                            offered_http2: false.into(),
+                        }))
+                        .start();
                 }
             }
         });
@@ -62,9 +69,15 @@ impl Relay {
     /// A server that has stopped: it closes every connection, and each new one, until `restore`.
     pub fn cut(&self) {
         self.state.down.store(true, SeqCst);
-        for link in self.state.links.lock().drain(..) {
-            link.ends.iter().for_each(|end| drop(end.shutdown(Shutdown::Both)));
-        }
+        self.state.links.lock().drain(..).for_each(|link| link.close());
+    }
+
+    /// A proxy that resets idle streams. It closes the connections that carry watches, and leaves
+    /// those of forwards and execs.
+    pub fn reset_watches(&self) {
+        let mut links = self.state.links.lock();
+        let watches = links.extract_if(.., |link| link.offered_http2.load(SeqCst));
+        assert_ne!(watches.inspect(|link| link.close()).count(), 0);
     }
 
     pub fn restore(&self) {
@@ -87,6 +100,10 @@ impl Drop for Relay {
 }
 
 impl Link {
+    fn close(&self) {
+        self.ends.iter().for_each(|end| drop(end.shutdown(Shutdown::Both)));
+    }
+
     fn start(self: &Arc<Self>) {
         for from in 0..2 {
             let link = self.clone();
@@ -99,6 +116,10 @@ impl Link {
         let mut buffer = [0; 32 * 1024];
         loop {
             let length = from.read(&mut buffer).unwrap_or(0);
+            // TLS lists a client's protocols in the clear.
+            if memchr::memmem::find(&buffer[..length], b"\x02h2\x08http/1.1").is_some() {
+                self.offered_http2.store(true, SeqCst);
+            }
             match (length, self.silent.load(SeqCst)) {
                 (0, true) => return Ok(()),
                 (0, false) => return to.shutdown(Shutdown::Write),

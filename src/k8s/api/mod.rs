@@ -3,6 +3,7 @@
 mod connections;
 mod kinds;
 mod login;
+mod probe;
 mod watch;
 
 use std::{iter::successors, mem::replace, sync::Arc, time::Duration};
@@ -14,6 +15,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 pub use kinds::{Found, ObjectPaths, escape};
+pub use probe::Probe;
 pub use watch::Selector;
 
 use super::manifest::{items, set, text};
@@ -26,8 +28,7 @@ pub const PARALLEL_REQUESTS: usize = 16;
 #[derive(Clone)]
 pub struct Api {
     pub client: kube::Client,
-    /// Notified when a watch's connection breaks. Forwards and execs have connections of their own,
-    /// which cannot tell silence from backpressure: they take this as their cue to give up.
+    /// Notified when a watch's connection breaks, which is the cue for each [`Probe`].
     pub severed: Arc<Notify>,
     kinds: Arc<kinds::Discovered>,
 }

@@ -12,13 +12,13 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter},
-    sync::{mpsc, oneshot},
+    sync::{Notify, mpsc, oneshot},
     time::timeout,
 };
 use tokio_util::{codec::LengthDelimitedCodec, task::AbortOnDropHandle};
 
 use super::upgrade;
-use crate::k8s::api::{self, Api};
+use crate::k8s::api::{self, Api, Probe};
 
 /// The first four bytes of control frames: a marker bit, the version and the type.
 const SYN_STREAM: u32 = 0x8003_0001;
@@ -28,6 +28,8 @@ const PING: u32 = 0x8003_0006;
 const GOAWAY: u32 = 0x8003_0007;
 const FIN: u8 = 1;
 const CANCEL: u32 = 5;
+/// The server echoes a ping whose id is odd.
+const PING_ID: [u8; 4] = 1u32.to_be_bytes();
 
 /// Kubernetes' SPDY has no flow control, so a full queue holds up the whole session.
 const QUEUED_FRAMES: usize = 256;
@@ -73,12 +75,12 @@ impl Session {
         let (outgoing, to_send) = mpsc::channel(QUEUED_FRAMES);
         let (abandoned, to_reset) = mpsc::unbounded_channel();
         let streams = Arc::<Streams>::default();
-        let (open, severed) = (streams.clone(), api.severed.clone());
+        let (open, probe) = (streams.clone(), Probe::new(api.severed.clone()));
+        let ping = probe.ping.clone();
         let task = tokio::spawn(async move {
             tokio::select! {
-                _ = receive(reader, &open) => {}
-                _ = send(writer, to_send, to_reset, &open) => {}
-                () = severed.notified() => {}
+                _ = receive(reader, probe, &open) => {}
+                _ = send(writer, to_send, to_reset, &ping, &open) => {}
             }
             open.lock().clear();
         });
@@ -136,14 +138,18 @@ fn carries_data(id: u32) -> bool {
     id % 4 == 3
 }
 
-async fn receive(reader: impl AsyncRead + Unpin, streams: &Streams) -> io::Result<()> {
+async fn receive(
+    reader: impl AsyncRead + Unpin,
+    mut probe: Probe,
+    streams: &Streams,
+) -> io::Result<()> {
     let mut frames = LengthDelimitedCodec::builder()
         .length_field_offset(5)
         .length_field_length(3)
         .length_adjustment(8)
         .num_skip(0)
         .new_read(reader);
-    while let Some(frame) = frames.next().await {
+    while let Some(frame) = probe.unless_dead(frames.next()).await.flatten() {
         let mut frame = frame?.freeze();
         let (kind, flags) = (frame.try_get_u32()?, frame.try_get_u32()?.to_be_bytes()[0]);
         let (id, event) = match kind {
@@ -175,6 +181,7 @@ async fn send(
     writer: impl AsyncWrite + Unpin,
     mut outgoing: mpsc::Receiver<Outgoing>,
     mut abandoned: mpsc::UnboundedReceiver<u32>,
+    ping: &Notify,
     streams: &Streams,
 ) -> io::Result<()> {
     let mut writer = BufWriter::new(writer);
@@ -185,6 +192,7 @@ async fn send(
         let mut bytes = Vec::new();
         tokio::select! {
             biased;
+            () = ping.notified() => frame(&mut bytes, PING, 0, &PING_ID),
             next = timeout(KEEP_ALIVE, outgoing.recv()) => match next {
                 Ok(None) => return Ok(()),
                 Ok(Some(Outgoing::Data(id, data))) => frame(&mut bytes, id, 0, &data),
@@ -200,7 +208,7 @@ async fn send(
                         }
                     }
                 }
-                Err(_idle) => frame(&mut bytes, PING, 0, &1u32.to_be_bytes()),
+                Err(_idle) => frame(&mut bytes, PING, 0, &PING_ID),
             },
             Some(id) = abandoned.recv() => {
                 frame(&mut bytes, RST_STREAM, 0, [id, CANCEL].map(u32::to_be_bytes).as_flattened());
@@ -265,7 +273,8 @@ mod tests {
             bytes.extend((0..rng.usize(..20)).map(|_| rng.u8(4..)));
 
             let (incoming, mut received) = mpsc::channel(QUEUED_FRAMES);
-            let _ = receive(&bytes[..], &Mutex::new([(3, incoming)].into())).await;
+            let probe = Probe::new(Arc::default());
+            let _ = receive(&bytes[..], probe, &Mutex::new([(3, incoming)].into())).await;
             let mut got: Vec<u8> = Vec::new();
             while let Some(Incoming::Data(data)) = received.recv().await {
                 got.extend(data);

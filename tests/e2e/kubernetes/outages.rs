@@ -1,8 +1,13 @@
 //! The API server is reached through a relay, which fails.
 
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+};
+
 use super::*;
 use crate::{
-    project::{assert_has, free_port, http_get},
+    project::{PATIENCE, assert_has, free_port, http_get},
     relay::Relay,
 };
 
@@ -61,6 +66,43 @@ fn everything_resumes_after_the_api_server_restarts() {
 #[ignore = "needs the rig"]
 fn everything_resumes_after_the_connections_go_silent() {
     survives(|relay, _| relay.silence());
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_reset_watch_ends_only_the_forwards_and_execs_that_do_not_answer() {
+    let port = free_port();
+    let echo = "nc -ll -p 8000 -e cat & until netstat -ltn | grep -q 8000; do :; done; echo listening; wait";
+    // The step outlasts the wait for the answer to a ping.
+    let step = "echo step $((1+0)); until [ -e /tmp/go ]; do sleep 0.1; done; sleep 12; echo step $((1+1))";
+    let tiltfile = format!(
+        "k8s_resource('web', port_forwards='{port}:8000')
+custom_build('localhost:5001/base', ':', ['src'], live_update=[sync('src', '/tmp/src'), run('{step}')])"
+    );
+    let project = deploying(&[deployment("web", echo)], &tiltfile);
+    project.write("src/file", "one");
+    let relay = relayed(&project);
+    let up = project.up();
+    up.await_output("│ listening");
+    project.await_status("web", "runtime", "ready");
+    let mut client = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    client.set_read_timeout(Some(PATIENCE)).unwrap();
+    let mut echoes = || client.write_all(b"?").and_then(|()| client.read(&mut [0])).unwrap() == 1;
+    assert!(echoes());
+    project.write("src/file", "two");
+    up.await_output("step 1");
+
+    relay.reset_watches();
+    project.kubectl("--kubeconfig ../direct exec deploy/web -- touch /tmp/go");
+    up.await_output("step 2");
+    project.await_status("web", "update", "succeeded");
+    assert_eq!(up.count("step 1"), 1, "{}", up.output());
+    assert!(echoes());
+
+    relay.silence();
+    relay.reset_watches();
+    assert!(!echoes());
+    std::fs::copy(project.scratch("direct"), project.scratch("kubeconfig")).unwrap();
 }
 
 #[test]
