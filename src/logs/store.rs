@@ -121,6 +121,11 @@ pub struct Log {
 }
 
 impl Log {
+    /// Of the resource.
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
     pub fn info(&self, text: impl AsRef<str>) {
         self.message(Kind::Text, Level::Info, text.as_ref());
     }

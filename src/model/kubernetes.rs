@@ -129,12 +129,48 @@ pub enum SlotForm {
 pub struct PortForward {
     /// 0 picks a free port.
     pub local_port: u16,
-    /// 0 is chosen from the pod.
+    /// 0 is chosen from the pod. For a forward to a Service, it is the Service's port.
     pub container_port: u16,
+    /// If not empty, it stands for `container_port`.
+    pub port_name: String,
+    pub to: ForwardTo,
+    /// Where `to` is looked for. Empty for the resource's own.
+    pub namespace: String,
     /// Empty for loopback, or what `--host` names.
     pub host: String,
     pub name: String,
     pub link_path: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ForwardTo {
+    #[default]
+    OwnPods,
+    Service(String),
+    /// The pods that have these labels.
+    Selector(BTreeMap<String, String>),
+}
+
+impl Kubernetes {
+    /// Each takes the place of a forward from the same local port, and keeps its host and link.
+    pub fn add_forwards(&mut self, more: &[PortForward]) {
+        for new in more {
+            let Some(old) =
+                self.port_forwards.iter_mut().find(|it| it.local_port == new.local_port)
+            else {
+                self.port_forwards.push(new.clone());
+                continue;
+            };
+            let or =
+                |new: &String, old: &String| if new.is_empty() { old.clone() } else { new.clone() };
+            *old = PortForward {
+                host: or(&new.host, &old.host),
+                name: or(&new.name, &old.name),
+                link_path: old.link_path.clone(),
+                ..new.clone()
+            };
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Build, Cmd, Image, Kind, KubeContext, Name, Product, Resource, System, suggestion};
+use super::{
+    Build, Cmd, Image, Kind, KubeContext, Name, PortForward, Product, Resource, System, suggestion,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -118,6 +120,7 @@ pub struct ResourceSettings {
     pub cache: bool,
     /// A shell script: see [`Settings::teardown`].
     pub teardown: Option<String>,
+    pub forwards: Vec<PortForward>,
 }
 
 impl Default for ResourceSettings {
@@ -134,6 +137,7 @@ impl Default for ResourceSettings {
             restart_on_config: true,
             cache: false,
             teardown: None,
+            forwards: Vec::new(),
         }
     }
 }

@@ -11,6 +11,7 @@ mod keeper;
 mod launch;
 mod os;
 mod output;
+pub mod ports;
 mod probe;
 mod scope;
 mod terminal;

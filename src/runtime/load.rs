@@ -59,6 +59,7 @@ impl Workspace {
         }
         if let Ok(plan) = &mut load.plan {
             link_configs(Arc::make_mut(plan), settings.as_deref());
+            settings.iter().for_each(|settings| add_forwards(Arc::make_mut(plan), settings));
             scope.log.info(format!("Successfully loaded Tiltfile ({})", brief(began.elapsed())));
         }
         Loaded { load, settings }
@@ -75,6 +76,18 @@ fn link_configs(plan: &mut Plan, settings: Option<&Settings>) {
             && let Kind::Kubernetes(spec) = &mut Arc::make_mut(resource).kind
         {
             spec.configs_read_at_start = k8s::configs_read_at_start(spec, &all);
+        }
+    }
+}
+
+/// As part of the plan, a forward takes effect as soon as `kilter.yaml` is saved.
+fn add_forwards(plan: &mut Plan, settings: &Settings) {
+    for resource in &mut plan.resources {
+        let forwards = &settings.of(resource).forwards;
+        if !forwards.is_empty()
+            && let Kind::Kubernetes(spec) = &mut Arc::make_mut(resource).kind
+        {
+            spec.add_forwards(forwards);
         }
     }
 }

@@ -8,13 +8,15 @@ use serde_saphyr::{Error, Spanned};
 
 use super::{
     FILE,
+    forwards::ForwardKeys,
     values::{ByName, GoDuration, Signal, TimeLimit},
 };
 use crate::{
     formats::reference::Reference,
     model::{
-        Build, Image, ImageBuilder, ImageSettings, Kind, OnChange, Plan, ResourceSettings, Restart,
-        Settings, Shipwright, Stop, StrategyKind, WatchSettings, suggestion,
+        Build, Image, ImageBuilder, ImageSettings, Kind, OnChange, Plan, PortForward,
+        ResourceSettings, Restart, Settings, Shipwright, Stop, StrategyKind, WatchSettings,
+        suggestion,
     },
 };
 
@@ -51,6 +53,7 @@ struct ResourceKeys {
     restart_on_config: Option<bool>,
     cache: Option<bool>,
     teardown: Option<String>,
+    forwards: Option<Vec<Spanned<ForwardKeys>>>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -131,10 +134,20 @@ impl SettingsFile {
             settings.mentions.extend(names.zip(members.iter().map(location)));
         }
         if let Some(all) = self.resources.get(ALL) {
+            if let Some(first) = all.forwards.iter().flatten().next() {
+                let at = location(first);
+                return Err(format!(
+                    "{at}: a port leads to one resource, so '*' takes no `forwards`"
+                ));
+            }
             settings.defaults = all.over(&settings.defaults);
         }
         for (name, written) in self.resources.0.iter().filter(|(name, _)| name.value != ALL) {
-            settings.resources.insert(name.value.as_str().into(), written.over(&settings.defaults));
+            let own = ResourceSettings {
+                forwards: written.forwards()?,
+                ..written.over(&settings.defaults)
+            };
+            settings.resources.insert(name.value.as_str().into(), own);
             settings.mentions.push((name.value.as_str().into(), location(name)));
         }
         let all = self.images.get(ALL).cloned().unwrap_or_default();
@@ -167,6 +180,12 @@ impl SettingsFile {
                 ),
                 ("cache", written.cache == Some(true), resource.cmd().is_some(), "a local cmd"),
                 ("teardown", written.teardown.is_some(), resource.cmd().is_some(), "a local cmd"),
+                (
+                    "forwards",
+                    written.forwards.as_ref().is_some_and(|all| !all.is_empty()),
+                    matches!(resource.kind, Kind::Kubernetes(_)),
+                    "a Kubernetes deploy",
+                ),
                 (
                     "tty",
                     written.tty == Some(true),
@@ -223,7 +242,21 @@ impl ResourceKeys {
             restart_on_config: self.restart_on_config.unwrap_or(base.restart_on_config),
             cache: self.cache.unwrap_or(base.cache),
             teardown: self.teardown.clone().or(base.teardown.clone()),
+            forwards: Vec::new(),
         }
+    }
+
+    fn forwards(&self) -> Result<Vec<PortForward>, String> {
+        let mut all: Vec<PortForward> = Vec::new();
+        for written in self.forwards.iter().flatten() {
+            let at = location(written);
+            let forward = written.value.resolve().map_err(|cause| format!("{at}: {cause}"))?;
+            if all.iter().any(|it| it.local_port == forward.local_port) {
+                return Err(format!("{at}: port {} is forwarded twice", forward.local_port));
+            }
+            all.push(forward);
+        }
+        Ok(all)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Reads `kilter.yaml`: what Tilt lacks, kept out of the Tiltfile so that it stays portable.
 
 mod file;
+mod forwards;
 #[cfg(test)]
 mod tests;
 mod values;

@@ -49,6 +49,29 @@ fn empty_files_and_sections_are_the_defaults() {
 }
 
 #[test]
+fn a_mistaken_forward_names_its_line() {
+    for (entry, cause) in [
+        ("{port: 0}", "`port` must be a number from 1 to 65535"),
+        ("{port: 2, to: 70000}", "`to` must be a number"),
+        ("{port: 1, service: db}", "port 1 is forwarded twice"),
+        ("{port: 2, service: db, selector: {a: b}}", "not both"),
+        ("{port: 2, selector: {}}", "needs a label"),
+        ("{port: 2, selector: {a: 'b,c'}}", "`selector` takes only"),
+        ("{port: 2, service: db, namespace: ../x}", "`namespace` takes only"),
+        ("{port: 2, namespace: shop}", "needs a `service` or a `selector`"),
+        ("{port: 2, servce: db}", "Did you mean"),
+    ] {
+        let said =
+            error(&format!("resources:\n  api:\n    forwards:\n    - port: 1\n    - {entry}\n"));
+        assert!(said.starts_with("kilter.yaml:5: ") && said.contains(cause), "{said}");
+    }
+    assert!(
+        error("resources: {api: {forwards: [{port: 1}]}}").contains("is for a Kubernetes deploy")
+    );
+    assert!(error("resources: {'*': {forwards: [{port: 1}]}}").contains("takes no `forwards`"));
+}
+
+#[test]
 fn mistakes_name_their_line_and_the_nearest_word() {
     assert_eq!(
         error("resources:\n  api:\n    retrys: 2\n"),

@@ -11,6 +11,7 @@ pub mod outages;
 mod ownership;
 mod pods;
 mod replacing;
+mod routes;
 
 use itertools::Itertools;
 use serde_json::{Value, json};

@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 
 use super::{Api, Error, Result, pause_after};
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Selector {
     Name(String),
-    /// `KEY=VALUE`.
+    /// `KEY=VALUE`, or several with commas between them.
     Label(String),
 }
 
@@ -27,9 +28,20 @@ impl Api {
         kind: &str,
         selector: Selector,
     ) -> impl Stream<Item = Result<Vec<Value>>> + use<> {
+        self.watch_in(self.namespace(), api_version, kind, selector)
+    }
+
+    pub fn watch_in(
+        &self,
+        namespace: &str,
+        api_version: &str,
+        kind: &str,
+        selector: Selector,
+    ) -> impl Stream<Item = Result<Vec<Value>>> + use<> {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-        let all = kube::Api::<DynamicObject>::default_namespaced_with(self.client.clone(), &kind);
+        let all =
+            kube::Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &kind);
         let config = match selector {
             Selector::Name(name) => {
                 watcher::Config::default().fields(&format!("metadata.name={name}"))

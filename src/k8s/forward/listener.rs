@@ -2,17 +2,33 @@
 
 use std::{
     fmt, io,
-    net::{Ipv4Addr, Ipv6Addr},
+    net::{IpAddr, Ipv4Addr},
 };
 
 use futures::{FutureExt, future::select_all};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use parking_lot::Mutex;
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::{
+    model::Name,
+    process::ports::{Holders, LOCALHOST, Overlap},
+};
+
+/// The port of each [`Listener`], and its resource.
+static OPEN: Mutex<Vec<(u16, Name)>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
     pub host: String,
     /// 0 picks a free port.
     pub port: u16,
+}
+
+impl Address {
+    /// Whether its clients are told to use `localhost`.
+    pub fn is_localhost(&self) -> bool {
+        self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
+    }
 }
 
 impl fmt::Display for Address {
@@ -26,31 +42,38 @@ impl fmt::Display for Address {
 
 pub struct Listener {
     sockets: Vec<TcpListener>,
+    resource: Name,
     pub port: u16,
 }
 
+pub enum Refusal {
+    InUse(IpAddr),
+    Other(io::Error),
+}
+
 impl Listener {
-    /// `localhost` is both loopback addresses, since clients differ in which one they try.
-    pub async fn bind(address: &Address) -> io::Result<Self> {
-        let loopback = address.host == "localhost";
-        if cfg!(target_os = "macos") && loopback {
-            ensure_no_wildcard(address.port)?;
-        }
-        let first = match loopback {
-            true => TcpListener::bind((Ipv4Addr::LOCALHOST, address.port)).await?,
-            false => TcpListener::bind((&*address.host, address.port)).await?,
+    /// It takes both addresses of `localhost`, or some clients could reach another program.
+    pub async fn bind(address: &Address, resource: &Name) -> Result<Self, Refusal> {
+        let host = match &*address.host {
+            "localhost" => LOCALHOST[0].to_string(),
+            host => host.to_owned(),
         };
-        let port = first.local_addr()?.port();
-        let mut sockets = vec![first];
-        if loopback {
-            match TcpListener::bind((Ipv6Addr::LOCALHOST, port)).await {
-                Ok(second) => sockets.push(second),
-                // Some clients would reach that other program.
-                Err(error) if error.kind() == io::ErrorKind::AddrInUse => return Err(error),
-                Err(_no_ipv6) => {}
+        let refusal =
+            |error| Refusal::at(host.parse().unwrap_or(Ipv4Addr::UNSPECIFIED.into()), error);
+        let first = TcpListener::bind((&*host, address.port)).await.map_err(refusal)?;
+        let bound = first.local_addr().map_err(refusal)?;
+        let (mut sockets, port) = (vec![first], bound.port());
+        for ip in
+            Overlap::HERE.left_open(&[bound.ip()]).into_iter().filter(|_| address.is_localhost())
+        {
+            match TcpListener::bind((ip, port)).await.map_err(|error| Refusal::at(ip, error)) {
+                Ok(socket) => sockets.push(socket),
+                Err(Refusal::Other(_no_ipv6)) => {}
+                Err(in_use) => return Err(in_use),
             }
         }
-        Ok(Self { sockets, port })
+        OPEN.lock().push((port, resource.clone()));
+        Ok(Self { sockets, resource: resource.clone(), port })
     }
 
     pub async fn accept(&self) -> io::Result<TcpStream> {
@@ -61,9 +84,33 @@ impl Listener {
     }
 }
 
-/// macOS lets a loopback address be bound beside a program that listens on all, and so take its clients.
-fn ensure_no_wildcard(port: u16) -> io::Result<()> {
-    let socket = TcpSocket::new_v4()?;
-    socket.set_reuseaddr(true)?;
-    socket.bind((Ipv4Addr::UNSPECIFIED, port).into())
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let mut open = OPEN.lock();
+        if let Some(own) = open.iter().position(|it| it.0 == self.port && it.1 == self.resource) {
+            open.swap_remove(own);
+        }
+    }
+}
+
+impl Refusal {
+    fn at(ip: IpAddr, error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::AddrInUse => Self::InUse(ip),
+            _ => Self::Other(error),
+        }
+    }
+
+    pub async fn explain(self, address: &Address) -> String {
+        let ip = match self {
+            Self::InUse(ip) => ip,
+            Self::Other(error) => return format!("cannot listen on {address}: {error}"),
+        };
+        let holders = Holders::of(address.port).await;
+        let is_ours = holders.in_the_way(ip).is_some_and(|it| it.pid == std::process::id());
+        match OPEN.lock().iter().find(|(port, _)| is_ours && *port == address.port) {
+            Some((port, resource)) => format!("port {port} is in use by a forward of {resource}"),
+            None => holders.explain(ip),
+        }
+    }
 }

@@ -23,13 +23,17 @@ use self::{
     listener::Listener,
     spdy::{Incoming, Session, Tunnel},
 };
-use super::api::{Api, pause_after};
+use super::api::Api;
 use crate::logs::Log;
 
 /// How long the local port stays open, and its clients wait, while there is no pod.
 const BETWEEN_PODS: Duration = Duration::from_secs(30);
 /// A session that takes longer to open, or to accept a connection, has gone silent.
 const SILENCE: Duration = Duration::from_secs(10);
+/// A port that cannot be opened is tried this often.
+const RETRY: Duration = Duration::from_secs(1);
+/// Finding the program that holds a port costs far more than a try.
+const TRIES_PER_SEARCH: u32 = 10;
 const CHUNK: usize = 32 * 1024;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,43 +48,51 @@ pub struct Destination {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Binding {
     #[default]
-    Closed,
+    Untried,
+    /// The port can be opened, and will be once there is a pod.
+    Free,
     Open(u16),
     /// It is tried again.
     Failed(String),
 }
 
+/// The pod for new connections, and then those whose open connections may stay.
+type Destinations = watch::Receiver<Vec<Destination>>;
+
 /// Runs until dropped.
 pub async fn forward(
     api: Api,
     address: Address,
-    mut destination: watch::Receiver<Option<Destination>>,
+    mut destinations: Destinations,
     log: Log,
     report: impl Fn(Binding),
 ) {
     let forwarder =
         Arc::new(Forwarder { api, log, session: <_>::default(), last_error: <_>::default() });
     let mut failures = 0;
-    while destination.wait_for(Option::is_some).await.is_ok() {
-        match Listener::bind(&address).await {
-            Ok(listener) => {
-                failures = 0;
-                report(Binding::Open(listener.port));
-                forwarder.serve(&listener, destination.clone()).await;
-            }
-            Err(error) => {
-                let problem = match error.kind() {
-                    io::ErrorKind::AddrInUse => format!("port {} is in use", address.port),
-                    _ => format!("cannot listen on {address}: {error}"),
-                };
-                forwarder.complain(format!("{problem}; trying again until it works"));
-                report(Binding::Failed(problem));
-                pause_after(failures).await;
+    loop {
+        let listener = match Listener::bind(&address, forwarder.log.name()).await {
+            Ok(listener) => listener,
+            Err(refusal) => {
+                if failures % TRIES_PER_SEARCH == 0 {
+                    let problem = refusal.explain(&address).await;
+                    forwarder.complain(format!("{problem}; trying again until it works"));
+                    report(Binding::Failed(problem));
+                }
                 failures += 1;
+                sleep(RETRY).await;
+                continue;
             }
+        };
+        failures = 0;
+        if !destinations.borrow().is_empty() {
+            report(Binding::Open(listener.port));
+            forwarder.serve(&listener, destinations.clone()).await;
         }
-        if destination.borrow().is_none() {
-            report(Binding::Closed);
+        drop(listener);
+        report(Binding::Free);
+        if destinations.wait_for(|all| !all.is_empty()).await.is_err() {
+            return;
         }
     }
 }
@@ -96,16 +108,12 @@ struct Forwarder {
 
 impl Forwarder {
     /// Accepts clients until there has been no pod for a while.
-    async fn serve(
-        self: &Arc<Self>,
-        listener: &Listener,
-        destination: watch::Receiver<Option<Destination>>,
-    ) {
+    async fn serve(self: &Arc<Self>, listener: &Listener, destinations: Destinations) {
         let mut clients = JoinSet::new();
-        let mut watched = destination.clone();
+        let mut watched = destinations.clone();
         let deserted = async {
-            while watched.wait_for(Option::is_none).await.is_ok()
-                && timeout(BETWEEN_PODS, watched.wait_for(Option::is_some)).await.is_ok()
+            while watched.wait_for(Vec::is_empty).await.is_ok()
+                && timeout(BETWEEN_PODS, watched.wait_for(|all| !all.is_empty())).await.is_ok()
             {
             }
         };
@@ -115,7 +123,7 @@ impl Forwarder {
                 () = &mut deserted => return,
                 Some(_) = clients.join_next() => {}
                 client = listener.accept() => match client {
-                    Ok(client) => drop(clients.spawn(self.clone().carry(client, destination.clone()))),
+                    Ok(client) => drop(clients.spawn(self.clone().carry(client, destinations.clone()))),
                     Err(error) => {
                         self.complain(format!("cannot accept a connection: {error}"));
                         sleep(Duration::from_millis(100)).await;
@@ -125,21 +133,15 @@ impl Forwarder {
         }
     }
 
-    /// Ends when a better pod appears, or a browser would go on showing the old one's pages.
-    async fn carry(
-        self: Arc<Self>,
-        client: TcpStream,
-        mut destination: watch::Receiver<Option<Destination>>,
-    ) {
-        let Some(to) = destination.wait_for(Option::is_some).await.ok().and_then(|to| to.clone())
-        else {
-            return;
-        };
+    /// Ends when its pod is replaced, or a browser would go on showing the old one's pages.
+    async fn carry(self: Arc<Self>, client: TcpStream, mut destinations: Destinations) {
+        let some = destinations.wait_for(|all| !all.is_empty());
+        let Some(to) = some.await.ok().and_then(|all| all.first().cloned()) else { return };
         let carry = async {
             let (tunnel, incoming) = self.dial(&to).await?;
             self.exchange(client, tunnel, incoming).await
         };
-        let replaced = destination.wait_for(|now| now.as_ref().is_some_and(|now| *now != to));
+        let replaced = destinations.wait_for(|all| !all.is_empty() && !all.contains(&to));
         tokio::select! {
             result = carry => if let Err(error) = result {
                 self.complain(format!("port {} of pod {}: {error}", to.port, to.pod));

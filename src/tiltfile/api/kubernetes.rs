@@ -98,6 +98,7 @@ fn following(
             host: spec.host.to_string(),
             name: spec.name.to_string(),
             link_path: spec.path.to_string(),
+            ..PortForward::default()
         })
     };
     Ok(Kubernetes {

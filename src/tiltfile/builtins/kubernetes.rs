@@ -103,6 +103,7 @@ fn port_forward<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         host: call.arg("host").str()?,
         name: call.arg("name").str()?,
         link_path: call.arg("link_path").str()?,
+        ..PortForward::default()
     };
     let PortForward { local_port, container_port, name, .. } = &forward;
     let text = format!(

@@ -5,7 +5,7 @@ use std::{
 };
 
 use super::*;
-use crate::project::{PATIENCE, free_port, http_get};
+use crate::project::{PATIENCE, assert_has, free_port, http_get};
 
 fn forwarding(web: Value) -> (Project, u16) {
     let port = free_port();
@@ -86,15 +86,50 @@ fn a_port_in_use_is_named_and_taken_once_it_is_free() {
     let port = free_port();
     let project = deploying(&[web], &format!("k8s_resource('web', port_forwards={port})"));
     let occupant = TcpListener::bind(("127.0.0.1", port)).unwrap();
-    project.ok("ci");
+    // Not its pid, which a process that another test is forking may share for a moment.
+    let named = format!("port {port} is in use by e2e");
+    assert_has(&project.fails("ci"), &named);
+    drop(occupant);
+
+    let occupant = TcpListener::bind(("::1", port)).unwrap();
+    let detached = project.run("up --detach --wait --host 0.0.0.0");
+    let status = project.status("web");
+    project.run("stop");
+    assert_has(&detached.expect_code(1).all(), &named);
+    assert_ne!(status["runtime"], "ready");
 
     let up = project.up();
-    let warning = format!("port {port} is in use");
-    up.until("the warning", || project.status("web").to_string().contains(&warning));
+    assert_has(&project.await_status("web", "runtime", "failing").to_string(), &named);
     up.await_output(&format!("port_forwards='{port}:8000'"));
     drop(occupant);
+    project.await_status("web", "runtime", "ready");
     up.until("the page", || http_get(port, "/").as_deref() == Some("hello"));
-    up.until("the warning to go", || !project.status("web").to_string().contains(&warning));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_port_that_kilter_itself_holds_is_named_as_such() {
+    let (shared, served) = (free_port(), free_port());
+    let pods = ["first", "second", "third"].map(|name| deployment(name, &serving(name)));
+    let tiltfile = format!(
+        "k8s_resource('first', port_forwards='{shared}:8000')
+k8s_resource('second', port_forwards='{shared}:8000', resource_deps=['first'])
+local_resource('server', serve_cmd='exec python3 -m http.server -b 127.0.0.1 {served}',
+               readiness_probe=probe(period_secs=1, tcp_socket=tcp_socket_action({served})))
+k8s_resource('third', port_forwards='{served}:8000', resource_deps=['server'])"
+    );
+    let project = deploying(&pods, &tiltfile);
+    let up = project.up();
+    up.await_output(&format!("port {shared} is in use by a forward of first"));
+    up.await_output("), which another resource runs");
+
+    let (other, _) = forwarding(deployment("web", &serving("other")));
+    other.write("kilter.yaml", format!("resources: {{web: {{forwards: [{{port: {shared}}}]}}}}"));
+    assert_has(&other.fails("ci"), &format!("in use by kilter (pid {})", up.pid()));
+
+    project.ok("disable first");
+    project.await_status("second", "runtime", "ready");
+    up.until("the page", || http_get(shared, "/").as_deref() == Some("second"));
 }
 
 #[test]
