@@ -13,9 +13,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{sources, tool};
+use super::{published, sources, tool};
 use crate::{
-    formats::{patterns, text::from_bytes},
+    formats::{dockerfile, patterns, reference::Reference, text::from_bytes},
     model::*,
     process::Scope,
 };
@@ -62,10 +62,11 @@ async fn read_once(project: &Arc<ComposeProject>, scope: &Scope) -> Result<Confi
             config: with_all_it_uses(config, &model, build.as_ref()),
             image: text(&config["image"]).unwrap_or_else(|| format!("{}-{name}", project.name)),
             build_watch: None,
+            bases: Vec::new(),
             depends_on: depends_on(config, &model["services"]),
         };
         service.build_watch = build.map(|build| build.watch(&service));
-        services.push((service, links(config)));
+        services.push((service, published::links(config)));
     }
     Ok(Config { services, files: files.into_iter().unique().collect(), ignore_files })
 }
@@ -121,13 +122,21 @@ fn depends_on(config: &Value, services: &Value) -> Vec<(Name, Condition)> {
     active.map(|(name, edge)| (name.as_str().into(), condition(edge))).collect()
 }
 
-fn links(config: &Value) -> Vec<Link> {
-    let published = |port: &Value| match &port["published"] {
-        Value::String(port) => port.parse().ok(),
-        number => number.as_u64(),
-    };
-    let ports = items(&config["ports"]).filter_map(published).filter(|port| *port != 0).unique();
-    ports.map(|port| Link { url: format!("http://localhost:{port}/"), ..Link::default() }).collect()
+/// The images that a service's `build:` section reads.
+pub fn base_images(service: &ComposeService) -> Vec<Reference> {
+    let build = &service.config["build"];
+    let file = service.config["x-uses"]["dockerfile"].as_str().map(str::to_owned);
+    let dockerfile = file.or_else(|| text(&build["dockerfile_inline"])).unwrap_or_default();
+    let args =
+        fields(&build["args"]).filter_map(|(name, value)| Some((name.clone(), text(value)?)));
+    // Judging the Dockerfile is left to the build.
+    let mut images = dockerfile::images(&dockerfile, &args.collect_vec()).unwrap_or_default();
+    for (name, context) in fields(&build["additional_contexts"]) {
+        images.retain(|image| Reference::parse(name).ok().as_ref() != Some(image));
+        let image = context.as_str().and_then(|it| it.strip_prefix("docker-image://"));
+        images.extend(image.and_then(|image| Reference::parse(image).ok()));
+    }
+    images
 }
 
 /// A service's configuration together with all that it refers to by name, so that a change to any of
@@ -229,10 +238,14 @@ mod tests {
     }
 
     #[test]
-    fn only_fixed_ports_become_links() {
-        let ports = json!([{"published": "80"}, {"published": 80}, {"published": "7-9"}, {}]);
-        let urls = links(&json!({"ports": ports})).into_iter().map(|link| link.url);
-        assert_eq!(Vec::from_iter(urls), ["http://localhost:80/"]);
+    fn bases_are_found_through_args_and_named_contexts() {
+        let build = json!({
+            "dockerfile_inline": "ARG FROM\nFROM $$FROM\nCOPY --from=tools / /\nCOPY --from=docs / /",
+            "args": {"FROM": "base:1", "UNSET": null},
+            "additional_contexts": {"tools": "docker-image://kit", "docs": "/docs"},
+        });
+        let service = ComposeService { config: json!({"build": build}), ..Default::default() };
+        assert_eq!(base_images(&service).iter().join(" "), "base:1 kit");
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Finding a project's containers by the labels that Compose gives them.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Instant};
 
 use anyhow::Result;
 use bollard::{
@@ -12,6 +12,7 @@ use bollard::{
     query_parameters::ListContainersOptions,
 };
 use futures::future::try_join_all;
+use parking_lot::Mutex;
 
 use crate::{image, model::ComposeProject};
 
@@ -32,6 +33,31 @@ pub async fn list(
     let filters = Some(HashMap::from([("label".to_owned(), labels)]));
     let options = ListContainersOptions { all: true, filters, ..Default::default() };
     Ok(docker.list_containers(Some(options)).await?)
+}
+
+/// By project: the latest list of its containers, and when Docker was asked for it.
+#[derive(Default)]
+pub struct Listings(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Listing>>>>>);
+
+type Listing = (Instant, Arc<[ContainerSummary]>);
+
+impl Listings {
+    /// As [`list`] of a whole project. The callers that come while Docker is being asked share the
+    /// next answer, so none gets a list from before its call.
+    pub async fn of(&self, docker: &Docker, project: &str) -> Result<Arc<[ContainerSummary]>> {
+        let called = Instant::now();
+        let latest = self.0.lock().entry(project.into()).or_default().clone();
+        let mut latest = latest.lock().await;
+        if let Some((_, all)) = latest.as_ref().filter(|(asked, _)| *asked > called) {
+            return Ok(all.clone());
+        }
+        Ok(latest.insert((Instant::now(), list(docker, project, None).await?.into())).1.clone())
+    }
+}
+
+pub fn is_of(container: &ContainerSummary, service: &str) -> bool {
+    let label = container.labels.as_ref().and_then(|labels| labels.get(SERVICE_LABEL));
+    label.is_some_and(|label| label == service)
 }
 
 /// As [`list`], in full and by name.

@@ -3,7 +3,8 @@
 use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Context, Result};
-use futures::future::OptionFuture;
+use futures::future::{OptionFuture, select_all};
+use itertools::Itertools;
 use jiff::Timestamp;
 use tokio::{
     sync::watch,
@@ -14,21 +15,28 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Compose, containers,
     events::{ANSWER_TIMEOUT, Clock, Connection, RETRY},
+    published,
+    sharing::Tie,
     status::{self, ContainerStatus},
     tail::{self, Tail},
 };
 use crate::{logs::Log, model::*, support::diagnostics::crash};
 
+/// No event says that another program has let go of a port.
+const RIVAL_RECHECK: Duration = Duration::from_secs(2);
+
 impl Compose {
     /// Until dropped: reports the service's state and streams its log. After each `up`, `run`
     /// changes, and the state is read again and reported under the new id. A container is reported
-    /// as ended only once all its output is in the log.
+    /// as ended only once all its output is in the log. `recreate` is told why, if the service
+    /// needs another `up`.
     pub async fn follow(
         &self,
         service: &ComposeService,
         run: watch::Receiver<RunId>,
         log: Log,
         report: impl Fn(RunId, Workload) + Send + Sync + 'static,
+        recreate: impl Fn(RunId, String) + Send + Sync + 'static,
     ) {
         let mut connection = self.events.connection();
         let mut follower = Follower {
@@ -37,7 +45,9 @@ impl Compose {
             run,
             log,
             report: Box::new(report),
-            last: Default::default(),
+            recreate: Box::new(recreate),
+            last: None,
+            asked_to_recreate: None,
         };
         loop {
             let state = connection.borrow_and_update().clone();
@@ -81,7 +91,10 @@ struct Follower<'a> {
     run: watch::Receiver<RunId>,
     log: Log,
     report: Box<dyn Fn(RunId, Workload) + Send + Sync>,
+    recreate: Box<dyn Fn(RunId, String) + Send + Sync>,
     last: Option<(RunId, Workload)>,
+    /// In which run, and for which break of its [`Tie`]. An update that fails is not asked for again.
+    asked_to_recreate: Option<(RunId, Timestamp)>,
 }
 
 /// By container id: when it last started, and the task that reads its output, until that has ended.
@@ -89,32 +102,50 @@ type Tails = HashMap<String, (Timestamp, Option<AbortOnDropHandle<()>>)>;
 
 impl Follower<'_> {
     async fn follow(&mut self, clock: Clock) {
-        let mut changes =
-            self.compose.events.subscribe(&self.service.project.name, &self.service.service);
+        let (compose, service) = (self.compose, self.service);
+        let subscribe = |name: &str| compose.events.subscribe(&service.project.name, name);
+        let mut changes = subscribe(&service.service);
+        let mut others = service.shares().map(|(name, _)| subscribe(name)).collect_vec();
         let mut tails = Tails::new();
         loop {
             let run = *self.run.borrow_and_update();
             let was_replacing = *changes.borrow_and_update() > 0;
-            let recheck_in = match self.compose.statuses(self.service, clock).await {
-                Ok(mut statuses) => {
+            let recheck_in = match self.look(clock).await {
+                Ok((mut statuses, mut tie)) => {
                     if was_replacing || *changes.borrow() > 0 {
                         statuses.iter_mut().for_each(ContainerStatus::mark_as_replaced);
+                        if let Tie::Broken(why, _) = tie {
+                            tie = Tie::Waits(why);
+                        }
                     }
                     self.tail(&statuses, &mut tails, clock).await;
-                    self.publish(run, &statuses);
-                    statuses.iter().filter_map(|status| status.recheck_in).min()
+                    let opened = statuses.iter().flat_map(|it| &it.published).copied().collect();
+                    let rival = published::rival(opened).await;
+                    let port_recheck = rival.is_some().then_some(RIVAL_RECHECK);
+                    self.publish(run, &statuses, tie, rival);
+                    statuses.iter().filter_map(|status| status.recheck_in).chain(port_recheck).min()
                 }
                 Err(error) => {
                     self.warn(&format!("{error:#}"));
                     Some(RETRY)
                 }
             };
+            let signals = others.iter_mut().chain([&mut changes]);
+            let changed = select_all(signals.map(|signal| Box::pin(signal.changed())));
             tokio::select! {
-                _ = changes.changed() => {}
+                _ = changed => {}
                 Ok(()) = self.run.changed() => {}
                 Some(()) = after(recheck_in) => {}
             }
         }
+    }
+
+    async fn look(&self, clock: Clock) -> Result<(Vec<ContainerStatus>, Tie)> {
+        let statuses = self.compose.statuses(self.service, clock).await?;
+        // What has done its work needs the other service no more.
+        let unfinished = statuses.iter().filter(|it| it.health != Health::Completed).collect_vec();
+        let tie = timeout(ANSWER_TIMEOUT, self.compose.tie(self.service, &unfinished)).await;
+        Ok((statuses, tie.context("no answer")??))
     }
 
     async fn tail(&self, statuses: &[ContainerStatus], tails: &mut Tails, clock: Clock) {
@@ -126,8 +157,7 @@ impl Follower<'_> {
             self.compose.cursors.lock().remove(&id);
         }
 
-        // One that was only created has no start time.
-        for status in statuses.iter().filter(|status| status.started > Timestamp::UNIX_EPOCH) {
+        for status in statuses.iter().filter(|status| status.has_started()) {
             let Container { id, name, state, .. } = &status.container;
             let has_ended = *state == ContainerState::Ended;
             let (started, task) = tails.entry(id.clone()).or_default();
@@ -155,8 +185,23 @@ impl Follower<'_> {
         }
     }
 
-    fn publish(&mut self, run: RunId, statuses: &[ContainerStatus]) {
-        let workload = status::workload(self.service, statuses);
+    fn publish(
+        &mut self,
+        run: RunId,
+        statuses: &[ContainerStatus],
+        tie: Tie,
+        rival: Option<String>,
+    ) {
+        let mut workload = status::workload(self.service, statuses);
+        if let Tie::Broken(why, when) = &tie
+            && self.asked_to_recreate.replace((run, *when)) != Some((run, *when))
+        {
+            (self.recreate)(run, why.clone());
+        }
+        if let Tie::Waits(why) | Tie::Broken(why, _) = tie {
+            (workload.health, workload.message) = (Health::Pending, why);
+        }
+        rival.into_iter().for_each(|rival| workload.port_is_taken(rival));
         let is_news = self.last.as_ref().is_none_or(|(_, last)| last.message != workload.message);
         for check_output in
             statuses.iter().filter_map(|status| status.check_output.as_ref()).filter(|_| is_news)

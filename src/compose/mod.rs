@@ -11,7 +11,9 @@ mod events;
 mod exec;
 mod follow;
 mod progress;
+mod published;
 mod remove;
+mod sharing;
 mod sources;
 mod status;
 mod synced;
@@ -21,7 +23,7 @@ mod up;
 
 use std::sync::Arc;
 
-pub use config::{Config, config};
+pub use config::{Config, base_images, config};
 pub use tool::version;
 
 use crate::{image, process::Transport};
@@ -34,6 +36,7 @@ pub struct Compose {
     docker: bollard::Docker,
     events: Arc<events::Events>,
     batches: Arc<batch::Batches>,
+    listings: Arc<containers::Listings>,
     cursors: Arc<tail::Cursors>,
 }
 
@@ -42,7 +45,14 @@ impl Compose {
     pub fn new(engine: image::Docker) -> Self {
         let docker = engine.api().clone();
         let events = Arc::new(events::Events::new(docker.clone()));
-        Self { engine, docker, events, batches: Arc::default(), cursors: Arc::default() }
+        Self {
+            engine,
+            docker,
+            events,
+            batches: Arc::default(),
+            listings: Arc::default(),
+            cursors: Arc::default(),
+        }
     }
 
     pub fn transport(&self) -> Arc<dyn Transport> {

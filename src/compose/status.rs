@@ -1,6 +1,6 @@
 //! What the state of a service's containers means.
 
-use std::time::Duration;
+use std::{net::SocketAddr, time::Duration};
 
 use bollard::models::{
     ContainerInspectResponse as Inspected, ContainerStateStatusEnum as Phase,
@@ -8,7 +8,7 @@ use bollard::models::{
 };
 use jiff::Timestamp;
 
-use super::containers;
+use super::{containers, published};
 use crate::model::*;
 
 /// Without a health check, a container is ready once it has survived this long.
@@ -18,7 +18,9 @@ const SURVIVAL: Duration = Duration::from_millis(300);
 #[derive(Clone, Debug, Default)]
 pub struct ContainerStatus {
     pub container: Container,
+    pub created: Timestamp,
     pub started: Timestamp,
+    pub published: Vec<SocketAddr>,
     pub health: Health,
     pub message: String,
     pub check: Option<Check>,
@@ -39,7 +41,8 @@ impl ContainerStatus {
             SURVIVAL.checked_sub(elapsed(started, now)).filter(|_| running && check.is_none());
         let (code, error) = (state.exit_code.unwrap_or_default(), state.error.unwrap_or_default());
 
-        let (health, what) = match (state.status.unwrap_or(Phase::EMPTY), check) {
+        let phase = state.status.unwrap_or(Phase::EMPTY);
+        let (health, what) = match (phase, check) {
             (Phase::RUNNING, Some(Check::HEALTHY)) => (Health::Ready, "is healthy".into()),
             (Phase::RUNNING, Some(Check::UNHEALTHY)) => (Health::Crashed, "is unhealthy".into()),
             (Phase::RUNNING, Some(_)) => (Health::Starting, "is not healthy yet".into()),
@@ -53,6 +56,15 @@ impl ContainerStatus {
             _ if code != 0 => (Health::Crashed, format!("exited with code {code}")),
             (Phase::EXITED | Phase::STOPPED, _) => (Health::Completed, "exited with code 0".into()),
             (phase, _) => (Health::Pending, format!("is {phase}")),
+        };
+        let restarts = inspected.restart_count.unwrap_or_default() as u32;
+        // Docker restarts it by its policy, so it may yet recover.
+        let (health, what) = match (phase, health) {
+            (Phase::RESTARTING, Health::Crashed) => (Health::Failing, what),
+            (Phase::RUNNING, Health::Starting) if restarts > 0 => {
+                (Health::Failing, format!("keeps ending, and is on restart {restarts}"))
+            }
+            _ => (health, what),
         };
         let name = containers::name(inspected);
         let last_output = || checks.log?.pop()?.output;
@@ -68,15 +80,20 @@ impl ContainerStatus {
                 pod: None,
                 state: match health {
                     _ if running => ContainerState::Running,
-                    Health::Crashed | Health::Completed => ContainerState::Ended,
+                    Health::Failing | Health::Crashed | Health::Completed => ContainerState::Ended,
                     _ => ContainerState::Waiting,
                 },
                 ready: health == Health::Ready,
-                restarts: inspected.restart_count.unwrap_or_default() as u32,
+                restarts,
                 volumes: containers::volume_paths(&inspected.mounts),
                 ..Container::default()
             },
+            created: inspected
+                .created
+                .and_then(|it| Timestamp::from_nanosecond(it.unix_timestamp_nanos()).ok())
+                .unwrap_or_default(),
             started,
+            published: published::opened(inspected),
             health,
             message: format!("container {name} {what}"),
             check,
@@ -84,6 +101,11 @@ impl ContainerStatus {
                 .then(|| last_output().unwrap_or_default()),
             recheck_in: young,
         }
+    }
+
+    /// One that was only created has no start time.
+    pub fn has_started(&self) -> bool {
+        self.started > Timestamp::UNIX_EPOCH
     }
 
     /// It was stopped on purpose, and it or its successor is about to start.
@@ -106,7 +128,7 @@ pub fn replicas(ComposeService { config, .. }: &ComposeService) -> u64 {
 pub fn workload(service: &ComposeService, statuses: &[ContainerStatus]) -> Workload {
     use Health::*;
     let rank = |it: &&ContainerStatus| {
-        [Crashed, Pending, Starting, Ready]
+        [Crashed, Failing, Pending, Starting, Ready]
             .iter()
             .position(|health| *health == it.health)
             .unwrap_or(usize::MAX)
@@ -152,6 +174,8 @@ mod tests {
         assert_eq!(ended("created", 0).health, Health::Pending);
         assert_eq!(ended("exited", 0).health, Health::Completed);
         assert_eq!(ended("restarting", 0).health, Health::Pending);
+        assert_eq!(ended("restarting", 3).health, Health::Failing);
+        assert_eq!(ended("exited", 3).health, Health::Crashed);
         assert_eq!(ended("restarting", 3).message, "container db-1 exited with code 3");
     }
 

@@ -19,20 +19,11 @@ use crate::{model::*, process::Mark};
 const LINK: &str = ".kilter-synced";
 
 impl Compose {
-    /// The containers that a service has now, with their marks.
-    pub(super) async fn marked_containers(
-        &self,
-        service: &ComposeService,
-    ) -> Result<Vec<Container>> {
-        let listed = containers::list(&self.docker, &service.project.name, Some(&service.service));
-        Ok(join_all(listed.await?.into_iter().map(|it| self.with_marks(it))).await)
-    }
-
-    async fn with_marks(&self, listed: ContainerSummary) -> Container {
+    pub(super) async fn with_marks(&self, listed: &ContainerSummary) -> Container {
         let name = listed.names.iter().flatten().next();
         let is_running = listed.state == Some(Phase::RUNNING);
         let container = Container {
-            id: listed.id.unwrap_or_default(),
+            id: listed.id.clone().unwrap_or_default(),
             name: name.map_or("", |name| name.trim_start_matches('/')).to_owned(),
             state: if is_running { ContainerState::Running } else { ContainerState::Ended },
             volumes: containers::volume_paths(&listed.mounts),

@@ -7,6 +7,7 @@ use bollard::{
     models::ContainerSummary,
     query_parameters::{InspectImageOptions, TagImageOptions},
 };
+use futures::{FutureExt, future::join_all};
 use tokio::time::timeout;
 
 use super::{
@@ -15,6 +16,7 @@ use super::{
     containers::{self, must_stay, unless_gone},
     events::Connection,
     follow::after,
+    published,
     status::{self, ContainerStatus},
     tool,
 };
@@ -23,13 +25,13 @@ use crate::{formats::reference::Reference, model::*, process::Scope};
 const LISTING: Duration = Duration::from_secs(20);
 
 impl Compose {
-    /// Builds if Compose does that, then starts the service. `image` is what the Tiltfile built for
+    /// Builds if Compose does that, then starts the service. `built` is what the Tiltfile built for
     /// it. `force` recreates the container, with its volumes, and so does one that `must_go`.
     /// `footprint` gets the containers that it made or took over, even if it then fails.
     pub async fn up(
         &self,
         service: &ComposeService,
-        image: Option<&BuiltImage>,
+        built: &[BuiltImage],
         force: bool,
         must_go: impl Fn(&Container) -> bool,
         footprint: &mut Footprint,
@@ -37,14 +39,14 @@ impl Compose {
     ) -> Result<()> {
         // Connecting now, while Compose works, saves the first `follow` the wait.
         self.events.connection();
-        let prepare = async {
-            self.provide_image(service, image, scope).await?;
-            scope.unless_canceled(containers::list(&self.docker, &service.project.name, None)).await
-        };
-        let (before, own) =
-            tokio::join!(prepare, scope.unless_canceled(self.marked_containers(service)));
-        let before = before?;
-        let force = own?.iter().fold(force, |force, container| must_go(container) | force);
+        self.provide_image(service, built, scope).await?;
+        let before =
+            scope.unless_canceled(self.listings.of(&self.docker, &service.project.name)).await?;
+        let own = before.iter().filter(|it| containers::is_of(it, &service.service));
+        let own =
+            scope.unless_canceled(join_all(own.map(|it| self.with_marks(it))).map(Ok)).await?;
+        let force = own.iter().fold(force, |force, container| must_go(container) | force)
+            || scope.unless_canceled(self.is_cut_off(service)).await?;
         // Compose takes every container for an orphan that is not of a service in these files.
         let spares_orphans = before.iter().any(|it| must_stay(it, &service.project));
         let flags = Flags { force, spares_orphans };
@@ -54,7 +56,10 @@ impl Compose {
         let untouched = if started.is_ok() { &[] } else { &before[..] };
         let made = self.footprint(service, untouched).await;
         footprint.compose = made.as_ref().ok().cloned();
-        started.and(made)?;
+        if let Err(error) = started {
+            return Err(published::explain(&service.config, error).await);
+        }
+        made?;
         if service.project.wait {
             scope.unless_canceled(self.wait_until_ready(service, scope)).await?;
         }
@@ -68,20 +73,27 @@ impl Compose {
     ) -> Result<ComposeFootprint> {
         let (project, service) = (service.project.name.clone(), service.service.clone());
         // This runs after a cancel too, so it must not wait long.
-        let found = containers::list(&self.docker, &project, Some(&service));
+        let found = self.listings.of(&self.docker, &project);
         let found = timeout(LISTING, found).await.context("Docker does not answer")??;
-        let made = found.into_iter().filter(|it| untouched.iter().all(|old| old.id != it.id));
-        Ok(ComposeFootprint { project, service, containers: made.filter_map(|it| it.id).collect() })
+        let is_new = |it: &ContainerSummary| untouched.iter().all(|old| old.id != it.id);
+        let made = found.iter().filter(|it| containers::is_of(it, &service) && is_new(it));
+        let containers = made.filter_map(|it| it.id.clone()).collect();
+        Ok(ComposeFootprint { project, service, containers })
     }
 
     /// A missing image is pulled here, where it holds up no other service of a batch.
     async fn provide_image(
         &self,
         service: &ComposeService,
-        built: Option<&BuiltImage>,
+        built: &[BuiltImage],
         scope: &Scope,
     ) -> Result<()> {
-        let verb = match built {
+        for (name, reference) in &service.bases {
+            if let Some(base) = built.iter().find(|it| it.name == *name) {
+                scope.unless_canceled(self.retag(base, reference)).await?;
+            }
+        }
+        let verb = match built.last().filter(|_| service.bases.is_empty()) {
             Some(built) => return scope.unless_canceled(self.retag(built, &service.image)).await,
             None if service.config.get("build").is_some() => "build",
             None if scope.unless_canceled(self.has_image(&service.image)).await? => return Ok(()),
@@ -120,7 +132,7 @@ impl Compose {
                 let workload = status::workload(service, &statuses);
                 match workload.health {
                     Health::Ready | Health::Completed => return Ok(()),
-                    Health::Crashed => {
+                    Health::Failing | Health::Crashed => {
                         // Nothing follows a service whose first update has failed.
                         for ContainerStatus { container, .. } in &statuses {
                             self.tail(&container.id, clock, scope.log.clone()).run(false).await;

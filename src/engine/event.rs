@@ -65,7 +65,7 @@ pub enum WorkloadReport {
     },
     /// A container lacks changes that were made since its image was built.
     ContainerFellBehind,
-    /// A container holds files of a live update that no sync can put right, for this reason.
+    /// A container must be replaced for this reason, such as files that no sync can put right.
     ContainerIsStale(String),
 }
 

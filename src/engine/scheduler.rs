@@ -169,7 +169,8 @@ impl State {
     /// A resource that makes something which this one reads, and is at it or about to be.
     fn updating_dependency(&self, resource: &ResourceState) -> Option<Name> {
         let deps = resource.links.deps.iter().map(|(name, _)| &self.resources[name]);
-        let commands = deps.filter(|dep| dep.spec.cmd().is_some());
+        let commands =
+            deps.filter(|dep| dep.spec.cmd().is_some() || joins(&resource.spec, &dep.spec));
         let mut makers =
             commands.chain(resource.links.config_owners.iter().map(|it| &self.resources[it]));
         makers.find(|maker| self.is_ahead_of(maker, resource)).map(|maker| maker.spec.name.clone())
@@ -289,4 +290,12 @@ fn is_past_syncing(resource: &ResourceState) -> bool {
     let coming = (unjudged || matches!(workload.health, Health::Pending | Health::Starting))
         && workload.containers.iter().all(|container| container.state != ContainerState::Ended);
     !has_running_container(resource) && !coming
+}
+
+/// Whether one's container shares the network, or another part, of the other's.
+fn joins(resource: &Resource, other: &Resource) -> bool {
+    let (Kind::Compose(own), Kind::Compose(other)) = (&resource.kind, &other.kind) else {
+        return false;
+    };
+    own.project == other.project && own.shares().any(|(name, _)| name == other.service)
 }

@@ -1,4 +1,4 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{fmt, path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,9 @@ pub struct ComposeService {
     pub image: String,
     /// What causes a rebuild, if Compose builds the image itself.
     pub build_watch: Option<FileSet>,
+    /// The Tiltfile's images that Compose builds it on: the [`super::Image::name`] of each, and the
+    /// reference by which the build asks for it.
+    pub bases: Vec<(String, String)>,
     /// Its `depends_on`, by resource name. Each is among the `resource_deps` too.
     pub depends_on: Vec<(Name, Condition)>,
 }
@@ -39,6 +42,42 @@ impl ComposeService {
         let volumes = self.config["volumes"].as_array().into_iter().flatten();
         let source = |it: &serde_json::Value| path(&it["source"]).filter(|_| it["type"] == "bind");
         volumes.filter_map(|it| Some((path(&it["target"])?, source(it)))).collect()
+    }
+
+    /// What it uses of other services' containers, by their names in the project.
+    pub fn shares(&self) -> impl Iterator<Item = (&str, SharedPart)> {
+        let keys = [
+            ("network_mode", SharedPart::Network),
+            ("ipc", SharedPart::Ipc),
+            ("pid", SharedPart::Processes),
+        ];
+        let namespaces = keys.into_iter().filter_map(|(key, shared)| {
+            Some((self.config[key].as_str()?.strip_prefix("service:")?, shared))
+        });
+        let sources = self.config["volumes_from"].as_array().into_iter().flatten();
+        let services =
+            sources.filter_map(|it| it.as_str()).filter(|it| !it.starts_with("container:"));
+        namespaces
+            .chain(services.filter_map(|it| Some((it.split(':').next()?, SharedPart::Volumes))))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum SharedPart {
+    Network,
+    Ipc,
+    Processes,
+    Volumes,
+}
+
+impl fmt::Display for SharedPart {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Network => "network",
+            Self::Ipc => "IPC namespace",
+            Self::Processes => "processes",
+            Self::Volumes => "volumes",
+        })
     }
 }
 

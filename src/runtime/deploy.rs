@@ -79,7 +79,7 @@ async fn deploy(
                 true
             };
             let up = |scope| async move {
-                compose.up(service, built.last(), recipe.force, must_go, footprint, &scope).await
+                compose.up(service, built, recipe.force, must_go, footprint, &scope).await
             };
             shared.systems.docker().await?.unless_silent(scope, up).await?;
         }

@@ -48,7 +48,12 @@ impl Follower {
                 let follower = Self::Service(service.clone(), runs);
                 let following = async move {
                     if let Some(compose) = shared.systems.connected_compose() {
-                        compose.follow(&service, run, log, report).await;
+                        let (shared, name) = (shared.clone(), job.name());
+                        let recreate = move |run, why| {
+                            let report = WorkloadReport::ContainerIsStale(why);
+                            shared.report(Event::Workload { resource: name.clone(), run, report });
+                        };
+                        compose.follow(&service, run, log, report, recreate).await;
                     }
                 };
                 (Some(follower), following.boxed())
@@ -74,6 +79,8 @@ impl Follower {
 
 fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed) -> FollowTarget {
     let mut spec = spec.clone();
+    // An extension's plan is made without the settings.
+    spec.add_forwards(&job.own_settings().forwards);
     spec.port_forwards.retain(|_| !shared.options.no_port_forwards);
     let logs = job.object.as_ref().and_then(|it| it.pod_logs()).map(|it| ContainerFilter {
         only: it.only_containers.to_vec(),

@@ -1,5 +1,7 @@
 //! Compose projects, on the real Compose and Docker.
 
+mod joined;
+
 use std::ops::Deref;
 
 use crate::{project::*, relay::Relay};

@@ -20,7 +20,7 @@ pub struct Pending {
     pub args: bool,
     pub dependency: Option<Name>,
     pub new_container: bool,
-    /// A container holds files of a live update, and must be replaced.
+    /// A container must be replaced, as when it holds files of a live update.
     pub stale_container: bool,
     /// The number of the next attempt, or 0.
     pub retry: u32,

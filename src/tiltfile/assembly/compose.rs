@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::images::Images;
+use super::images::{ImageId, Images};
 use crate::{
+    compose::base_images,
     formats::reference::Reference,
-    model::{Build, Kind, Name},
+    model::{ComposeService, Kind, Name},
     tiltfile::declared::{
         Declared, DeclaredProject, DeclaredService, DraftResource, ServiceOptions,
     },
@@ -44,22 +45,38 @@ pub fn assemble(declared: &mut Declared, images: &mut Images) -> Result<Vec<Draf
                     names.find_map(|name| images.find(&Reference::parse(name).ok()?, false))
                 }
             };
-            let images = images.closure(built.as_slice())?;
-            if images.iter().any(|image| image.entrypoint.is_some()) {
+            let mut needed = images.closure(built.as_slice())?;
+            if needed.iter().any(|image| image.entrypoint.is_some()) {
                 return Err(site.error(format_args!(
                     "{name}: an image's entrypoint is not supported for Docker Compose resources"
                 )));
             }
-            if images.iter().any(|image| !matches!(image.build, Build::SyncOnly(_))) {
+            if built.is_some_and(|id| images.is_built(id)) {
                 service.build_watch = None;
+            } else if service.build_watch.is_some() {
+                let bases = find_bases(&mut service, images);
+                needed = images.closure_with(&bases, built.as_slice())?;
             }
             drafts.push(DraftResource {
                 name,
                 options,
-                images,
+                images: needed,
                 kind: Kind::Compose(service.into()),
             });
         }
     }
     Ok(drafts)
+}
+
+/// The Tiltfile's images that Compose builds the service on.
+fn find_bases(service: &mut ComposeService, images: &mut Images) -> Vec<ImageId> {
+    let mut bases = Vec::new();
+    // A digest names one image for good, and no tag can redirect it.
+    for reference in base_images(service).iter().filter(|it| it.digest.is_none()) {
+        if let Some(id) = images.find(reference, false).filter(|id| images.is_built(*id)) {
+            service.bases.push((images.declared(id).image.name.clone(), reference.to_string()));
+            bases.push(id);
+        }
+    }
+    bases
 }

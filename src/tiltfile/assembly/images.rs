@@ -126,8 +126,17 @@ impl<'a> Images<'a> {
 
     /// The images that one resource deploys and all that they are built on, bases first.
     pub fn closure(&mut self, deployed: &[ImageId]) -> Result<Vec<Arc<Image>>> {
+        self.closure_with(&[], deployed)
+    }
+
+    /// As [`Self::closure`], with bases of an image that the Tiltfile does not build itself.
+    pub fn closure_with(
+        &mut self,
+        bases: &[ImageId],
+        deployed: &[ImageId],
+    ) -> Result<Vec<Arc<Image>>> {
         let mut order = IndexSet::new();
-        for &id in deployed {
+        for &id in bases.iter().chain(deployed) {
             self.visit(id, &mut Vec::new(), &mut order)?;
         }
         let finish = |id: ImageId| {
