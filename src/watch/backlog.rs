@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{os, source::PathEvent};
+use super::source::{PathEvent, Source};
 
 #[derive(Clone, Copy, Default)]
 pub struct Activity {
@@ -31,7 +31,7 @@ impl Activity {
     fn note(&mut self, what: PathEvent) {
         use PathEvent::*;
         self.wrote |= matches!(what, Created | Wrote | MovedIn | Changed | ChangedUnheard);
-        self.attributes |= what == Attributes;
+        self.attributes |= matches!(what, Attributes | Opened);
         self.replaced |= what.renames();
         self.versions += match what {
             Closed => u32::from(self.writer != Writer::None),
@@ -42,7 +42,7 @@ impl Activity {
         self.writer = match what {
             Created | Wrote => Writer::Heard,
             Closed | MovedIn | Removed => Writer::None,
-            Changed | ChangedUnheard if self.writer == Writer::None => Writer::Possible,
+            Opened | Changed | ChangedUnheard if self.writer == Writer::None => Writer::Possible,
             _ => self.writer,
         };
     }
@@ -105,9 +105,9 @@ impl Backlog {
     }
 
     /// Makes an open file ready, unless it really has a writer that is worth waiting for.
-    pub fn release(&mut self, path: &Path, patient: bool) -> bool {
+    pub fn release(&mut self, path: &Path, patient: bool, source: &mut dyn Source) -> bool {
         let Some(activity) = self.open.get(path).copied() else { return true };
-        if !os::has_writer(path).unwrap_or(activity.writer == Writer::Heard) {
+        if !source.has_writer(path).unwrap_or(activity.writer == Writer::Heard) {
             self.always_open.remove(path);
         } else if !patient {
             self.always_open.insert(path.into());

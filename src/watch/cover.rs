@@ -75,16 +75,17 @@ impl Service {
     /// Finds where a route leads now, and covers that place. Says whether it is the same as before.
     pub(super) fn follow(&mut self, id: RouteId) -> bool {
         let route = &self.routes[id];
-        let resolution = Resolution::to(&route.dep.root, |dir, holds_end| {
-            // The top folder holds macOS's `/tmp` link, and is too much to hear everything of.
-            let is_top = dir.parent().is_none() && route.dep.root.parent() != Some(dir);
-            let has_rules = self.routes.gitignores.is_some() && dir.join(gitignore::FILE).exists();
-            let everything = (holds_end || has_rules) && !is_top;
-            let detail = if everything { Detail::Everything } else { Detail::Names };
-            if let Err(error) = self.source.subscribe(dir, detail)
-                && is_trouble(&error, holds_end)
-            {
-                self.watches.trouble(&route.key, || cannot_watch(&route.dep.root, &error));
+        let spell = self.source.spelling();
+        let resolution = Resolution::to(&route.dep.root, spell, |dir, entry, is_end| {
+            let detail = if is_end { Detail::Entry(entry) } else { Detail::Name(entry) };
+            let rules = self.routes.gitignores.as_ref().map(|_| dir.join(gitignore::FILE));
+            let rules = rules.as_deref().filter(|rules| is_end || rules.exists());
+            for detail in rules.map(Detail::Entry).into_iter().chain([detail]) {
+                if let Err(error) = self.source.subscribe(dir, detail)
+                    && is_trouble(&error, is_end)
+                {
+                    self.watches.trouble(&route.key, || cannot_watch(&route.dep.root, &error));
+                }
             }
         });
         let moved = resolution.end != route.resolution.end;

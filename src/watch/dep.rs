@@ -9,6 +9,7 @@ use std::{
 
 use globset::{GlobBuilder, GlobMatcher};
 
+use super::source::Spell;
 use crate::formats::patterns::{below, clean};
 
 /// Symlinks in a row after which Linux gives up too.
@@ -129,20 +130,21 @@ pub struct Resolution {
 }
 
 impl Resolution {
-    /// Follows `path` as the kernel would. `listen` gets each folder before a name is looked up in
-    /// it, and again with `true` if that name is not a folder.
-    pub fn to(path: &Path, mut listen: impl FnMut(&Path, bool)) -> Self {
+    /// Follows `path` as the kernel would. `listen` gets each folder and its entry before that is
+    /// looked up, and again with `true` if the entry is not a folder.
+    pub fn to(path: &Path, spell: Spell, mut listen: impl FnMut(&Path, &Path, bool)) -> Self {
         let mut resolution = Self { end: "/".into(), steps: Vec::new() };
         let (mut rest, mut symlinks) = (path.to_owned(), 0);
         loop {
             let mut names = rest.components();
             let Some(name) = names.next() else { return resolution };
-            let (next, after) = (clean(&resolution.end.join(name)), names.as_path());
+            let (mut next, after) = (clean(&resolution.end.join(name)), names.as_path());
             if let Component::Normal(_) = name {
-                listen(&resolution.end, false);
+                next = spell(next);
+                listen(&resolution.end, &next, false);
                 resolution.steps.push(next.clone());
                 if !next.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                    listen(&resolution.end, true);
+                    listen(&resolution.end, &next, true);
                     symlinks += 1;
                     match next.read_link() {
                         Ok(target) if symlinks <= MAX_SYMLINKS => rest = target.join(after),

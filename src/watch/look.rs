@@ -76,7 +76,9 @@ impl Service {
 
     /// Looks at everything that has no writer.
     pub(super) fn catch_up(&mut self) {
-        self.backlog.open().iter().for_each(|path| _ = self.backlog.release(path, true));
+        for path in self.backlog.open() {
+            self.backlog.release(&path, true, &mut *self.source);
+        }
         self.look_at_all();
     }
 

@@ -42,14 +42,17 @@ mod system {
     }
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(target_os = "macos")]
 mod system {
     use std::path::Path;
 
-    use crate::watch::source::{Source, Wake, portable::Portable};
+    use crate::watch::source::{
+        Source, Wake,
+        fsevents::{FsEvents, macos},
+    };
 
     pub fn native_source(wake: Wake) -> Box<dyn Source> {
-        Box::new(Portable::new(wake))
+        Box::new(FsEvents::new(macos::SYSTEM, wake))
     }
 
     pub fn has_writer(_: &Path) -> Option<bool> {

@@ -120,6 +120,7 @@ impl Service {
                 Instruction::Quit => return None,
             }
         }
+        self.source.apply();
         // Last, so that no new burst is reported with these, and holds their runs again.
         if !impatient.is_empty() {
             self.catch_up();
@@ -190,7 +191,7 @@ impl Service {
             let wanting = self.routes.wanting(&path, Interest::File);
             let waiting: Vec<_> = wanting.filter_map(|it| due.get_key_value(&it.0.key)).collect();
             let patient = waiting.iter().all(|(_, overdue)| !**overdue);
-            if !waiting.is_empty() && !self.backlog.release(&path, patient) {
+            if !waiting.is_empty() && !self.backlog.release(&path, patient, &mut *self.source) {
                 held.extend(waiting.into_iter().map(|(key, _)| (key, path.clone())));
             }
         }

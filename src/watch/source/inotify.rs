@@ -58,7 +58,7 @@ impl Source for Inotify {
     fn subscribe(&mut self, dir: &Path, detail: Detail) -> io::Result<()> {
         use WatchFlags as F;
         let mut flags = F::CREATE | F::DELETE | F::MOVE;
-        if detail == Detail::Everything {
+        if !matches!(detail, Detail::Name(_)) {
             flags |= F::MODIFY | F::CLOSE_WRITE | F::ATTRIB;
         }
         flags |= F::MASK_ADD | F::ONLYDIR | F::DONT_FOLLOW | F::EXCL_UNLINK;

@@ -1,9 +1,9 @@
 //! Where file events come from.
 
+#[cfg(any(test, target_os = "macos"))]
+pub mod fsevents;
 #[cfg(target_os = "linux")]
 pub mod inotify;
-#[cfg(any(test, not(target_os = "linux")))]
-pub mod portable;
 
 use std::{
     io,
@@ -11,9 +11,13 @@ use std::{
     sync::Arc,
 };
 
+use super::os;
+
 /// Tells the watcher's thread that there are events to take.
 pub type Wake = Arc<dyn Fn() + Send + Sync>;
 pub type Open = fn(Wake) -> Box<dyn Source>;
+/// Gives a path whose last name is written as it is on the disk, and so in events.
+pub type Spell = fn(PathBuf) -> PathBuf;
 
 /// Paths are free of symlinks.
 pub trait Source {
@@ -21,15 +25,26 @@ pub trait Source {
     fn subscribe(&mut self, dir: &Path, detail: Detail) -> io::Result<()>;
     fn unsubscribe(&mut self, dir: &Path);
     fn subscriptions(&self) -> Vec<PathBuf>;
+    /// Finishes what `subscribe` and `unsubscribe` have put off. Nothing is missed until then.
+    fn apply(&mut self) {}
     /// Makes sure that the next `take` has the events of everything done so far.
     fn sync(&mut self) {}
     fn take(&mut self) -> Vec<Event>;
+    /// Whether a file is still being written, if that can be told.
+    fn has_writer(&mut self, path: &Path) -> Option<bool> {
+        os::has_writer(path)
+    }
+    fn spelling(&self) -> Spell {
+        |path| path
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
-    /// Names that come and go: enough for a folder on the way to a dep.
-    Names,
+pub enum Detail<'a> {
+    /// Whether this entry comes or goes: enough for a folder on the way to a dep.
+    Name(&'a Path),
+    /// All that happens to this one entry.
+    Entry(&'a Path),
     Everything,
 }
 
@@ -40,7 +55,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only inotify says this much"))]
+#[allow(dead_code, reason = "neither system tells of all of these")]
 pub enum PathEvent {
     /// A new file, most likely still open.
     Created,
@@ -54,6 +69,8 @@ pub enum PathEvent {
     /// A folder may have come or gone.
     Replaced,
     Attributes,
+    /// Either its attributes changed, or a write began.
+    Opened,
     /// It was written, and no word of its closing will follow.
     Changed,
     /// As `Changed`, and there may have been versions that nobody saw.

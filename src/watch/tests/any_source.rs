@@ -11,7 +11,13 @@ use crate::{
 };
 
 fn benches(setup: &str) -> impl Iterator<Item = Fixture> {
-    [Mode::Native, Mode::Portable, Mode::Poll].into_iter().map(|mode| Fixture::new(mode, setup))
+    let modes = [
+        Mode::Native,
+        #[cfg(target_os = "linux")]
+        Mode::FsEvents,
+        Mode::Poll,
+    ];
+    modes.into_iter().map(|mode| Fixture::new(mode, setup))
 }
 
 #[test]
@@ -187,8 +193,7 @@ fn the_reported_paths_are_enough_to_mirror_random_edits() {
         };
         all.into_iter().filter_map(|(path, _)| read(path)).collect()
     };
-    // notify's own recursion on Linux loses folders that move, which FSEvents does not.
-    for fixture in benches("mkdir src").filter(|fixture| fixture.mode != Mode::Portable) {
+    for fixture in benches("mkdir src") {
         let mut fixture = fixture.watch(&["src"]);
         let mut random = fastrand::Rng::with_seed(4);
         let mut mirror = contents(&fixture);

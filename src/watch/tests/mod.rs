@@ -2,6 +2,8 @@
 
 mod any_source;
 #[cfg(target_os = "linux")]
+mod fsevents;
+#[cfg(target_os = "linux")]
 mod writers;
 
 use std::{
@@ -12,10 +14,9 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use super::{source::portable::Portable, *};
+use super::*;
 use crate::model::{FileSet, IgnoreRules};
 
 const NOTHING: [&str; 0] = [];
@@ -23,7 +24,9 @@ const NOTHING: [&str; 0] = [];
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mode {
     Native,
-    Portable,
+    /// On a model of it.
+    #[cfg(target_os = "linux")]
+    FsEvents,
     Poll,
 }
 
@@ -33,8 +36,6 @@ struct Fixture {
     watcher: Watcher,
     notices: mpsc::Receiver<Vec<Notice>>,
     changing: HashSet<WatchKey>,
-    /// Holding it stops the watcher at its next notice.
-    gate: Arc<Mutex<()>>,
     _dir: TempDir,
 }
 
@@ -47,18 +48,15 @@ impl Fixture {
         let dir = TempDir::new().unwrap();
         let (sender, notices) = mpsc::channel();
         let open: source::Open = match mode {
-            Mode::Portable => |wake| Box::new(Portable::new(wake)),
+            #[cfg(target_os = "linux")]
+            Mode::FsEvents => {
+                |wake| Box::new(source::fsevents::FsEvents::new(fsevents::MODEL, wake))
+            }
             _ => os::native_source,
         };
-        let gate = Arc::new(Mutex::new(()));
-        let pass = gate.clone();
-        let watcher = Watcher::with_source(open, move |notices| {
-            drop(pass.lock());
-            let _ = sender.send(notices);
-        });
+        let watcher = Watcher::with_source(open, move |notices| _ = sender.send(notices));
         let root = dir.path().canonicalize().unwrap();
-        let fixture =
-            Self { mode, root, watcher, notices, changing: HashSet::new(), gate, _dir: dir };
+        let fixture = Self { mode, root, watcher, notices, changing: HashSet::new(), _dir: dir };
         fixture.configure(WatchSettings::default());
         fixture.sh(setup);
         fixture
@@ -91,8 +89,6 @@ impl Fixture {
     }
 
     fn sh(&self, script: &str) {
-        // On Linux, notify starts to watch a new folder only after reporting it, unlike FSEvents.
-        let _no_race = (self.mode == Mode::Portable).then(|| self.gate.lock());
         let status = Command::new("sh").args(["-ec", script]).current_dir(&self.root).status();
         assert!(status.unwrap().success(), "{script}");
     }

@@ -6,9 +6,12 @@ use super::*;
 
 #[test]
 fn a_burst_lasts_while_its_file_is_open() {
-    for (file, setup) in [("src/app", "touch src/app"), ("src/new/app", "")] {
-        let mut fixture =
-            Fixture::new(Mode::Native, &format!("mkdir src; {setup}")).watch(&["src"]);
+    for (mode, file, setup) in [
+        (Mode::Native, "src/app", "touch src/app"),
+        (Mode::Native, "src/new/app", ""),
+        (Mode::FsEvents, "src/app", ""),
+    ] {
+        let mut fixture = Fixture::new(mode, &format!("mkdir src; {setup}")).watch(&["src"]);
         let path = fixture.root.join(file);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         let mut writer = fs::File::create(path).unwrap();
@@ -16,7 +19,7 @@ fn a_burst_lasts_while_its_file_is_open() {
         // This watch settles twenty debounces later, which shows that the first one had its chance.
         let clock = fixture.spec(&["clock"], &[]);
         fixture.set("clock", WatchSpec { debounce: Some(Duration::from_millis(200)), ..clock });
-        fixture.sh("touch clock");
+        fixture.sh("mkdir clock");
         let settled = |notice| match notice {
             Notice::Settled(key, _) => Some(key),
             _ => None,
