@@ -4,6 +4,7 @@
 //! a small `keeper` process does, and answers for everything that the command goes on to start.
 //! Output goes to a [`Sink`], and all of it has been delivered before the [`Exit`] is returned.
 
+mod answers;
 mod child;
 mod contained;
 mod host;

@@ -3,7 +3,7 @@ use std::{pin::pin, time::Duration};
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::{Host, Launch};
+use super::{Host, Launch, answers::Answers};
 use crate::{
     logs::Log,
     model::{Cmd, Stop, brief},
@@ -17,6 +17,7 @@ pub struct Scope {
     pub cancel: CancellationToken,
     /// How its commands are ended on `cancel`.
     pub stop: Stop,
+    pub answers: Answers,
 }
 
 /// The error of anything that ended because its scope was cancelled.
@@ -31,7 +32,8 @@ pub struct TimedOut(pub String);
 
 impl Scope {
     pub fn new(host: Host, log: Log) -> Self {
-        Self { host, log, cancel: CancellationToken::new(), stop: Stop::default() }
+        let (cancel, stop, answers) = Default::default();
+        Self { host, log, cancel, stop, answers }
     }
 
     /// By default both output streams go to the log, and there is no input.
