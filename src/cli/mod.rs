@@ -12,6 +12,7 @@ mod flags;
 mod instance;
 mod logs;
 mod objects;
+mod oidc_token;
 mod plan;
 mod status;
 mod up;
@@ -72,6 +73,8 @@ enum Command {
     /// Tilt's experimental commands.
     #[command(subcommand)]
     Alpha(Alpha),
+    #[command(name = crate::k8s::oidc::COMMAND, hide = true)]
+    OidcToken(oidc_token::OidcToken),
     #[command(hide = true, aliases = ["snapshot", "explain", "analytics", "verify-install"])]
     Lsp {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -219,6 +222,7 @@ async fn run(command: Command, global: &Global) -> Result<()> {
         Command::Doctor(doctor) => doctor.run().await,
         Command::Docker(docker) => docker.run().await,
         Command::DockerPrune(prune) => prune.run().await,
+        Command::OidcToken(token) => token.run().await,
         Command::Version => print(version()),
         Command::Alpha(Alpha::TiltfileResult(result)) => result.run().await,
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use tokio::time::timeout;
 
-use super::{Kubeconfig, api::Api, deploy::LastSeen, follow::Watches, registry};
+use super::{Kubeconfig, Prompts, api::Api, deploy::LastSeen, follow::Watches, registry};
 use crate::model::ClusterInfo;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -24,12 +24,17 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// An error says what is wrong and what to try.
+    /// For a command with no log: a credential plugin writes to kilter's stderr.
     pub async fn connect(kubeconfig: &Kubeconfig) -> Result<Self> {
+        Self::connect_with(kubeconfig, Prompts::default()).await
+    }
+
+    /// An error says what is wrong and what to try.
+    pub async fn connect_with(kubeconfig: &Kubeconfig, prompts: Prompts) -> Result<Self> {
         let context = kubeconfig.context();
         let name = context.name.clone();
         let connect = async {
-            let api = Api::log_in(kubeconfig.client_config()?).await?;
+            let api = Api::log_in(kubeconfig.client_config()?, prompts).await?;
             // The first request goes alone, so that the rest share its connection.
             let (since, version) =
                 timeout(CONNECT_TIMEOUT, api.time_and_version()).await.context("no answer")??;

@@ -3,16 +3,19 @@
 use std::{
     env,
     io::Write,
-    net::IpAddr,
     path::{self, Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
-use kube::config::{ExecInteractiveMode, Kubeconfig as File};
+use kube::config::{AuthInfo, Kubeconfig as File};
 
-use crate::model::{KubeContext, Product};
+use super::oidc;
+use crate::{
+    model::{KubeContext, Product},
+    support::proxy::{self, Proxies},
+};
 
 /// The user's kubeconfig as it was at the start, on one context.
 #[derive(Clone)]
@@ -46,6 +49,7 @@ impl Kubeconfig {
             merged = File::read_from(&path)
                 .and_then(|mut file| {
                     file.current_context.take_if(|name| name.is_empty());
+                    oidc::delegate(&mut file, &path);
                     merged.merge(file)
                 })
                 .with_context(|| format!("cannot read the kubeconfig {}", path.display()))?;
@@ -92,16 +96,27 @@ impl Kubeconfig {
     }
 
     pub(super) fn client_config(&self) -> Result<kube::Config> {
-        let mut config = kube::Config::try_from(File::clone(&self.merged))?;
+        let mut file = File::clone(&self.merged);
+        // kube reads the proxy variables unlike kubectl, unless the cluster has a proxy.
+        let clusters = file.clusters.iter_mut().filter_map(|named| named.cluster.as_mut());
+        clusters.for_each(|cluster| cluster.proxy_url = Some("unused".into()));
+        let mut config = kube::Config::try_from(file)?;
         config.default_namespace = self.context.default_namespace().to_owned();
-        // Like kubectl, and unlike kube, never take `HTTPS_PROXY` to reach this machine.
+
         let cluster = cluster_named(&self.merged, &self.context.cluster);
-        if cluster.is_none_or(|it| it.proxy_url.is_none()) && is_loopback(&config.cluster_url) {
-            config.proxy_url = None;
+        let own_proxy = cluster.and_then(|it| it.proxy_url.clone()).filter(|url| !url.is_empty());
+        let proxy = match &own_proxy {
+            Some(url) => Some(proxy::parse(url).context("its proxy-url is no URL")?),
+            None => Proxies::from_env().of(&config.cluster_url.to_string().parse()?),
+        };
+        config.proxy_url = proxy.map(|url| url.as_str().parse()).transpose()?;
+
+        let user = &mut config.auth_info;
+        if has_own_credentials(user) {
+            user.exec = None;
         }
-        // A credential plugin that asked a question would fight the UI for the terminal.
-        if let Some(plugin) = &mut config.auth_info.exec {
-            plugin.interactive_mode = Some(ExecInteractiveMode::Never);
+        if let Some(told) = user.exec.as_mut().and_then(|exec| exec.cluster.as_mut()) {
+            told.proxy_url = own_proxy;
         }
         Ok(config)
     }
@@ -111,9 +126,11 @@ fn cluster_named<'a>(file: &'a File, name: &str) -> Option<&'a kube::config::Clu
     file.clusters.iter().find(|named| named.name == name)?.cluster.as_ref()
 }
 
-fn is_loopback(url: &http::Uri) -> bool {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+/// Then `kubectl` does not run the user's plugin.
+fn has_own_credentials(user: &AuthInfo) -> bool {
+    let AuthInfo { token_file, username, client_certificate, client_certificate_data, .. } = user;
+    let others = [token_file, username, client_certificate, client_certificate_data];
+    user.token.is_some() || others.into_iter().flatten().any(|it| !it.is_empty())
 }
 
 fn product_by_name(cluster: &str) -> Option<Product> {

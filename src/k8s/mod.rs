@@ -13,6 +13,7 @@
 
 pub mod api;
 mod cluster;
+mod credentials;
 mod delete;
 mod deploy;
 mod exec;
@@ -25,6 +26,7 @@ mod registry;
 mod synced;
 
 pub use cluster::Cluster;
+pub use credentials::{Prompts, oidc};
 pub use delete::{Deletion, Doomed, Guard, asks_to_be_kept};
 pub use deploy::{Deployment, configs_read_at_start};
 pub use follow::{ContainerFilter, ContainerLog, FollowTarget, LogPart};

@@ -26,6 +26,9 @@ pub struct Snapshot {
     /// Why `--down-on-exit` has left something up. Only the last snapshot can have it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub down_failure: Option<String>,
+    /// What the cluster's credential plugin has written to stderr, while it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub login_prompt: Option<String>,
 }
 
 impl Snapshot {

@@ -14,6 +14,7 @@ mod images;
 mod keyboards;
 mod load;
 mod local;
+mod prompt;
 mod remove;
 mod shared;
 mod systems;
@@ -184,6 +185,7 @@ impl Core {
         mut events: mpsc::UnboundedReceiver<Event>,
     ) {
         let mut panics = crash::unsupervised();
+        let mut login_prompt = self.tasks.shared.systems.login_prompt.subscribe();
         self.update(Event::TimePassed);
         while !self.state.is_over() {
             let timer = self.state.next_timer().map(|at| at.since(Uptime::now()));
@@ -202,6 +204,7 @@ impl Core {
                     self.publish();
                     let _ = reply.send(accepted);
                 }
+                Ok(()) = login_prompt.changed() => self.stale = true,
                 Some(panic) = panics.next() => self.own_log().error(panic.report()),
                 // The cap makes up for a laptop's sleep, which the timer does not count.
                 () = sleep(timer.unwrap_or_default().min(Duration::from_mins(1))), if timer.is_some() => {
@@ -261,8 +264,10 @@ impl Core {
 
     /// Returns the snapshot that front ends had until now.
     fn replace_snapshot(&self) -> Arc<Snapshot> {
-        let cluster = self.tasks.shared.systems.connected_cluster().map(|it| it.info().clone());
-        let details = Details { cluster, ..self.state.details() };
+        let systems = &self.tasks.shared.systems;
+        let cluster = systems.connected_cluster().map(|it| it.info().clone());
+        let mut details = Details { cluster, ..self.state.details() };
+        Arc::make_mut(&mut details.snapshot).login_prompt = systems.login_prompt.borrow().clone();
         let snapshot = details.snapshot.clone();
         self.details_publisher.send_replace(Arc::new(details));
         self.publisher.send_replace(snapshot)

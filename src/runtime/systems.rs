@@ -5,12 +5,12 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use tokio::sync::OnceCell;
 
-use super::{Workspace, shared::Shared};
+use super::{Workspace, prompt, shared::Shared};
 use crate::{
     compose::Compose,
     engine::Event,
     image::Docker,
-    k8s::Cluster,
+    k8s::{Cluster, Prompts},
     model::{Product, System, backoff},
 };
 
@@ -18,6 +18,9 @@ use crate::{
 const MAX_RETRY: Duration = Duration::from_secs(2);
 
 pub struct Systems {
+    /// What the cluster's credential plugin has said, while it runs.
+    pub login_prompt: prompt::Shown,
+    prompts: Prompts,
     workspace: Arc<Workspace>,
     cluster: OnceCell<Cluster>,
     docker: OnceCell<Docker>,
@@ -28,11 +31,15 @@ pub struct Systems {
 impl Systems {
     pub fn new(workspace: Arc<Workspace>) -> Self {
         let (cluster, docker, minikube, compose) = Default::default();
-        Self { workspace, cluster, docker, minikube, compose }
+        let login_prompt = prompt::Shown::default();
+        let prompts = prompt::prompts(workspace.store.clone(), login_prompt.clone());
+        Self { login_prompt, prompts, workspace, cluster, docker, minikube, compose }
     }
 
     pub async fn cluster(&self) -> Result<&Cluster> {
-        let connect = || async { Cluster::connect(self.workspace.kubeconfig()?).await };
+        let connect = || async {
+            Cluster::connect_with(self.workspace.kubeconfig()?, self.prompts.clone()).await
+        };
         self.cluster.get_or_try_init(connect).await
     }
 

@@ -4,3 +4,4 @@ pub mod children;
 pub mod diagnostics;
 pub mod dirs;
 pub mod graph;
+pub mod proxy;

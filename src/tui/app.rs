@@ -134,9 +134,19 @@ impl App {
         let snapshot = self.handle.snapshot();
         if !Arc::ptr_eq(&snapshot, &self.list.snapshot) {
             self.typing.take_if(|typing| snapshot.resource(&typing.name).is_none());
+            self.show_login_prompt(snapshot.login_prompt.as_deref());
             self.list.update(snapshot);
         }
         self.settle();
+    }
+
+    /// It is a notice, so that it is seen whichever log is open.
+    fn show_login_prompt(&mut self, prompt: Option<&str>) {
+        const LEAD: &str = "Cluster login: ";
+        if prompt != self.list.snapshot.login_prompt.as_deref() {
+            self.notice.take_if(|notice| notice.text.starts_with(LEAD));
+            prompt.inspect(|prompt| self.tell_for_good(format!("{LEAD}{prompt}")));
+        }
     }
 
     /// Brings the log in line with the selection.

@@ -16,6 +16,7 @@ mod kubernetes;
 mod language;
 mod limits;
 mod live_update;
+mod logins;
 mod objects;
 #[cfg(target_os = "linux")]
 mod oversize;

@@ -13,7 +13,7 @@ use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use http::{Request, Response, Uri, header::HOST};
 use http_body_util::{BodyExt, Empty};
 use hyper::{body::Incoming, client::conn::http1};
-use hyper_rustls::HttpsConnectorBuilder;
+use hyper_rustls::HttpsConnector;
 use hyper_util::{
     client::legacy::{
         Client,
@@ -34,7 +34,10 @@ use tower::{BoxError, Service, ServiceExt};
 use url::Url;
 
 use super::endpoint::Endpoint;
-use crate::process::Host;
+use crate::{
+    process::Host,
+    support::proxy::{self, Proxies},
+};
 
 /// Finds out that a remote engine's connection has died, as it does when a laptop sleeps.
 const KEEPALIVE: Duration = Duration::from_secs(15);
@@ -85,29 +88,33 @@ impl Transport {
             return Ok(Self::piped(0, move || UnixStream::connect(socket.clone())));
         }
         let url = Url::parse(address).with_context(|| format!("bad Docker host {address:?}"))?;
+        let (scheme, port) = match (url.scheme(), &endpoint.certificates) {
+            ("ssh", _) => {
+                let host = host.clone();
+                return Ok(Self::piped(IDLE_SSH, move || dial_ssh(url.clone(), host.clone())));
+            }
+            ("tcp", None) => ("http", 2375),
+            ("tcp", Some(_)) => ("https", 2376),
+            _ => bail!("bad Docker host {address:?}: it must start with unix://, tcp:// or ssh://"),
+        };
         let name = url.host_str().unwrap_or("localhost");
+        let origin = format!("{scheme}://{name}:{}", url.port().unwrap_or(port));
+        let tls = endpoint.certificates.as_ref().map(|dir| {
+            let unreadable =
+                || format!("cannot read Docker's TLS certificates in {}", dir.display());
+            tls_config(dir).with_context(unreadable)
+        });
+        let tls = tls.transpose()?;
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(KEEPALIVE));
         tcp.set_keepalive_interval(Some(KEEPALIVE));
-        tcp.enforce_http(false);
-        Ok(match (url.scheme(), &endpoint.certificates) {
-            ("ssh", _) => {
-                let host = host.clone();
-                Self::piped(IDLE_SSH, move || dial_ssh(url.clone(), host.clone()))
-            }
-            ("tcp", None) => {
-                Self::over(format!("http://{name}:{}", url.port().unwrap_or(2375)), 0, tcp)
-            }
-            ("tcp", Some(dir)) => {
-                let config = tls_config(dir).with_context(|| {
-                    format!("cannot read Docker's TLS certificates in {}", dir.display())
-                })?;
-                let tls = HttpsConnectorBuilder::new().with_tls_config(config).https_only();
-                let origin = format!("https://{name}:{}", url.port().unwrap_or(2376));
-                Self::over(origin, 0, tls.enable_http1().wrap_connector(tcp))
-            }
-            _ => bail!("bad Docker host {address:?}: it must start with unix://, tcp:// or ssh://"),
+        let proxy = Proxies::from_env().of(&origin.parse()?);
+        let dialer = proxy::dialer(tcp, proxy.as_ref(), tls.as_ref());
+        let dialer = dialer.map_err(anyhow::Error::from_boxed)?;
+        Ok(match tls {
+            None => Self::over(origin, 0, dialer),
+            Some(tls) => Self::over(origin, 0, HttpsConnector::from((dialer, tls))),
         })
     }
 

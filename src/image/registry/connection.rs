@@ -19,7 +19,9 @@ use reqwest::RequestBuilder;
 use url::{Url, form_urlencoded};
 
 use super::ANSWER_WITHIN;
-use crate::{formats::reference::Reference, image::credentials, process::Scope};
+use crate::{
+    formats::reference::Reference, image::credentials, process::Scope, support::proxy::Proxies,
+};
 
 const USER_AGENT: &str = "kilter";
 
@@ -40,8 +42,8 @@ impl Connection {
     pub async fn open(image: &Reference, scope: Option<&Scope>) -> Result<Self> {
         let root = |scheme| Url::parse(&format!("{scheme}://{}/v2/", host(image)));
         let is_private = is_private(root("https")?.host_str().unwrap_or_default());
-        let http = reqwest::Client::builder().user_agent(USER_AGENT).timeout(ANSWER_WITHIN);
-        let http = if is_private { http.no_proxy() } else { http }.build()?;
+        let proxies = if is_private { Proxies::default() } else { Proxies::from_env() };
+        let http = proxies.client().user_agent(USER_AGENT).timeout(ANSWER_WITHIN).build()?;
         let ping = async |root: Url| anyhow::Ok((http.get(root.clone()).send().await?, root));
         let (pong, root) = match ping(root("https")?).await {
             // A bad certificate is the error to show, since that registry does not speak HTTP.
@@ -62,7 +64,7 @@ impl Connection {
             Some((user, password)) => RegistryAuth::Basic(user, password),
             None => RegistryAuth::Anonymous,
         };
-        let client = Client::try_from(client_config(&root, is_private))?;
+        let client = Client::try_from(client_config(&root, &proxies))?;
         if challenge.is_some() {
             client.store_auth_if_needed(host(image), &login).await;
         }
@@ -145,7 +147,7 @@ impl Connection {
     }
 }
 
-fn client_config(root: &Url, is_private: bool) -> ClientConfig {
+fn client_config(root: &Url, proxies: &Proxies) -> ClientConfig {
     let first_for_linux = |images: &[ImageIndexEntry]| {
         let is_linux = |image: &&ImageIndexEntry| {
             image.platform.as_ref().is_some_and(|platform| platform.os.to_string() == "linux")
@@ -153,18 +155,23 @@ fn client_config(root: &Url, is_private: bool) -> ClientConfig {
         Some(images.iter().find(is_linux)?.digest.clone())
     };
     let is_plain = root.scheme() == "http";
-    ClientConfig {
+    let config = ClientConfig {
         protocol: if is_plain { ClientProtocol::Http } else { ClientProtocol::Https },
         user_agent: USER_AGENT,
         connect_timeout: Some(ANSWER_WITHIN),
         use_monolithic_push: true,
         platform_resolver: Some(Box::new(first_for_linux)),
-        // The client ignores the environment's proxy only if it has its own, so it gets one that
-        // no address uses.
-        http_proxy: is_private.then(|| root.to_string()),
-        no_proxy: Some("*,0.0.0.0/0,::/0".into()),
+        http_proxy: proxies.http.as_ref().map(Url::to_string),
+        https_proxy: proxies.https.as_ref().map(Url::to_string),
+        no_proxy: Some(proxies.curl_exemptions(root)),
         ..ClientConfig::default()
+    };
+    if config.http_proxy.is_some() || config.https_proxy.is_some() {
+        return config;
     }
+    // A client with no proxy would read the variables itself, so it gets one that no address uses.
+    let no_proxy = Some("*,0.0.0.0/0,::/0".into());
+    ClientConfig { http_proxy: Some(root.to_string()), no_proxy, ..config }
 }
 
 fn host(image: &Reference) -> &str {

@@ -3,39 +3,30 @@
 
 use std::{sync::Arc, time::Duration};
 
-use base64::prelude::*;
 use futures::{FutureExt, future::BoxFuture};
-use http::{Request, Response, Uri, header::UPGRADE};
+use http::{Request, Response, header::UPGRADE};
 use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper_rustls::{
-    DefaultServerNameResolver, FixedServerNameResolver, HttpsConnector, MaybeHttpsStream,
-    ResolveServerName,
+    DefaultServerNameResolver, FixedServerNameResolver, HttpsConnector, ResolveServerName,
 };
 use hyper_util::{
-    client::legacy::{
-        Client,
-        connect::{
-            HttpConnector,
-            proxy::{SocksV5, Tunnel},
-        },
-    },
-    rt::{TokioExecutor, TokioIo, TokioTimer},
+    client::legacy::{Client, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
 };
 use kube::{
     Config,
     client::{Body, ConfigExt},
 };
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
-use tower::{BoxError, ServiceExt, util::BoxCloneSyncService};
+use tower::BoxError;
+
+use crate::support::proxy::{self, Dialer};
 
 /// A connection with open streams is pinged after this much silence, and dropped after as much again.
 const SILENCE: Duration = Duration::from_secs(10);
 /// An API server allows 100 streams on a connection by default, and the next would wait forever.
 const STREAMS_PER_CONNECTION: usize = 80;
 
-/// Opens a connection to the server, through a proxy if there is one.
-type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 type Http = Client<HttpsConnector<Dialer>, Body>;
 type Reply = Response<UnsyncBoxBody<bytes::Bytes, hyper::Error>>;
 
@@ -101,33 +92,11 @@ fn http(connector: HttpsConnector<Dialer>) -> Http {
 
 fn dialer(config: &Config, tls: &rustls::ClientConfig) -> Result<Dialer, BoxError> {
     let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(SILENCE));
     tcp.set_keepalive(Some(SILENCE * 3));
     tcp.set_keepalive_interval(Some(SILENCE));
     tcp.set_keepalive_retries(Some(3));
-    let Some(proxy) = config.proxy_url.clone() else {
-        return Ok(Dialer::new(tcp.map_response(MaybeHttpsStream::Http).map_err(BoxError::from)));
-    };
-    let account = proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@'));
-    let account = account.map(|(account, _)| unescape(account));
-    if let Some("socks5" | "socks5h") = proxy.scheme_str() {
-        let mut socks = SocksV5::new(proxy, tcp);
-        if let Some((user, password)) = account.as_ref().and_then(|both| both.split_once(':')) {
-            socks = socks.with_auth(user.to_owned(), password.to_owned());
-        }
-        return Ok(Dialer::new(socks.map_response(MaybeHttpsStream::Http).map_err(BoxError::from)));
-    }
-    let mut tunnel = Tunnel::new(proxy, HttpsConnector::from((tcp, tls.clone())));
-    if let Some(account) = account {
-        tunnel = tunnel.with_auth(format!("Basic {}", BASE64_STANDARD.encode(account)).parse()?);
-    }
-    Ok(Dialer::new(tunnel.map_err(BoxError::from)))
-}
-
-/// Undoes a URL's percent-escapes.
-fn unescape(text: &str) -> String {
-    let literal = text.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
-    url::form_urlencoded::parse(literal.as_bytes()).map(|(text, _)| text).collect()
+    let proxy = config.proxy_url.as_ref().and_then(|url| proxy::parse(&url.to_string()));
+    proxy::dialer(tcp, proxy.as_ref(), Some(tls))
 }

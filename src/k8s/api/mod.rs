@@ -18,7 +18,10 @@ pub use kinds::{Found, ObjectPaths, escape};
 pub use probe::Probe;
 pub use watch::Selector;
 
-use super::manifest::{items, set, text};
+use super::{
+    Prompts,
+    manifest::{items, set, text},
+};
 use crate::{logs::Log, model::backoff};
 
 /// How many requests one deploy or deletion has in flight.
@@ -50,8 +53,8 @@ pub struct Reply {
 }
 
 impl Api {
-    pub async fn log_in(config: kube::Config) -> Result<Self> {
-        login::client(config).await.map(Self::over)
+    pub async fn log_in(config: kube::Config, prompts: Prompts) -> Result<Self> {
+        login::client(config, prompts).await.map(Self::over)
     }
 
     pub fn over(client: kube::Client) -> Self {
