@@ -47,7 +47,7 @@ impl Doomed {
     }
 }
 
-/// Why an object cannot go without an operator's help.
+/// Why an object cannot go without an operator's help. They are deleted in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Guard {
     #[default]
@@ -55,6 +55,8 @@ pub enum Guard {
     Finalizers,
     /// It is a CRD, and takes objects along that have finalizers.
     Instances,
+    /// It has finalizers, but may also be a part of another object's operator.
+    OperatorPart,
 }
 
 impl Cluster {
@@ -69,9 +71,10 @@ impl Cluster {
     ) -> Result<()> {
         let all = async {
             let found = self.condemn(objects, deletion, timeout, &scope.log).await?;
-            let doomed = found.iter().flatten().flatten().collect_vec();
+            let (doomed, unread): (Vec<_>, Vec<_>) = found.into_iter().partition_result();
+            let doomed = doomed.into_iter().flatten().collect_vec();
             self.delete_doomed(&doomed, deletion, timeout, &scope.log).await?;
-            found.into_iter().try_for_each(|found| found.map(drop))
+            unread.into_iter().next().map_or(Ok(()), Err)
         };
         scope.unless_canceled(all).await
     }
@@ -91,13 +94,13 @@ impl Cluster {
     /// In reverse order. One that cannot be deleted does not save the rest.
     pub async fn delete_doomed(
         &self,
-        doomed: &[&Doomed],
+        doomed: &[Doomed],
         deletion: Deletion,
         timeout: Duration,
         log: &Log,
     ) -> Result<()> {
         let mut results = Vec::new();
-        let together = |a: &&Doomed, b: &&Doomed| {
+        let together = |a: &Doomed, b: &Doomed| {
             a.id().kind == b.id().kind || is_leaf(a.id()) && is_leaf(b.id())
         };
         for batch in doomed.chunk_by(together).rev().collect_vec() {

@@ -3,16 +3,17 @@
 use std::{collections::HashSet, time::Duration};
 
 use anyhow::{Result, bail};
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, stream};
 use itertools::Itertools;
+use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use super::{
     Cluster,
-    api::{self, Api, escape},
+    api::{self, Api, PARALLEL_REQUESTS, escape},
     delete::{Doomed, Guard, side_by_side},
-    manifest::{is_a, is_built_in, items, text},
+    manifest::{id_of, is_a, is_built_in, items, template_pointer, text},
 };
 use crate::{
     model::{ObjectId, brief},
@@ -20,6 +21,8 @@ use crate::{
 };
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
+const ALL_KINDS: &str = "g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+const METADATA_ONLY: &str = "g=meta.k8s.io;v=v1;as=PartialObjectMetadataList";
 
 impl Cluster {
     /// Gives each object its [`Guard`]. It asks the cluster only about CRDs.
@@ -34,16 +37,42 @@ impl Cluster {
         Ok(())
     }
 
-    /// For objects whose deletion has begun. Fails with those that are left after `patience`, unless
-    /// that is zero. `limit` is for each request.
+    /// The custom objects whose deletion has begun since then, and now waits for an operator. That
+    /// is all that can be known of what a command has deleted. Kinds that cannot be listed are left out.
+    pub async fn being_finalized(&self, since: Instant) -> api::Result<Vec<Doomed>> {
+        let api = &self.api;
+        let ((now, _), kinds) = tokio::try_join!(api.time_and_version(), custom_kinds(api))?;
+        // The cluster tells the time in whole seconds.
+        let since = now - since.elapsed() - Duration::from_secs(1);
+        let lists = kinds.iter().map(|kind| kind.list(api).boxed()).collect_vec();
+        let lists = stream::iter(lists).buffered(PARALLEL_REQUESTS).collect::<Vec<_>>().await;
+        let mut found = Vec::new();
+        for (kind, list) in kinds.iter().zip(&lists) {
+            for live in items(&list["items"]) {
+                let ObjectId { namespace, name, .. } = id_of(live);
+                let id = ObjectId { namespace, name, ..kind.id.clone() };
+                let deleted = text(live, "/metadata/deletionTimestamp").parse::<Timestamp>();
+                if deleted.is_ok_and(|deleted| deleted >= since)
+                    && let Some(place) = api.locate(&id).await?
+                {
+                    found.push(Doomed { place, live: live.clone(), guard: Guard::Finalizers });
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Waits for the guarded among objects whose deletion has begun. Fails with those that are left
+    /// after `patience`, unless that is zero. `limit` is for each request.
     pub async fn await_finalizers(
         &self,
-        mut left: Vec<&Doomed>,
+        objects: &[Doomed],
         patience: Duration,
         limit: Duration,
         scope: &Scope,
     ) -> Result<()> {
         let began = Instant::now();
+        let mut left = objects.iter().filter(|object| object.guard != Guard::None).collect_vec();
         loop {
             let reads = left.iter().map(|it| (it.id(), self.api.get(&it.place.path).boxed()));
             let (reads, mut waits) = (side_by_side(reads.collect(), limit).await?, Vec::new());
@@ -81,19 +110,62 @@ impl Cluster {
     }
 }
 
+struct CustomKind {
+    /// With no name.
+    id: ObjectId,
+    plural: String,
+}
+
+impl CustomKind {
+    /// Only the metadata: of all namespaces if that is allowed, or else of the context's.
+    async fn list(&self, api: &Api) -> Value {
+        let Self { id: ObjectId { api_version, .. }, plural } = self;
+        let list = async |path: String| api.get_as(&path, METADATA_ONLY).await;
+        match list(format!("/apis/{api_version}/{plural}")).await {
+            Err(error) if error.is(403) => list(api.collection(api_version, plural)).await,
+            listed => listed,
+        }
+        .unwrap_or_default()
+    }
+}
+
+/// Each in the version that the cluster prefers. Kubernetes before 1.30 gives none.
+async fn custom_kinds(api: &Api) -> api::Result<Vec<CustomKind>> {
+    let served = api.get_as("/apis", ALL_KINDS).await?;
+    let mut kinds = Vec::new();
+    for group in items(&served["items"]) {
+        for version in items(&group["versions"]) {
+            let api_version =
+                format!("{}/{}", text(group, "/metadata/name"), text(version, "/version"));
+            for resource in items(&version["resources"]) {
+                let (api_version, kind) =
+                    (api_version.clone(), text(resource, "/responseKind/kind").into());
+                let id = ObjectId { api_version, kind, ..ObjectId::default() };
+                if !is_built_in(&id) && items(&resource["verbs"]).contains(&"delete".into()) {
+                    kinds.push(CustomKind { id, plural: text(resource, "/resource").into() });
+                }
+            }
+        }
+    }
+    Ok(kinds.into_iter().unique_by(|it| (it.id.group().to_owned(), it.plural.clone())).collect())
+}
+
 fn uid(object: &Value) -> &str {
     text(object, "/metadata/uid")
 }
 
 /// `known` has the uids of all that is being deleted by name.
 async fn guard(api: &Api, doomed: &Doomed, known: &HashSet<&str>) -> api::Result<Guard> {
-    let Doomed { live, .. } = doomed;
-    if !operator_finalizers(doomed.id(), live).is_empty() {
-        return Ok(Guard::Finalizers);
+    let (id, live) = (doomed.id(), &doomed.live);
+    // A namespace would take the operator along.
+    if !operator_finalizers(id, live).is_empty() && !is_a(id, "Namespace") {
+        let is_part = template_pointer(id).is_some()
+            || ["ServiceAccount", "CustomResourceDefinition"].iter().any(|kind| is_a(id, kind))
+            || id.group() == "rbac.authorization.k8s.io";
+        return Ok(if is_part { Guard::OperatorPart } else { Guard::Finalizers });
     }
-    let versions = items(&live["spec"]["versions"]);
-    let served = versions.iter().find(|version| version["served"] == true);
-    let Some(served) = served.filter(|_| is_a(doomed.id(), "CustomResourceDefinition")) else {
+    let served = items(&live["spec"]["versions"]).iter().find(|version| version["served"] == true);
+    let Some(served) = served.filter(|_| is_a(id, "CustomResourceDefinition")) else {
         return Ok(Guard::None);
     };
     let path = [text(live, "/spec/group"), text(served, "/name"), text(live, "/spec/names/plural")];

@@ -89,6 +89,13 @@ impl Api {
         }
     }
 
+    /// In another form than the usual, if the server has it. `form` has the media type's parameters.
+    pub async fn get_as(&self, path: &str, form: &str) -> Result<Value> {
+        let accept = format!("application/json;{form},application/json");
+        let request = Request::get(path).header(header::ACCEPT, accept);
+        Ok(self.call(request.body(Body::empty())?).await?.object)
+    }
+
     /// The items of a collection, each with the `kind` that the server leaves out.
     pub async fn list(&self, collection: &str) -> Result<Vec<Value>> {
         let list = self.get(collection).await?.unwrap_or_default();

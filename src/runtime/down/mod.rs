@@ -8,8 +8,9 @@ mod targets;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use anyhow::{Error, Result, bail};
+use anyhow::{Error, Result, anyhow, ensure};
 use itertools::Itertools;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::targets::{GoodLoad, History};
@@ -72,6 +73,25 @@ struct Down<'a> {
     cancel: CancellationToken,
 }
 
+/// How far a `down` has got. Each number is a place in [`Targets::resources`].
+struct Left {
+    resources: BTreeSet<usize>,
+    objects: Vec<(usize, Doomed)>,
+    errors: Vec<Error>,
+}
+
+impl Left {
+    /// These resources have had their turn, unless that was cancelled.
+    fn note(&mut self, resources: &[usize], result: Result<()>) -> Result<()> {
+        match result {
+            Err(error) if error.is::<Canceled>() => return Err(error),
+            result => self.errors.extend(result.err()),
+        }
+        resources.iter().for_each(|index| _ = self.resources.remove(index));
+        Ok(())
+    }
+}
+
 impl Down<'_> {
     fn scope(&self, name: &Name) -> Scope {
         Scope { cancel: self.cancel.clone(), ..self.workspace.scope(name, Source::Build) }
@@ -81,8 +101,6 @@ impl Down<'_> {
         Deletion::Down { namespaces: self.options.namespaces }
     }
 
-    /// A part that fails does not keep the rest from being deleted, unless it is a guarded object:
-    /// its operator may be any of the rest.
     async fn run(&self, loader: &Loader, main: Tiltfile, history: &History) -> Result<()> {
         let scope = |name: &Name| self.scope(name);
         let targets = Targets::load(self.workspace, loader, main, history, &scope).await?;
@@ -91,34 +109,55 @@ impl Down<'_> {
         let objects = objects.map_err(|error| errors.push(error)).unwrap_or_default();
         let guarded = objects.iter().map(|(owner, object)| (*owner, object.guard)).collect_vec();
 
-        let mut left: BTreeSet<_> = (0..targets.resources.len()).collect();
+        let mut left = Left { resources: (0..targets.resources.len()).collect(), objects, errors };
         for step in order::steps(&targets.resources, &targets.settings, &guarded) {
-            let (result, owners, guard) = match step {
-                Step::Run(one) => {
-                    (self.run_command(&targets, one, &left).await, vec![one], Guard::None)
-                }
-                Step::Delete(guard, owners) => {
-                    let chosen = objects.iter().filter(|(owner, object)| {
-                        object.guard == guard && owners.binary_search(owner).is_ok()
-                    });
-                    let chosen = chosen.map(|(_, object)| object).collect();
-                    let deleted = main.unless_canceled(self.delete(chosen, &targets, &main)).await;
-                    (deleted, owners, guard)
-                }
-            };
-            let must_stop = result.is_err() && (guard != Guard::None || self.cancel.is_cancelled());
-            errors.extend(result.err());
-            if must_stop {
-                errors.retain(|error| !error.is::<Canceled>());
-                errors.push(self.stopped_before(&targets, &left));
+            if let Err(error) = self.take(step, &targets, &mut left, &main).await {
+                left.errors.push(error);
+                left.errors.retain(|error| !error.is::<Canceled>());
+                left.errors.push(self.stopped_before(&targets, &left.resources));
                 break;
             }
-            owners.iter().filter(|_| guard == Guard::None).for_each(|it| _ = left.remove(it));
         }
-        if !errors.is_empty() {
-            bail!(errors.iter().map(|error| format!("{error:#}")).join("\n"));
-        }
+        let errors = left.errors.iter().map(|error| format!("{error:#}")).join("\n");
+        ensure!(errors.is_empty(), errors);
         Ok(())
+    }
+
+    /// A part that fails is noted, and does not keep the rest from being deleted. The step itself
+    /// fails only if the rest must stay: on a cancel, or if an object may still need its operator.
+    async fn take(
+        &self,
+        step: Step,
+        targets: &Targets,
+        left: &mut Left,
+        scope: &Scope,
+    ) -> Result<()> {
+        ensure!(!self.cancel.is_cancelled(), Canceled);
+        let (owners, guard) = match step {
+            Step::Release(guard, owners) => (owners, Some(guard)),
+            Step::Delete(owners) => (owners, None),
+            Step::Run(index) => {
+                let began = Instant::now();
+                let result = self.run_command(targets, index, &left.resources).await;
+                let has_deleted =
+                    result.is_ok() && targets.resources[index].custom_deploy().is_some();
+                left.note(&[index], result)?;
+                let mut rest = left.resources.iter().map(|&index| &*targets.resources[index]);
+                if has_deleted && rest.any(order::may_be_operator) {
+                    scope.unless_canceled(self.await_command(began, targets, scope)).await?;
+                }
+                return Ok(());
+            }
+        };
+        let chosen = left.objects.extract_if(.., |(owner, object)| {
+            owners.binary_search(owner).is_ok() && guard.is_none_or(|it| it == object.guard)
+        });
+        let chosen = chosen.map(|(_, object)| object).collect_vec();
+        let result = scope.unless_canceled(self.delete(&chosen, targets, scope)).await;
+        match chosen.iter().any(|object| object.guard != Guard::None) && result.is_err() {
+            true => result,
+            false => left.note(if guard.is_none() { &owners } else { &[] }, result),
+        }
     }
 
     fn stopped_before(&self, targets: &Targets, left: &BTreeSet<usize>) -> Error {
@@ -131,7 +170,7 @@ impl Down<'_> {
             true => "canceled",
             false => "The rest was left in place, since it may include the operator",
         };
-        anyhow::anyhow!("{why}. Not taken down: {names}. Run `kilter down` to go on")
+        anyhow!("{why}. Not taken down: {names}. Run `kilter down` to go on")
     }
 
     /// The objects that are there and may be deleted, each with the place of its resource.
@@ -171,14 +210,31 @@ impl Down<'_> {
         Ok(objects)
     }
 
-    async fn delete(&self, objects: Vec<&Doomed>, targets: &Targets, scope: &Scope) -> Result<()> {
+    async fn delete(&self, objects: &[Doomed], targets: &Targets, scope: &Scope) -> Result<()> {
         if objects.is_empty() {
             return Ok(());
         }
         let (cluster, limit) = (self.systems.cluster().await?, targets.options.upsert_timeout);
-        cluster.delete_doomed(&objects, self.deletion(), limit, &scope.log).await?;
-        let guarded = objects.into_iter().filter(|object| object.guard != Guard::None).collect();
-        cluster.await_finalizers(guarded, self.options.timeout, limit, scope).await
+        cluster.delete_doomed(objects, self.deletion(), limit, &scope.log).await?;
+        cluster.await_finalizers(objects, self.options.timeout, limit, scope).await
+    }
+
+    /// A `delete_cmd` such as `helm uninstall` returns before the finalizers have run.
+    async fn await_command(&self, began: Instant, targets: &Targets, scope: &Scope) -> Result<()> {
+        let limit = targets.options.upsert_timeout;
+        let look = async {
+            let cluster = self.systems.cluster().await?;
+            anyhow::Ok((cluster, timeout(limit, cluster.being_finalized(began)).await??))
+        };
+        match look.await {
+            Ok((cluster, found)) => {
+                cluster.await_finalizers(&found, self.options.timeout, limit, scope).await
+            }
+            Err(error) => {
+                scope.log.warn(format!("Cannot look for finalizers to wait for: {error:#}"));
+                Ok(())
+            }
+        }
     }
 
     /// `left` has the resources that are still up, this one among them.
@@ -188,7 +244,6 @@ impl Down<'_> {
         index: usize,
         left: &BTreeSet<usize>,
     ) -> Result<()> {
-        anyhow::ensure!(!self.cancel.is_cancelled(), Canceled);
         let resource = &targets.resources[index];
         if let Kind::Compose(service) = &resource.kind {
             let others = left.iter().filter(|&&it| it != index).map(|&it| &*targets.resources[it]);

@@ -22,8 +22,10 @@ use crate::{
 /// Each number is a resource's place in the list.
 #[derive(Debug, PartialEq)]
 pub enum Step {
-    /// Delete these resources' objects that have this guard, and wait for them if it is one.
-    Delete(Guard, Vec<usize>),
+    /// Delete these resources' objects that have this guard, and wait until they have gone.
+    Release(Guard, Vec<usize>),
+    /// Delete all the objects that these resources have left.
+    Delete(Vec<usize>),
     /// Run its `delete_cmd` or its `teardown`, or take its Compose service down.
     Run(usize),
 }
@@ -46,28 +48,24 @@ pub fn steps(
     let holders = |guard| guarded.iter().filter(move |it| it.1 == guard).map(|it| it.0).dedup();
     let mut order = Order::of(resources, settings);
 
-    let mut waiting = holders(Guard::Finalizers).collect_vec();
-    while !waiting.is_empty() {
-        let is_next = |&mut holder: &mut usize| order.is_free(holder) || order.is_base(holder);
-        let next = waiting.extract_if(.., is_next).collect_vec();
-        if next.is_empty() {
-            let above = waiting.iter().flat_map(|&holder| order.dependents[holder].clone());
-            order.take_next(&order.with_dependents(above.collect()));
-        } else {
-            order.steps.push(Step::Delete(Guard::Finalizers, next));
-        }
-    }
+    order.release(Guard::Finalizers, holders(Guard::Finalizers).collect());
 
     let definers = holders(Guard::Instances).collect_vec();
     if !definers.is_empty() {
         // These may have made the objects, and their commands would fail without the kind.
         let users = (0..resources.len()).filter(|&index| order.is_command_over_pods(index));
         order.take_all(&order.with_dependents(users.collect()));
-        order.steps.push(Step::Delete(Guard::Instances, definers));
+        order.steps.push(Step::Release(Guard::Instances, definers));
     }
 
+    order.release(Guard::OperatorPart, holders(Guard::OperatorPart).collect());
     order.take_all(&(0..resources.len()).collect());
     order.steps
+}
+
+pub fn may_be_operator(resource: &Resource) -> bool {
+    resource.custom_deploy().is_some()
+        || resource.objects().iter().any(|object| template_pointer(&object.id).is_some())
 }
 
 struct Order<'a> {
@@ -106,8 +104,18 @@ impl<'a> Order<'a> {
         Self { resources, means: means.collect(), deps, dependents, left, steps: Vec::new() }
     }
 
-    fn is_free(&self, index: usize) -> bool {
-        self.left[index] == Some(0)
+    /// Has these resources' guarded objects deleted, after only what must go before them.
+    fn release(&mut self, guard: Guard, mut waiting: Vec<usize>) {
+        while !waiting.is_empty() {
+            let is_next = |it: &mut usize| self.left[*it].unwrap_or(0) == 0 || self.is_base(*it);
+            let next = waiting.extract_if(.., is_next).collect_vec();
+            if next.is_empty() {
+                let above = waiting.iter().flat_map(|&holder| self.dependents[holder].clone());
+                self.take_next(&self.with_dependents(above.collect()));
+            } else {
+                self.steps.push(Step::Release(guard, next));
+            }
+        }
     }
 
     /// An operator depends on such a resource, so its guarded objects cannot wait for dependents.
@@ -119,11 +127,8 @@ impl<'a> Order<'a> {
 
     /// It is removed by a command, and depends on something that may be an operator.
     fn is_command_over_pods(&self, index: usize) -> bool {
-        let has_pods = |&dep: &usize| {
-            self.means[dep] == Means::DeleteCmd
-                || self.resources[dep].objects().iter().any(|it| template_pointer(&it.id).is_some())
-        };
-        self.means[index] != Means::Objects && self.deps[index].iter().any(has_pods)
+        let mut deps = self.deps[index].iter().map(|&dep| &*self.resources[dep]);
+        self.means[index] != Means::Objects && deps.any(may_be_operator)
     }
 
     fn with_dependents(&self, start: Vec<usize>) -> BTreeSet<usize> {
@@ -143,7 +148,7 @@ impl<'a> Order<'a> {
         let mut next = left.min_set_by_key(|&index| (self.left[index], self.means[index]));
         let Some(&last) = next.last() else { return };
         if self.means[last] == Means::Objects {
-            self.steps.push(Step::Delete(Guard::None, next.clone()));
+            self.steps.push(Step::Delete(next.clone()));
         } else {
             self.steps.push(Step::Run(last));
             next = vec![last];
@@ -183,9 +188,9 @@ mod tests {
         let resources = plan.split(' ').map(resource).collect_vec();
         let names = |all: Vec<usize>| all.into_iter().map(|it| &resources[it].name).join("+");
         let show = |step| match step {
-            Step::Delete(Guard::None, all) => names(all),
-            Step::Delete(Guard::Finalizers, all) => names(all) + "!",
-            Step::Delete(Guard::Instances, all) => names(all) + "?",
+            Step::Delete(all) => names(all),
+            Step::Release(Guard::Instances, all) => names(all) + "?",
+            Step::Release(_, all) => names(all) + "!",
             Step::Run(one) => names(vec![one]),
         };
         steps(&resources, &Settings::default(), guarded).into_iter().map(show).join(" ")
@@ -193,12 +198,13 @@ mod tests {
 
     #[test]
     fn guarded_objects_go_before_whatever_may_be_their_operator() {
-        use Guard::{Finalizers, Instances};
-        let cases: [(_, &[_], _); 6] = [
+        use Guard::{Finalizers, Instances, OperatorPart};
+        let cases: [(_, &[_], _); 7] = [
             ("a:Pod b:Pod<a c:Pod uncategorized:Secret", &[], "b+c a uncategorized"),
             ("a:cmd b:cmd c:cmd<b d:Pod<a", &[], "d c b a"),
             ("op:Pod uncategorized:Db", &[(1, Finalizers)], "uncategorized! op uncategorized"),
             ("op:cmd db:Db app:Pod<db", &[(1, Finalizers)], "app db! db op"),
+            ("op:Pod db:Db app:Pod<db", &[(0, OperatorPart), (1, Finalizers)], "app db! op! op+db"),
             ("crd:CustomResourceDefinition op:Pod<crd", &[(0, Finalizers)], "crd! op crd"),
             (
                 "crd:CustomResourceDefinition op:cmd<crd db:cmd<op",
@@ -216,12 +222,12 @@ mod tests {
 
         #[test]
         fn each_resource_goes_once_and_before_its_dependencies(
-            plan in vec((0..3usize, 0..3usize, vec(0..8usize, 0..3)), 1..8),
+            plan in vec((0..3usize, 0..4usize, vec(0..8usize, 0..3)), 1..8),
         ) {
             let deps = |index: usize| plan[index].2.iter().filter(move |dep| **dep < index).unique();
             let kinds = ["Pod", "cmd", "CustomResourceDefinition"];
             let declare = |it: usize| format!("{it}:{}<{}", kinds[plan[it].0], deps(it).join(","));
-            let guards = [Guard::None, Guard::Finalizers, Guard::Instances];
+            let guards = [Guard::None, Guard::Finalizers, Guard::Instances, Guard::OperatorPart];
             let guarded = plan.iter().map(|it| guards[it.1]).enumerate().collect_vec();
             let order = order(&(0..plan.len()).map(declare).join(" "), &guarded);
             let steps = order.split(' ').filter(|step| !step.ends_with(['!', '?'])).collect_vec();

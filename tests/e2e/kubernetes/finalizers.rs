@@ -3,7 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{config_map, custom_kind, deploying, deployment, stands, uid};
-use crate::project::assert_has;
+use crate::project::{Project, assert_has, until};
+
+fn release(project: &Project, kind: &str, name: &str) {
+    let patch = json!({"metadata": {"finalizers": null}});
+    project.kubectl(&format!("patch {kind} {name} --type merge -p '{patch}'"));
+}
 
 #[test]
 #[ignore = "needs the rig"]
@@ -26,10 +31,6 @@ k8s_resource(new_name='client', objects=['client'], resource_deps=['jerry'])",
     project.ok("ci");
     project.write("stray.json", stray.to_string()).kubectl("create -f stray.json");
     let is_whole = || ["deploy/operator", "cm/rules"].iter().all(|it| stands(&project, it));
-    let release = |name: &str| {
-        let patch = json!({"metadata": {"finalizers": null}});
-        project.kubectl(&format!("patch {kind} {name} --type merge -p '{patch}'"));
-    };
 
     let output = project.fails("down --timeout 1s");
     assert_has(&output, "still waiting for Mouse/jerry (finalizer example.com/cleanup) after 1.0s");
@@ -39,10 +40,10 @@ k8s_resource(new_name='client', objects=['client'], resource_deps=['jerry'])",
 
     let down = project.start("down --timeout 0");
     down.await_output("Waiting for Mouse/jerry");
-    release("jerry");
+    release(&project, &kind, "jerry");
     down.await_output("(the finalizers of its objects)");
     assert!(is_whole());
-    release("stray");
+    release(&project, &kind, "stray");
     down.wait().expect_code(0);
     for object in ["deploy/operator", "cm/rules", &format!("crd/{kind}")] {
         assert_eq!(uid(&project, object), "", "{object}");
@@ -53,4 +54,28 @@ k8s_resource(new_name='client', objects=['client'], resource_deps=['jerry'])",
     project.write("Tiltfile", "allow_k8s_contexts('rig')\nk8s_yaml('k8s.yaml')\nk8s_resource('operator', pod_readiness='ignore')");
     assert_has(&project.ok("ci --down-on-exit"), "Deleted Deployment/operator");
     assert_eq!(uid(&project, "deploy/operator"), "");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn what_a_delete_cmd_leaves_to_an_operator_is_awaited() {
+    let [crd, mut jerry] = custom_kind();
+    jerry["metadata"]["finalizers"] = json!(["example.com/cleanup"]);
+    let kind = crd["metadata"]["name"].as_str().unwrap();
+    let project = Project::on_rig(
+        "allow_k8s_contexts('rig')
+for name in ['operator', 'jerry']:
+    k8s_custom_deploy(name, 'false', 'kubectl delete --wait=false -f %s.json' % name, deps=[])",
+    );
+    project.write("operator.json", crd.to_string()).write("jerry.json", jerry.to_string());
+    project.kubectl("create -f operator.json");
+    project.kubectl("wait --for condition=Established -f operator.json");
+    until("the new kind", || project.sh("kubectl create -f jerry.json").status.success());
+
+    let down = project.start("down");
+    down.await_output("Waiting for Mouse/jerry (finalizer example.com/cleanup)");
+    assert!(stands(&project, &format!("crd/{kind}")));
+    release(&project, kind, "jerry");
+    assert_has(&down.wait().expect_code(0).stdout, "Deleted Mouse/jerry");
+    assert!(!stands(&project, &format!("crd/{kind}")));
 }
