@@ -5,7 +5,7 @@ mod lifecycle;
 
 use serde_json::json;
 
-use self::controller::Controller;
+use self::controller::{Controller, name};
 use crate::{
     images::{BASE, LOGIN},
     project::{assert_has, free_port, http_get},
@@ -105,7 +105,7 @@ fn the_bundle_is_pushed_with_the_users_login_and_named_if_the_registry_keeps_it(
     cluster.restrict("deployments.apps,pods,pods/log,events,buildruns.shipwright.io,buildruns.shipwright.io/status");
     assert_has(&cluster.fails("ci"), "default_registry()");
 
-    let registry = format!("default_registry('{address}', host_from_cluster='inside:5000')");
+    let registry = format!("default_registry('{address}', host_from_cluster='inside.local:5000')");
     cluster.declare(&format!("{registry}\ndocker_build('APP_IMAGE', '.')"));
     cluster.app.docker_config("{}");
     assert_has(&cluster.fails("ci"), &format!("docker login {address}"));
@@ -121,7 +121,7 @@ fn the_bundle_is_pushed_with_the_users_login_and_named_if_the_registry_keeps_it(
     assert_has(&kept, "Cannot remove the bundle, which is tagged kilter-source-");
     assert_has(&kept, "405 Method Not Allowed");
     let bundle = &run["spec"]["build"]["spec"]["source"]["ociArtifact"]["image"];
-    assert_has(bundle.as_str().unwrap(), &format!("inside:5000/{}@sha256:", cluster.image));
+    assert_has(bundle.as_str().unwrap(), &format!("inside.local:5000/{}@sha256:", cluster.image));
 }
 
 #[test]
@@ -211,11 +211,50 @@ for name in ['one', 'two', 'three']:
 
 #[test]
 #[ignore = "needs the rig"]
-fn a_build_pod_gets_its_own_name_for_an_announced_registry() {
+fn a_build_pod_gets_a_name_to_which_shipwright_speaks_plain_http() {
     let cluster = Controller::new("", BASE, "");
     assert_has(&cluster.ok("doctor"), "localhost:5001 is the pod itself");
-    let registry = "default_registry('localhost:5001', host_from_cluster='registry.dev:5000')";
-    cluster.declare(&format!("{registry}\ndocker_build('APP_IMAGE', '.')"));
-    let spec = cluster.next_run(&cluster.start("ci"))["spec"].to_string();
-    assert_eq!(spec.matches("registry.dev:5000/").count(), 2, "{spec}");
+    let namespace = cluster.namespace.as_ref().unwrap();
+    let in_full = |service: &str| format!("{service}.svc.cluster.local:5000");
+    let build_for = |host: &str| {
+        let registry = format!("default_registry('localhost:5001', host_from_cluster='{host}')");
+        cluster.declare(&format!("{registry}\ndocker_build('APP_IMAGE', '.')"));
+        let ci = cluster.start("ci");
+        let run = cluster.next_run(&ci);
+        let spec = &run["spec"]["build"]["spec"];
+        let [source, output] = [&spec["source"]["ociArtifact"], &spec["output"]]
+            .map(|it| it["image"].as_str().unwrap().split_once('/').unwrap().0.to_owned());
+        assert_eq!(source, output);
+        (ci, run, output)
+    };
+
+    cluster.kubectl("create service clusterip images --tcp 5000");
+    for (known_as, expected) in [
+        ("10.0.0.5:5000", "10.0.0.5:5000".into()),
+        ("k3d-registry.localhost:5000", "k3d-registry.localhost:5000".into()),
+        ("registry.test", "registry.test".into()),
+        ("images:5000", in_full(&format!("images.{namespace}"))),
+        ("images.other.svc:5000", in_full("images.other")),
+    ] {
+        assert_eq!(build_for(known_as).2, expected);
+    }
+
+    let (ci, run, host) = build_for("kind-registry:5000");
+    let alias = format!("kilter-{}", name(&run));
+    assert_eq!(host, in_full(&format!("{alias}.{namespace}")));
+    let insecure = json!([{"value": "kind-registry:5000"}, {"value": host}]);
+    assert_has(&run["spec"].to_string(), &insecure.to_string());
+    let read = format!("kubectl get service {alias} -o jsonpath={{.spec.externalName}},{{..kind}}");
+    ci.until("the alias", || cluster.sh(&read).stdout == "kind-registry,Service BuildRun");
+    drop(ci);
+
+    cluster.configure("push_secret: login");
+    let (ci, _, host) = build_for("kind-registry:5000");
+    assert_eq!(host, "kind-registry:5000");
+    ci.await_output("will not speak plain HTTP to kind-registry:5000");
+    drop(ci);
+
+    cluster.configure("");
+    cluster.restrict("buildruns.shipwright.io,pods,pods/log");
+    assert_has(&cluster.run("doctor").all(), ": create services.");
 }

@@ -1,6 +1,7 @@
 //! Creates, follows, cancels and clears away the BuildRuns of one image.
 //!
-//! A BuildRun's Secret is created before it, and deleted when it ends.
+//! A BuildRun's Secret is created before it, and deleted when it ends. Its Service, if it needs one, goes
+//! when it does.
 
 use std::{fs, io::Write, path::Path, pin::pin, time::Duration};
 
@@ -14,6 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::{
     api::{API_VERSION, buildruns_path, explain, not_installed},
     buildrun::{BuildResult, BuildRun, CANCELED},
+    pod_registry::Alias,
     step_logs::StepLogs,
 };
 use crate::{
@@ -104,7 +106,13 @@ impl<'a> BuildRuns<'a> {
         }
     }
 
-    pub async fn create(&self, spec: Value, inputs: &str, secrets: &Secrets) -> Result<BuildRun> {
+    pub async fn create(
+        &self,
+        spec: Value,
+        inputs: &str,
+        secrets: &Secrets,
+        alias: Option<Alias>,
+    ) -> Result<BuildRun> {
         let (api, name, log) = (&self.cluster.api, &self.new_name, &self.scope.log);
         let metadata = json!({"name": name, "labels": {
             "app.kubernetes.io/managed-by": "kilter",
@@ -119,13 +127,7 @@ impl<'a> BuildRuns<'a> {
             let data: Map<_, _> = secrets.iter().map(encode).collect();
             let secret =
                 json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
-            let all = api.collection("v1", "secrets");
-            match retry("create a Secret", log, || api.write(Method::POST, &all, "json", &secret))
-                .await
-            {
-                Err(error) if !error.is(409) => return Err(explain(error)),
-                _ => {}
-            }
+            self.create_once("secrets", &secret).await?;
         }
 
         let run = json!({"apiVersion": API_VERSION, "kind": "BuildRun", "metadata": metadata, "spec": spec});
@@ -138,17 +140,37 @@ impl<'a> BuildRuns<'a> {
         let run = retry("create the BuildRun", log, create).await.map_err(explain)?;
         log.info(format!("Created BuildRun {name}"));
 
+        // If kilter dies, these still go when the BuildRun does.
+        let uid = &run["metadata"]["uid"];
+        let owners =
+            json!([{"apiVersion": API_VERSION, "kind": "BuildRun", "name": name, "uid": uid}]);
+        if let Some(Alias { service, target }) = alias {
+            let service = json!({
+                "apiVersion": "v1",
+                "kind": "Service",
+                "metadata": {"name": service, "labels": metadata["labels"], "ownerReferences": owners},
+                "spec": {"type": "ExternalName", "externalName": target},
+            });
+            self.create_once("services", &service).await?;
+        }
         if !secrets.is_empty() {
-            // If kilter dies, the Secret goes when the BuildRun does.
-            let uid = &run["metadata"]["uid"];
-            let owner =
-                json!({"apiVersion": API_VERSION, "kind": "BuildRun", "name": name, "uid": uid});
             let (path, owned) =
-                (self.secret_path(name), json!({"metadata": {"ownerReferences": [owner]}}));
+                (self.secret_path(name), json!({"metadata": {"ownerReferences": owners}}));
             let patch = || api.write(Method::PATCH, &path, "merge-patch+json", &owned);
             retry("update a Secret", log, patch).await.map_err(explain)?;
         }
         Ok(BuildRun(run))
+    }
+
+    /// A try whose answer was lost may already have created it.
+    async fn create_once(&self, plural: &str, object: &Value) -> Result<()> {
+        let (api, kind) = (&self.cluster.api, object["kind"].as_str().unwrap_or_default());
+        let all = api.collection("v1", plural);
+        let create = || api.write(Method::POST, &all, "json", object);
+        match retry(&format!("create a {kind}"), &self.scope.log, create).await {
+            Err(error) if !error.is(409) => Err(explain(self.cluster, error)),
+            _ => Ok(()),
+        }
     }
 
     /// Follows a BuildRun to its end, and returns the image's digest. `time_left` is what remains

@@ -7,18 +7,20 @@ use serde_json::json;
 
 use super::{
     api::{API_VERSION, GROUP, buildruns_path, explain, not_installed, strategy_parameters},
-    pod_registry::{loopback_warning, name_in_pod},
+    pod_registry::{PodRegistry, name_in_pod},
 };
-use crate::{image::registry::Repository, k8s::Cluster, model::*};
+use crate::{formats::reference::Reference, image::registry::Repository, k8s::Cluster, model::*};
 
 /// Group, resource, subresource and verbs.
-const RIGHTS: [(&str, &str, &str, &[&str]); 3] = [
+type Rights = (&'static str, &'static str, &'static str, &'static [&'static str]);
+
+const RIGHTS: [Rights; 3] = [
     (GROUP, "buildruns", "", &["create", "get", "list", "watch", "patch", "delete"]),
     ("", "pods", "", &["list", "watch"]),
     ("", "pods", "log", &["get"]),
 ];
-const SECRET_RIGHTS: (&str, &str, &str, &[&str]) =
-    ("", "secrets", "", &["create", "patch", "delete"]);
+const SECRET_RIGHTS: Rights = ("", "secrets", "", &["create", "patch", "delete"]);
+const ALIAS_RIGHTS: Rights = ("", "services", "", &["create"]);
 
 /// Returns the name of each check, with its result.
 pub async fn check(
@@ -40,27 +42,32 @@ pub async fn check(
             None => format!("{name} (not checked: you may not read it)"),
         })
     };
+    let mut needed = RIGHTS.to_vec();
+    if matches!(&image.build, Build::Docker(build) if !build.secrets.is_empty()) {
+        needed.push(SECRET_RIGHTS);
+    }
     let registry = async {
         let names = super::names(&image.name, info.registry.as_ref().or(default_registry))?;
         let is_plain = Repository::new(names.local.clone(), None).is_plain_http().await?;
-        let in_pod = name_in_pod(&names.tagged("any")?, info, default_registry);
-        let warning = loopback_warning(&in_pod).map(|text| format!(". {text}"));
+        let in_pod = Reference::parse(&name_in_pod(&names.tagged("any")?, info, default_registry))?;
+        let in_pod =
+            PodRegistry::find(&cluster.api, settings, &in_pod.domain, is_plain, "any").await;
+        needed.extend(in_pod.alias.map(|_| ALIAS_RIGHTS));
+        let warning = in_pod.warning.map(|text| format!(". {text}"));
         let scheme = if is_plain { " (plain HTTP)" } else { "" };
         Ok(format!("{}{scheme}{}", names.local.domain, warning.unwrap_or_default()))
     };
-    let results = tokio::join!(installed, strategy, rights(cluster, image), registry);
+    let (installed, strategy, registry) = tokio::join!(installed, strategy, registry);
+    let results = [installed, strategy, rights(cluster, needed).await, registry];
     let subjects = ["Shipwright", "Build strategy", "Build rights", "Build registry"];
-    subjects.map(String::from).into_iter().zip(<[_; 4]>::from(results)).collect()
+    subjects.map(String::from).into_iter().zip(results).collect()
 }
 
-async fn rights(cluster: &Cluster, image: &Image) -> Result<String> {
+async fn rights(cluster: &Cluster, needed: Vec<Rights>) -> Result<String> {
     let namespace = cluster.api.namespace();
     let reviews = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-    let uses_secrets = matches!(&image.build, Build::Docker(build) if !build.secrets.is_empty());
     let mut missing = Vec::new();
-    for (group, resource, subresource, verbs) in
-        RIGHTS.into_iter().chain(uses_secrets.then_some(SECRET_RIGHTS))
-    {
+    for (group, resource, subresource, verbs) in needed {
         for verb in verbs {
             let review = json!({"spec": {"resourceAttributes": {
                 "namespace": namespace,

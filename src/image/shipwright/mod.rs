@@ -28,7 +28,7 @@ use self::{
     buildruns::BuildRuns,
     bundle::Bundle,
     parameters::Parameters,
-    pod_registry::{loopback_warning, name_in_pod},
+    pod_registry::{PodRegistry, name_in_pod},
 };
 use super::{
     BuildRequest,
@@ -170,7 +170,8 @@ impl ClusterBuild<'_> {
 
         scope.log.info(format!("Building {} in the cluster", request.image.name));
         let declared = api::strategy_parameters(self.cluster, settings).await?;
-        let parameters = Parameters::map(recipe, settings, declared, &runs.new_name, &scope.host)?;
+        let mut parameters =
+            Parameters::map(recipe, settings, declared, &runs.new_name, &scope.host)?;
         let part = contents::gather(self).await?;
         let (content, output) = (part.digest(), self.name_in_pod(&self.output));
         let inputs = format!("{content} {key:?} {recipe:?} {settings:?} {output}");
@@ -198,8 +199,14 @@ impl ClusterBuild<'_> {
                 let digest = bundle.push(context, part, &parameters.dockerfile, &scope.log).await?;
                 // What was packed while a file changed must not be adopted for what was listed.
                 let inputs = if context.changed_while_read() { "unknown" } else { inputs };
-                let spec = self.spec(&digest, &parameters).await?;
-                runs.create(spec, inputs, &parameters.secrets).await?
+                let mut output = Reference::parse(&output).context("bad registry")?;
+                let registry = self.pod_registry(&output.domain).await?;
+                if registry.is_plain_http {
+                    parameters.allow_plain_http([&output.domain, &registry.host])?;
+                }
+                output.domain = registry.host;
+                let spec = self.spec(&digest, &output, registry.is_plain_http, &parameters);
+                runs.create(spec, inputs, &parameters.secrets, registry.alias).await?
             }
         };
         Ok((key, Start::Running(run)))
@@ -237,29 +244,41 @@ impl ClusterBuild<'_> {
         name_in_pod(image, self.cluster.info(), self.request.default_registry)
     }
 
-    async fn spec(&self, bundle: &str, parameters: &Parameters) -> Result<serde_json::Value> {
-        let Self { settings, output, .. } = self;
-        let output = self.name_in_pod(output);
-        loopback_warning(&output).into_iter().for_each(|warning| self.scope.log.warn(warning));
-        let repository = Reference::parse(&output).context("bad registry")?.name();
-        Ok(json!({
+    async fn pod_registry(&self, known_as: &str) -> Result<PodRegistry> {
+        let Self { cluster, settings, runs, .. } = self;
+        let is_plain = self.repository.is_plain_http().await?;
+        let registry =
+            PodRegistry::find(&cluster.api, settings, known_as, is_plain, &runs.new_name).await;
+        registry.warning.iter().for_each(|warning| self.scope.log.warn(warning));
+        Ok(registry)
+    }
+
+    fn spec(
+        &self,
+        bundle: &str,
+        output: &Reference,
+        insecure: bool,
+        parameters: &Parameters,
+    ) -> serde_json::Value {
+        let settings = self.settings;
+        json!({
             "serviceAccount": settings.service_account,
             "retention": {"ttlAfterSucceeded": "10m", "ttlAfterFailed": "1h"},
             // Beside `build`, these would pass the CRD and then fail the run.
             "build": {"spec": {
                 "source": {"type": "OCI", "ociArtifact": {
-                    "image": format!("{repository}@{bundle}"),
+                    "image": format!("{}@{bundle}", output.name()),
                     "pullSecret": settings.pull_secret.as_ref().or(settings.push_secret.as_ref()),
                 }},
                 "strategy": {"kind": settings.strategy_kind, "name": settings.strategy},
-                "paramValues": parameters.values,
+                "paramValues": parameters.values(),
                 "output": {
-                    "image": output,
+                    "image": output.to_string(),
                     "pushSecret": settings.push_secret,
-                    "insecure": self.repository.is_plain_http().await?,
+                    "insecure": insecure,
                 },
                 "timeout": format!("{}s", self.timeout.as_secs_f64().ceil()),
             }},
-        }))
+        })
     }
 }

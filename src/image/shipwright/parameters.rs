@@ -23,19 +23,18 @@ const SPECIAL: [char; 6] = ['$', '"', '\\', '`', '\n', '\r'];
 /// A strategy's parameters, each with whether it takes a list.
 pub type Declared = BTreeMap<String, bool>;
 
-pub struct Parameters {
-    /// The BuildRun's `paramValues`.
-    pub values: Vec<Value>,
+pub struct Parameters<'a> {
+    set: ParamValues<'a>,
     pub dockerfile: String,
-    /// The contents of the Secret that `values` refer to.
+    /// The contents of the Secret that the values refer to.
     pub secrets: Secrets,
 }
 
-impl Parameters {
+impl<'a> Parameters<'a> {
     /// If `declared` is `None`, the parameters are not checked here, and Shipwright judges them.
     pub fn map(
         recipe: &DockerRecipe,
-        settings: &Shipwright,
+        settings: &'a Shipwright,
         declared: Option<Declared>,
         secret_name: &str,
         host: &Host,
@@ -100,7 +99,23 @@ impl Parameters {
                 set.add(name, "`params` in kilter.yaml", value.is_array(), json!({"value": text}))?;
             }
         }
-        Ok(Self { values: set.values.into_values().collect(), dockerfile, secrets })
+        Ok(Self { set, dockerfile, secrets })
+    }
+
+    /// Buildah's strategies pull bases, and push, over plain HTTP only with hosts that they are given.
+    pub fn allow_plain_http(&mut self, hosts: [&str; 2]) -> Result<()> {
+        let name = "registries-insecure";
+        if self.set.declared.as_ref().and_then(|all| all.get(name)) == Some(&true) {
+            for host in hosts.into_iter().dedup() {
+                self.set.add(name, "plain HTTP", true, json!({"value": host}))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The BuildRun's `paramValues`.
+    pub fn values(&self) -> Vec<&Value> {
+        self.set.values.values().collect()
     }
 }
 

@@ -29,7 +29,7 @@ impl Controller {
         let controller = Self { app, seen: RefCell::default() };
         let parameter = |(name, kind)| json!({"name": name, "type": kind, "description": ""});
         let strings = ["dockerfile", "target", "cache"].map(|name| (name, "string"));
-        let lists = ["build-args", "secrets"].map(|name| (name, "array"));
+        let lists = ["build-args", "secrets", "registries-insecure"].map(|name| (name, "array"));
         let parameters: Vec<_> = strings.into_iter().chain(lists).map(parameter).collect();
         controller.apply(json!({
             "apiVersion": "shipwright.io/v1beta1",
