@@ -21,13 +21,13 @@ pub fn junit(conclusion: &Conclusion, logs: &Reader) -> Result<String> {
             (Standing::Working { .. }, Err(why)) if conclusion.cut_short => {
                 (failure(), Some(why.clone()))
             }
-            _ => (TestCaseStatus::skipped(), Some(resource.activity())),
+            _ => (TestCaseStatus::skipped(), Some(resource.verdict().to_string())),
         };
         if let Some(message) = message {
             status.set_message(xml(&message));
         }
         let mut case = TestCase::new(xml(&plain(&resource.name)), status);
-        let output = tail(logs, resource, LINES);
+        let output = tail(logs, resource, LINES, None);
         let output = &output[output.ceil_char_boundary(output.len().saturating_sub(BYTES))..];
         case.set_classname("kilter").set_system_out(xml(output));
         case.set_time(conclusion.duration(resource).unwrap_or_default());

@@ -1,59 +1,95 @@
-//! The headless front end: watches an instance until it is healthy or cannot be, and reports.
+//! The headless front end: watches an instance until it is ready or cannot be. It serves `ci`,
+//! `up --detach --wait` and `wait`.
 //!
 //! Snapshots come in, and a [`Conclusion`] goes out, from which the summary and reports are made.
+//! Nothing is printed while it waits.
 
+mod assess;
 mod junit;
 mod report;
 mod standing;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use indexmap::IndexMap;
+use assess::{Assessment, Judge};
 use itertools::Itertools;
 pub use junit::junit;
-pub use report::{save_logs, summary};
+pub use report::{last_lines, save_logs, summary};
 pub use standing::{Standing, standing};
 
 use crate::{
     handle::Handle,
-    model::{Hold, Moment, Name, ResourceStatus, ResourceType, Snapshot, Update, Uptime, brief},
+    model::{Command, Moment, Name, ResourceStatus, Snapshot, Uptime},
 };
 
-#[derive(Clone, Copy, Debug)]
+/// How often it says what it still waits for.
+const REMINDER: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug)]
 pub struct Options {
-    /// Zero for none. `ci_settings(timeout=)` overrides it, as in Tilt.
-    pub timeout: Duration,
+    pub waiter: Waiter,
+    /// The resources that must be ready. With none, all that run by themselves.
+    pub names: Vec<Name>,
+    /// `None` waits for ever.
+    pub timeout: Option<Duration>,
     /// After a failure, let everything that can still run finish.
     pub keep_going: bool,
 }
 
-/// Each resource's first failure. One that recovers while others keep going has still failed.
-type Failures = IndexMap<Name, String>;
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Waiter {
+    /// Its time runs from the instance's start, and `ci_settings(timeout=)` overrides it, as in Tilt.
+    Ci,
+    Wait,
+    /// As in Tilt, it sits out a slow start, an outage, and a resource that is yet to be triggered.
+    TiltWait,
+}
 
 /// How it ended, and how things stood at that moment.
 pub struct Conclusion {
     pub result: Result<(), String>,
     pub snapshot: Arc<Snapshot>,
     pub at: Moment,
-    failures: Failures,
     /// It was not a resource's own failure that ended it, but time, a dead end or a signal.
-    cut_short: bool,
+    pub cut_short: bool,
+    judge: Judge,
 }
 
-pub async fn judge(handle: &Handle, options: Options) -> Conclusion {
-    let (mut snapshots, mut failures) = (handle.snapshots.clone(), Failures::new());
+/// Covers every edit made before the call. Now and then, `remind` gets the time so far and the
+/// resources that are not ready.
+pub async fn judge(
+    handle: &Handle,
+    options: Options,
+    mut remind: impl FnMut(Duration, &[&ResourceStatus]),
+) -> Conclusion {
+    let mut snapshots = handle.snapshots.clone();
+    let began = match options.waiter {
+        Waiter::Ci => handle.snapshot().instance.started.uptime,
+        Waiter::Wait | Waiter::TiltWait => {
+            // If the instance has ended, its snapshots say so.
+            let _ = handle.send(Command::Flush).await;
+            Uptime::now()
+        }
+    };
+    let (mut judge, mut reminded) = (Judge::new(options, began), began);
     let mut snapshot = snapshots.borrow_and_update().clone();
     let (result, cut_short) = loop {
         if let Some(crash) = &snapshot.crash {
             break (Err(crash.clone()), true);
         }
-        let wait = match assess(&snapshot, options, Uptime::now(), &mut failures) {
+        let now = Uptime::now();
+        let (open, wait) = match judge.assess(&snapshot, now) {
             Assessment::Over(result) => break (result, false),
             Assessment::CutShort(why) => break (Err(why), true),
-            Assessment::Open(wait) => wait,
+            Assessment::Open(open, wait) => (open, wait),
         };
+        if now.since(reminded) >= REMINDER {
+            remind(now.since(began), &open);
+            reminded = now;
+        }
+        let wait = wait.min(REMINDER - now.since(reminded));
         let changed = tokio::time::timeout(wait, snapshots.changed()).await;
         let next = snapshots.borrow_and_update().clone();
         if next.stopping || matches!(changed, Ok(Err(_))) {
@@ -62,88 +98,7 @@ pub async fn judge(handle: &Handle, options: Options) -> Conclusion {
         }
         snapshot = next;
     };
-    let first = failures.values().next().filter(|_| cut_short);
+    let first = judge.failures.values().next().filter(|_| cut_short);
     let result = result.map_err(|why| first.into_iter().chain([&why]).join("\n"));
-    Conclusion { result, snapshot, at: Moment::now(), failures, cut_short }
-}
-
-#[derive(Debug, PartialEq)]
-enum Assessment {
-    Over(Result<(), String>),
-    CutShort(String),
-    /// If nothing changes, look again after this long.
-    Open(Duration),
-}
-
-fn assess(
-    snapshot: &Snapshot,
-    options: Options,
-    now: Uptime,
-    failures: &mut Failures,
-) -> Assessment {
-    let (mut open, mut wait) = (Vec::new(), Duration::MAX);
-    for resource in &snapshot.resources {
-        match standing(resource, snapshot.ci, now) {
-            Standing::Failed(message) => {
-                _ = failures.entry(resource.name.clone()).or_insert(message)
-            }
-            Standing::Working { patience } if !failures.contains_key(&resource.name) => {
-                wait = wait.min(patience.unwrap_or(Duration::MAX));
-                open.push(&**resource);
-            }
-            _ => {}
-        }
-    }
-    if let Some((_, failure)) = failures.first()
-        && (!options.keep_going || open.iter().all(|resource| is_blocked(resource)))
-    {
-        return Assessment::Over(Err(failure.clone()));
-    }
-    if open.is_empty() {
-        return Assessment::Over(Ok(()));
-    }
-    if let Some(why) = dead_end(snapshot, &open, options) {
-        return Assessment::CutShort(why);
-    }
-    let timeout = snapshot.ci.timeout.unwrap_or(options.timeout);
-    match timeout.checked_sub(now.since(snapshot.instance.started.uptime)) {
-        _ if timeout.is_zero() => Assessment::Open(wait),
-        Some(left) if !left.is_zero() => Assessment::Open(wait.min(left)),
-        _ => {
-            let resources = open
-                .iter()
-                .map(|resource| format!("{} {}", resource.name, resource.activity()))
-                .join("; ");
-            Assessment::CutShort(format!("Timeout after {}: {resources}", brief(timeout)))
-        }
-    }
-}
-
-fn is_blocked(resource: &ResourceStatus) -> bool {
-    matches!(resource.update, Update::Held(Hold::Dependency(_)))
-}
-
-/// Finds a resource that waits for one that will never run by itself. There is no dead end while a
-/// command or a load is still to finish, since that could yet trigger or enable the other.
-fn dead_end(snapshot: &Snapshot, open: &[&ResourceStatus], options: Options) -> Option<String> {
-    let could_help = |resource: &&ResourceStatus| {
-        let commands =
-            matches!(resource.kind, ResourceType::Tiltfile | ResourceType::Local { cmd: true, .. });
-        let unfinished = commands && !matches!(resource.update, Update::Finished(_));
-        !is_blocked(resource) && (unfinished || options.keep_going)
-    };
-    if open.iter().any(could_help) {
-        return None;
-    }
-    let dormant = snapshot.resources.iter().filter_map(|resource| match resource.update {
-        Update::Disabled => Some((&resource.name, "is disabled")),
-        Update::Idle => Some((&resource.name, "has auto_init=False and is never triggered")),
-        _ => None,
-    });
-    let dormant: HashMap<_, _> = dormant.collect();
-    open.iter().filter(|resource| is_blocked(resource)).find_map(|resource| {
-        let (dep, why) =
-            resource.resource_deps.iter().find_map(|dep| dormant.get_key_value(dep))?;
-        Some(format!("ci can never finish: {} waits for {dep}, which {why}", resource.name))
-    })
+    Conclusion { result, snapshot, at: Moment::now(), cut_short, judge }
 }

@@ -9,22 +9,21 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use tabwriter::TabWriter;
 
-use super::{Conclusion, Standing, standing};
+use super::{Conclusion, Standing};
 use crate::{
     logs::{self, Query, Reader},
-    model::{Health, Outcome, ResourceStatus, Update, brief, elapsed},
+    model::{Health, Outcome, ResourceStatus, Update, Verdict, brief, elapsed},
 };
 
 const LAST_LINES: usize = 15;
 
 impl Conclusion {
     pub(super) fn standings(&self) -> impl Iterator<Item = (&ResourceStatus, Standing)> {
-        self.snapshot.resources.iter().map(|resource| match self.failures.get(&resource.name) {
-            Some(failure) => (&**resource, Standing::Failed(failure.clone())),
-            None => (&**resource, standing(resource, self.snapshot.ci, self.at.uptime)),
-        })
+        let standing = |resource| self.judge.standing(&self.snapshot, resource, self.at.uptime);
+        self.snapshot.resources.iter().map(move |resource| (&**resource, standing(&**resource)))
     }
 
     /// From its first start until it was ready, or until it stopped trying.
@@ -41,22 +40,18 @@ impl Conclusion {
 /// Each resource's result and duration, then the last lines of those that failed.
 pub fn summary(conclusion: &Conclusion, logs: &Reader, out: &mut impl Write) -> io::Result<()> {
     let mut table = TabWriter::new(&mut *out);
-    let mut failed = Vec::new();
     writeln!(table, "\nRESOURCE\tRESULT\tTIME")?;
     for (resource, standing) in conclusion.standings() {
         let (result, note) = match standing {
             Standing::Done => ("ok".into(), String::new()),
-            Standing::Skipped => ("skipped".into(), resource.activity()),
-            Standing::Working { .. } => ("unfinished".into(), resource.activity()),
-            Standing::Failed(message) => {
-                failed.push(resource);
-                match resource.update {
-                    Update::Finished(outcome) if outcome != Outcome::Succeeded => {
-                        (outcome.to_string(), message)
-                    }
-                    _ => ("failed".into(), message),
+            Standing::Skipped => ("skipped".into(), resource.verdict().to_string()),
+            Standing::Working { .. } => ("unfinished".into(), resource.verdict().to_string()),
+            Standing::Failed(message) => match resource.update {
+                Update::Finished(outcome) if outcome != Outcome::Succeeded => {
+                    (outcome.to_string(), message)
                 }
-            }
+                _ => ("failed".into(), message),
+            },
         };
         let time = conclusion.duration(resource).map_or("-".into(), brief);
         let line = format!(
@@ -67,20 +62,40 @@ pub fn summary(conclusion: &Conclusion, logs: &Reader, out: &mut impl Write) -> 
         writeln!(table, "{}", line.trim_end())?;
     }
     table.flush()?;
-    for resource in failed.into_iter().filter(|resource| !resource.runs.is_empty()) {
-        writeln!(out, "\nLast lines of {}:", logs::plain(&resource.name))?;
-        tail(logs, resource, LAST_LINES).lines().try_for_each(|line| writeln!(out, "  {line}"))?;
-    }
+    last_lines(conclusion, logs, out)?;
     writeln!(out)
+}
+
+/// The end of the log of each resource that failed.
+pub fn last_lines(conclusion: &Conclusion, logs: &Reader, out: &mut impl Write) -> io::Result<()> {
+    let failed = conclusion.judge.failures.keys();
+    for resource in failed.filter_map(|name| conclusion.snapshot.resource(name)) {
+        let since = match (resource.verdict(), resource.runs.last()) {
+            (Verdict::Disabled | Verdict::Outdated(_), _) | (_, None) => continue,
+            // An earlier run's errors would only mislead.
+            (Verdict::UpdateFailed(..), Some(run)) => Some(run.started),
+            _ => None,
+        };
+        writeln!(out, "\nLast lines of {}:", logs::plain(&resource.name))?;
+        let lines = tail(logs, resource, LAST_LINES, since);
+        lines.lines().try_for_each(|line| writeln!(out, "  {line}"))?;
+    }
+    Ok(())
 }
 
 fn own_lines(resource: &ResourceStatus) -> Query {
     Query { resources: vec![resource.name.clone()], bare: true, ..Query::default() }
 }
 
-pub(super) fn tail(logs: &Reader, resource: &ResourceStatus, lines: usize) -> String {
+pub(super) fn tail(
+    logs: &Reader,
+    resource: &ResourceStatus,
+    lines: usize,
+    since: Option<Timestamp>,
+) -> String {
     let mut text = Vec::new();
-    let _ = logs::print(logs, &Query { tail: Some(lines), ..own_lines(resource) }, &mut text);
+    let _ =
+        logs::print(logs, &Query { tail: Some(lines), since, ..own_lines(resource) }, &mut text);
     String::from_utf8_lossy(&text).into_owned()
 }
 

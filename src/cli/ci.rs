@@ -10,11 +10,14 @@ use super::{
     print, printed, say,
 };
 use crate::{
-    ci::{self, Conclusion},
+    ci::{self, Conclusion, Waiter},
     formats::go::parse_duration,
     logs::Reader,
+    model::{ResourceStatus, brief},
     runtime,
 };
+
+pub const TIMEOUT: Duration = Duration::from_mins(30);
 
 /// Run everything once, headless.
 ///
@@ -47,7 +50,8 @@ pub struct Patience {
 
 impl Patience {
     pub fn options(&self, keep_going: bool) -> ci::Options {
-        ci::Options { timeout: self.timeout.unwrap_or(Duration::from_mins(30)), keep_going }
+        let timeout = Some(self.timeout.unwrap_or(TIMEOUT)).filter(|it| !it.is_zero());
+        ci::Options { waiter: Waiter::Ci, names: Vec::new(), timeout, keep_going }
     }
 }
 
@@ -60,7 +64,8 @@ impl Ci {
         let options = runtime::Options { ci: true, ..Default::default() };
         let mut instance = Instance::start(global, &self.flags, options)?;
         instance.print(self.flags.query());
-        let conclusion = ci::judge(&instance.handle, self.patience.options(self.keep_going)).await;
+        let conclusion =
+            ci::judge(&instance.handle, self.patience.options(self.keep_going), remind).await;
         let logs = instance.handle.logs.clone();
         // One that fails must neither prevent nor hide another.
         let results = [
@@ -83,6 +88,20 @@ impl Ci {
         made.and_then(|()| std::fs::write(path, report))
             .with_context(|| format!("cannot write {}", path.display()))
     }
+}
+
+/// Says what a long wait is for, starting with the resources that hold up the others.
+pub fn remind(waited: Duration, open: &[&ResourceStatus]) {
+    const LISTED: usize = 10;
+    let mut text = format!("Still waiting after {}:", brief(waited));
+    for resource in open.iter().sorted_by_key(|it| it.verdict().blocker().is_some()).take(LISTED) {
+        text += &format!("\n  {} {}", resource.name, resource.verdict());
+    }
+    if open.len() > LISTED {
+        text += &format!("\n  and {} more", open.len() - LISTED);
+    }
+    // On its own thread, since the terminal may be stalled.
+    tokio::task::spawn_blocking(|| say(text));
 }
 
 /// The exit code follows the conclusion, even if nobody reads stdout.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
-use jiff::Timestamp;
 
 use super::{
     flags::{Global, query},
@@ -15,7 +14,8 @@ use crate::{
     handle::Handle,
     logs::{self, Query},
     model::{
-        Command, Hold, Name, Outcome, ResourceStatus, ResourceType, RunId, Snapshot, Update, Uptime,
+        Command, Hold, Moment, Name, Outcome, ResourceStatus, ResourceType, RunId, Snapshot,
+        Update, Uptime, Verdict,
     },
 };
 
@@ -42,7 +42,7 @@ impl Trigger {
 
 async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
     handle.send(Command::Flush).await?;
-    let asked = Timestamp::now();
+    let asked = Moment::now();
     let snapshot = handle.snapshot();
     let earlier =
         snapshot.resource(&name).and_then(|resource| resource.runs.last()).map(|run| run.id);
@@ -52,7 +52,7 @@ async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
     let (growth, grown) = tokio::sync::watch::channel(());
     let reader = handle.logs.with_signal(grown);
     let query = Query {
-        since: Some(asked),
+        since: Some(asked.wall),
         follow: true,
         bare: true,
         ..query(&[name.to_string()], None, None)
@@ -68,7 +68,7 @@ async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
     };
     let mut result = Err(anyhow!("kilter has stopped"));
     let is_over = |snapshot: &Arc<Snapshot>| {
-        let Some(ended) = result_of(snapshot, &name, earlier) else { return false };
+        let Some(ended) = result_of(snapshot, &name, earlier, asked.uptime) else { return false };
         result = ended;
         true
     };
@@ -81,27 +81,36 @@ async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
 
 /// `None` until the run that the trigger asked for is over, with any retries, and a local server that
 /// it started is ready. `earlier` is the last run before the trigger.
-fn result_of(snapshot: &Snapshot, name: &Name, earlier: Option<RunId>) -> Option<Result<()>> {
+fn result_of(
+    snapshot: &Snapshot,
+    name: &Name,
+    earlier: Option<RunId>,
+    asked: Uptime,
+) -> Option<Result<()>> {
     let Some(resource) =
         snapshot.resource(name).filter(|resource| resource.update != Update::Disabled)
     else {
         return Some(Err(anyhow!("{name} was disabled or removed")));
     };
-    if let Update::Held(Hold::Dependency(dep)) = &resource.update {
-        let dep = snapshot
-            .resource(dep)
-            .filter(|dep| matches!(dep.update, Update::Disabled | Update::Idle))?;
-        return Some(Err(anyhow!("{name} waits for {}, which {}", dep.name, dep.activity())));
+    if let Update::Held(Hold::Dependency(_)) = &resource.update {
+        let cause = snapshot.chain(resource).pop()?;
+        let verdict = cause.verdict();
+        let lasts = matches!(
+            verdict,
+            Verdict::Disabled | Verdict::Idle | Verdict::Crashed(_) | Verdict::UpdateFailed(..)
+        );
+        return lasts.then(|| Err(anyhow!("{name} waits for {}, which {verdict}", cause.name)));
     }
     let mut runs = resource.runs.iter().filter(|run| Some(run.id) > earlier && !run.ahead);
     let succeeded = runs.any(|run| run.outcome() == Some(Outcome::Succeeded));
-    match ci::standing(resource, snapshot.ci, Uptime::now()) {
-        _ if succeeded && !matches!(resource.kind, ResourceType::Local { server: true, .. }) => {
-            Some(Ok(()))
-        }
-        Standing::Done => Some(Ok(())),
+    let is_server = matches!(resource.kind, ResourceType::Local { server: true, .. });
+    // A later edit is no concern of this run's.
+    let is_up =
+        matches!(resource.verdict(), Verdict::Ready(_) | Verdict::Behind(_) | Verdict::Outdated(_));
+    match ci::standing(resource, snapshot.ci, asked, Uptime::now()) {
+        _ if is_up || succeeded && !is_server => Some(Ok(())),
         Standing::Failed(why) => Some(Err(anyhow!(why))),
-        Standing::Working { .. } | Standing::Skipped => None,
+        _ => None,
     }
 }
 

@@ -54,7 +54,7 @@ pub async fn launch(global: &Global, flags: &RunFlags, wait: Option<ci::Options>
     let _ = print(format!("kilter runs in the background. {}", how_to_reach(port)));
     let Some(options) = wait else { return Ok(()) };
     let handle = global.connect(&found).await?.follow().await?;
-    super::ci::announce(ci::judge(&handle, options).await, &handle.logs)
+    super::ci::announce(ci::judge(&handle, options, super::ci::remind).await, &handle.logs)
 }
 
 /// Leaves the terminal's session, and tells the waiting foreground process that all is well.

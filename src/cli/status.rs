@@ -1,6 +1,6 @@
 //! `status` and `why`: what the running instance is doing.
 
-use std::{collections::HashSet, io::Write};
+use std::io::Write;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
@@ -13,8 +13,8 @@ use super::{flags::Global, print};
 use crate::{
     logs::plain,
     model::{
-        Health, Outcome, Reason, ResourceStatus, ResourceType, Run, Update, brief, changed_files,
-        elapsed,
+        Health, Outcome, Reason, ResourceStatus, ResourceType, Run, Update, Verdict, brief,
+        changed_files, elapsed,
     },
 };
 
@@ -42,14 +42,15 @@ impl Status {
         for resource in &snapshot.resources {
             let last = resource.runs.last();
             let time = last.map_or("-".into(), |run| brief(run.duration(now)));
-            let note = match (&resource.update, resource.workload.health, resource.warnings.first())
-            {
-                (Update::Held(_) | Update::Idle, ..) => resource.activity(),
-                (Update::Finished(Outcome::Failed), ..) | (_, Health::Crashed, _) => {
-                    resource.activity()
+            let note = match (resource.verdict(), resource.warnings.first()) {
+                (
+                    Verdict::Ready(_) | Verdict::Updating(_) | Verdict::Starting(_),
+                    Some(warning),
+                ) => warning.clone(),
+                (Verdict::Ready(_) | Verdict::Updating(_) | Verdict::Disabled, _) => {
+                    last.map(|run| run.reasons.iter().join(", ")).unwrap_or_default()
                 }
-                (.., Some(warning)) => warning.clone(),
-                _ => last.map(|run| run.reasons.iter().join(", ")).unwrap_or_default(),
+                (verdict, _) => verdict.to_string(),
             };
             let links = resource.links.iter().map(|link| &link.url).join(" ");
             let cells = [
@@ -122,6 +123,8 @@ fn describe(resource: &ResourceStatus, now: Timestamp) -> Value {
             ResourceType::Compose => "compose",
         },
         "labels": resource.labels,
+        "verdict": resource.verdict().name(),
+        "reason": resource.verdict().to_string(),
         "update": update(resource),
         "runtime": runtime(resource),
         "message": resource.workload.message,
@@ -147,16 +150,7 @@ impl Why {
     pub async fn run(self, global: &Global) -> Result<()> {
         let (snapshot, now) = (global.client().await?.snapshot().await?, Timestamp::now());
         let resource = snapshot.find(&self.name).map_err(|why| anyhow!(why))?;
-        let blocker = |resource: &&ResourceStatus| match &resource.update {
-            Update::Held(hold) => snapshot.resource(&hold.blocker()?),
-            _ => None,
-        };
-        let (mut seen, mut lines) = (HashSet::new(), Vec::new());
-        let chain = std::iter::successors(Some(resource), blocker)
-            .take_while(|resource| seen.insert(&resource.name));
-        for (depth, link) in chain.enumerate() {
-            lines.push(format!("{}{} {}", "  ".repeat(depth.min(10)), link.name, link.activity()));
-        }
+        let mut lines = snapshot.explain(resource).lines().map(String::from).collect_vec();
         let mut explain = |heading: String, reasons: &[Reason]| {
             lines.push(format!("{heading}: {}", reasons.iter().join(", ")));
             if let Some(files) = changed_files(reasons).filter(|files| files.count > 1) {

@@ -67,6 +67,10 @@ pub enum WorkloadReport {
     ContainerFellBehind,
     /// A container must be replaced for this reason, such as files that no sync can put right.
     ContainerIsStale(String),
+    /// A live update has restarted the process of the container with this id.
+    RestartBegan(String),
+    /// The new process answers, or has been restarted in its turn.
+    RestartEnded(String),
 }
 
 /// What a run made.

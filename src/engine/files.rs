@@ -228,6 +228,6 @@ impl State {
 fn could_be_writing(resource: &ResourceState) -> bool {
     let running = resource.phase.run().is_some_and(|run| run.mode == Mode::Full);
     let health = resource.progress().readiness.workload.health;
-    let starting = matches!(health, Health::Pending | Health::Starting);
+    let starting = matches!(health, Health::Pending | Health::Starting | Health::Failing);
     starting && resource.spec.server().is_some() || running && resource.spec.runs_commands()
 }

@@ -11,6 +11,7 @@
 //! `resource` holds the state of one resource, and its transitions. The other files are methods of
 //! [`State`], by subject, and do what involves several resources or has an effect.
 
+mod awaits;
 mod commands;
 mod effect;
 mod event;

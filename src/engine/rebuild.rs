@@ -2,8 +2,9 @@
 
 use std::{path::Path, sync::Arc};
 
+use super::resource::ResourceState;
 use crate::{
-    model::{Image, LiveUpdate, Resource},
+    model::{Image, LiveUpdate, Resource, SyncSelector},
     support::graph::lineage,
 };
 
@@ -30,6 +31,19 @@ pub fn live_updates_for(resource: &Resource, image: &str) -> Option<Vec<Arc<Live
     let affected = resource.running_images().filter(is_built_on_it);
     let updates: Option<Vec<_>> = affected.map(|top| top.live_update.clone()).collect();
     updates.filter(|updates| !updates.is_empty())
+}
+
+/// An image that has changed since the deploy, and that none of the resource's containers runs, as when
+/// only an init container uses it. A sync would never reach it.
+pub fn image_without_container(resource: &ResourceState) -> Option<&Image> {
+    let progress = resource.progress();
+    let (run, deployed) = progress.supervised.run().zip(progress.supervised.deployed())?;
+    let containers = Some(&progress.readiness.workload.containers).filter(|it| !it.is_empty())?;
+    resource.spec.running_images().find(|image| {
+        lineage(&resource.spec, image).iter().any(|it| progress.good_since(it) > run)
+            && SyncSelector::new(image, &deployed.built)
+                .is_some_and(|selector| !containers.iter().any(|it| selector.matches(it)))
+    })
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use super::{
     Effect, Failure, LogLine, Recipe, RunReport, RunResult, State, Work,
     queue::Lane,
-    rebuild::Rebuild,
+    rebuild::{Rebuild, image_without_container},
     resource::{ActiveRun, Ending, LastRun, Mode, Phase, Stage, Trigger},
     state::Reach,
 };
@@ -16,10 +16,14 @@ impl State {
         let (job, only_fills) = (self.job(id, name), !resource.wants_update());
         let number = resource.runs.last().map_or(1, |last| last.number + 1);
         let blocker = self.unmet_dependency(resource).filter(|_| mode == Mode::BuildAhead);
+        let unreached = image_without_container(resource)
+            .filter(|_| mode == Mode::Full && resource.pending().can_sync())
+            .map(|image| Rebuild::Fallback(format!("no container keeps running {}", image.name)));
         let deadline = job.own_settings().timeout.map(|it| self.wake_at(name, now.uptime + it));
 
         let Some(progress) = self.progress(name) else { return };
-        let taken = progress.begin_run(mode, only_fills, now.wall);
+        let mut taken = progress.begin_run(mode, only_fills, now.wall);
+        taken.rebuild = taken.rebuild.or(unreached);
         let recipe = Recipe {
             force: taken.is_forced(),
             first: taken.is_only_first(),

@@ -5,11 +5,14 @@ use std::collections::hash_map;
 use super::{
     Effect, State,
     queue::{Lane, Rank, Ticket},
+    rebuild::image_without_container,
     resource::{Mode, ResourceState},
     retire::Platform,
     state::Reach,
 };
-use crate::model::{Build, ContainerState, Health, Hold, Kind, Name, Reason, Resource, System};
+use crate::model::{
+    Build, Condition, ContainerState, Health, Hold, Kind, Name, Reason, Resource, System,
+};
 
 /// Tilt's default for `max_parallel_updates`.
 const SLOTS: usize = 3;
@@ -29,7 +32,9 @@ impl State {
 
     /// The kind of run that a resource would get now.
     pub(super) fn mode(&self, resource: &ResourceState) -> Mode {
-        let can_sync = resource.pending().can_sync() && !is_past_syncing(resource);
+        let can_sync = resource.pending().can_sync()
+            && !is_past_syncing(resource)
+            && image_without_container(resource).is_none();
         if resource.progress().supervised.can_sync() && (can_sync || !resource.wants_update()) {
             Mode::Live
         } else if self.unmet_dependency(resource).is_some() && can_build_ahead(resource) {
@@ -143,12 +148,21 @@ impl State {
     }
 
     pub(super) fn unmet_dependency(&self, resource: &ResourceState) -> Option<Name> {
-        let mut deps = resource.links.deps.iter().filter(|_| !resource.progress().admitted);
-        let unmet = deps.find(|(name, condition)| {
-            let dep = &self.resources[name];
-            !dep.is_removed() && !dep.progress().readiness.has_met(*condition)
-        });
+        let mut deps = resource.links.deps.iter();
+        let unmet = deps.find(|(name, condition)| self.is_unmet(resource, name, *condition));
         unmet.map(|(name, _)| name.clone()).or_else(|| self.earlier_in_chart(resource))
+    }
+
+    /// Whether this dependency holds the resource's first run.
+    pub(super) fn is_unmet(
+        &self,
+        resource: &ResourceState,
+        dep: &Name,
+        condition: Condition,
+    ) -> bool {
+        let is_met =
+            |dep: &ResourceState| dep.is_removed() || dep.progress().readiness.has_met(condition);
+        !resource.progress().admitted && !is_met(&self.resources[dep])
     }
 
     fn predecessor(&self, resource: &ResourceState) -> Option<&Name> {

@@ -1,6 +1,6 @@
 //! The view of the state that front ends get.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use super::{
     State,
@@ -22,8 +22,9 @@ impl State {
             Kind::Tiltfile(main) => main.args.clone(),
             _ => Vec::new(),
         };
+        let behind = self.behind();
         let details: Vec<_> =
-            self.order.iter().map(|name| self.detail(&self.resources[name])).collect();
+            self.order.iter().map(|name| self.detail(&self.resources[name], &behind)).collect();
         let shown = details.iter().filter(|detail| detail.object.is_none());
         let snapshot = Arc::new(Snapshot {
             instance: self.launch.instance.clone(),
@@ -38,11 +39,11 @@ impl State {
         Details { snapshot, cluster: None, resources: details, objects }
     }
 
-    fn detail(&self, resource: &ResourceState) -> ResourceDetail {
+    fn detail(&self, resource: &ResourceState, behind: &HashSet<&Name>) -> ResourceDetail {
         let Progress { supervised, files, pending, .. } = resource.progress();
         let pods = resource.progress().readiness.workload.pods.iter();
         ResourceDetail {
-            status: Arc::new(self.status(resource)),
+            status: Arc::new(self.status(resource, behind)),
             resource: resource.spec.clone(),
             owner: resource.owner.clone(),
             object: resource.object.clone(),
@@ -56,7 +57,7 @@ impl State {
         }
     }
 
-    fn status(&self, resource: &ResourceState) -> ResourceStatus {
+    fn status(&self, resource: &ResourceState, behind: &HashSet<&Name>) -> ResourceStatus {
         let (spec, progress) = (&resource.spec, resource.progress());
         let kind = match &spec.kind {
             Kind::Tiltfile(_) => ResourceType::Tiltfile,
@@ -81,12 +82,13 @@ impl State {
             trigger_mode: resource.trigger_mode(),
             auto_init: spec.auto_init,
             resource_deps: deps.filter(|dep| !self.resources[*dep].is_removed()).cloned().collect(),
+            awaits: self.awaits(resource, behind),
             dir: dir.unwrap_or(self.launch.instance.project()).to_owned(),
             tty: matches!(kind, ResourceType::Local { .. }) && self.settings_of(resource).tty,
             update: self.update_of(resource),
             pending: progress.pending.reasons(),
             runs: resource.runs.clone(),
-            workload: workload.summary(),
+            workload: progress.readiness.shown(),
             health_since: progress.readiness.since,
             last_ended: progress.last_run.map(|last| last.ended).unwrap_or_default(),
             restarting: restarting.map(|server| server.exits),
@@ -97,15 +99,18 @@ impl State {
     }
 
     fn update_of(&self, resource: &ResourceState) -> Update {
+        let Progress { files, last_run, .. } = resource.progress();
+        // Even a manual resource is not known to be up to date while its files change.
+        let may_be_outdated = files.are_changing() && last_run.is_some();
         if resource.is_disabled() {
             Update::Disabled
         } else if let Phase::Running(_) = resource.phase {
             Update::Running
-        } else if resource.is_nearly_due() {
+        } else if resource.is_nearly_due() || may_be_outdated {
             let hold = resource.is_due().then(|| self.hold(resource)).flatten();
             Update::Held(hold.unwrap_or(Hold::FilesChanging))
         } else {
-            resource.progress().last_run.map_or(Update::Idle, |last| Update::Finished(last.outcome))
+            last_run.map_or(Update::Idle, |last| Update::Finished(last.outcome))
         }
     }
 }

@@ -21,6 +21,7 @@ impl State {
         let health = if has_workload { Health::Pending } else { Health::None };
         let links = readiness.workload.links.clone();
         readiness.set(Workload { health, links, ..Workload::default() }, now);
+        readiness.restarts.clear();
         if !has_workload {
             readiness.mark_ready(now);
         }
@@ -33,7 +34,20 @@ impl State {
         let progress = self.resources.get_mut(name).and_then(|resource| resource.progress_mut());
         let Some(progress) = progress.filter(|it| it.supervised.run() == Some(run)) else { return };
         match report {
+            // A server that is started again after a crash has failed until it is ready.
+            WorkloadReport::Changed(Workload {
+                health: Health::Starting, pid: Some(pid), ..
+            }) if progress.readiness.workload.health == Health::Failing => {
+                progress.readiness.workload.pid = Some(pid);
+            }
             WorkloadReport::Changed(workload) => progress.readiness.set(workload, self.now),
+            WorkloadReport::RestartBegan(container) => progress.readiness.restarts.push(container),
+            WorkloadReport::RestartEnded(container) => {
+                let restarts = &mut progress.readiness.restarts;
+                if let Some(position) = restarts.iter().position(|it| *it == container) {
+                    restarts.swap_remove(position);
+                }
+            }
             WorkloadReport::ServerChanged(process) => {
                 progress
                     .supervised
@@ -89,7 +103,8 @@ impl State {
         {
             server.job = Job { run, settings, ..server.job.clone() };
             let effect = Effect::Supervise(server.job.clone(), Deployed::default());
-            progress.readiness.set(Workload { health: Health::Pending, ..Default::default() }, now);
+            let crash = progress.readiness.workload.clone();
+            progress.readiness.set(Workload { health: Health::Failing, ..crash }, now);
             self.effects.push(effect);
         }
     }

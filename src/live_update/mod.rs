@@ -9,6 +9,7 @@ mod journal;
 mod patch;
 mod record;
 mod replica;
+mod restart;
 mod shell;
 mod syncer;
 mod target;

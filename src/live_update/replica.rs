@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Instant,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -14,6 +15,7 @@ use super::{
     audit::{Audit, Finding},
     patch::Patch,
     record::SyncRecord,
+    restart::{Restart, Restarted, count_listeners},
     shell::{Shell, ShellRequest},
     target::ImageSync,
 };
@@ -24,6 +26,8 @@ pub struct Replica {
     pub target: Arc<ImageSync>,
     pub shell: Shell,
     pub record: Arc<SyncRecord>,
+    /// The latest restart, until the new process answers.
+    pub restart: Mutex<Option<Restart>>,
     transport: Arc<dyn Transport>,
     lacks: Mutex<Backlog>,
 }
@@ -63,7 +67,8 @@ impl Replica {
             journal,
             &marks,
         ));
-        let replica = Self { container, target, shell, record, transport, lacks: Mutex::default() };
+        let (restart, lacks) = Default::default();
+        let replica = Self { container, target, shell, record, restart, transport, lacks };
         replica.lack(&paths);
         replica
     }
@@ -83,8 +88,13 @@ impl Replica {
     }
 
     pub fn is_behind(&self) -> bool {
+        self.lacks_changes() || self.lacks.lock().restart
+    }
+
+    /// It lacks more than a restart, which a container that has just begun to run has had.
+    pub fn lacks_changes(&self) -> bool {
         let lacks = self.lacks.lock();
-        !lacks.paths.is_empty() || !lacks.runs.is_empty() || lacks.restart
+        !lacks.paths.is_empty() || !lacks.runs.is_empty()
     }
 
     fn name(&self) -> String {
@@ -103,17 +113,30 @@ impl Replica {
             if !step.echo_off {
                 own_log.info(format!("[CMD {number}/{}] {}", runs.len(), step.cmd));
             }
-            self.run(step, own_log).await?;
+            let restarts =
+                self.target.restarts_process && index + 1 == self.target.steps.runs.len();
+            self.run(step, restarts, own_log).await?;
             self.lacks.lock().runs.remove(index);
         }
 
         if self.lacks.lock().restart {
             log.info(format!("Restarting {}", self.name()));
+            // In the middle of an earlier restart, it has not opened all its ports yet.
+            let earlier = self.restart.lock().map(|restart| restart.of);
+            let listeners = match earlier {
+                Some(Restarted::Container(listeners)) => listeners,
+                _ => count_listeners(&self.shell).await,
+            };
             self.transport.restart(&self.container).await.map_err(|error| self.failure(error))?;
+            self.note_restart(Restarted::Container(listeners));
             self.lacks.lock().restart = false;
             self.shell.warm();
         }
         Ok(())
+    }
+
+    fn note_restart(&self, of: Restarted) {
+        *self.restart.lock() = Some(Restart { began: Instant::now(), of });
     }
 
     async fn copy(&self, log: &Log) -> Result<()> {
@@ -138,8 +161,12 @@ impl Replica {
         }
     }
 
-    async fn run(&self, step: &RunStep, log: &Log) -> Result<()> {
+    async fn run(&self, step: &RunStep, restarts: bool, log: &Log) -> Result<()> {
         let mut request = ShellRequest { log: Some(log.stream()), ..ShellRequest::default() };
+        if restarts {
+            self.note_restart(Restarted::Process);
+            request.code.raw("k_before_restart; ");
+        }
         request.code.raw("k_step").words(&step.cmd.argv);
         let what = if step.echo_off {
             "A run step".into()

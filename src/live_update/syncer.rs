@@ -1,15 +1,19 @@
 //! Keeping every container of a resource up to date.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Instant};
 
 use anyhow::{Result, anyhow};
-use futures::{FutureExt, future::join_all};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::{NeedsRebuild, audit::Audit, journal::Journals, replica::Replica, target::ImageSync};
 use crate::{
+    logs::Log,
     model::*,
     process::{Scope, Transport},
 };
@@ -105,7 +109,7 @@ impl Syncer {
                     .unwrap_or_else(|| (self.adopt(container, group), ContainerState::Waiting));
                 if container.state == ContainerState::Running && was != ContainerState::Running {
                     replica.shell.warm();
-                    is_behind |= replica.is_behind();
+                    is_behind |= replica.lacks_changes();
                 }
                 group.replicas.insert(container.id.clone(), (replica, container.state));
             }
@@ -168,6 +172,16 @@ impl Syncer {
             }
             Some(error) => Err(error),
         }
+    }
+
+    /// The ids of the containers whose process has been restarted `since` then, each with a future that
+    /// ends once the new process answers. That gives false if the container has gone first.
+    pub fn restarts(&self, since: Instant, log: &Log) -> Vec<(String, BoxFuture<'static, bool>)> {
+        let restart = |(id, (replica, _)): (&String, &(Arc<Replica>, ContainerState))| {
+            let restart = replica.restart.lock().filter(|restart| restart.began >= since)?;
+            Some((id.clone(), restart.until_over(Arc::downgrade(replica), log.clone()).boxed()))
+        };
+        self.groups.lock().iter().flat_map(|group| &group.replicas).filter_map(restart).collect()
     }
 
     fn note(&self, changed: &[PathBuf], scope: &Scope) -> Result<(), NeedsRebuild> {

@@ -7,11 +7,9 @@ use std::{
     sync::Arc,
 };
 
+use super::restart::WRAPPER;
 use crate::{
-    formats::{
-        patterns::{self, Ignores},
-        reference::Reference,
-    },
+    formats::patterns::{self, Ignores},
     model::*,
     support::graph::lineage,
 };
@@ -19,18 +17,12 @@ use crate::{
 pub struct ImageSync {
     pub image: String,
     pub steps: Arc<LiveUpdate>,
-    selector: Selector,
+    selector: SyncSelector,
+    /// Its last step makes the `restart_process` extension restart the process.
+    pub restarts_process: bool,
     /// The watched paths of the image and of each base, with what they ignore.
     watches: Vec<(Vec<PathBuf>, Ignores)>,
     mounts: Vec<(PathBuf, Option<PathBuf>)>,
-}
-
-enum Selector {
-    /// As in Tilt the tag is left open, since a custom deploy may choose its own.
-    Repository(String),
-    /// For images that share a repository, as under `single_name`.
-    Tagged(String, Option<String>),
-    Name(String),
 }
 
 impl ImageSync {
@@ -42,7 +34,13 @@ impl ImageSync {
             Some(Self {
                 image: image.name.clone(),
                 steps: image.live_update.clone()?,
-                selector: Selector::new(image, built)?,
+                selector: SyncSelector::new(image, built)?,
+                restarts_process: image
+                    .entrypoint
+                    .iter()
+                    .flatten()
+                    .next()
+                    .is_some_and(|it| it == WRAPPER),
                 mounts: match &resource.kind {
                     Kind::Compose(service) => service.mounts(),
                     _ => Vec::new(),
@@ -114,41 +112,8 @@ pub fn synced_containers<'a>(
     built: &[BuiltImage],
     containers: &'a [Container],
 ) -> impl Iterator<Item = &'a Container> + use<'a> {
-    let selector = Selector::new(image, built);
+    let selector = SyncSelector::new(image, built);
     containers.iter().filter(move |it| selector.as_ref().is_some_and(|own| own.matches(it)))
-}
-
-impl Selector {
-    /// A Compose service has one image, whatever it is called there.
-    fn matches(&self, container: &Container) -> bool {
-        let image = Reference::parse(&container.image);
-        container.pod.is_none()
-            || match self {
-                Self::Repository(name) => image.is_ok_and(|it| it.name() == *name),
-                Self::Tagged(name, tag) => {
-                    image.is_ok_and(|it| it.name() == *name && it.tag == *tag)
-                }
-                Self::Name(name) => container.name == *name,
-            }
-    }
-
-    fn new(image: &Image, built: &[BuiltImage]) -> Option<Self> {
-        let parse = |text: &str| Reference::parse(text).ok();
-        Some(match &image.build {
-            Build::SyncOnly(ContainerSelector::Name(name)) => Self::Name(name.clone()),
-            Build::SyncOnly(ContainerSelector::Image(image)) => {
-                Self::Repository(parse(image)?.name())
-            }
-            _ => {
-                let own = parse(&built.iter().find(|it| it.name == image.name)?.in_cluster)?;
-                let all = built.iter().filter_map(|it| parse(&it.in_cluster));
-                match all.filter(|other| other.name() == own.name()).count() {
-                    1 => Self::Repository(own.name()),
-                    _ => Self::Tagged(own.name(), own.tag),
-                }
-            }
-        })
-    }
 }
 
 /// Where a path under `sync.local` goes, or `sync.local` itself if that is a file. Such a single

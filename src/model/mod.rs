@@ -23,6 +23,7 @@ mod settings;
 mod snapshot;
 mod sync;
 pub mod v1alpha1;
+mod verdict;
 mod workload;
 
 pub use api_object::*;
@@ -44,4 +45,6 @@ pub use resource::*;
 pub use run::*;
 pub use settings::*;
 pub use snapshot::*;
+pub use sync::*;
+pub use verdict::*;
 pub use workload::*;

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Button, CiOptions, Health, Hold, KubeContext, Link, Moment, Name, Outcome, Reason, Run,
-    TriggerMode, Uptime, Workload, no_such_resource,
+    Button, CiOptions, Hold, KubeContext, Link, Moment, Name, Outcome, Reason, Run, TriggerMode,
+    Uptime, Workload, no_such_resource,
 };
 
 /// What an instance is doing, for front ends to show. All of it crosses the socket.
@@ -84,6 +84,9 @@ pub struct ResourceStatus {
     pub auto_init: bool,
     /// The dependencies that exist. A name that matches no resource is left out.
     pub resource_deps: Vec<Name>,
+    /// The resources that must get further before it can be ready: a dependency that holds its first
+    /// run, and a Tiltfile or dependency through which an edit may still reach it.
+    pub awaits: Vec<Name>,
     /// Where a relative path in its output is resolved.
     pub dir: PathBuf,
     /// Its process has a pseudo-terminal that can be typed into.
@@ -94,7 +97,7 @@ pub struct ResourceStatus {
     /// Oldest first; the last may be running. Only the latest [`ResourceStatus::HISTORY`] are kept.
     pub runs: Arc<Vec<Run>>,
     pub workload: Workload,
-    /// When `workload.health` last changed.
+    /// When `workload.health` last changed, other than between starting and failing.
     pub health_since: Moment,
     /// When its last run ended.
     pub last_ended: Uptime,
@@ -103,41 +106,12 @@ pub struct ResourceStatus {
     /// When it first started to run, and was first ready.
     pub first_started: Option<Timestamp>,
     pub first_ready: Option<Timestamp>,
-    /// Trouble that fails nothing: a port in use, a watch that broke.
+    /// Trouble that fails nothing: a spare replica with no room, a watch that broke.
     pub warnings: Vec<String>,
 }
 
 impl ResourceStatus {
     pub const HISTORY: usize = 50;
-
-    /// What it is doing, in words that follow its name.
-    pub fn activity(&self) -> String {
-        let last = self.runs.last();
-        match &self.update {
-            Update::Disabled => "is disabled".into(),
-            Update::Idle => "waits for a trigger".into(),
-            Update::Held(hold) => hold.to_string(),
-            Update::Running => match last.and_then(|run| run.steps.last()) {
-                Some(step) => format!("is updating ({})", step.name),
-                None => "is updating".into(),
-            },
-            Update::Finished(Outcome::Succeeded) => {
-                let message = &self.workload.message;
-                let state = match self.workload.health {
-                    Health::None | Health::Completed => "is done",
-                    Health::Pending | Health::Starting => "is not ready",
-                    Health::Ready => "is ready",
-                    Health::PortTaken | Health::Failing => "is failing",
-                    Health::Crashed => "has crashed",
-                };
-                if message.is_empty() { state.into() } else { format!("{state}: {message}") }
-            }
-            Update::Finished(outcome) => match last.and_then(|run| run.end.as_ref()) {
-                Some(end) if *outcome == Outcome::Failed => format!("failed: {}", end.message),
-                _ => outcome.to_string(),
-            },
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

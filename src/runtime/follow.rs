@@ -1,6 +1,6 @@
 //! Follows what a deploy left running, and keeps its containers ready for live updates.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use anyhow::{Result, bail};
 use futures::{FutureExt, future::BoxFuture};
@@ -11,6 +11,7 @@ use crate::{
     engine::{Event, Job, WorkloadReport},
     k8s::{Cluster, ContainerFilter, FollowTarget},
     live_update::{Need, Syncer},
+    logs::Log,
     model::{
         BuiltImage, ComposeService, Container, Deployed, Health, Kind, Kubernetes, RunId, Workload,
     },
@@ -113,11 +114,31 @@ fn reporter(shared: Arc<Shared>, job: &Job) -> impl Fn(RunId, Workload) + Send +
                 }
                 _ => {}
             }
-            if let Some(why) = stale.filter(|_| workload.health != Health::Crashed) {
+            if let Some(why) = stale.filter(|_| !workload.health.is_failure()) {
+                workload.partly_ready = false;
                 (workload.health, workload.message) = (Health::Pending, why);
             }
         }
         tell(WorkloadReport::Changed(workload));
+    }
+}
+
+/// Keeps the resource from being ready while a process that was restarted `since` then does not answer.
+/// The run does not wait for that, so a slow start never delays the next sync.
+pub fn follow_restarts(shared: &Arc<Shared>, job: &Job, since: Instant, log: &Log) {
+    let Some((run, syncer)) = shared.syncers.lock().get(&job.resource.name).cloned() else {
+        return;
+    };
+    for (container, answered) in syncer.restarts(since, log) {
+        let (shared, name) = (shared.clone(), job.name());
+        let tell =
+            move |report| shared.report(Event::Workload { resource: name.clone(), run, report });
+        tell(WorkloadReport::RestartBegan(container.clone()));
+        tokio::spawn(async move {
+            if answered.await {
+                tell(WorkloadReport::RestartEnded(container));
+            }
+        });
     }
 }
 

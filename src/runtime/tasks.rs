@@ -2,7 +2,7 @@
 //!
 //! A panic in a resource's task fails that resource and nothing else.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -197,7 +197,9 @@ fn fail_workload(shared: Arc<Shared>, job: Job, run: Arc<Mutex<RunId>>) -> impl 
 async fn run(shared: Arc<Shared>, job: Job, work: Work, scope: Scope) {
     // The resource's watches must be live before its files are read.
     scope.cancel.run_until_cancelled(shared.flush()).await;
+    let began = Instant::now();
     let result = crash::contain(perform(&shared, &job, work, &scope)).await;
+    follow::follow_restarts(&shared, &job, began, &scope.log);
     let result = result.unwrap_or_else(|panic| Err(Failure::Error(panic.report())));
     // What the run wrote reaches every watch before anything that waited for it starts.
     scope.cancel.run_until_cancelled(shared.flush()).await;

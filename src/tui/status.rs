@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::config::Role;
 use crate::model::{
-    Health, Name, Outcome, Reason, ResourceStatus, Run, Update, brief, changed_files,
+    Health, Name, Outcome, Reason, ResourceStatus, Run, Update, Verdict, brief, changed_files,
 };
 
 /// From the least pressing to the most.
@@ -38,6 +38,7 @@ impl Status {
 
     pub fn of_update(resource: &ResourceStatus) -> Self {
         match resource.update {
+            _ if matches!(resource.verdict(), Verdict::Behind(_)) => Self::Held,
             Update::Disabled => Self::Disabled,
             Update::Idle => Self::Manual,
             Update::Held(_) => Self::Held,
@@ -67,9 +68,14 @@ impl Status {
         }
     }
 
-    /// The more pressing of a resource's two states.
+    /// The look of its verdict.
     pub fn of(resource: &ResourceStatus) -> Self {
-        Self::of_update(resource).max(Self::of_runtime(resource).unwrap_or(Self::Disabled))
+        match resource.verdict() {
+            Verdict::Failing(_) | Verdict::Crashed(_) => Self::Crashed,
+            Verdict::Starting(_) => Self::Starting,
+            Verdict::UpdateFailed(..) if resource.workload.health.is_failure() => Self::Failed,
+            _ => Self::of_update(resource),
+        }
     }
 
     pub fn is_broken(self) -> bool {
@@ -110,17 +116,13 @@ pub fn readiness<'a>(resources: impl Iterator<Item = &'a ResourceStatus>) -> (us
     let counted = resources
         .filter(|resource| resource.update != Update::Disabled && !resource.name.is_tiltfile());
     counted.fold((0, 0), |(ready, all), resource| {
-        let is_ready = resource.update == Update::Finished(Outcome::Succeeded)
-            && Status::of_runtime(resource).is_none_or(|status| status == Status::Ready);
-        (ready + usize::from(is_ready), all + 1)
+        (ready + usize::from(resource.verdict().is_ready()), all + 1)
     })
 }
 
 /// The first line of what is wrong with a broken resource.
 pub fn trouble(resource: &ResourceStatus) -> &str {
-    let end = resource.runs.last().and_then(|run| run.end.as_ref());
-    let end = end.filter(|_| Status::of_update(resource) == Status::Failed);
-    end.map_or(&resource.workload.message, |end| &end.message).lines().next().unwrap_or_default()
+    resource.verdict().trouble().and_then(|it| it.lines().next()).unwrap_or_default()
 }
 
 pub fn label(name: &str) -> &str {

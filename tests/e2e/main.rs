@@ -28,4 +28,5 @@ mod shipwright;
 mod soak;
 mod terminal;
 mod tiltfile;
+mod waiting;
 mod watching;

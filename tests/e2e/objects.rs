@@ -73,7 +73,7 @@ local_resource('api', 'grep -v bad generated > built', serve_cmd='exec sleep 600
     assert_eq!(project.await_status("api", "update", "failed")["runtime"], "ready");
     assert_has(
         &project.fails("wait --for=condition=Ready uiresource/api --timeout 10ms"),
-        "UpdateError: Command",
+        "api failed: Command",
     );
     project.ok("wait '--for=jsonpath={.status.updateStatus}=error' uiresource/api");
 }

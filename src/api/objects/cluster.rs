@@ -283,7 +283,7 @@ fn pod_status(workload: &Workload, pod: &Pod, more: &PodDetail) -> Value {
         "phase": pod.phase,
         "status": pod.status,
         "createdAt": seconds(pod.created),
-        "errors": Vec::from_iter((workload.health == Health::Crashed).then_some(&workload.message)),
+        "errors": Vec::from_iter(matches!(workload.health, Health::Failing | Health::Crashed).then_some(&workload.message)),
         "containers": containers(workload, pod).map(container).collect_vec(),
     });
     if !more.conditions.is_empty() {

@@ -13,7 +13,7 @@ mod switches;
 mod watches;
 mod write;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 pub use kinds::{KINDS, KindNames};
@@ -24,7 +24,7 @@ pub use write::Write;
 pub(super) use write::write;
 
 use crate::model::{
-    Details, Name, ResourceDetail, Snapshot, StoredObject,
+    Details, ResourceDetail, Snapshot, StoredObject,
     v1alpha1::{API_VERSION, ObjectKind, Spec},
 };
 
@@ -33,14 +33,11 @@ pub struct Listing {
     pub items: Vec<Value>,
     /// A Tiltfile is loading, so more objects may come.
     pub loading: bool,
-    /// The resources that an edit has not yet reached, and why not.
-    pub behind: BTreeMap<Name, String>,
 }
 
 pub(super) fn list(details: &Details, kind: ObjectKind, names: &HashSet<String>) -> Listing {
-    let behind = (kind == ObjectKind::UIResource).then(|| resources::behind(details));
     let items = items(details, kind, |name| names.is_empty() || names.contains(name));
-    Listing { items, loading: details.snapshot.is_loading(), behind: behind.unwrap_or_default() }
+    Listing { items, loading: details.snapshot.is_loading() }
 }
 
 /// The objects of one kind whose names are `wanted`.

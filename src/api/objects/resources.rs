@@ -1,17 +1,12 @@
 //! `UIResource`, `Tiltfile` and `dump engine`.
 
-use std::collections::{BTreeMap, HashMap};
-
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::{View, error, micros, omit_empty, seconds};
-use crate::{
-    model::{
-        Build, Details, Health, Hold, Kind, Name, Origin, Outcome, Reason, ResourceDetail,
-        ResourceStatus, ResourceType, Run, Update,
-    },
-    support::graph::closure,
+use crate::model::{
+    Build, Details, Health, Hold, Kind, Origin, Outcome, Reason, ResourceDetail, ResourceStatus,
+    ResourceType, Run, Update, Verdict,
 };
 
 pub fn ui_resources(view: &View) -> Vec<Value> {
@@ -55,25 +50,32 @@ fn runtime_status(resource: &ResourceStatus) -> &'static str {
 
 /// Unlike in Tilt, a server that outlived a failed update, or awaits one, is not `Ready`.
 fn conditions(view: &View, resource: &ResourceStatus) -> Value {
-    let update = match update_status(resource) {
-        _ if resource.update == Update::Disabled => "Disabled",
-        "error" => "UpdateError",
-        "pending" | "in_progress" => "UpdatePending",
-        "none" => "Unknown",
-        _ => "",
+    let verdict = resource.verdict();
+    let (update, ready) = match verdict {
+        Verdict::Ready(_) => ("", ""),
+        Verdict::Disabled => ("Disabled", "Disabled"),
+        Verdict::Idle => ("Unknown", "Unknown"),
+        Verdict::UpdateFailed(..) => ("UpdateError", "UpdateError"),
+        Verdict::Held(_) | Verdict::Updating(_) if runtime_status(resource) == "pending" => {
+            ("UpdatePending", "RuntimePending")
+        }
+        Verdict::Held(_) | Verdict::Updating(_) | Verdict::Behind(_) | Verdict::Outdated(_) => {
+            ("UpdatePending", "UpdatePending")
+        }
+        Verdict::Starting(_) => ("", "RuntimePending"),
+        Verdict::Failing(_) | Verdict::Crashed(_) => ("", "RuntimeError"),
     };
-    let ready = match (runtime_status(resource), update) {
-        ("error", _) => "RuntimeError",
-        ("pending", "" | "UpdatePending") => "RuntimePending",
-        _ => update,
-    };
+    // The workload's trouble comes first in a verdict, and hides an edit that has yet to arrive.
+    let is_behind = !resource.awaits.is_empty() || !resource.pending.is_empty();
+    let update = if update.is_empty() && is_behind { "UpdatePending" } else { update };
     let changed =
         resource.runs.last().map(|run| run.end.as_ref().map_or(run.started, |end| end.at));
     let changed = changed.unwrap_or(view.snapshot.instance.started.wall);
     let condition = |kind, reason: &str, since| {
         let status = if reason.is_empty() { "True" } else { "False" };
+        let message = (!reason.is_empty()).then(|| verdict.to_string());
         omit_empty(
-            json!({"type": kind, "status": status, "reason": reason, "lastTransitionTime": micros(since)}),
+            json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": micros(since)}),
         )
     };
     json!([
@@ -191,51 +193,10 @@ fn pod_info(detail: &ResourceDetail) -> Value {
         "podName": pod.map(|pod| &pod.name),
         "podStatus": pod.map(|pod| &pod.status),
         "podCreationTime": pod.map(|pod| seconds(pod.created)),
-        "podStatusMessage": (workload.health == Health::Crashed).then_some(&workload.message),
+        "podStatusMessage": workload.health.is_failure().then_some(&workload.message),
         "podRestarts": containers.iter().map(|container| container.restarts).sum::<u32>(),
         "allContainersReady": !containers.is_empty() && containers.iter().all(|container| container.ready),
     }))
-}
-
-/// The resources that an edit may not have reached, each with the cause: a Tiltfile that has not
-/// loaded, or a local command that it depends on. A resource's own updates show in its conditions.
-pub fn behind(details: &Details) -> BTreeMap<Name, String> {
-    let unloaded = |resource: &ResourceStatus| {
-        resource.kind == ResourceType::Tiltfile
-            && resource.update != Update::Finished(Outcome::Succeeded)
-    };
-    let updating = |resource: &ResourceStatus| {
-        let busy = match &resource.update {
-            Update::Held(hold) => !hold.is_lasting(),
-            Update::Running => true,
-            // The edit that it failed on never reached what depends on it.
-            Update::Finished(outcome) if *outcome != Outcome::Succeeded => {
-                let mut reasons = resource.runs.last().into_iter().flat_map(|run| &run.reasons);
-                reasons.any(|reason| matches!(reason, Reason::Files(_)))
-            }
-            _ => false,
-        };
-        busy && matches!(resource.kind, ResourceType::Local { cmd: true, .. })
-    };
-    let mut dependents: HashMap<&Name, Vec<Name>> = HashMap::new();
-    for detail in &details.resources {
-        for above in detail.status.resource_deps.iter().chain(&detail.owner) {
-            dependents.entry(above).or_default().push(detail.status.name.clone());
-        }
-    }
-    let below = |name: &Name| dependents.get(name).cloned().unwrap_or_default();
-    let mut behind = BTreeMap::new();
-    for cause in details
-        .snapshot
-        .resources
-        .iter()
-        .filter(|resource| unloaded(resource) || updating(resource))
-    {
-        let why = format!("{} {}", cause.name, cause.activity());
-        behind
-            .extend(closure(below(&cause.name), below).into_iter().map(|name| (name, why.clone())));
-    }
-    behind
 }
 
 pub fn tiltfiles(view: &View) -> Vec<Value> {

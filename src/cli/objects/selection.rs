@@ -142,6 +142,11 @@ impl Selection {
         !self.selector.is_empty() || !self.field_selector.is_empty()
     }
 
+    /// The words, if nothing else is given.
+    pub fn only_words(&self) -> Option<&[String]> {
+        (!self.selects() && self.files.filenames.is_empty()).then_some(&self.words)
+    }
+
     /// Refuses a bare type, for a command that must not act on everything by accident.
     pub fn explicit_queries(&self, all: bool) -> Result<Vec<Query>> {
         let queries = self.queries()?;

@@ -1,6 +1,6 @@
 use std::{str::FromStr, time::Duration};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
@@ -11,30 +11,43 @@ use super::{
     selection::{Matches, Selection},
 };
 use crate::{
-    cli::flags::Global,
+    ci::{self, Conclusion, Waiter},
+    cli::{
+        ci::{TIMEOUT, remind},
+        flags::Global,
+        print, say,
+    },
     formats::{go::parse_duration, jsonpath::Template},
-    model::Command,
+    logs::{Reader, plain},
+    model::{Command, Name, Snapshot, Verdict, v1alpha1::ObjectKind},
 };
 
-/// Wait until API objects meet a condition: `wait --for=condition=Ready uiresource/api`.
+const TILT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Wait until resources are ready: `wait api web`, or with no names, all that `ci` would wait for.
 ///
-/// It covers every edit made before it was called, and `Ready` is not met by a server that outlived
-/// a failed update. So "edit, wait, test" is safe.
+/// It covers every edit made before it was called, and fails at once, with the error's lines, when an
+/// update that it waits for fails. So "edit, wait, test" is safe.
+///
+/// With --for it waits for API objects, as in Tilt: `wait --for=condition=Ready uiresource/api`.
 #[derive(Args)]
+#[command(mut_arg("words", |arg| arg.value_name("RESOURCE").help(
+    "The resources. With --for: `TYPE[,TYPE...] [NAME...]` or `TYPE/NAME...`"
+)))]
 pub struct Wait {
     #[command(flatten)]
     selection: Selection,
     /// condition=NAME[=VALUE], jsonpath={PATH}[=VALUE], create or delete.
     #[arg(long = "for", value_name = "CONDITION")]
-    goal: Goal,
-    #[arg(short, long, help = HELP, value_name = "FORMAT")]
+    goal: Option<Goal>,
+    #[arg(short, long, help = HELP, value_name = "FORMAT", requires = "goal")]
     output: Option<Format>,
     /// Every object of the type.
-    #[arg(long)]
+    #[arg(long, requires = "goal")]
     all: bool,
-    /// 0 looks once; a negative one waits a week.
-    #[arg(long, default_value = "30s", value_parser = patience, allow_hyphen_values = true, value_name = "DURATION")]
-    timeout: Duration,
+    /// 0 looks once; a negative one waits a week [default: 30m, or with --for, 30s].
+    #[arg(long, value_parser = patience, allow_hyphen_values = true, value_name = "DURATION")]
+    timeout: Option<Duration>,
 }
 
 fn patience(text: &str) -> Result<Duration, String> {
@@ -81,8 +94,14 @@ impl FromStr for Goal {
 }
 
 impl Goal {
+    /// Whether it asks for this condition to be true.
+    fn wants(&self, condition: &str) -> bool {
+        matches!(self, Self::Condition { name, value }
+            if name.eq_ignore_ascii_case(condition) && value.eq_ignore_ascii_case("true"))
+    }
+
     /// Why the object does not meet it, if it does not.
-    fn unmet(&self, object: &Value, behind: Option<&String>) -> Option<String> {
+    fn unmet(&self, object: &Value) -> Option<String> {
         match self {
             Self::Create => None,
             Self::Delete => Some("it still exists".into()),
@@ -100,17 +119,9 @@ impl Goal {
                 let Some(condition) = conditions.find(|it| is(&it["type"], name)) else {
                     return Some(format!("it has no condition {name}"));
                 };
-                if is(&condition["status"], value) {
-                    return behind.filter(|_| value.eq_ignore_ascii_case("true")).cloned();
-                }
-                let error = object["status"]["buildHistory"][0]["error"]
-                    .as_str()
-                    .map(|it| format!(": {it}"));
                 let reason = condition["reason"].as_str().unwrap_or("it is True");
-                Some(
-                    reason.to_owned()
-                        + &error.filter(|_| reason == "UpdateError").unwrap_or_default(),
-                )
+                let why = [Some(reason), condition["message"].as_str()].into_iter().flatten();
+                (!is(&condition["status"], value)).then(|| why.collect::<Vec<_>>().join(": "))
             }
         }
     }
@@ -118,31 +129,60 @@ impl Goal {
 
 impl Wait {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let (queries, deadline) =
-            (self.selection.explicit_queries(self.all)?, Instant::now() + self.timeout);
+        match &self.goal {
+            Some(goal) => self.for_objects(goal, global).await,
+            None => self.for_resources(global).await,
+        }
+    }
+
+    async fn for_resources(&self, global: &Global) -> Result<()> {
+        let words = self.selection.only_words().context("selectors and files need --for")?;
+        let names: Vec<Name> = words.iter().map(|word| word.as_str().into()).collect();
+        let timeout = self.timeout.unwrap_or(TIMEOUT);
+        let (conclusion, logs) = conclude(global, Waiter::Wait, names.clone(), timeout).await?;
+        fail_with_lines(&conclusion, &logs)?;
+        if !names.is_empty() {
+            return names.iter().try_for_each(|name| print(format!("{} is ready", plain(name))));
+        }
+        for resource in &conclusion.snapshot.resources {
+            if let verdict @ Verdict::Outdated(_) = resource.verdict() {
+                say(format!("Skipped: {} {verdict}", resource.name));
+            }
+        }
+        print("Everything is ready")
+    }
+
+    async fn for_objects(&self, goal: &Goal, global: &Global) -> Result<()> {
+        let queries = self.selection.explicit_queries(self.all)?;
+        let deadline = Instant::now() + self.timeout.unwrap_or(TILT_TIMEOUT);
         let mut client = global.client().await?;
         client.command(Command::Flush).await?;
         let mut first = None;
         loop {
             let (mut matches, mut unmet, mut loading) = (Matches::default(), Vec::new(), false);
+            let mut resources = Vec::new();
             for query in &queries {
                 let (listing, known) =
                     (client.list(query.of.kind, &query.names).await?, matches.found.len());
                 query.pick(&listing.items, &mut matches);
                 loading |= listing.loading;
-                unmet.extend(matches.found[known..].iter().filter_map(|object| {
-                    let why = self.goal.unmet(object, listing.behind.get(name(object)))?;
-                    Some(format!("{}/{}: {why}", query.of.plural, name(object)))
-                }));
+                for object in &matches.found[known..] {
+                    let Some(why) = goal.unmet(object) else { continue };
+                    unmet.push(format!("{}/{}: {why}", query.of.plural, name(object)));
+                    if query.of.kind == ObjectKind::UIResource {
+                        resources.push(Name::from(name(object)));
+                    }
+                }
             }
             let absent = matches.found.is_empty() || !matches.missing.is_empty();
             let first = first.get_or_insert_with(|| matches.found.clone());
-            match self.goal {
+            match goal {
                 Goal::Delete => matches.found.clone_from(first),
                 Goal::Create if absent => unmet.push("objects that do not exist".into()),
                 // A load may yet declare it, or more that --all means.
                 _ if loading && (absent || self.all) => {
-                    unmet.push("a Tiltfile, which is loading".into())
+                    unmet.push("a Tiltfile, which is loading".into());
+                    resources.clear();
                 }
                 _ => {
                     matches.check()?;
@@ -155,6 +195,22 @@ impl Wait {
                     .iter()
                     .try_for_each(|it| report(self.output.as_ref(), it.clone(), "condition met"));
             }
+            if !resources.is_empty()
+                && (goal.wants("Ready")
+                    || goal.wants("UpToDate")
+                        && any_update_failed(&client.snapshot().await?, &resources))
+            {
+                let left = deadline.saturating_duration_since(Instant::now());
+                let (conclusion, logs) =
+                    conclude(global, Waiter::TiltWait, resources, left).await?;
+                if !conclusion.cut_short {
+                    fail_with_lines(&conclusion, &logs)?;
+                }
+                // Look at the objects again, for the output or for what time ran out on.
+                if !left.is_zero() && (!conclusion.cut_short || Instant::now() >= deadline) {
+                    continue;
+                }
+            }
             let timed_out =
                 |unmet: &String| format!("timed out waiting for the condition on {unmet}");
             match timeout_at(deadline, client.await_change()).await {
@@ -163,4 +219,28 @@ impl Wait {
             }
         }
     }
+}
+
+async fn conclude(
+    global: &Global,
+    waiter: Waiter,
+    names: Vec<Name>,
+    timeout: Duration,
+) -> Result<(Conclusion, Reader)> {
+    let handle = global.handle().await?;
+    let options = ci::Options { waiter, names, timeout: Some(timeout), keep_going: false };
+    Ok((ci::judge(&handle, options, remind).await, handle.logs))
+}
+
+fn fail_with_lines(conclusion: &Conclusion, logs: &Reader) -> Result<()> {
+    let Err(why) = &conclusion.result else { return Ok(()) };
+    let mut lines = Vec::new();
+    ci::last_lines(conclusion, logs, &mut lines)?;
+    Err(anyhow!("{why}\n{}", String::from_utf8_lossy(&lines)))
+}
+
+fn any_update_failed(snapshot: &Snapshot, names: &[Name]) -> bool {
+    let named: Vec<_> = names.iter().filter_map(|name| snapshot.resource(name)).collect();
+    let mut awaited = snapshot.with_awaited(&named).into_iter();
+    awaited.any(|it| it.awaits.is_empty() && matches!(it.verdict(), Verdict::UpdateFailed(..)))
 }

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 
 use super::{Mode, Pending, Supervised};
 use crate::model::{
-    ChangedFiles, Condition, FileEvent, Health, Image, Moment, Outcome, Resource, RunId, Uptime,
-    WatchKey, Workload,
+    ChangedFiles, Condition, ContainerState, FileEvent, Health, Image, Moment, Outcome, Resource,
+    RunId, Uptime, WatchKey, Workload,
 };
 
 /// How many file events each resource keeps, as in Tilt.
@@ -69,7 +69,9 @@ pub struct LastRun {
 #[derive(Default)]
 pub struct Readiness {
     pub workload: Workload,
-    /// When `workload.health` last changed.
+    /// The containers whose process a live update is restarting, by id, once for each restart.
+    pub restarts: Vec<String>,
+    /// When `workload.health` last changed, other than between starting and failing.
     pub since: Moment,
     pub first_ready: Option<Timestamp>,
     has_started: bool,
@@ -122,15 +124,31 @@ impl FileActivity {
 
 impl Readiness {
     pub fn set(&mut self, workload: Workload, now: Moment) {
-        let Workload { health, partly_ready, .. } = workload;
-        if mem::replace(&mut self.workload, workload).health != health {
+        let health = workload.health;
+        let earlier = mem::replace(&mut self.workload, workload).health;
+        let is_trying = |health| matches!(health, Health::Starting | Health::Failing);
+        if health != earlier && !(is_trying(health) && is_trying(earlier)) {
             self.since = now;
         }
-        self.has_started |= health == Health::Starting;
+        self.has_started |= is_trying(health);
         self.has_completed |= health == Health::Completed;
-        if partly_ready || matches!(health, Health::Ready | Health::Completed) {
+        if self.workload.admits_dependents() {
             self.mark_ready(now);
         }
+    }
+
+    /// The workload as front ends get it. No probe notices the restart of a process in time.
+    pub fn shown(&self) -> Workload {
+        let mut workload = self.workload.summary();
+        let mut running =
+            self.workload.containers.iter().filter(|it| it.state == ContainerState::Running);
+        if let Some(container) = running.find(|it| self.restarts.contains(&it.id))
+            && workload.health == Health::Ready
+        {
+            workload.health = Health::Starting;
+            workload.message = format!("{} is restarting", container.full_name());
+        }
+        workload
     }
 
     pub fn mark_ready(&mut self, now: Moment) {

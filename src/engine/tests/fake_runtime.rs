@@ -354,7 +354,10 @@ impl FakeRuntime {
             let snapshot = self.state.snapshot();
             let unready = |name: &&Name| {
                 snapshot.resource(name).is_some_and(|resource| {
-                    matches!(resource.workload.health, Health::Pending | Health::Starting)
+                    matches!(
+                        resource.workload.health,
+                        Health::Pending | Health::Starting | Health::Failing
+                    )
                 })
             };
             if let Some(name) = self.running.keys().next().cloned() {

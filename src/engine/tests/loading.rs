@@ -89,7 +89,7 @@ fn an_extension_takes_all_that_it_owns_with_it() {
     runtime.plans.insert("ext".into(), Ok(plan([server("theirs", &[])])));
     runtime.settle();
     runtime.reload([server("theirs", &[]), extension("ext")]);
-    let error = runtime.status(MAIN).activity();
+    let error = runtime.status(MAIN).verdict().to_string();
     assert_eq!(error, r#"failed: resource "theirs" is already defined by ext"#);
 
     runtime.reload([command("theirs", &[])]);

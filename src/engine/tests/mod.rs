@@ -9,3 +9,4 @@ mod removal;
 mod retries;
 mod scheduling;
 mod syncing;
+mod verdicts;

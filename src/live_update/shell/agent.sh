@@ -56,6 +56,58 @@ k_step() {
   return "$k_status"
 }
 
+# Sets k_count to the number of listening TCP sockets, which the kernel lists first.
+k_listeners() {
+  k_count=0
+  for k_table in /proc/net/tcp /proc/net/tcp6; do
+    [ -r "$k_table" ] || continue
+    while read -r k_key k_key k_key k_state k_key; do
+      case $k_state in 0A) k_count=$((k_count + 1)) ;; st) ;; *) break ;; esac
+    done <"$k_table"
+  done
+}
+
+# PID: sets k_name, k_parent and k_group, or fails if the process has ended.
+k_process() {
+  { read -r k_stat <"/proc/$1/stat"; } 2>/dev/null || return
+  k_name=${k_stat#*\(} && k_name=${k_name%\)*}
+  set -- ${k_stat##*\)}
+  k_parent=$2 k_group=$3
+  [ "$1" != Z ]
+}
+
+# Sets k_entr to the `entr` of the restart_process extension, k_child to the process that it runs,
+# and k_others to the rest of that one's group. A pod may show the processes of other containers too.
+k_family() {
+  k_entr= k_child= k_others= k_all=
+  for k_pid in /proc/[0-9]*; do
+    k_pid=${k_pid#/proc/} && k_process "$k_pid" || continue
+    k_all="$k_all $k_pid:$k_parent:$k_group"
+    if [ -z "$k_entr" ] && [ "$k_name" = entr ] && [ "/proc/$k_pid/root" -ef / ]; then k_entr=$k_pid; fi
+  done
+  for k_pid in $k_all; do case $k_pid in *:"$k_entr":*) k_child=${k_pid%%:*} ;; esac; done
+  for k_pid in $k_all; do case $k_pid in *:"$k_child") k_others="$k_others ${k_pid%%:*}" ;; esac; done
+}
+
+# Notes the processes that must end, and how many sockets their successors must listen on.
+k_before_restart() {
+  k_family && k_listeners
+  k_old=$k_child k_old_others="$k_old_others $k_others"
+  [ "$k_count" -le "${k_ports:-0}" ] || k_ports=$k_count
+}
+
+# [anyway]: 0 if the restart is over, 1 if no new process runs, or 2 if it lacks a port.
+# With `anyway`, only the process that `entr` runs is awaited.
+k_restarted() {
+  [ "$1" ] && k_old_others=
+  for k_pid in $k_old $k_old_others; do ! k_process "$k_pid" || return 1; done
+  k_old= k_old_others= && k_listeners
+  [ "$k_count" -lt "${k_ports:-0}" ] || { k_ports=0 && return; }
+  [ "$1" ] || return 2
+  k_family && [ "$k_entr" ] && [ -z "$k_child" ] && return 1
+  k_ports=0 && return 2
+}
+
 # A request is the mark, then a line of code, then any bytes that the code takes. Checking the mark
 # ensures that bytes left over by a failure are never taken for code.
 k_serve() {

@@ -144,6 +144,7 @@ fn draw_states(strip: &mut Strip, resource: &ResourceStatus) {
     let words = match (&resource.update, run) {
         (Update::Disabled, _) => "disabled".into(),
         (Update::Held(hold), _) => hold.to_string(),
+        _ if status == Status::Held => resource.verdict().to_string(),
         (Update::Running, Some(run)) => {
             let step = run.steps.last().map(|step| format!(": {}", step.name)).unwrap_or_default();
             format!("{noun} running for {}{step}", strip.canvas.duration(run))
@@ -162,10 +163,10 @@ fn draw_states(strip: &mut Strip, resource: &ResourceStatus) {
         .skip(1)
         .put(&words, if status.is_broken() { Role::Error } else { Role::Text });
     if let Some(runtime) = Status::of_runtime(resource) {
-        let name = if resource.workload.health == Health::Completed {
-            "completed"
-        } else {
-            runtime.name()
+        let name = match resource.workload.health {
+            Health::Completed => "completed",
+            Health::Failing | Health::PortTaken => "failing",
+            _ => runtime.name(),
         };
         strip
             .skip(2)

@@ -5,12 +5,12 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, Strip, below, title};
 use crate::{
-    model::{Link, ResourceStatus, Update},
+    model::{Link, ResourceStatus, Verdict},
     tui::{
         app::{App, Clickable, Focus},
         config::{Action, Role},
         list::{Item, UNLABELLED},
-        status::{Note, Status, label, readiness},
+        status::{Note, Status, label, readiness, trouble},
     },
 };
 
@@ -135,9 +135,12 @@ fn draw_resource(
 
 fn note(resource: &ResourceStatus, update: Status, trigger: &str) -> (Note, Role) {
     let pending = Note::of_reasons(&resource.pending, false);
-    let note = match (&resource.update, resource.warnings.first()) {
-        (Update::Disabled, _) => Note::words("disabled"),
-        (Update::Held(hold), _) => Note::words(hold),
+    let note = match (resource.verdict(), resource.warnings.first()) {
+        (Verdict::Disabled, _) => Note::words("disabled"),
+        (verdict @ (Verdict::Held(_) | Verdict::Behind(_)), _) => Note::words(verdict),
+        (Verdict::Failing(_) | Verdict::Crashed(_), _) => {
+            return (Note::words(trouble(resource)), Role::Error);
+        }
         (_, Some(warning)) if update == Status::Warning => Note::words(warning),
         _ if update == Status::Manual && pending.path.is_empty() => {
             Note::words(format!("press {trigger}"))

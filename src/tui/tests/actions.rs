@@ -114,3 +114,18 @@ async fn a_resource_that_a_filter_has_left_can_be_clicked() {
     has(&screen, ">~   migrate");
     lacks(&screen, "seed");
 }
+
+#[tokio::test]
+async fn a_crash_loop_is_a_failure() {
+    let mut ui = Ui::new().await;
+    ui.change(|shop| {
+        shop.resources.retain(|resource| &*resource.name == "db");
+        let workload = &mut Arc::make_mut(&mut shop.resources[0]).workload;
+        (workload.health, workload.message) = (Health::Failing, "loops".into());
+    });
+    let screen = ui.screen().await;
+    has(&screen, "1 failed  0/1 ready");
+    has(&screen, "6.0s loops");
+    has(&ui.keys("re").await, ">+ x db");
+    assert_eq!(ui.sent(), [Command::Trigger("db".into())]);
+}

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Line;
 use crate::{
-    model::{Name, ResourceStatus, Update},
+    model::{Name, ResourceStatus, Verdict},
     tui::{
         app::Clickable,
         config::Role,
@@ -39,7 +39,9 @@ pub fn lines(list: &List) -> Vec<Line<'_>> {
         return [heading].into_iter().chain(tree(roots.collect(), &needed_by)).collect();
     };
     // A resource can also be held by one that is no dependency, such as a command that runs alone.
-    if let Some(blocker) = blocker(resource).filter(|name| !resource.resource_deps.contains(name)) {
+    if let Some(blocker) =
+        resource.verdict().blocker().filter(|name| !resource.resource_deps.contains(name))
+    {
         needs.entry(&resource.name).or_default().extend(by_name.get(&blocker));
     }
     let mut lines = Vec::new();
@@ -58,10 +60,6 @@ pub fn lines(list: &List) -> Vec<Line<'_>> {
     lines
 }
 
-fn blocker(resource: &ResourceStatus) -> Option<Name> {
-    if let Update::Held(hold) = &resource.update { hold.blocker() } else { None }
-}
-
 struct Node<'a> {
     resource: &'a ResourceStatus,
     /// For each level down to it, whether that level's node is the last of its siblings.
@@ -77,7 +75,7 @@ fn tree<'a>(roots: Vec<&'a ResourceStatus>, edges: &Edges<'a>) -> Vec<Line<'a>> 
     while let Some(node) = stack.pop() {
         let children = edges.get(&node.resource.name).map_or(&[][..], Vec::as_slice);
         let repeated = !seen.insert(&node.resource.name) && !children.is_empty();
-        let blocker = blocker(node.resource);
+        let blocker = node.resource.verdict().blocker();
         for (index, &resource) in children.iter().rev().enumerate().filter(|_| !repeated) {
             let mut lasts = node.lasts[..node.lasts.len().min(DEEPEST)].to_vec();
             lasts.push(index == 0);
@@ -103,9 +101,11 @@ fn line(Node { resource, lasts, blocks }: Node, repeated: bool) -> Line {
         if blocks {
             strip.put(strip.canvas.pick("← blocker  ", "<- blocker  "), Role::Warning);
         }
-        match &resource.update {
+        match resource.verdict() {
             _ if repeated => strip.put("see above", Role::Muted),
-            Update::Held(hold) => strip.put(&hold.to_string(), Role::Held),
+            verdict @ (Verdict::Held(_) | Verdict::Behind(_)) => {
+                strip.put(&verdict.to_string(), Role::Held)
+            }
             _ if status.is_broken() => strip.put(trouble(resource), Role::Error),
             _ if status == Status::Ok => strip,
             _ => strip.put(status.name(), Role::Muted),

@@ -51,7 +51,7 @@ impl<'a> Bar<'a> {
         };
         let settled = resource.first_ready.or(match resource.workload.health {
             Health::Pending | Health::Starting => None,
-            Health::Crashed => updated.max(Some(resource.health_since.wall)),
+            health if health.is_failure() => updated.max(Some(resource.health_since.wall)),
             _ => updated,
         });
         let mut latest = Duration::ZERO;
