@@ -83,16 +83,14 @@ fn the_recorded_build_serves_while_its_base_cannot_be_looked_up() {
 #[ignore = "needs the rig"]
 fn hosts_caches_and_networks_reach_the_build() {
     let app = App::new("", "");
-    let step = "RUN echo saw $(grep -w db /etc/hosts) $(grep -c eth /proc/net/dev) \
-                $(wget -qO- http://127.0.0.1:5001/v2/ 2>/dev/null) in APP_IMAGE";
-    for (network, expected) in [("none", "db 0 in"), ("host", "{} in")] {
+    let step = "RUN echo saw-$((1 + 1)) $(wget -qO- http://127.0.0.1:5001/v2/ || grep -c eth /proc/net/dev) \
+                $(grep -sw db /etc/hosts) in APP_IMAGE";
+    for (network, expected) in [("none", "saw-2 0 "), ("host", "saw-2 {} 10.1.2.3 db ")] {
         app.put("Dockerfile", &format!("{BASE}{step} {network}")).declare(&format!(
             "docker_build('APP_IMAGE', '.', network='{network}', extra_hosts=['db:10.1.2.3', 'b=::1'],
                 cache_from=['localhost:5001/APP_IMAGE:none'])"
         ));
-        let output = app.ok("ci");
-        let saw = output.lines().find(|line| line.contains("saw 10.1.2.3 db "));
-        assert_has(saw.expect(&output), expected);
+        assert_has(&app.ok("ci"), expected);
     }
 }
 

@@ -87,11 +87,9 @@ impl Docker {
             _ => Builder::BuildKit,
         };
         let shared = transport.clone();
-        let send = move |mut request: BollardRequest| {
-            if builder == Builder::Podman {
-                podman::reroute_logs(&mut request);
-            }
-            shared.send(request)
+        let send = move |request: BollardRequest| match builder {
+            Builder::Podman => podman::send(&shared, request),
+            _ => shared.send(request),
         };
         let api = bollard::Docker::connect_with_custom_transport(
             send,

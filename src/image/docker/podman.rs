@@ -1,9 +1,11 @@
 //! Where Podman's copy of Docker's API differs from Docker's.
 
 use bollard::BollardRequest;
+use http::{HeaderValue, Uri, header::CONTENT_TYPE};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::transport::{PendingResponse, Transport};
 use crate::{formats::reference::Reference, model::DockerBuild};
 
 /// The `/build` parameters that Podman refuses or ignores in Docker's form.
@@ -43,18 +45,22 @@ pub fn translate_health(container: &mut Value) {
     }
 }
 
-/// Sends a request for a container's log to Podman's own API. Only that marks where a terminal's
-/// messages end, and Podman ends them anywhere.
-pub fn reroute_logs(request: &mut BollardRequest) {
-    let own_api = || {
-        let uri = request.uri();
+/// Sends one of bollard's requests. One for a container's log goes to Podman's own API, as only that
+/// marks where a terminal's messages end, and Podman ends them anywhere.
+pub(super) fn send(transport: &Transport, mut request: BollardRequest) -> PendingResponse {
+    let own_api = |uri: &Uri| {
         let (_, rest) = uri.path_and_query()?.as_str().split_once("/containers/")?;
-        let origin = format!("{}://{}", uri.scheme()?, uri.authority()?);
-        format!("{origin}/v4.0.0/libpod/containers/{rest}").parse().ok()
+        format!("{}/v4.0.0/libpod/containers/{rest}", transport.origin()).parse().ok()
     };
-    if request.uri().path().ends_with("/logs")
-        && let Some(uri) = own_api()
-    {
-        *request.uri_mut() = uri;
+    match Some(request.uri()).filter(|uri| uri.path().ends_with("/logs")).and_then(own_api) {
+        Some(uri) => *request.uri_mut() = uri,
+        None => return transport.send(request),
     }
+    let reply = transport.send(request);
+    Box::pin(async {
+        let mut reply = reply.await?;
+        let framed = HeaderValue::from_static("application/vnd.docker.multiplexed-stream");
+        reply.headers_mut().insert(CONTENT_TYPE, framed);
+        Ok(reply)
+    })
 }

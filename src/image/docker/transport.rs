@@ -46,7 +46,7 @@ const KEEPALIVE: Duration = Duration::from_secs(15);
 /// slow to make, and check their own health, are kept.
 const IDLE_SSH: usize = 4;
 
-type PendingResponse = BoxFuture<'static, Result<Response<Incoming>, ApiError>>;
+pub type PendingResponse = BoxFuture<'static, Result<Response<Incoming>, ApiError>>;
 type Dial = Arc<dyn Fn() -> BoxFuture<'static, Result<PingConnection>> + Send + Sync>;
 
 #[derive(Clone)]
