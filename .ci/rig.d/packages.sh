@@ -3,7 +3,7 @@
 DOCKER=$TOOLS/docker
 
 install_tools() {
-  local debs=(containerd runc containernetworking-plugins docker-registry busybox-static
+  local debs=(runc containernetworking-plugins docker-registry busybox-static
     curl iproute2 iptables openssl python3)
   if ! dpkg -s "${debs[@]}" >/dev/null 2>&1; then
     apt-get update -qq
