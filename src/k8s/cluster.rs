@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::time::timeout;
 
 use super::{Kubeconfig, Prompts, api::Api, deploy::LastSeen, follow::Watches, registry};
@@ -20,6 +20,8 @@ pub struct Cluster {
     pub(super) generated: Arc<LastSeen>,
     /// When kilter connected, by the cluster's clock. Older logs and events are not shown.
     pub(super) since: Timestamp,
+    /// How far the cluster's clock is ahead of this machine's.
+    skew: SignedDuration,
     info: Arc<ClusterInfo>,
 }
 
@@ -38,6 +40,7 @@ impl Cluster {
             // The first request goes alone, so that the rest share its connection.
             let (since, version) =
                 timeout(CONNECT_TIMEOUT, api.time_and_version()).await.context("no answer")??;
+            let skew = since.duration_since(Timestamp::now());
             let info = timeout(CONNECT_TIMEOUT, registry::describe(&api, context));
             let info = Arc::new(ClusterInfo { version, ..info.await.context("no answer")?? });
             anyhow::Ok(Self {
@@ -45,6 +48,7 @@ impl Cluster {
                 watches: Arc::default(),
                 generated: Arc::default(),
                 since,
+                skew,
                 info,
             })
         };
@@ -53,6 +57,11 @@ impl Cluster {
 
     pub fn info(&self) -> &ClusterInfo {
         &self.info
+    }
+
+    /// By the cluster's clock, or up to a second behind it.
+    pub(super) fn now(&self) -> Timestamp {
+        Timestamp::now().checked_add(self.skew).unwrap_or(self.since)
     }
 
     /// Fails if the cluster does not answer now.

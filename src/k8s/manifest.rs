@@ -107,10 +107,33 @@ pub fn quantity(value: &Value) -> Option<i128> {
     Some((number.parse::<f64>().ok().filter(|it| *it >= 0.0)? * scale).round() as i128)
 }
 
+/// The entry of `status.conditions` of that type, which may be written in any case.
+pub fn find_condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
+    let conditions = items(&object["status"]["conditions"]);
+    conditions.iter().find(|condition| text(condition, "/type").eq_ignore_ascii_case(name))
+}
+
 /// The entry of `status.conditions` of that type, if it holds.
 pub fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
-    let conditions = items(&object["status"]["conditions"]);
-    conditions.iter().find(|condition| condition["type"] == name && condition["status"] == "True")
+    find_condition(object, name).filter(|condition| condition["status"] == "True")
+}
+
+/// The condition that says that a Job has failed. The second comes first, while its pods still end.
+pub fn job_failure(job: &Value) -> Option<&Value> {
+    condition(job, "Failed").or_else(|| condition(job, "FailureTarget"))
+}
+
+/// Whether a workload's status is about its latest spec.
+pub fn is_observed(workload: &Value) -> bool {
+    workload["status"]["observedGeneration"] == workload["metadata"]["generation"]
+}
+
+/// Whether a StatefulSet's `partition` keeps the pod of this name on its earlier template.
+pub fn is_held_back(set: &Value, pod: &str) -> bool {
+    let partition = set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_u64();
+    let first = set["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);
+    let ordinal = pod.rsplit('-').next().and_then(|ordinal| ordinal.parse::<u64>().ok());
+    ordinal.zip(partition).is_some_and(|(ordinal, held)| ordinal.saturating_sub(first) < held)
 }
 
 /// Sets a field, making the maps on the way. If something other than a map is in the way it does

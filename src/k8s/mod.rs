@@ -31,3 +31,4 @@ pub use delete::{Deletion, Doomed, Guard, asks_to_be_kept};
 pub use deploy::{Deployment, configs_read_at_start};
 pub use follow::{ContainerFilter, ContainerLog, FollowTarget, LogPart};
 pub use kubeconfig::Kubeconfig;
+pub use manifest::is_built_in;

@@ -15,6 +15,7 @@ use super::{
     manifest::{is_a, items, text},
 };
 use crate::{
+    logs::Log,
     model::{AppliedObject, Container, Deploy, Footprint, Kubernetes},
     process::{Mark, Scope},
 };
@@ -150,15 +151,15 @@ impl Cluster {
                 .map(drop);
         }
         // Its `apply_cmd` brings it back.
-        let remove = async {
-            let path = self.path_of(owner).await?;
-            delete::request(&self.api, &path, &owner.uid, "Background").await?;
-            scope.log.info(format!("Deleted {}", owner.id));
-            let is_gone =
-                |it: Option<&Value>| it.is_none_or(|it| it["metadata"]["uid"] != *owner.uid);
-            Ok(self.api.wait_for(&path, is_gone).await?)
-        };
-        scope.unless_canceled(remove).await
+        scope.unless_canceled(self.delete_and_wait(owner, &scope.log)).await
+    }
+
+    pub(super) async fn delete_and_wait(&self, object: &AppliedObject, log: &Log) -> Result<()> {
+        let path = self.path_of(object).await?;
+        delete::request(&self.api, &path, &object.uid, "Background").await?;
+        log.info(format!("Deleted {}", object.id));
+        let is_gone = |it: Option<&Value>| it.is_none_or(|it| it["metadata"]["uid"] != *object.uid);
+        Ok(self.api.wait_for(&path, is_gone).await?)
     }
 
     async fn annotate(&self, path: &str, notes: &Map<String, Value>) -> api::Result<Value> {
@@ -169,7 +170,7 @@ impl Cluster {
         Ok(self.api.write(Method::PATCH, path, "merge-patch+json", patch).await?.object)
     }
 
-    async fn path_of(&self, object: &AppliedObject) -> Result<String> {
+    pub(super) async fn path_of(&self, object: &AppliedObject) -> Result<String> {
         let Some(place) = self.api.locate(&object.id).await? else {
             bail!("the cluster has no kind {}", object.id.kind)
         };

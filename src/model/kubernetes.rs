@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cmd, FileSet, Generated};
+use super::{Cmd, FileSet, Generated, ReadyWhen, ResourceSettings};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Kubernetes {
@@ -15,6 +15,9 @@ pub struct Kubernetes {
     /// Claim pods by `pod_selectors` alone, not by their owners.
     pub selectors_only: bool,
     pub pod_readiness: PodReadiness,
+    /// From `kilter.yaml`.
+    #[serde(skip)]
+    pub ready_when: ReadyWhen,
 }
 
 /// Selects the pods whose labels meet all its rules. With no rules it selects none.
@@ -152,8 +155,14 @@ pub enum ForwardTo {
 }
 
 impl Kubernetes {
+    /// Takes in what `kilter.yaml` says about how it is followed.
+    pub fn adopt(&mut self, settings: &ResourceSettings) {
+        self.ready_when = settings.ready_when.clone();
+        self.add_forwards(&settings.forwards);
+    }
+
     /// Each takes the place of a forward from the same local port, and keeps its host and link.
-    pub fn add_forwards(&mut self, more: &[PortForward]) {
+    fn add_forwards(&mut self, more: &[PortForward]) {
         for new in more {
             let Some(old) =
                 self.port_forwards.iter_mut().find(|it| it.local_port == new.local_port)
@@ -175,8 +184,13 @@ impl Kubernetes {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PodReadiness {
+    /// It has pods, which must be ready.
     #[default]
     Wait,
+    /// It is ready once it is applied.
     Ignore,
+    /// Its pods must succeed.
     Succeeded,
+    /// The Tiltfile does not say, and it may well have no pods. What it does have must be ready.
+    Auto,
 }

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Build, Cmd, Image, Kind, KubeContext, Name, PortForward, Product, Resource, System, suggestion,
+    Build, Cmd, Image, Kind, KubeContext, Name, PortForward, Product, ReadyWhen, Resource, System,
+    suggestion,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -116,6 +117,7 @@ pub struct ResourceSettings {
     pub stop: Stop,
     pub tty: bool,
     pub debounce: Option<Duration>,
+    pub ready_when: ReadyWhen,
     pub restart_on_config: bool,
     pub cache: bool,
     /// A shell script: see [`Settings::teardown`].
@@ -134,6 +136,7 @@ impl Default for ResourceSettings {
             stop: Stop::default(),
             tty: false,
             debounce: None,
+            ready_when: ReadyWhen::default(),
             restart_on_config: true,
             cache: false,
             teardown: None,

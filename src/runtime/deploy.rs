@@ -57,6 +57,7 @@ async fn deploy(
                 options: &job.options,
             };
             let cluster = shared.systems.cluster().await?;
+            cluster.expect_deploy(job.name(), job.run);
             // A trigger recreates the workloads in any case.
             if let Some(syncer) =
                 earlier.filter(|_| !recipe.force || job.resource.objects().is_empty())

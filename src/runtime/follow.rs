@@ -81,7 +81,7 @@ impl Follower {
 fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed) -> FollowTarget {
     let mut spec = spec.clone();
     // An extension's plan is made without the settings.
-    spec.add_forwards(&job.own_settings().forwards);
+    spec.adopt(job.own_settings());
     spec.port_forwards.retain(|_| !shared.options.no_port_forwards);
     let logs = job.object.as_ref().and_then(|it| it.pod_logs()).map(|it| ContainerFilter {
         only: it.only_containers.to_vec(),
@@ -89,6 +89,7 @@ fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed) ->
     });
     let (applied, host) = (deployed.applied.clone(), shared.options.host.clone());
     FollowTarget {
+        resource: job.name(),
         run: job.run,
         spec: Arc::new(spec),
         applied,

@@ -59,7 +59,7 @@ impl Workspace {
         }
         if let Ok(plan) = &mut load.plan {
             link_configs(Arc::make_mut(plan), settings.as_deref());
-            settings.iter().for_each(|settings| add_forwards(Arc::make_mut(plan), settings));
+            settings.iter().for_each(|settings| adopt_settings(Arc::make_mut(plan), settings));
             scope.log.info(format!("Successfully loaded Tiltfile ({})", brief(began.elapsed())));
         }
         Loaded { load, settings }
@@ -80,14 +80,12 @@ fn link_configs(plan: &mut Plan, settings: Option<&Settings>) {
     }
 }
 
-/// As part of the plan, a forward takes effect as soon as `kilter.yaml` is saved.
-fn add_forwards(plan: &mut Plan, settings: &Settings) {
+/// As part of the plan, `forwards` and `ready_when` take effect as soon as `kilter.yaml` is saved.
+fn adopt_settings(plan: &mut Plan, settings: &Settings) {
     for resource in &mut plan.resources {
-        let forwards = &settings.of(resource).forwards;
-        if !forwards.is_empty()
-            && let Kind::Kubernetes(spec) = &mut Arc::make_mut(resource).kind
-        {
-            spec.add_forwards(forwards);
+        let own = settings.of(resource);
+        if let Kind::Kubernetes(spec) = &mut Arc::make_mut(resource).kind {
+            spec.adopt(own);
         }
     }
 }

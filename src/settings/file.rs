@@ -13,10 +13,11 @@ use super::{
 };
 use crate::{
     formats::reference::Reference,
+    k8s::is_built_in,
     model::{
-        Build, Image, ImageBuilder, ImageSettings, Kind, OnChange, Plan, PortForward,
-        ResourceSettings, Restart, Settings, Shipwright, Stop, StrategyKind, WatchSettings,
-        suggestion,
+        Build, Image, ImageBuilder, ImageSettings, Kind, OnChange, Plan, PortForward, ReadyWhen,
+        Resource, ResourceSettings, Restart, Settings, Shipwright, Stop, StrategyKind,
+        WatchSettings, suggestion,
     },
 };
 
@@ -50,6 +51,7 @@ struct ResourceKeys {
     stop: Option<StopKeys>,
     tty: Option<bool>,
     debounce: Option<GoDuration>,
+    ready_when: Option<ReadyWhen>,
     restart_on_config: Option<bool>,
     cache: Option<bool>,
     teardown: Option<String>,
@@ -115,6 +117,14 @@ fn unknown(what: &str, found: &str, known: &[&str]) -> String {
 
 fn location<T>(found: &Spanned<T>) -> String {
     format!("{FILE}:{}", found.referenced.line())
+}
+
+/// What a custom deploy makes is not known until it has run.
+fn has_objects_for(ready_when: &ReadyWhen, resource: &Resource) -> bool {
+    let custom = resource.objects().iter().filter(|object| !is_built_in(&object.id));
+    let kinds: Vec<_> = custom.map(|object| &object.id.kind).collect();
+    resource.custom_deploy().is_some()
+        || (!kinds.is_empty() && ready_when.by_kind.keys().all(|kind| kinds.contains(&kind)))
 }
 
 /// The name by which a plan knows an image.
@@ -192,6 +202,12 @@ impl SettingsFile {
                     matches!(resource.kind, Kind::Local(_)),
                     "a local command",
                 ),
+                (
+                    "ready_when",
+                    written.ready_when.is_some(),
+                    written.ready_when.iter().all(|it| has_objects_for(it, resource)),
+                    "custom objects (of each kind that it names)",
+                ),
             ];
             if let Some((key, .., what)) = keys.iter().find(|(_, set, fits, _)| *set && !fits) {
                 return Err(format!(
@@ -239,6 +255,7 @@ impl ResourceKeys {
             },
             tty: self.tty.unwrap_or(base.tty),
             debounce: self.debounce.map(|it| it.0).or(base.debounce),
+            ready_when: self.ready_when.as_ref().unwrap_or(&base.ready_when).clone(),
             restart_on_config: self.restart_on_config.unwrap_or(base.restart_on_config),
             cache: self.cache.unwrap_or(base.cache),
             teardown: self.teardown.clone().or(base.teardown.clone()),

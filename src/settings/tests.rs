@@ -102,6 +102,17 @@ fn mistakes_name_their_line_and_the_nearest_word() {
 }
 
 #[test]
+fn ready_when_takes_a_condition_or_a_path_and_is_for_custom_objects() {
+    let with = |value| error(&format!("resources:\n  api:\n    ready_when: {value}\n"));
+    for bad in ["''", "Ready=yes", ".status.phase=Up", "{.status.phase}", "'{.a} b'", "[Ready]"] {
+        let error = with(bad);
+        assert!(error.starts_with("kilter.yaml:3: `ready_when` takes a condition"), "{error}");
+    }
+    assert!(with("'{.a[}=1'").starts_with("kilter.yaml:3: invalid JSON path"));
+    assert!(with("Synced").starts_with("kilter.yaml:2: `ready_when` is for custom objects"));
+}
+
+#[test]
 fn a_profile_brings_its_dependencies() {
     let mut plan = plan();
     let settings = parse("profiles: {backend: [api]}", Some(&plan)).unwrap();

@@ -10,6 +10,7 @@ mod hooks;
 pub mod outages;
 mod ownership;
 mod pods;
+mod readiness;
 mod replacing;
 mod routes;
 

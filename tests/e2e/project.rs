@@ -283,7 +283,7 @@ fn text(path: &Path) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
 
-fn poll(mut condition: impl FnMut() -> bool) -> bool {
+pub fn poll(mut condition: impl FnMut() -> bool) -> bool {
     let (began, mut pause) = (Instant::now(), Duration::from_millis(1));
     while !condition() {
         if began.elapsed() > PATIENCE {

@@ -115,7 +115,12 @@ fn kubernetes(kubernetes: &Kubernetes) -> Value {
     target["portForwardTemplateSpec"] =
         json!({"forwards": kubernetes.port_forwards.iter().map(forward).collect_vec()});
     target["kubernetesDiscoveryTemplateSpec"] = json!({"extraSelectors": selectors.collect_vec()});
-    target["PodReadinessMode"] = format!("{:?}", kubernetes.pod_readiness).to_lowercase().into();
+    target["PodReadinessMode"] = match (kubernetes.pod_readiness, &kubernetes.deploy) {
+        (PodReadiness::Wait, _) | (PodReadiness::Auto, Deploy::Custom(_)) => "wait",
+        (PodReadiness::Ignore | PodReadiness::Auto, _) => "ignore",
+        (PodReadiness::Succeeded, _) => "succeeded",
+    }
+    .into();
     target
 }
 

@@ -74,6 +74,11 @@ impl Api {
         Ok(Some(ObjectPaths { id, collection, path }))
     }
 
+    /// What URLs call the objects of this one's kind. `None` if the cluster does not serve it.
+    pub async fn plural(&self, id: &ObjectId) -> Result<Option<String>> {
+        Ok(self.kind(id, &root(&id.api_version)).await?.map(|(plural, _)| plural))
+    }
+
     async fn kind(&self, id: &ObjectId, root: &str) -> Result<Option<(String, bool)>> {
         if let Some(&(.., plural, namespaced)) =
             COMMON.iter().find(|known| known.0 == id.api_version && known.1 == id.kind)

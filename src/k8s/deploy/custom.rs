@@ -1,16 +1,42 @@
 //! `k8s_custom_deploy`: a command applies the objects, and prints them.
 
 use anyhow::{Context, Result, ensure};
+use futures::FutureExt;
 use serde_json::Value;
+use tokio::time::timeout;
 
-use super::{Deployment, applied_object, late};
+use super::{Deployment, applied_object, late, stuck};
 use crate::{
     formats::yaml,
+    k8s::Cluster,
     model::{AppliedObject, CustomDeploy, CustomFootprint, Footprint, ObjectRef},
     process::{Scope, Sink, TimedOut},
 };
 
+/// A Job that had failed before is deleted, and the command runs once more to make it anew.
 pub async fn run(
+    cluster: &Cluster,
+    custom: &CustomDeploy,
+    deployment: &Deployment<'_>,
+    footprint: &mut Footprint,
+    scope: &Scope,
+) -> Result<Vec<AppliedObject>> {
+    let (began, limit) = (cluster.now(), deployment.options.upsert_timeout);
+    let objects = run_once(custom, deployment, footprint, scope).await?;
+    let failed = stuck::failed_before(&objects, began);
+    if failed.is_empty() {
+        return Ok(objects);
+    }
+    for job in failed {
+        scope.log.info(format!("{} failed earlier, and will run again", job.id));
+        let gone = timeout(limit, cluster.delete_and_wait(job, &scope.log))
+            .map(|gone| gone.map_err(|_| late(&format!("deleting {}", job.id), limit))?);
+        scope.unless_canceled(gone).await?;
+    }
+    run_once(custom, deployment, footprint, scope).await
+}
+
+async fn run_once(
     custom: &CustomDeploy,
     deployment: &Deployment<'_>,
     footprint: &mut Footprint,

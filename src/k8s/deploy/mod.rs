@@ -6,6 +6,7 @@ mod custom;
 mod generated;
 mod merge;
 mod prepare;
+mod stuck;
 
 use std::{sync::Arc, time::Duration};
 
@@ -50,7 +51,9 @@ impl Cluster {
         scope: &Scope,
     ) -> Result<Applied> {
         let objects = match &deployment.spec.deploy {
-            Deploy::Custom(custom) => custom::run(custom, &deployment, footprint, scope).await?,
+            Deploy::Custom(custom) => {
+                custom::run(self, custom, &deployment, footprint, scope).await?
+            }
             Deploy::Objects(objects) => {
                 let rendered =
                     Manifests { objects: objects.clone(), configs: deployment.configs.to_vec() };
@@ -62,6 +65,7 @@ impl Cluster {
                 self.apply_all(&objects, &deployment, footprint, scope).await?
             }
         };
+        self.unstick_rollouts(&objects, deployment.options.upsert_timeout, scope).await?;
         Ok(Applied { objects })
     }
 

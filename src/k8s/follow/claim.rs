@@ -22,7 +22,7 @@ pub enum Relation {
 }
 
 pub struct Claim {
-    /// What must be watched to see its pods and events.
+    /// What must be watched to see its objects, pods and events.
     pub topics: BTreeSet<Topic>,
     pub logs: ContainerFilter,
     /// By the uid of each applied object.
@@ -83,7 +83,7 @@ impl CurrentPods {
             (Some(hash), _) if prepared => Self::Hash(hash.to_owned()),
             (_, Some(_)) if id.kind == "Deployment" => Self::Revision {
                 applied: Revision::of(live),
-                observed: live["status"]["observedGeneration"] == live["metadata"]["generation"],
+                observed: manifest::is_observed(live),
             },
             (_, Some(template)) if id.kind == "StatefulSet" || id.kind == "DaemonSet" => {
                 let image = |it| (text(it, "/name").to_owned(), text(it, "/image").to_owned());
@@ -128,7 +128,7 @@ fn label<'a>(object: &'a AppliedObject, key: &str) -> Option<&'a str> {
 fn topics(target: &FollowTarget, default_namespace: &str) -> BTreeSet<Topic> {
     let by_selector = !target.spec.pod_selectors.is_empty();
     let mut pods = BTreeMap::new();
-    let mut topics = BTreeSet::new();
+    let mut topics: BTreeSet<_> = target.applied.objects.iter().filter_map(Topic::of).collect();
     for object in &target.applied.objects {
         let id = &object.id;
         let subject = if label(object, MANAGED_BY.0) == Some(MANAGED_BY.1) && !by_selector {
@@ -146,8 +146,8 @@ fn topics(target: &FollowTarget, default_namespace: &str) -> BTreeSet<Topic> {
         let namespace = namespace.unwrap_or(default_namespace);
         topics.insert(Topic { subject: Subject::Events, namespace: namespace.to_owned() });
         // One watch per namespace, and the wider one if both are needed.
-        let widest = pods.entry(namespace).or_insert(subject);
-        *widest = subject.max(*widest);
+        let widest = pods.entry(namespace).or_insert(None);
+        *widest = subject.max(widest.take());
     }
     if by_selector && pods.is_empty() {
         pods.insert(default_namespace, Some(Subject::AllPods));
@@ -238,7 +238,7 @@ mod tests {
     fn no_more_pods_are_watched_than_could_be_ours() {
         let watched = |spec, objects: &[Value]| {
             let topics = claim(spec, objects).topics.into_iter();
-            let pods = topics.filter(|topic| topic.subject != Subject::Events);
+            let pods = topics.filter(Topic::is_of_pods);
             pods.map(|topic| (topic.subject, topic.namespace)).collect::<Vec<_>>()
         };
         let ours = workload("Deployment", json!({MANAGED_BY.0: MANAGED_BY.1}), "web");

@@ -6,22 +6,26 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{event::EventView, pod::PodView};
-use crate::support::diagnostics::crash;
+use super::{event::EventView, pod::PodView, watches::Topic};
+use crate::{model::AppliedObject, support::diagnostics::crash};
 
 #[derive(Clone)]
 pub enum FeedUpdate {
     Pod(Arc<PodView>),
     Event(Arc<EventView>),
+    /// Of any other kind.
+    Object(Arc<AppliedObject>),
     /// The kubelet says so at once, up to a second before the pod's status does. It is not replayed.
     Started {
         pod: String,
         container: String,
     },
-    /// The uid of a pod or event.
+    /// The uid of a pod, event or object.
     Gone(String),
-    /// Every pod that existed when the watch began has been sent.
-    Listed,
+    /// All that existed when the watch began has been sent.
+    Listed(Arc<Topic>),
+    /// The user may not watch this, and nothing more will come.
+    Refused(Arc<Topic>),
     /// Why the watch does not work, or that it works again.
     Trouble(Option<String>),
 }
@@ -37,7 +41,8 @@ pub struct Feed {
 pub struct Cache {
     /// By uid.
     latest: HashMap<String, FeedUpdate>,
-    listed: bool,
+    /// `Listed` or `Refused`, once the watch has got that far.
+    stage: Option<FeedUpdate>,
     trouble: Option<String>,
     subscribers: Vec<UnboundedSender<FeedUpdate>>,
 }
@@ -57,8 +62,7 @@ impl Feed {
     pub fn subscribe(&self, subscriber: &UnboundedSender<FeedUpdate>) {
         let mut cache = self.cache.lock();
         let trouble = cache.trouble.is_some().then(|| FeedUpdate::Trouble(cache.trouble.clone()));
-        let listed = cache.listed.then_some(FeedUpdate::Listed);
-        for update in cache.latest.values().cloned().chain(listed).chain(trouble) {
+        for update in cache.latest.values().cloned().chain(cache.stage.clone()).chain(trouble) {
             let _ = subscriber.send(update);
         }
         cache.subscribers.retain(|subscriber| !subscriber.is_closed());
@@ -84,10 +88,9 @@ impl Cache {
         self.latest.keys()
     }
 
-    pub fn set_listed(&mut self) {
-        if !std::mem::replace(&mut self.listed, true) {
-            self.announce(&FeedUpdate::Listed);
-        }
+    pub fn reach(&mut self, stage: FeedUpdate) {
+        self.announce(&stage);
+        self.stage = Some(stage);
     }
 
     pub fn set_trouble(&mut self, trouble: Option<String>) {

@@ -1,13 +1,15 @@
-//! What becomes of a deploy: its pods, their health, logs, events and forwarded ports.
+//! What becomes of a deploy: its objects and pods, their health, logs, events and forwarded ports.
 //!
-//! One watch per namespace (`feed`) serves every resource. It traces each pod and event to the
-//! objects above it (`owners`). Each resource's follower picks out its own (`claim`), keeps a task
-//! per container log (`tails`) and per local port (`ports`), and reports a `verdict`.
+//! One watch per namespace and kind (`feed`) serves every resource. It traces each pod and event to
+//! the objects above it (`owners`). Each resource's follower picks out its own pods (`claim`) and
+//! `objects`, keeps a task per container log (`tails`) and per local port (`ports`), and reports a
+//! `verdict`.
 
 mod claim;
 mod container_log;
 mod event;
 mod feed;
+mod objects;
 mod owners;
 mod pod;
 mod ports;
@@ -16,12 +18,20 @@ mod verdict;
 mod watches;
 
 use std::{
+    cmp::Reverse,
     collections::{HashMap, HashSet},
+    pin::pin,
     sync::Arc,
+    time::Duration,
 };
 
+use futures::future::OptionFuture;
 use itertools::Itertools;
-use tokio::sync::{Notify, mpsc, watch};
+use jiff::Timestamp;
+use tokio::{
+    sync::{Notify, mpsc, watch},
+    time::sleep,
+};
 
 pub use container_log::{ContainerLog, LogPart};
 pub use owners::Owners;
@@ -31,17 +41,20 @@ use self::{
     claim::{Claim, Relation},
     event::EventView,
     feed::{Feed, FeedUpdate},
-    pod::PodView,
+    objects::Objects,
+    pod::{ContainerView, PodView},
     ports::Ports,
     tails::Tails,
-    watches::Subject,
+    verdict::{Evidence, Judgement},
+    watches::Topic,
 };
-use super::Cluster;
+use super::{Cluster, manifest::is_a};
 use crate::{logs::Log, model::*};
 
 /// What `follow` follows.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FollowTarget {
+    pub resource: Name,
     /// The run that applied it.
     pub run: RunId,
     pub spec: Arc<Kubernetes>,
@@ -61,6 +74,16 @@ pub struct ContainerFilter {
 }
 
 impl Cluster {
+    /// Says that this run is about to deploy the resource, so that what it deletes and makes anew
+    /// is not taken for deleted from outside.
+    pub fn expect_deploy(&self, resource: Name, run: RunId) {
+        self.watches.deploys.lock().insert(resource, run);
+    }
+
+    fn is_superseded(&self, target: &FollowTarget) -> bool {
+        self.watches.deploys.lock().get(&target.resource).is_some_and(|run| *run > target.run)
+    }
+
     /// Until dropped: reports the state of the target's pods (tagged with its `run`), streams their
     /// logs and events, and forwards its ports. Local ports stay open from one target to the next.
     pub async fn follow(
@@ -73,19 +96,21 @@ impl Cluster {
         let mut follower = Follower {
             tails: Tails::new(self.clone(), log.clone(), progress.clone()),
             ports: Ports::new(self.api.clone(), log.clone(), progress.clone()),
+            objects: Objects::new(self.api.clone(), log.clone()),
             log,
             pods: HashMap::new(),
             started: HashMap::new(),
-            last_ended: None,
+            finished: HashMap::new(),
             events_shown: HashMap::new(),
-            unlisted: 0,
+            deletions_shown: Vec::new(),
+            unlisted: HashSet::new(),
             trouble: None,
         };
         let mut _feeds: Vec<Arc<Feed>>;
-        loop {
+        'targets: loop {
             let target = targets.borrow_and_update().clone();
             let claim = Claim::new(&target, self.info().context.default_namespace());
-            follower.retarget(&claim);
+            follower.retarget(&target, &claim);
             for object in &target.applied.objects {
                 self.watches.owners.learn(&object.id, &object.live);
             }
@@ -101,22 +126,31 @@ impl Cluster {
                 while let Ok(update) = updates.try_recv() {
                     follower.absorb(update, &claim);
                 }
-                if let Some(workload) = follower.reconcile(&target)
+                let now = self.now();
+                if let Some(workload) = follower.reconcile(&target, now)
                     && reported.as_ref() != Some(&workload)
                 {
                     report(target.run, reported.insert(workload).clone());
                 }
-                let ours = async {
-                    while let Some(update) = updates.recv().await {
-                        if follower.absorb(update, &claim) {
+                let recovery = follower.next_recovery(now);
+                let mut recovered = pin!(OptionFuture::from(recovery.map(sleep)));
+                loop {
+                    tokio::select! {
+                        Ok(()) = targets.changed() => continue 'targets,
+                        () = progress.notified() => break,
+                        Some(()) = &mut recovered, if recovery.is_some() => break,
+                        Some(reading) = follower.objects.next_reading() => {
+                            if !self.is_superseded(&target) {
+                                follower.objects.absorb(reading);
+                            }
                             break;
                         }
+                        Some(update) = updates.recv() => {
+                            if follower.absorb(update, &claim) {
+                                break;
+                            }
+                        }
                     }
-                };
-                tokio::select! {
-                    Ok(()) = targets.changed() => break,
-                    () = progress.notified() => {}
-                    () = ours => {}
                 }
             }
         }
@@ -129,12 +163,14 @@ struct Follower {
     pods: HashMap<String, (Arc<PodView>, Relation)>,
     /// By the uid of their pod, the containers that are known to have started.
     started: HashMap<String, HashSet<String>>,
-    /// A finished pod's verdict stands after the cluster has cleaned it away.
-    last_ended: Option<Arc<PodView>>,
+    /// A finished pod's verdict stands after the cluster has cleaned it away. These are by uid.
+    finished: HashMap<String, Arc<PodView>>,
+    objects: Objects,
+    deletions_shown: Vec<String>,
     /// How often each event had happened when it was last logged, by uid.
     events_shown: HashMap<String, i32>,
-    /// How many watches have yet to list their pods. Until they have, no pod is known to be gone.
-    unlisted: usize,
+    /// The watches that have yet to list their pods. Until they have, no pod is known to be gone.
+    unlisted: HashSet<Topic>,
     /// Why pods cannot be watched at the moment.
     trouble: Option<String>,
     tails: Tails,
@@ -143,11 +179,12 @@ struct Follower {
 
 impl Follower {
     /// The feeds replay what they hold, and that decides anew what each pod is to the target.
-    fn retarget(&mut self, claim: &Claim) {
+    fn retarget(&mut self, target: &FollowTarget, claim: &Claim) {
         self.pods.clear();
-        self.unlisted = claim.topics.iter().filter(|it| it.subject != Subject::Events).count();
+        self.objects.retarget(&target.applied);
+        self.unlisted = claim.topics.iter().filter(|it| it.is_of_pods()).cloned().collect();
         self.trouble = None;
-        self.last_ended.take_if(|pod| claim.relation(pod) != Relation::Current);
+        self.finished.retain(|_, pod| claim.relation(pod) == Relation::Current);
     }
 
     /// False if it is of no concern to this resource.
@@ -158,16 +195,21 @@ impl Follower {
                 if relation == Relation::Foreign && !self.tails.follows(&pod.summary.uid) {
                     return self.pods.remove(&pod.summary.uid).is_some();
                 }
-                if relation == Relation::Current && !pod.terminating {
-                    self.last_ended.take_if(|ended| ended.age_rank() <= pod.age_rank());
-                }
                 if relation == Relation::Current && pod.ended_by_itself {
-                    self.last_ended = Some(pod.clone());
+                    self.finished.insert(pod.summary.uid.clone(), pod.clone());
+                }
+                if pod.terminating {
+                    // That is how the end of a bare pod shows, or of an owner that is not watched.
+                    self.objects.check(|object| {
+                        object.uid == pod.summary.uid
+                            || (!object.is_watched && pod.lineage.uids.contains(&object.uid))
+                    });
                 }
                 self.tails.update(&pod, &claim.logs);
                 self.pods.insert(pod.summary.uid.clone(), (pod, relation));
                 true
             }
+            FeedUpdate::Object(object) => self.objects.see(&object),
             FeedUpdate::Event(event) => {
                 self.show(&event, claim);
                 false
@@ -179,10 +221,23 @@ impl Follower {
             FeedUpdate::Gone(uid) => {
                 self.started.remove(&uid);
                 self.events_shown.remove(&uid);
-                self.pods.remove(&uid).is_some()
+                self.objects.check(|object| object.uid == uid);
+                let was_ours = self.pods.remove(&uid).is_some();
+                if was_ours {
+                    self.forget_finished_pods();
+                }
+                was_ours
             }
-            FeedUpdate::Listed => {
-                self.unlisted -= 1;
+            FeedUpdate::Listed(topic) => {
+                self.objects.listed(&topic);
+                let was_awaited = self.unlisted.remove(&*topic);
+                if was_awaited && self.unlisted.is_empty() {
+                    self.objects.pods_listed(|uid| self.pods.contains_key(uid));
+                }
+                was_awaited
+            }
+            FeedUpdate::Refused(topic) => {
+                self.objects.refused(&topic);
                 true
             }
             FeedUpdate::Trouble(trouble) => {
@@ -193,6 +248,29 @@ impl Follower {
                 true
             }
         }
+    }
+
+    /// A CronJob or an operator makes pods without end. Of those that are gone, only the newest
+    /// matters, except to a Job, which counts them.
+    fn forget_finished_pods(&mut self) {
+        let newest = self.finished.values().max_by_key(|pod| pod.age_rank()).cloned();
+        let is_counted = |pod: &PodView| {
+            let mut tasks =
+                self.objects.iter().filter(|it| is_a(&it.id, "Job") || is_a(&it.id, "Pod"));
+            tasks.any(|task| pod.lineage.uids.contains(&task.uid))
+        };
+        self.finished.retain(|uid, pod| {
+            self.pods.contains_key(uid)
+                || newest.as_ref().is_some_and(|newest| Arc::ptr_eq(newest, pod))
+                || is_counted(pod)
+        });
+    }
+
+    /// No event marks the moment at which a restarted container has stayed up for long enough.
+    fn next_recovery(&self, now: Timestamp) -> Option<Duration> {
+        let containers = self.pods.values().flat_map(|(pod, _)| &pod.containers);
+        let next = containers.filter_map(ContainerView::steady_at).filter(|at| *at > now).min()?;
+        Some(next.duration_since(now).unsigned_abs())
     }
 
     fn show(&mut self, event: &EventView, claim: &Claim) {
@@ -206,30 +284,44 @@ impl Follower {
 
     /// Brings the log streams and forwards in line with the pods. `None` while what there is to
     /// report would be ahead of them.
-    fn reconcile(&mut self, target: &FollowTarget) -> Option<Workload> {
-        self.tails.reconcile(|uid| self.unlisted > 0 || self.pods.contains_key(uid));
+    fn reconcile(&mut self, target: &FollowTarget, now: Timestamp) -> Option<Workload> {
+        self.tails.reconcile(|uid| !self.unlisted.is_empty() || self.pods.contains_key(uid));
         let claimed = self.pods.values().filter(|(_, relation)| *relation != Relation::Foreign);
         let claimed = claimed.map(|(pod, relation)| {
             (&**pod, *relation, pod.can_serve(self.started.get(&pod.summary.uid)))
         });
         self.ports.reconcile(target, &claimed.collect_vec());
 
-        let current = (self.pods.values())
-            .filter(|(pod, relation)| *relation == Relation::Current && !pod.terminating)
-            .map(|(pod, _)| &**pod)
-            .sorted_by(|a, b| b.age_rank().cmp(&a.age_rank()))
-            .collect_vec();
-        let judged = current.first().copied().or(self.last_ended.as_deref());
-        let mut workload = verdict::judge(target, judged);
-        if matches!(workload.health, Health::Completed | Health::Crashed)
-            && !current
-                .iter()
-                .copied()
-                .chain(judged)
-                .all(|pod| self.tails.has_copied_all_output(pod))
-        {
+        let staying = (self.pods.values())
+            .filter(|(pod, relation)| *relation != Relation::Foreign && !pod.terminating)
+            .map(|(pod, relation)| (&**pod, *relation));
+        let finished = self.finished.values().map(|pod| (&**pod, Relation::Current));
+        let evidence = Evidence {
+            target,
+            objects: self.objects.iter().collect(),
+            pods: (staying.clone().chain(finished))
+                .unique_by(|(pod, _)| &pod.summary.uid)
+                .sorted_by_key(|(pod, _)| Reverse(pod.age_rank()))
+                .collect(),
+            has_all_pods: self.unlisted.is_empty() || self.trouble.is_some(),
+            now,
+        };
+        let Judgement { mut workload, deletions } = verdict::judge(&evidence);
+        let news = deletions.iter().filter(|line| !self.deletions_shown.contains(line));
+        news.for_each(|line| self.log.warn(line));
+        self.deletions_shown = deletions;
+
+        // `ci` may end on this report, so the last words of what has ended go first.
+        let is_final = matches!(workload.health, Health::Completed | Health::Crashed);
+        let mut ended = (evidence.pods.iter())
+            .filter(|(pod, it)| *it == Relation::Current && (is_final || pod.ended_by_itself));
+        if !ended.all(|(pod, _)| self.tails.has_copied_all_output(pod)) {
             return None;
         }
+        let current = (staying.filter(|(_, relation)| *relation == Relation::Current))
+            .map(|(pod, _)| pod)
+            .sorted_by_key(|pod| Reverse(pod.age_rank()))
+            .collect_vec();
         workload.pods = current.iter().map(|pod| pod.summary.clone()).collect();
         workload.containers =
             current.iter().flat_map(|pod| pod.main_containers(&target.applied)).collect();

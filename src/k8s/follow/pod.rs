@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
 
 use super::owners::Lineage;
@@ -14,6 +14,10 @@ use crate::{
     k8s::synced,
     model::{Applied, Container, ContainerState, Pod, PodCondition, PodDetail, PodOwner},
 };
+
+/// A container that has restarted has recovered once it has run for this long, beyond any run that
+/// it may be repeating.
+const STEADY_AFTER: SignedDuration = SignedDuration::from_secs(5);
 
 pub struct PodView {
     pub summary: Pod,
@@ -30,6 +34,9 @@ pub struct PodView {
     pub has_probe: bool,
     /// Why the scheduler or the node refuses the pod as a whole, in words.
     pub complaint: Option<String>,
+    pub is_unschedulable: bool,
+    /// Its `restartPolicy` is not `Never`.
+    pub may_restart: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -47,6 +54,9 @@ pub struct ContainerView {
     /// How it ended, or if it is running or waiting again, how it ended last time.
     pub exit: Option<Exit>,
     pub terminated: bool,
+    /// It is restarted even after it has exited with success.
+    pub must_keep_running: bool,
+    running_since: Option<Timestamp>,
 }
 
 #[derive(Clone)]
@@ -54,6 +64,7 @@ pub struct Exit {
     pub code: i32,
     pub reason: String,
     pub message: String,
+    ran_for: SignedDuration,
 }
 
 impl PodView {
@@ -74,15 +85,17 @@ impl PodView {
                 let notes = meta.annotations.iter().flatten().map(|(key, value)| (key, &**value));
                 view.summary.pod_uid = meta.uid.clone().unwrap_or_default();
                 view.summary.marks = synced::marks(&view.summary, notes);
+                let of_pod = spec.restart_policy.as_deref().filter(|_| !init);
+                view.must_keep_running =
+                    container.restart_policy.as_deref().or(of_pod) == Some("Always");
                 view.summary.volumes = lasting_mounts(container, &spec);
                 view
             })
             .collect();
-        let unschedulable = (status.conditions.iter().flatten())
-            .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False")
-            .and_then(|condition| {
-                Some(format!("cannot be scheduled: {}", condition.message.as_ref()?))
-            });
+        let unscheduled = (status.conditions.iter().flatten())
+            .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False");
+        let no_room = unscheduled
+            .and_then(|it| Some(format!("cannot be scheduled: {}", it.message.as_ref()?)));
 
         let phase = status.phase.unwrap_or_else(|| "Pending".into());
         let terminating = meta.deletion_timestamp.is_some();
@@ -111,7 +124,10 @@ impl PodView {
             ports: declared_ports(&spec),
             has_probe: (spec.containers.iter())
                 .any(|it| it.readiness_probe.is_some() || it.startup_probe.is_some()),
-            complaint: unschedulable.or(status.message),
+            complaint: no_room.or(status.message),
+            is_unschedulable: unscheduled
+                .is_some_and(|it| it.reason.as_deref() == Some("Unschedulable")),
+            may_restart: spec.restart_policy.as_deref() != Some("Never"),
         }
     }
 
@@ -227,7 +243,7 @@ impl ContainerView {
         let now = status.state.unwrap_or_default();
         let terminated = now.terminated.is_some();
         let exit = now.terminated.or(status.last_state.and_then(|last| last.terminated));
-        let state = match (now.running, &exit) {
+        let state = match (&now.running, &exit) {
             (Some(_), _) => ContainerState::Running,
             (None, Some(_)) => ContainerState::Ended,
             (None, None) => ContainerState::Waiting,
@@ -250,13 +266,38 @@ impl ContainerView {
                 code: exit.exit_code,
                 reason: exit.reason.unwrap_or_else(|| "Error".into()),
                 message: exit.message.unwrap_or_default(),
+                ran_for: (exit.finished_at.zip(exit.started_at))
+                    .map(|(end, start)| end.0.duration_since(start.0))
+                    .unwrap_or_default(),
             }),
             terminated,
+            must_keep_running: false,
+            running_since: now.running.and_then(|running| Some(running.started_at?.0)),
         }
     }
 
     pub fn is_running(&self) -> bool {
         self.summary.state == ContainerState::Running
+    }
+
+    /// Its latest exit, unless that was in order.
+    pub fn crash(&self) -> Option<&Exit> {
+        let is_too_soon = self.must_keep_running && self.crashed_early();
+        self.exit.as_ref().filter(|exit| exit.code != 0 || is_too_soon)
+    }
+
+    /// Whether its last run was so short that the next may well end in the same way.
+    pub fn crashed_early(&self) -> bool {
+        let early = SignedDuration::from_secs(if self.summary.restarts > 1 { 60 } else { 15 });
+        self.exit.as_ref().is_some_and(|exit| exit.ran_for < early)
+    }
+
+    /// If it runs again after a crash: when it will have recovered. Until then it may only be
+    /// between two crashes, even if it is ready.
+    pub fn steady_at(&self) -> Option<Timestamp> {
+        let last_run = self.crash()?.ran_for.max(SignedDuration::ZERO);
+        let repeat = if self.crashed_early() { last_run * 5 / 4 } else { SignedDuration::ZERO };
+        self.running_since?.checked_add(repeat + STEADY_AFTER).ok()
     }
 
     pub fn has_succeeded(&self) -> bool {

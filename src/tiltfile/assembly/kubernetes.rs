@@ -101,7 +101,7 @@ impl ObjectFacts {
         let found = manifest.images(rules.iter().flat_map(|rule| &rule.locators), in_env)?;
         let built_in = match (manifest.group(), &*manifest.id.kind) {
             ("batch", "Job") => Some(PodReadiness::Succeeded),
-            ("batch", "CronJob") => Some(PodReadiness::Ignore),
+            ("batch", "CronJob") => Some(PodReadiness::Auto),
             _ => None,
         };
         let is_workload = built_in.is_some() || !rules.is_empty() || !found.is_empty();
@@ -265,20 +265,19 @@ impl Group {
         members: Vec<(Manifest, ObjectFacts, Option<Arc<Generated>>)>,
         images: &mut Images,
     ) -> Result<DraftResource> {
+        use PodReadiness::*;
         let Self { name, options, mut kubernetes, .. } = self;
         ensure!(!name.is_empty(), "a workload has no name: give it a metadata.name");
         check_name(&name)?;
         let is_asked = |mode: &PodReadiness| {
             members.iter().any(|(_, facts, _)| facts.pod_readiness.contains(mode))
         };
-        let by_kind = [PodReadiness::Wait, PodReadiness::Ignore, PodReadiness::Succeeded]
-            .into_iter()
-            .find(is_asked);
+        let by_kind = [Wait, Ignore, Auto, Succeeded].into_iter().find(is_asked);
         let podless = self.objects_only && kubernetes.pod_selectors.is_empty();
         kubernetes.pod_readiness = self
             .pod_readiness
             .or(by_kind)
-            .or(podless.then_some(PodReadiness::Ignore))
+            .or((podless || self.custom.is_some()).then_some(Auto))
             .unwrap_or_default();
 
         let images = match self.custom {

@@ -71,7 +71,7 @@ k8s_resource('migrate', port_forwards=port_forward(6, name='n'))",
             "a:deployment:x Wait: Deployment/a",
             "a:statefulset Wait: StatefulSet/a",
             "migrate Succeeded: Job/j",
-            "setup Ignore: Namespace/x:y ConfigMap/a",
+            "setup Auto: Namespace/x:y ConfigMap/a",
             "uncategorized Ignore: Service/other",
         ]
     );

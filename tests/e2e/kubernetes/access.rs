@@ -9,6 +9,7 @@ fn hire(project: &Project, name: &str) {
     let rule = |groups: &[&str], resources: &[&str], verbs: &[&str]| json!({"apiGroups": groups, "resources": resources, "verbs": verbs});
     let rules = [
         rule(&["apps"], &["deployments"], &["get", "create", "patch", "delete"]),
+        rule(&["batch"], &["jobs"], &["get", "create", "patch", "delete"]),
         rule(&["apps", ""], &["replicasets", "pods/log"], &["get"]),
         rule(&[""], &["pods"], &["list", "watch"]),
         rule(&[""], &["pods/portforward"], &["create"]),
@@ -73,6 +74,21 @@ fn rights_in_one_namespace_through_a_credential_plugin_are_enough() {
     assert!(!stands(&project, "deploy/web"));
     declare(&project, &[deployment("web", "true"), config_map("notes", json!({}))]);
     assert_has(&project.fails("ci --context limited"), r#"configmaps "notes" is forbidden"#);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn pods_alone_tell_of_kinds_that_may_not_be_watched() {
+    let objects = [deployment("web", "exec sleep 1000"), job("good", "true"), job("bad", "exit 7")];
+    let project = deploying(&objects, "allow_k8s_contexts('limited')");
+    hire(&project, "first");
+    with_plugin(&project, PRINT_TOKEN);
+    let up = project.start("up --stream --context limited");
+    for (name, runtime) in [("web", "ready"), ("good", "completed"), ("bad", "crashed")] {
+        project.await_status(name, "runtime", runtime);
+    }
+    project.kubectl("delete deploy web");
+    up.await_output("Deployment/web was deleted from outside");
 }
 
 #[test]

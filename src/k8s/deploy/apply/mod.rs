@@ -12,6 +12,7 @@ use http::Method;
 use serde_json::Value;
 use tokio::time::Instant;
 
+pub use self::record::was_applied;
 use self::record::{MANAGER, tidy};
 use super::Deployment;
 use crate::{
@@ -102,7 +103,8 @@ impl<'a> Apply<'a> {
             self.log.info(format!("Waiting for the old {} to go away", self.id()));
             return self.succeed(place, &live, wanted).await;
         }
-        let forced = self.recreate
+        let has_failed = is_a(&place.id, "Job") && manifest::job_failure(&live).is_some();
+        let forced = (self.recreate || has_failed)
             && record::was_applied(&live)
             && delete::reason_to_keep(self.api, self.id(), &live, Deletion::Removal)
                 .await?

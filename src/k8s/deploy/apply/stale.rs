@@ -7,7 +7,7 @@ use crate::{
     k8s::{
         api::{Api, Result},
         deploy::prepare::CONFIG_HASH,
-        manifest::{self, is_a, items, quantity, text},
+        manifest::{self, TEMPLATE_HASH, is_a, items, quantity, text},
     },
     model::ObjectId,
 };
@@ -22,6 +22,12 @@ pub fn needs_replacing(id: &ObjectId, wanted: &Value, live: &Value) -> bool {
         };
         let last = record::last_applied(id, live);
         return started_with(last.as_ref().unwrap_or(live)) != started_with(wanted);
+    }
+    if is_a(id, "ReplicaSet") || is_a(id, "ReplicationController") {
+        // These use a new template only for the pods that they make later.
+        let hash =
+            |set: &Value| set["spec"]["template"]["metadata"]["labels"][TEMPLATE_HASH].clone();
+        return hash(live) != hash(wanted);
     }
     // An update that names no cluster IP keeps the old one, even if that is `None`.
     is_a(id, "Service")

@@ -1,0 +1,147 @@
+//! The latest word on each object that a deploy applied, and whether it is still there.
+//!
+//! It starts from what the deploy returned, so no verdict waits for a watch. A watch may lag, or
+//! miss an object whose label was changed, so an object counts as deleted only once a read says so.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+use tokio::task::JoinSet;
+
+use super::watches::Topic;
+use crate::{
+    k8s::{
+        api::{self, Api},
+        manifest::{is_a, is_built_in, template_pointer, text},
+    },
+    logs::Log,
+    model::{Applied, AppliedObject, ObjectId},
+};
+
+pub struct Tracked {
+    pub id: ObjectId,
+    pub uid: String,
+    /// Its latest known state, which is kept after its deletion.
+    pub live: Arc<Value>,
+    pub is_deleted: bool,
+    /// False once the cluster has refused the watch of its kind.
+    pub is_watched: bool,
+    /// Its deletion policy may remove it.
+    pub is_helm_hook: bool,
+    /// The watch that should show it, until it has.
+    awaited_in: Option<Topic>,
+}
+
+/// What a read has found under an object's name.
+pub type Reading = (ObjectId, Option<Value>);
+
+pub struct Objects {
+    api: Api,
+    log: Log,
+    all: IndexMap<ObjectId, Tracked>,
+    reads: JoinSet<Option<Reading>>,
+}
+
+impl Tracked {
+    pub fn new(AppliedObject { id, uid, live }: &AppliedObject) -> Self {
+        Self {
+            id: id.clone(),
+            uid: uid.clone(),
+            live: live.clone(),
+            is_deleted: is_terminating(live),
+            is_watched: true,
+            is_helm_hook: !live["metadata"]["annotations"]["helm.sh/hook"].is_null(),
+            awaited_in: None,
+        }
+    }
+
+    fn see(&mut self, live: &Arc<Value>) {
+        let uid = text(live, "/metadata/uid");
+        let generation = |live: &Value| live["metadata"]["generation"].as_i64();
+        // Pods belong to the uid that was applied. What makes none is as good when made by hand.
+        let is_stand_in = self.is_deleted
+            && uid != self.uid
+            && !is_terminating(live)
+            && is_built_in(&self.id)
+            && template_pointer(&self.id).is_none();
+        if is_stand_in || (uid == self.uid && generation(live) >= generation(&self.live)) {
+            (self.uid, self.live, self.awaited_in) = (uid.to_owned(), live.clone(), None);
+            self.is_deleted &= !is_stand_in;
+        }
+    }
+}
+
+impl Objects {
+    pub fn new(api: Api, log: Log) -> Self {
+        Self { api, log, all: IndexMap::new(), reads: JoinSet::new() }
+    }
+
+    pub fn retarget(&mut self, applied: &Applied) {
+        let track = |object: &AppliedObject| {
+            (object.id.clone(), Tracked { awaited_in: Topic::of(object), ..Tracked::new(object) })
+        };
+        self.all = applied.objects.iter().map(track).collect();
+        self.reads = JoinSet::new();
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Tracked> {
+        self.all.values()
+    }
+
+    /// False if it is none of these objects.
+    pub fn see(&mut self, seen: &AppliedObject) -> bool {
+        let Some(object) = self.all.get_mut(&seen.id) else { return false };
+        object.see(&seen.live);
+        if is_terminating(&seen.live) {
+            self.check(|object| object.uid == seen.uid);
+        }
+        true
+    }
+
+    pub fn listed(&mut self, topic: &Topic) {
+        self.check(|object| object.awaited_in.as_ref() == Some(topic));
+    }
+
+    /// The watches of pods stand in for those of bare Pods.
+    pub fn pods_listed(&mut self, exists: impl Fn(&str) -> bool) {
+        self.check(|object| is_a(&object.id, "Pod") && !exists(&object.uid));
+    }
+
+    pub fn refused(&mut self, topic: &Topic) {
+        let covered = self.all.values_mut().filter(|object| topic.is_about(&object.id));
+        covered.for_each(|object| object.is_watched = false);
+    }
+
+    /// Reads the objects that there is cause to doubt. The answers come from [`Self::next_reading`].
+    pub fn check(&mut self, doubt: impl Fn(&Tracked) -> bool) {
+        let doubted = self.all.values().filter(|it| !it.live.is_null() && doubt(it));
+        for Tracked { id, .. } in doubted.filter(|object| !object.is_deleted) {
+            let (api, log, id) = (self.api.clone(), self.log.clone(), id.clone());
+            self.reads.spawn(async move {
+                let found = api::retry(&format!("read {id}"), &log, || api.read(&id)).await.ok()?;
+                Some((id, found.and_then(|(_, live)| live)))
+            });
+        }
+    }
+
+    /// `None` at once if no read is under way.
+    pub async fn next_reading(&mut self) -> Option<Reading> {
+        loop {
+            if let Ok(Some(reading)) = self.reads.join_next().await? {
+                return Some(reading);
+            }
+        }
+    }
+
+    pub fn absorb(&mut self, (id, found): Reading) {
+        let Some(object) = self.all.get_mut(&id) else { return };
+        let found = found.filter(|live| !is_terminating(live)).map(Arc::new);
+        object.is_deleted |= found.as_ref().is_none_or(|it| it["metadata"]["uid"] != *object.uid);
+        found.iter().for_each(|live| object.see(live));
+    }
+}
+
+fn is_terminating(live: &Value) -> bool {
+    !live["metadata"]["deletionTimestamp"].is_null()
+}

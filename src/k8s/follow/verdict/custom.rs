@@ -1,0 +1,80 @@
+//! The finding on an object of a custom kind, from what its status reports.
+
+use serde_json::Value;
+
+use super::Finding;
+use crate::{
+    k8s::{
+        follow::objects::Tracked,
+        manifest::{condition, find_condition, text},
+    },
+    model::{Criterion, Health},
+};
+
+const NOT_OBSERVED: &str = "its controller has not seen the latest edit (observedGeneration)";
+
+/// `None` if it reports nothing, and is not asked to.
+pub fn judge(object: &Tracked, asked: Option<&Criterion>) -> Option<Finding> {
+    let (id, live) = (&object.id, &*object.live);
+    let unready = |health, cause| Finding::trouble(health, format!("{id} is not ready: {cause}"));
+    if is_behind(&live["status"], live) {
+        return Some(unready(Health::Starting, NOT_OBSERVED.to_owned()));
+    }
+    let unmet = match asked {
+        Some(criterion) => unmet(criterion, live),
+        None => condition(live, "Reconciling").map(describe).or_else(|| {
+            find_condition(live, "Ready")?;
+            unmet(&Criterion::Condition { name: "Ready".into(), status: "True".into() }, live)
+        }),
+    };
+    let is_vouched_for = asked.is_some() && unmet.is_none();
+    let stalled = condition(live, "Stalled").filter(|it| !is_vouched_for && !is_behind(it, live));
+    match (stalled, unmet) {
+        (Some(stalled), _) => Some(unready(Health::Failing, describe(stalled))),
+        (None, Some(cause)) => Some(unready(Health::Starting, cause)),
+        (None, None) => (asked.is_some() || reports_ready(object))
+            .then(|| Finding::new(Health::Ready, format!("{id} is ready"))),
+    }
+}
+
+/// Whether it has a `Ready` condition, true or not.
+pub fn reports_ready(object: &Tracked) -> bool {
+    find_condition(&object.live, "Ready").is_some()
+}
+
+/// How the object falls short, in words.
+fn unmet(criterion: &Criterion, live: &Value) -> Option<String> {
+    match criterion {
+        Criterion::Condition { name, status } => match find_condition(live, name) {
+            None => Some(format!("it has no {name} condition yet")),
+            Some(found) if is_behind(found, live) => Some(NOT_OBSERVED.into()),
+            Some(found) if text(found, "/status").eq_ignore_ascii_case(status) => None,
+            Some(found) => Some(describe(found)),
+        },
+        Criterion::Path { written, path, value } => match (path.render(live), value) {
+            (found, Some(value)) => {
+                (found != *value).then(|| format!("{written} is {found:?}, not {value:?}"))
+            }
+            (found, None) => {
+                matches!(&*found, "" | "null" | "false").then(|| format!("{written} is {found:?}"))
+            }
+        },
+    }
+}
+
+/// Whether a status, or one of its conditions, is about an earlier version of the object.
+fn is_behind(report: &Value, live: &Value) -> bool {
+    let seen = report["observedGeneration"].as_i64();
+    seen.zip(live["metadata"]["generation"].as_i64()).is_some_and(|(seen, latest)| seen < latest)
+}
+
+/// `no such bucket (Ready=False, NotFound)`
+fn describe(condition: &Value) -> String {
+    let [kind, status, reason, message] =
+        ["/type", "/status", "/reason", "/message"].map(|field| text(condition, field));
+    let state = match reason {
+        "" => format!("{kind}={status}"),
+        reason => format!("{kind}={status}, {reason}"),
+    };
+    if message.is_empty() { state } else { format!("{message} ({state})") }
+}
