@@ -5,7 +5,7 @@ use std::{path::Path, sync::OnceLock};
 use anyhow::{Result, bail, ensure};
 
 use crate::{
-    image::Endpoint,
+    image::engine_env,
     model::{Cmd, ComposeProject},
     process::{Canceled, Exit, Launch, Scope, Sink},
 };
@@ -31,12 +31,10 @@ pub async fn run(
     scope: &Scope,
     wire: impl Fn(Launch) -> Launch,
 ) -> Result<Exit> {
-    // Reading a project needs no engine, so it is no error if there is none.
-    let engine = Endpoint::find(&scope.host, None).await.unwrap_or_default();
     let call = |program: &[&str]| {
         let words = program.iter().map(|word| word.to_string()).chain(flags(project));
         let mut cmd = Cmd::new(words.chain(args.iter().map(|word| word.to_string())));
-        cmd.env.extend(engine.env());
+        cmd.env.extend(engine_env(&scope.host));
         wire(scope.command(&cmd)).spawn()
     };
     let exit = match (named(scope), FOUND.get()) {

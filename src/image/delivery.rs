@@ -5,7 +5,10 @@ use bollard::{errors::Error as ApiError, query_parameters::PushImageOptions};
 use futures::TryStreamExt;
 
 use super::{
-    BuildRequest, Docker, Endpoint, credentials, docker::podman, kind, progress::Transfers,
+    BuildRequest, Docker, credentials,
+    docker::{Endpoint, podman},
+    kind,
+    progress::Transfers,
 };
 use crate::{formats::reference::Reference, model::*, process::Scope};
 

@@ -28,7 +28,7 @@ use anyhow::{Context, Result, bail};
 use self::naming::ImageNames;
 pub use self::{
     delivery::is_still_there,
-    docker::{Docker, Endpoint, WentSilent},
+    docker::{Docker, WentSilent, engine_env},
 };
 use crate::{model::*, process::Scope};
 

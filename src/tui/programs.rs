@@ -6,7 +6,11 @@ use std::{
     process::{Command, Stdio},
 };
 
-use crate::model::{Container, Instance};
+use crate::{
+    image::engine_env,
+    model::{Container, Instance},
+    process::Host,
+};
 
 /// The first of these variables that is set, as words.
 fn from_env(names: &[&str], default: &str) -> Command {
@@ -42,7 +46,7 @@ pub fn shell(instance: &Instance, container: &Container) -> Command {
             command.args(instance.context.iter().flat_map(|context| ["--context", &context.name]));
             command.args(["--namespace", namespace, pod, "--container", &container.name, "--"])
         }
-        None => command.arg(&container.id),
+        None => command.envs(engine_env(&Host::from_env())).arg(&container.id),
     };
     command.args(["sh", "-c", BEST_SHELL]);
     command

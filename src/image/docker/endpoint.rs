@@ -43,19 +43,23 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub async fn find(host: &Host, cluster: Option<&ClusterInfo>) -> Result<Self> {
-        let var = |key: &str| host.var(key).filter(|value| !value.is_empty());
-        let dir = Config::dir(host);
         let minikube =
             cluster.filter(|c| c.context.product == Product::Minikube && c.docker_runtime);
         if let Some(cluster) = minikube {
             let minikube_env = minikube_env(host, &cluster.context.name).await?;
             let theirs = |key: &str| Some(minikube_env.iter().find(|(k, _)| k == key)?.1.clone());
-            if let Some(found) = Self::from_vars(theirs, &dir)
-                && var("DOCKER_HOST").is_none_or(|chosen| chosen == found.address)
+            if let Some(found) = Self::from_vars(theirs, &Config::dir(host))
+                && host.var("DOCKER_HOST").is_none_or(|it| it.is_empty() || it == found.address)
             {
                 return Ok(Self { minikube_env, ..found });
             }
         }
+        Self::of_user(host)
+    }
+
+    fn of_user(host: &Host) -> Result<Self> {
+        let var = |key: &str| host.var(key).filter(|value| !value.is_empty());
+        let dir = Config::dir(host);
         if let Some(found) = Self::from_vars(var, &dir) {
             return Ok(found);
         }
@@ -110,6 +114,11 @@ impl Endpoint {
             format!("there is no Docker context {name:?}. Choose one from `docker context ls`.")
         })
     }
+}
+
+/// [`Endpoint::env`] for the engine that runs Compose's containers, without connecting to it.
+pub fn engine_env(host: &Host) -> Vec<(String, String)> {
+    Endpoint::of_user(host).map(|endpoint| endpoint.env()).unwrap_or_default()
 }
 
 /// The variables of `minikube docker-env`. There are none if this minikube has no engine to share.

@@ -22,7 +22,7 @@ use tokio::{sync::OnceCell, time::timeout};
 
 use self::transport::Transport;
 pub use self::{
-    endpoint::Endpoint,
+    endpoint::{Endpoint, engine_env},
     reply::{BuildFailed, BuildProgress, follow_build},
     silence::WentSilent,
 };
