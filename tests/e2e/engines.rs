@@ -130,13 +130,15 @@ fn the_engine_is_found_at_podmans_socket_and_named() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn compose_health_is_followed_through_live_updates() {
+fn a_services_log_and_health_are_followed_through_live_updates() {
     let stack = Stack::new(
         "compose()\ndocker_build(STACK, 'app', live_update=[sync('app', '/app')])",
         "
   app:
     <<: *base
     image: $STACK
+    tty: true
+    command: sh -c 'printf un; sleep 0.2; echo broken; sleep 999'
     healthcheck: {test: 'grep -q well /app/state && if [ -e /stall ]; then touch /stalled; sleep 99; fi',
                   interval: 200ms, timeout: 99s, retries: 1}",
     );
@@ -156,6 +158,7 @@ fn compose_health_is_followed_through_live_updates() {
         })
     };
     await_runtime("ready");
+    up.await_output("│ unbroken");
     let container = stack.container("app");
     stack.write("app/state", "ill");
     await_runtime("crashed");
