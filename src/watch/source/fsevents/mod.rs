@@ -133,6 +133,7 @@ impl FsEvents {
     fn restart(&mut self) -> io::Result<()> {
         self.state = State::Failed;
         let marks = TempDir::new_in(std::env::temp_dir().canonicalize()?)?;
+        self.forget_vanished();
         let mut roots = self.roots();
         roots.trees.insert(marks.path().into());
         let ((sender, received), wake) = (mpsc::channel(), self.wake.clone());
@@ -146,6 +147,16 @@ impl FsEvents {
         Ok(())
     }
 
+    /// A missing file cannot be a root. Its return must not pass for a save, which restarts nothing.
+    fn forget_vanished(&mut self) {
+        for (path, found) in self.folders.values_mut().flat_map(|folder| &mut folder.entries) {
+            if matches!(found, Found::File(_)) && !path.is_file() {
+                *found = Found::Nothing;
+                self.events.push(Event::At(path.clone(), PathEvent::Replaced));
+            }
+        }
+    }
+
     fn roots(&self) -> Roots {
         // FSEvents would report under only one of two spellings.
         let is_spelled_right = |path: &&PathBuf| (self.system.spell)(path.into()) == **path;
@@ -156,7 +167,7 @@ impl FsEvents {
         let trees = whole.filter(is_top).filter(|dir| dir.is_dir()).filter(is_spelled_right);
         let entries = self.folders.values().flat_map(|folder| &folder.entries);
         let (files, names): (Vec<_>, Vec<_>) =
-            entries.partition(|(path, found)| matches!(found, Found::File(_)) && path.is_file());
+            entries.partition(|(_, found)| matches!(found, Found::File(_)));
         let files = files.into_iter().map(|it| it.0).filter(is_spelled_right);
         let home = std::env::home_dir().unwrap_or_default();
         Roots::new(trees.chain(files).cloned(), names.into_iter().map(|it| &**it.0), &home)
