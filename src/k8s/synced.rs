@@ -166,7 +166,7 @@ impl Cluster {
         self.patch(path, &json!({"metadata": {"annotations": notes}})).await
     }
 
-    async fn patch(&self, path: &str, patch: &Value) -> api::Result<Value> {
+    pub(super) async fn patch(&self, path: &str, patch: &Value) -> api::Result<Value> {
         Ok(self.api.write(Method::PATCH, path, "merge-patch+json", patch).await?.object)
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::apply::was_applied;
@@ -75,27 +75,34 @@ impl Cluster {
     async fn unstick(&self, set: &AppliedObject, log: &Log) -> Result<()> {
         // Until its controller has seen the edit, it would make the same pod again.
         let path = self.path_of(set).await?;
-        self.api.wait_for(&path, |live| live.is_none_or(is_observed)).await?;
+        let observed = || self.api.wait_for(&path, |live| live.is_none_or(is_observed));
+        observed().await?;
         let Some(live) = self.api.get(&path).await? else { return Ok(()) };
         let revision = text(&live, "/status/updateRevision");
         let pods =
             format!("/api/v1/namespaces/{}/pods", escape(text(&live, "/metadata/namespace")));
         let outdated = escape(&format!("{REVISION},{REVISION}!={revision}"));
-        for pod in self.api.list(&format!("{pods}?labelSelector={outdated}")).await? {
+        let mut stuck = self.api.list(&format!("{pods}?labelSelector={outdated}")).await?;
+        stuck.retain(|pod| is_in_the_way(pod, &live));
+        if !stuck.is_empty() && live["spec"]["updateStrategy"]["rollingUpdate"].is_null() {
+            // Unless this default is spelled out, a deleted pod may come back with its old template.
+            let default = json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}});
+            self.patch(&path, &default).await?;
+            observed().await?;
+        }
+        for pod in stuck {
             let (name, uid) = (text(&pod, "/metadata/name"), text(&pod, "/metadata/uid"));
-            if is_in_the_way(&pod, &set.uid) && !is_held_back(&live, name) {
-                delete::request(&self.api, &format!("{pods}/{name}"), uid, "Background").await?;
-                log.info(format!(
-                    "Deleted Pod/{name}: it is not ready, and its template is outdated"
-                ));
-            }
+            delete::request(&self.api, &format!("{pods}/{name}"), uid, "Background").await?;
+            log.info(format!("Deleted Pod/{name}: it is not ready, and its template is outdated"));
         }
         Ok(())
     }
 }
 
-fn is_in_the_way(pod: &Value, set_uid: &str) -> bool {
-    items(&pod["metadata"]["ownerReferences"]).iter().any(|owner| owner["uid"] == set_uid)
+fn is_in_the_way(pod: &Value, set: &Value) -> bool {
+    let owners = items(&pod["metadata"]["ownerReferences"]);
+    owners.iter().any(|owner| owner["uid"] == set["metadata"]["uid"])
+        && !is_held_back(set, text(pod, "/metadata/name"))
         && condition(pod, "Ready").is_none()
         && pod["metadata"]["deletionTimestamp"].is_null()
 }

@@ -200,22 +200,23 @@ fn what_is_deleted_from_outside_is_said_and_a_trigger_brings_it_back() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn a_corrected_image_replaces_the_broken_pod_of_a_stateful_set_or_a_replica_set() {
-    let sets = |tag: &str| {
-        [("StatefulSet", "db"), ("ReplicaSet", "cache")].map(|(kind, name)| {
-            let mut set = of_kind(kind, name, IDLE);
-            pod_spec(&mut set)["containers"][0]["image"] =
-                format!("localhost:5001/base:{tag}").into();
-            set
-        })
-    };
-    let project = deploying(&sets("lastest"), "");
+fn a_corrected_template_replaces_the_broken_pod_of_a_stateful_set_or_a_replica_set() {
+    let mut sets = [("StatefulSet", "db"), ("ReplicaSet", "cache"), ("StatefulSet", "queue")]
+        .map(|(kind, name)| of_kind(kind, name, IDLE));
+    sets[2]["spec"]["updateStrategy"] = json!({"type": "RollingUpdate"});
+    let mut broken = sets.clone();
+    for set in &mut broken[..2] {
+        pod_spec(set)["containers"][0]["image"] = "localhost:5001/base:lastest".into();
+    }
+    pod_spec(&mut broken[2])["nodeSelector"] = json!({"disk": "gold"});
+    let project = deploying(&broken, "");
     let _up = project.up();
     for name in ["db", "cache"] {
         await_said(&project, name, "crashed", "cannot pull its image localhost:5001/base:lastest");
     }
-    declare(&project, &sets("latest"));
-    for name in ["db", "cache"] {
+    await_said(&project, "queue", "pending", "cannot be scheduled");
+    declare(&project, &sets);
+    for name in ["db", "cache", "queue"] {
         project.await_status(name, "runtime", "ready");
     }
 }
