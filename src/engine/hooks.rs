@@ -86,8 +86,7 @@ fn turn(resource: &ResourceState, condition: Condition) -> Turn {
         Health::Completed => Turn::Over,
         Health::Crashed if must_end => Turn::Open,
         // A server may well crash until its post hook has run.
-        health if !must_end && (health == Health::Ready || health.is_failure()) => Turn::Over,
-        _ if !must_end && workload.partly_ready => Turn::Over,
+        health if !must_end && (workload.admits_dependents() || health.is_failure()) => Turn::Over,
         _ => Turn::OpenUntil(last.ended + patience(condition)),
     }
 }

@@ -41,14 +41,9 @@ pub fn id_of(object: &Value) -> ObjectId {
     }
 }
 
-/// Empty for the core group.
-pub fn group(id: &ObjectId) -> &str {
-    id.api_version.split_once('/').map_or("", |(group, _)| group)
-}
-
 /// Whether Kubernetes itself defines the kind. Any other may have a controller that starts pods.
 pub fn is_built_in(id: &ObjectId) -> bool {
-    let group = group(id);
+    let group = id.group();
     match group.strip_suffix(".k8s.io") {
         Some(group) => BUILT_IN_GROUPS.contains(&group),
         None => !group.contains('.'),

@@ -29,7 +29,7 @@ use crate::{
     k8s::{
         Cluster,
         api::{self, Api, pause_after},
-        manifest::{MANAGED_BY, group, is_a, is_built_in},
+        manifest::{MANAGED_BY, is_a, is_built_in},
     },
     model::{AppliedObject, Name, ObjectId, RunId},
 };
@@ -218,7 +218,7 @@ impl Watch {
             }
         };
         let version = kind.api_version.rsplit('/').next().unwrap_or_default();
-        let named = GroupVersionKind::gvk(group(&kind), version, &kind.kind);
+        let named = GroupVersionKind::gvk(kind.group(), version, &kind.kind);
         let served = ApiResource::from_gvk_with_plural(&named, &plural);
         let objects = match &*self.topic.namespace {
             "" => kube::Api::all_with(self.api.client.clone(), &served),

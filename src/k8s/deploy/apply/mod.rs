@@ -286,7 +286,7 @@ fn holds_data(context: &str, id: &ObjectId, cause: &str) -> api::Error {
 }
 
 fn delete_command(context: &str, id: &ObjectId) -> String {
-    let kind = match manifest::group(id) {
+    let kind = match id.group() {
         "" => id.kind.to_lowercase(),
         group => format!("{}.{group}", id.kind.to_lowercase()),
     };

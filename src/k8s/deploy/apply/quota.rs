@@ -67,7 +67,7 @@ fn requested(message: &str) -> impl Iterator<Item = (String, i128)> {
 
 fn usage(place: &ObjectPaths, object: &Value) -> Usage {
     let plural = place.collection.rsplit('/').next().unwrap_or_default();
-    let counted = match manifest::group(&place.id) {
+    let counted = match place.id.group() {
         "" => format!("count/{plural}"),
         group => format!("count/{plural}.{group}"),
     };
@@ -92,7 +92,7 @@ fn usage(place: &ObjectPaths, object: &Value) -> Usage {
         usage.insert("services.nodeports".into(), ONE * ports.count() as i128);
         usage.insert("services.loadbalancers".into(), ONE * i128::from(balanced));
     }
-    usage.extend(manifest::group(&place.id).is_empty().then(|| (plural.to_owned(), ONE)));
+    usage.extend(place.id.group().is_empty().then(|| (plural.to_owned(), ONE)));
     usage
 }
 
