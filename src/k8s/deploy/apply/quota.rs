@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::k8s::{
     api::{Api, Error, ObjectPaths, Result, escape},
-    manifest::{self, is_a, items, quantity, set, text},
+    manifest::{is_a, items, quantity, set, text},
 };
 
 /// In thousandths, by the name that a quota has for it.
