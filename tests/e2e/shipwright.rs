@@ -34,8 +34,14 @@ fn a_docker_build_runs_in_the_cluster_and_is_deployed_by_digest() {
     assert_has(&spec["paramValues"].to_string(), "disabled");
     assert!(!run.to_string().contains("hush"));
 
+    cluster.take(&run);
     cluster.answer(&run, "Unknown", "Pending", json!({}));
-    cluster.start_pod(&run, &[("source", "echo fetched"), ("build", "echo building; sleep 600")]);
+    let steps = [
+        ("source-default", "echo fetched"),
+        ("build", "echo building; sleep 600"),
+        ("image-processing", "true"),
+    ];
+    cluster.start_pod(&run, &steps);
     cluster.answer(&run, "Unknown", "Running", json!({}));
     ci.await_output("[build] building");
     let (bundle, digest) = (cluster.unpack(&run), cluster.succeed(&run));
@@ -43,7 +49,9 @@ fn a_docker_build_runs_in_the_cluster_and_is_deployed_by_digest() {
     assert!(!cluster.keeps(&bundle));
     let dockerfile = cluster.read("../source/.kilter.Dockerfile");
     assert!(!dockerfile.contains("HOME") && !dockerfile.contains("s ok"), "{dockerfile}");
-    for once in ["[source] fetched", "[build] building", ": Pending", ": Running", ": Succeeded"] {
+    for once in
+        ["[source-default] fetched", "[build] building", ": Pending", ": Running", ": Succeeded"]
+    {
         assert_eq!(output.matches(once).count(), 1, "{once}\n{output}");
     }
     let image = cluster.deployed();
@@ -239,6 +247,7 @@ fn a_build_pod_gets_a_name_to_which_shipwright_speaks_plain_http() {
         assert_eq!(build_for(known_as).2, expected);
     }
 
+    cluster.put("Dockerfile", "FROM kind-registry:5000/base");
     let (ci, run, host) = build_for("kind-registry:5000");
     let alias = format!("kilter-{}", name(&run));
     assert_eq!(host, in_full(&format!("{alias}.{namespace}")));
@@ -246,7 +255,12 @@ fn a_build_pod_gets_a_name_to_which_shipwright_speaks_plain_http() {
     assert_has(&run["spec"].to_string(), &insecure.to_string());
     let read = format!("kubectl get service {alias} -o jsonpath={{.spec.externalName}},{{..kind}}");
     ci.until("the alias", || cluster.sh(&read).stdout == "kind-registry,Service BuildRun");
-    drop(ci);
+    // This machine looks the base up under its own name for the registry.
+    let output = format!("localhost:5001/{}", cluster.image);
+    cluster.docker(&format!("docker tag localhost:5001/base {output}"));
+    cluster.push_result(&run, &output);
+    ci.wait().expect_code(0);
+    assert_has(&cluster.ok("ci"), "is up to date");
 
     cluster.configure("push_secret: login");
     let (ci, _, host) = build_for("kind-registry:5000");

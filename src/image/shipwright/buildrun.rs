@@ -38,9 +38,41 @@ impl BuildRun {
         self.0["spec"]["state"] == CANCELED || !self.0["metadata"]["deletionTimestamp"].is_null()
     }
 
-    /// Shipwright's word for the BuildRun's state. `None` until a controller has seen it.
-    pub fn reason(&self) -> Option<&str> {
+    /// Shipwright's word for the BuildRun's state. `None` until Tekton has seen it too.
+    fn reason(&self) -> Option<&str> {
         self.condition()?["reason"].as_str()
+    }
+
+    /// The reason, with the message if something keeps the pod from starting.
+    pub fn progress(&self) -> Option<String> {
+        let (condition, reason) = (self.condition()?, self.reason()?);
+        let is_stuck = match reason {
+            // Its other messages only count off the containers as they start.
+            "Pending" => condition["message"]
+                .as_str()
+                .is_some_and(|it| it.contains("PodScheduled") || it.contains("with reason")),
+            "Running" | CANCELED => false,
+            _ => condition["status"] == "Unknown",
+        };
+        Some(if is_stuck { describe(condition) } else { reason.into() })
+    }
+
+    /// Why the BuildRun has not ended, as far as its status tells.
+    pub fn delay(&self) -> String {
+        let name = self.name();
+        let silent = |who| {
+            format!("No {who} controller has answered BuildRun {name}. Check that one is running.")
+        };
+        match self.condition() {
+            Some(_) if self.reason() == Some("Running") => "Its steps were still running.".into(),
+            Some(condition) => format!("Its last state was {}", describe(condition)),
+            None if self.0["status"]["taskRunName"].is_null()
+                && self.0["status"]["executor"].is_null() =>
+            {
+                silent("Shipwright")
+            }
+            None => silent("Tekton"),
+        }
     }
 
     /// `None` until the BuildRun has ended.
@@ -57,10 +89,7 @@ impl BuildRun {
                 )),
             });
         }
-        let said = [condition, &status["failureDetails"]].map(|part| {
-            let words = ["reason", "message"].map(|key| part[key].as_str().unwrap_or_default());
-            words.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join(": ")
-        });
+        let said = [condition, &status["failureDetails"]].map(describe);
         let message = format!("BuildRun {name}: {}", said.join("\n").trim_end());
         (condition["status"] == "False").then(|| match self.reason() {
             Some("BuildRunTimeout") => BuildResult::TimedOut(message),
@@ -73,4 +102,9 @@ impl BuildRun {
         let conditions = self.0["status"]["conditions"].as_array()?;
         conditions.iter().find(|condition| condition["type"] == "Succeeded")
     }
+}
+
+fn describe(part: &Value) -> String {
+    let words = ["reason", "message"].map(|key| part[key].as_str().unwrap_or_default());
+    words.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join(": ")
 }

@@ -33,7 +33,7 @@ const OWNER: &str = "kilter.dev/owner";
 const IMAGE: &str = "kilter.dev/image";
 const INPUTS: &str = "kilter.dev/inputs";
 
-/// A controller sets a condition at once, so past this there is probably none.
+/// Shipwright and Tekton set a condition within seconds, so past this one is probably not running.
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 /// How long the end of a build waits for a slow API server.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -196,10 +196,10 @@ impl<'a> BuildRuns<'a> {
             Err(error) if error.is::<TimedOut>() => {
                 let _ = timeout(PATIENCE, logs.catch_up()).await;
                 self.cancel(&name).await.unwrap_or_else(|| {
-                    let silence = if run.reason().is_none() { &unanswered(&name) } else { "" };
-                    let message =
-                        format!("BuildRun {name} did not end within {limit:?}. {silence}");
-                    BuildResult::TimedOut(message.trim_end().into())
+                    let delay = run.delay();
+                    BuildResult::TimedOut(format!(
+                        "BuildRun {name} did not end within {limit:?}. {delay}"
+                    ))
                 })
             }
             Err(error) => {
@@ -231,8 +231,8 @@ impl<'a> BuildRuns<'a> {
         let mut silence = pin!(sleep(ANSWER_WITHIN.saturating_sub(run.age())));
         let (mut warned, mut said) = (false, None);
         loop {
-            if run.reason() != said.as_deref() {
-                said = run.reason().map(str::to_owned);
+            if run.progress() != said {
+                said = run.progress();
                 log.info(format!("BuildRun {name}: {}", said.as_deref().unwrap_or_default()));
             }
             if let Some(result) = run.result() {
@@ -247,7 +247,7 @@ impl<'a> BuildRuns<'a> {
                 },
                 () = &mut silence, if said.is_none() && !warned => {
                     warned = true;
-                    log.warn(unanswered(&name));
+                    log.warn(run.delay());
                 }
             }
         }
@@ -297,10 +297,6 @@ impl<'a> BuildRuns<'a> {
     fn secret_path(&self, name: &str) -> String {
         format!("{}/{name}", self.cluster.api.collection("v1", "secrets"))
     }
-}
-
-fn unanswered(name: &str) -> String {
-    format!("No Shipwright controller has answered BuildRun {name}. Check that one is running.")
 }
 
 /// The ID is random, since user and host names repeat among the people and CI jobs that share a

@@ -232,10 +232,13 @@ impl ClusterBuild<'_> {
 
     /// Where this machine finds an image that the build pod knows by this name, and its version.
     fn locate(&self, image: &Reference) -> (Repository, String) {
-        let bases = self.request.bases().unwrap_or_default();
-        let base = bases.iter().find(|base| self.name_in_pod(base) == image.to_string());
-        let image =
-            base.and_then(|base| Reference::parse(&base.local).ok()).unwrap_or(image.clone());
+        let renamed = || {
+            let (here, output) = (&self.request.registry()?.host, self.name_in_pod(&self.output));
+            let in_pod = output.strip_suffix(self.output.local.strip_prefix(here)?)?;
+            let path = image.to_string().strip_prefix(&format!("{in_pod}/"))?.to_owned();
+            Reference::parse(&format!("{here}/{path}")).ok()
+        };
+        let image = renamed().unwrap_or(image.clone());
         let version = image.digest.clone().or(image.tag.clone()).unwrap_or("latest".into());
         (Repository::new(image, Some(self.scope.clone())), version)
     }

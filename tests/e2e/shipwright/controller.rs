@@ -1,4 +1,5 @@
-//! Plays Shipwright's controller, against the rig's API server and registry.
+//! Plays Shipwright's controller, against the rig's API server and registry. Statuses and pods
+//! have the shape that Shipwright 0.20 and Tekton give them.
 
 use std::{cell::RefCell, ops::Deref, sync::Once};
 
@@ -17,6 +18,10 @@ pub struct Controller {
 
 pub fn name(run: &Value) -> &str {
     run["metadata"]["name"].as_str().unwrap()
+}
+
+fn task_run(run: &Value) -> String {
+    format!("{}-x7k2p", name(run))
 }
 
 impl Controller {
@@ -72,6 +77,11 @@ impl Controller {
         self.kubectl(&state) == "BuildRunCanceled"
     }
 
+    /// Shipwright's first answer names a TaskRun. The conditions come later, from Tekton.
+    pub fn take(&self, run: &Value) {
+        self.patch_status(run, json!({"executor": {"kind": "TaskRun", "name": task_run(run)}}));
+    }
+
     /// Sets the `Succeeded` condition, and the rest of the status to `more`.
     pub fn answer(&self, run: &Value, status: &str, reason: &str, mut more: Value) {
         more["conditions"] = json!([{
@@ -81,7 +91,11 @@ impl Controller {
             "message": "from the controller",
             "lastTransitionTime": "2030-01-01T00:00:00Z",
         }]);
-        let patch = json!({"status": more});
+        self.patch_status(run, more);
+    }
+
+    fn patch_status(&self, run: &Value, status: Value) {
+        let patch = json!({"status": status});
         self.kubectl(&format!(
             "patch buildrun {} --subresource status --type merge -p '{patch}'",
             name(run)
@@ -136,7 +150,13 @@ impl Controller {
                 _ => {}
             }
         }
-        let pushed = self.docker(&format!("{build} && docker push {output}"));
+        self.docker(&build);
+        self.push_result(run, output)
+    }
+
+    /// Pushes an image, and reports its digest as the run's result.
+    pub fn push_result(&self, run: &Value, image: &str) -> String {
+        let pushed = self.docker(&format!("docker push {image}"));
         let digest = pushed.split_once("digest: ").unwrap().1[..71].to_owned();
         self.answer(run, "True", "Succeeded", json!({"output": {"digest": digest}}));
         digest
@@ -156,17 +176,37 @@ impl Controller {
         self.shell(&format!("export DOCKER_HOST={}; {script}", crate::project::rig_docker()))
     }
 
-    /// Starts the run's pod, with a step for each script.
+    /// Starts the run's pod, with a step for each script. All its containers start together, and
+    /// each then waits for the one before it.
     pub fn start_pod(&self, run: &Value, steps: &[(&str, &str)]) {
-        let step = |(name, script): &(&str, &str)| json!({"name": format!("step-{name}"), "image": "localhost:5001/base", "command": ["sh", "-c", script]});
+        let container = |name: &str, script: &str| {
+            json!({
+                "name": name,
+                "image": "localhost:5001/base",
+                "command": ["sh", "-c", script],
+                "volumeMounts": [{"name": "turn", "mountPath": "/turn"}],
+            })
+        };
+        let step = |(turn, (name, script)): (usize, &(&str, &str))| {
+            let wait = format!("until [ -e /turn/{turn} ]; do sleep 0.1; done");
+            container(
+                &format!("step-{name}"),
+                &format!("{wait}; {script}; touch /turn/{}", turn + 1),
+            )
+        };
         self.apply(json!({
             "apiVersion": "v1",
             "kind": "Pod",
-            "metadata": {"name": name(run), "labels": {"buildrun.shipwright.io/name": name(run)}},
+            "metadata": {
+                "name": format!("{}-pod", task_run(run)),
+                "labels": {"buildrun.shipwright.io/name": name(run)},
+            },
             "spec": {
                 "restartPolicy": "Never",
                 "terminationGracePeriodSeconds": 0,
-                "containers": steps.iter().map(step).collect::<Vec<_>>(),
+                "volumes": [{"name": "turn", "emptyDir": {}}],
+                "initContainers": [container("prepare", "touch /turn/0")],
+                "containers": steps.iter().enumerate().map(step).collect::<Vec<_>>(),
             },
         }));
     }

@@ -158,21 +158,37 @@ fn a_failed_write_is_retried() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn an_adopted_runs_deadline_counts_from_its_creation() {
+fn an_adopted_runs_deadline_counts_from_its_creation_and_its_timeout_says_why() {
     let cluster = Controller::new("", BASE, "");
-    let run = crash(&cluster);
-    cluster.answer(&run, "Unknown", "Running", json!({}));
-    outlive_the_deadline(&cluster, &run);
-    let output = cluster.fails("ci");
-    assert_has(&output, &format!("BuildRun {} did not end within 4s", name(&run)));
-    assert!(cluster.is_canceled(&run));
+    for (reason, expected) in [
+        (None, "No Tekton controller has answered"),
+        (
+            Some("ExceededNodeResources"),
+            "Its last state was ExceededNodeResources: from the controller",
+        ),
+        (Some("Running"), "Its steps were still running"),
+    ] {
+        cluster.configure("");
+        let run = crash(&cluster);
+        cluster.take(&run);
+        if let Some(reason) = reason {
+            cluster.answer(&run, "Unknown", reason, json!({}));
+        }
+        outlive_the_deadline(&cluster, &run);
+        let expected = format!("BuildRun {} did not end within 4s. {expected}", name(&run));
+        assert_has(&cluster.fails("ci"), &expected);
+        assert!(cluster.is_canceled(&run));
+    }
 }
 
 #[test]
 #[ignore = "needs the rig"]
-fn ci_fails_when_someone_else_cancels_the_run() {
+fn ci_says_what_holds_the_pod_and_fails_when_someone_else_cancels_the_run() {
     let cluster = Controller::new("", BASE, "");
     let ci = cluster.start("ci");
-    cluster.answer(&cluster.next_run(&ci), "False", "BuildRunCanceled", json!({}));
+    let run = cluster.next_run(&ci);
+    cluster.answer(&run, "Unknown", "PullImageFailed", json!({}));
+    ci.await_output("PullImageFailed: from the controller");
+    cluster.answer(&run, "False", "BuildRunCanceled", json!({}));
     assert_has(&ci.wait().expect_code(1).all(), "BuildRunCanceled: from the controller");
 }
