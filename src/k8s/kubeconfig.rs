@@ -7,11 +7,12 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use itertools::Itertools;
 use kube::config::{AuthInfo, Kubeconfig as File};
+use serde_json::json;
 
-use super::oidc;
+use super::{manifest::text, oidc};
 use crate::{
     model::{KubeContext, Product},
     support::proxy::{self, Proxies},
@@ -46,11 +47,11 @@ impl Kubeconfig {
         let mut origins = Vec::new();
         for path in paths.iter().filter(|path| path.exists()) {
             let path = path::absolute(path)?;
-            merged = File::read_from(&path)
+            merged = read_file(&path)
                 .and_then(|mut file| {
                     file.current_context.take_if(|name| name.is_empty());
                     oidc::delegate(&mut file, &path);
-                    merged.merge(file)
+                    Ok(merged.merge(file)?)
                 })
                 .with_context(|| format!("cannot read the kubeconfig {}", path.display()))?;
             origins.resize(merged.contexts.len(), path);
@@ -97,7 +98,7 @@ impl Kubeconfig {
 
     pub(super) fn client_config(&self) -> Result<kube::Config> {
         let mut file = File::clone(&self.merged);
-        // kube reads the proxy variables unlike kubectl, unless the cluster has a proxy.
+        // This stand-in keeps kube from reading the proxy variables, which it does unlike kubectl.
         let clusters = file.clusters.iter_mut().filter_map(|named| named.cluster.as_mut());
         clusters.for_each(|cluster| cluster.proxy_url = Some("unused".into()));
         let mut config = kube::Config::try_from(file)?;
@@ -122,15 +123,22 @@ impl Kubeconfig {
     }
 }
 
+pub(super) fn read_file(path: &Path) -> Result<File> {
+    // After its first line, the parser's message quotes the file, tokens and keys included.
+    File::read_from(path)
+        .map_err(|error| anyhow!("{}", error.to_string().lines().next().unwrap_or_default()))
+}
+
 fn cluster_named<'a>(file: &'a File, name: &str) -> Option<&'a kube::config::Cluster> {
     file.clusters.iter().find(|named| named.name == name)?.cluster.as_ref()
 }
 
-/// Then `kubectl` does not run the user's plugin.
+/// `kubectl` does not run the plugin of a user who has any of these.
 fn has_own_credentials(user: &AuthInfo) -> bool {
-    let AuthInfo { token_file, username, client_certificate, client_certificate_data, .. } = user;
-    let others = [token_file, username, client_certificate, client_certificate_data];
-    user.token.is_some() || others.into_iter().flatten().any(|it| !it.is_empty())
+    let user = json!(user);
+    ["/token", "/tokenFile", "/username", "/client-certificate", "/client-certificate-data"]
+        .iter()
+        .any(|key| !text(&user, key).is_empty())
 }
 
 fn product_by_name(cluster: &str) -> Option<Product> {

@@ -16,7 +16,10 @@ use serde_json::{Value, json};
 use url::form_urlencoded::{Serializer, byte_serialize};
 
 use super::stored::Stored;
-use crate::{k8s::manifest::text, support::proxy::Proxies};
+use crate::{
+    k8s::{kubeconfig::read_file, manifest::text},
+    support::proxy::Proxies,
+};
 
 /// The command of kilter's that prints [`credential`].
 pub const COMMAND: &str = "oidc-token";
@@ -36,6 +39,9 @@ pub fn delegate(file: &mut File, path: &Path) {
         {
             let args = [COMMAND, "--", &path.to_string_lossy(), &named.name].map(String::from);
             user.auth_provider = None;
+            // `kubectl` runs no plugin for a user with a certificate, so the plugin gives that too.
+            (user.client_certificate, user.client_certificate_data) = (None, None);
+            (user.client_key, user.client_key_data) = (None, None);
             user.exec = Some(ExecConfig {
                 api_version: Some(API_VERSION.into()),
                 command: Some(kilter.to_string_lossy().into()),
@@ -64,7 +70,14 @@ pub async fn credential(kubeconfig: &Path, user: &str, warn: impl Fn(String)) ->
         }
         ensure!(!token.is_empty(), "{issuer} sent no ID token. Log in with the scope `openid`");
     }
-    let status = json!({"token": token, "expirationTimestamp": end_of(&token)});
+    let named = read_file(kubeconfig)?.auth_infos.into_iter().find(|named| named.name == user);
+    let own = json!(named.and_then(|named| named.auth_info));
+    let status = json!({
+        "token": token,
+        "expirationTimestamp": end_of(&token),
+        "clientCertificateData": pem(&own, "client-certificate")?,
+        "clientKeyData": pem(&own, "client-key")?,
+    });
     Ok(json!({"apiVersion": API_VERSION, "kind": "ExecCredential", "status": status}))
 }
 
@@ -101,14 +114,21 @@ async fn refresh(provider: &Value) -> Result<Value> {
 
 fn client(provider: &Value) -> Result<Client> {
     let client = Proxies::from_env().client().timeout(ANSWER_WITHIN);
-    let authority = match ["/idp-certificate-authority-data", "/idp-certificate-authority"]
-        .map(|key| text(provider, key))
-    {
-        ["", ""] => return Ok(client.build()?),
-        ["", file] => fs::read(file).with_context(|| format!("cannot read {file}"))?,
-        [data, _] => BASE64_STANDARD.decode(data).context("its CA's data is not base64")?,
+    let client = match pem(provider, "idp-certificate-authority")? {
+        Some(roots) => client.tls_certs_only(Certificate::from_pem_bundle(roots.as_bytes())?),
+        None => client,
     };
-    Ok(client.tls_certs_only(Certificate::from_pem_bundle(&authority)?).build()?)
+    Ok(client.build()?)
+}
+
+/// What `settings` hold as `KEY-data`, or else in the file that `KEY` names.
+fn pem(settings: &Value, key: &str) -> Result<Option<String>> {
+    let bytes = match ["-data", ""].map(|end| text(settings, &format!("/{key}{end}"))) {
+        ["", ""] => return Ok(None),
+        ["", file] => fs::read(file).with_context(|| format!("cannot read {file}"))?,
+        [data, _] => BASE64_STANDARD.decode(data).context(format!("{key}-data is not base64"))?,
+    };
+    Ok(Some(String::from_utf8_lossy(&bytes).into()))
 }
 
 /// The outer error says that the issuer gave no answer. The inner one is its refusal.

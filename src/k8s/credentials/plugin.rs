@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::{
     io::AsyncReadExt,
     process::{ChildStderr, Command},
-    time::timeout,
+    time::{sleep, timeout},
 };
 use x509_cert::{Certificate, der::Decode};
 
@@ -21,6 +21,8 @@ use crate::{formats::yaml, k8s::manifest::text};
 
 /// How long stderr is read after the exit. A browser that the plugin opened may hold it for ever.
 const LAST_WORDS: Duration = Duration::from_millis(100);
+/// A plugin that still runs this long after its last words is waiting for the user.
+const WAITING_AFTER: Duration = Duration::from_secs(3);
 /// How much of stderr an error quotes.
 const MAX_QUOTED: usize = 16 << 10;
 
@@ -67,14 +69,23 @@ fn command(name: &str, exec: &ExecConfig) -> Command {
 }
 
 /// A plugin that fails is run every few seconds, so what only repeats its last failure is held back.
+/// If the plugin then waits, those words were a prompt, and are shown after all.
 async fn relay(mut stderr: ChildStderr, prompts: &Prompts, said: &mut Vec<u8>) {
     let (mut shown, mut buffer) = (None, [0; 4096]);
-    while let Ok(size @ 1..) = stderr.read(&mut buffer).await {
+    loop {
+        let size = tokio::select! {
+            biased;
+            read = stderr.read(&mut buffer) => match read {
+                Ok(size @ 1..) => size,
+                _ => return,
+            },
+            () = sleep(WAITING_AFTER), if shown.is_none() && !said.is_empty() => 0,
+        };
         if said.len() < MAX_QUOTED {
             said.extend(&buffer[..size]);
         }
         let _nobody_reads = match &mut shown {
-            None if prompts.complaint.lock().starts_with(said) => continue,
+            None if size > 0 && prompts.complaint.lock().starts_with(said) => continue,
             None => shown.insert((prompts.open)()).write_all(said),
             Some(out) => out.write_all(&buffer[..size]),
         };

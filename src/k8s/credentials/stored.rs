@@ -55,11 +55,13 @@ impl<'a> Stored<'a> {
         for (key, token) in tokens {
             new = with_setting(&new, self.user, key, token)?;
         }
-        // In place, which keeps its links, owner and mounts. It grows first, by blank lines, so that
-        // a full disk leaves it whole.
+        // In place, which keeps its links, owner and mounts. Blank lines make both texts the same
+        // length, so that a full disk or a kill between these steps leaves a whole file.
+        let blank = "\n".repeat(new.len().abs_diff(old.len()));
+        let (grown, padding) = if new.len() > old.len() { (&*blank, "") } else { ("", &*blank) };
         let file = File::options().write(true).open(self.path)?;
-        file.write_all_at(&vec![b'\n'; new.len().saturating_sub(old.len())], old.len() as u64)?;
-        file.write_all_at(new.as_bytes(), 0)?;
+        file.write_all_at(grown.as_bytes(), old.len() as u64)?;
+        file.write_all_at([&*new, padding].concat().as_bytes(), 0)?;
         Ok(file.set_len(new.len() as u64)?)
     }
 }

@@ -37,6 +37,8 @@ pub struct Company {
 pub struct Seen {
     /// For each request to the cluster: its token, or else its certificate's name.
     pub callers: Vec<String>,
+    /// The names of the certificates that came with those requests.
+    pub certificates: Vec<String>,
     /// The issuer takes only the refresh token `refresh-<this>`.
     pub refreshes: u32,
     /// What each client of the proxy asked of it.
@@ -121,6 +123,7 @@ impl Seen {
                 let token =
                     head.split_once("Bearer ").and_then(|it| it.1.split(['.', '\r']).next());
                 self.callers.push(token.or(certificate).unwrap_or_default().into());
+                self.certificates.extend(certificate.map(String::from));
                 (if path == "/version" { 200 } else { 403 }, json!({}))
             }
         }

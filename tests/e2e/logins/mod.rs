@@ -97,6 +97,38 @@ fn a_plugin_that_keeps_failing_is_shown_once() {
 }
 
 #[test]
+fn a_prompt_is_shown_again_after_a_login_that_failed() {
+    let (project, company) = employed();
+    let script = "echo 'Open the page' >&2; mkdir tried 2>/dev/null && exit 1; exec sleep 600";
+    with_plugin(&project, &company, script);
+    let up = project.start("up --stream");
+    up.until("the second prompt", || up.count("Open the page\n") == 2);
+    up.quit();
+}
+
+#[test]
+fn a_plugin_gives_way_to_a_token_unless_that_is_empty() {
+    let (project, company) = employed();
+    let exec = json!({"command": "echo", "args": [r#"{"status": {"token": "plugin"}}"#]});
+    for (token, caller) in [("own", "own"), ("", "plugin")] {
+        write_kubeconfig(&project, &company, &json!({"token": token, "exec": exec}), json!({}));
+        project.ok("doctor");
+        assert_eq!(company.seen.lock().callers.last().unwrap(), caller);
+    }
+}
+
+#[test]
+fn a_malformed_kubeconfig_is_not_quoted() {
+    let (project, _company) = employed();
+    project.write("../kubeconfig", "users:\n- name: me\n  user: {token: open-sesame, bad: [}\n");
+    for command in ["doctor", "ci"] {
+        let output = project.run(command).all();
+        assert_has(&output, "line 3");
+        assert!(!output.contains("open-sesame"), "{output}");
+    }
+}
+
+#[test]
 fn a_certificate_is_renewed_when_it_expires_though_nothing_refuses_it() {
     let (project, company) = employed();
     for (name, expires) in [("first", Some(jiff::Timestamp::now())), ("second", None)] {
@@ -153,6 +185,17 @@ fn a_rotated_refresh_token_is_spent_once_and_saved_in_the_users_own_kubeconfig()
 
     with_expired_oidc(&project, &company);
     assert_has(&project.fails("ci"), "400 Bad Request: invalid_grant");
+}
+
+#[test]
+fn an_oidc_user_with_a_certificate_sends_both() {
+    let (project, company) = employed();
+    let identity = r#"user: {"client-certificate": "first", "client-key": "key", "#;
+    let kubeconfig = with_expired_oidc(&project, &company).replace("user: {", identity);
+    project.write("../kubeconfig", kubeconfig).ok("doctor");
+    let seen = company.seen.lock();
+    assert_eq!(seen.callers[0], "id-1");
+    assert_eq!(seen.certificates.last().unwrap(), "first");
 }
 
 #[test]
