@@ -3,7 +3,10 @@
 //! It errs towards "may need": that costs a wait which Tilt does not have either, while a need that
 //! is missed keeps a hook from finishing.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    cell::OnceCell,
+    collections::{HashMap, HashSet},
+};
 
 use itertools::Itertools;
 use serde_json::Value;
@@ -29,6 +32,8 @@ pub struct Needs<'a> {
     by_name: HashMap<&'a str, Vec<usize>>,
     /// The role bindings of each subject.
     bindings: HashMap<&'a str, Vec<usize>>,
+    /// For each object, those that it names. Every member of a chart may ask for them.
+    named: Vec<OnceCell<Vec<usize>>>,
     /// For each resource: its workloads, and the resources that it waits for.
     parts: Vec<Vec<Node>>,
 }
@@ -52,7 +57,8 @@ impl<'a> Needs<'a> {
             items(&object.body["subjects"]).iter().map(move |it| (text(it, "/name"), index))
         });
         let bindings = subjects.into_group_map();
-        Self { resources, objects, by_name, bindings, parts }
+        let named = vec![OnceCell::new(); objects.len()];
+        Self { resources, objects, by_name, bindings, named, parts }
     }
 
     pub fn add_wait(&mut self, waiter: usize, awaited: usize) {
@@ -65,11 +71,17 @@ impl<'a> Needs<'a> {
         let asker = &self.resources[resource];
         let unnamed = peers.filter(|&peer| may_serve_unnamed(&self.resources[peer], asker));
         let start = unnamed.chain([resource]).map(Node::Resource).collect();
+        // The application's name is all over the settings of its own migration.
+        let is_own_service = |index: usize| {
+            let (owner, object) = self.objects[index];
+            object.id.kind == "Service" && shares_a_build(&self.resources[owner], asker)
+        };
         let next = |node: &Node| match *node {
             Node::Resource(index) => self.parts[index].clone(),
             Node::Object(index) => {
                 let (owner, object) = self.objects[index];
-                let named = self.named_by(object, asker).into_iter().map(Node::Object);
+                let named = self.named[index].get_or_init(|| self.named_by(object)).iter().copied();
+                let named = named.filter(|&other| !is_own_service(other)).map(Node::Object);
                 named.chain([Node::Resource(owner)]).collect()
             }
         };
@@ -80,7 +92,7 @@ impl<'a> Needs<'a> {
         needed.collect()
     }
 
-    fn named_by(&self, object: &Object, asker: &Resource) -> Vec<usize> {
+    fn named_by(&self, object: &Object) -> Vec<usize> {
         if is_a(&object.id, "Service") {
             return self.objects.iter().positions(|(_, other)| selects(object, other)).collect();
         }
@@ -101,12 +113,9 @@ impl<'a> Needs<'a> {
         let prose = free_text(object);
         for (before, word) in [""].into_iter().chain(words(&prose)).tuple_windows() {
             named.extend(called(&object_name(word)).filter(|&index| {
-                let (owner, other) = self.objects[index];
-                match &*other.id.kind {
-                    // The application's name is all over the settings of its own migration.
-                    "Service" => !shares_a_build(&self.resources[owner], asker),
-                    kind => !runs_pods(other) || is_word_for(before, kind),
-                }
+                let other = self.objects[index].1;
+                let kind = &*other.id.kind;
+                kind == "Service" || !runs_pods(other) || is_word_for(before, kind)
             }));
         }
         named
