@@ -151,6 +151,10 @@ impl Why {
         let (snapshot, now) = (global.client().await?.snapshot().await?, Timestamp::now());
         let resource = snapshot.find(&self.name).map_err(|why| anyhow!(why))?;
         let mut lines = snapshot.explain(resource).lines().map(String::from).collect_vec();
+        // An unready resource's reason is often among its warnings too.
+        let reason = resource.verdict().to_string();
+        let warnings = resource.warnings.iter().filter(|it| !reason.contains(it.as_str()));
+        lines.extend(warnings.map(|warning| format!("Warning: {warning}")));
         let mut explain = |heading: String, reasons: &[Reason]| {
             lines.push(format!("{heading}: {}", reasons.iter().join(", ")));
             if let Some(files) = changed_files(reasons).filter(|files| files.count > 1) {
