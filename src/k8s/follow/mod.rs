@@ -41,7 +41,7 @@ use self::{
     claim::{Claim, Relation},
     event::EventView,
     feed::{Feed, FeedUpdate},
-    objects::Objects,
+    objects::{Objects, without_offspring},
     pod::{ContainerView, PodView},
     ports::Ports,
     tails::Tails,
@@ -108,7 +108,8 @@ impl Cluster {
         };
         let mut _feeds: Vec<Arc<Feed>>;
         'targets: loop {
-            let target = targets.borrow_and_update().clone();
+            let mut target = targets.borrow_and_update().clone();
+            target.applied = Arc::new(without_offspring(&target.applied));
             let claim = Claim::new(&target, self.info().context.default_namespace());
             follower.retarget(&target, &claim);
             for object in &target.applied.objects {

@@ -3,17 +3,17 @@
 //! It starts from what the deploy returned, so no verdict waits for a watch. A watch may lag, or
 //! miss an object whose label was changed, so an object counts as deleted only once a read says so.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use indexmap::IndexMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 use super::watches::Topic;
 use crate::{
     k8s::{
-        api::{self, Api},
-        manifest::{is_a, is_built_in, template_pointer, text},
+        api::{self, Api, escape},
+        manifest::{condition, is_a, is_built_in, items, set, template_pointer, text},
     },
     logs::Log,
     model::{Applied, AppliedObject, ObjectId},
@@ -116,11 +116,16 @@ impl Objects {
     /// Reads the objects that there is cause to doubt. The answers come from [`Self::next_reading`].
     pub fn check(&mut self, doubt: impl Fn(&Tracked) -> bool) {
         let doubted = self.all.values().filter(|it| !it.live.is_null() && doubt(it));
-        for Tracked { id, .. } in doubted.filter(|object| !object.is_deleted) {
-            let (api, log, id) = (self.api.clone(), self.log.clone(), id.clone());
+        for Tracked { id, live, .. } in doubted.filter(|object| !object.is_deleted) {
+            let (api, log) = (self.api.clone(), self.log.clone());
+            let (id, last) = (id.clone(), live.clone());
             self.reads.spawn(async move {
                 let found = api::retry(&format!("read {id}"), &log, || api.read(&id)).await.ok()?;
-                Some((id, found.and_then(|(_, live)| live)))
+                let found = match found.and_then(|(_, live)| live) {
+                    None if is_a(&id, "Job") => completed_unseen(&api, &last).await,
+                    found => found,
+                };
+                Some((id, found))
             });
         }
     }
@@ -140,6 +145,40 @@ impl Objects {
         object.is_deleted |= found.as_ref().is_none_or(|it| it["metadata"]["uid"] != *object.uid);
         found.iter().for_each(|live| object.see(live));
     }
+}
+
+/// A command such as `kubectl get all` also prints the ReplicaSets and pods of what it deployed. Those
+/// come and go, and are judged as parts of their workload.
+pub fn without_offspring(applied: &Applied) -> Applied {
+    let built_in = || applied.objects.iter().filter(|it| is_built_in(&it.id));
+    let uids: HashSet<_> = built_in().map(|it| &*it.uid).collect();
+    let deployments = built_in().filter(|it| it.id.kind == "Deployment");
+    let deployments: HashSet<_> = deployments.map(|it| (&it.id.namespace, &*it.id.name)).collect();
+    let is_offspring = |object: &AppliedObject| {
+        let owners = items(&object.live["metadata"]["ownerReferences"]).iter();
+        owners.filter(|owner| owner["controller"] == true).any(|owner| {
+            // The ReplicaSet may not have been printed. It is named after its Deployment.
+            let stem = text(owner, "/name").rsplit_once('-').map_or("", |(stem, _)| stem);
+            uids.contains(text(owner, "/uid"))
+                || owner["kind"] == "ReplicaSet"
+                    && deployments.contains(&(&object.id.namespace, stem))
+        })
+    };
+    Applied { objects: applied.objects.iter().filter(|it| !is_offspring(it)).cloned().collect() }
+}
+
+/// A Job as it ended, if it was cleaned away before any watch showed that. Its events outlast it.
+async fn completed_unseen(api: &Api, job: &Value) -> Option<Value> {
+    if job["spec"]["ttlSecondsAfterFinished"].is_null() || condition(job, "Complete").is_some() {
+        return None;
+    }
+    let (namespace, uid) = (escape(text(job, "/metadata/namespace")), text(job, "/metadata/uid"));
+    let selector = escape(&format!("involvedObject.uid={uid},reason=Completed"));
+    let path = format!("/api/v1/namespaces/{namespace}/events?fieldSelector={selector}");
+    api.list(&path).await.ok().filter(|events| !events.is_empty())?;
+    let mut job = job.clone();
+    set(&mut job, &["status", "conditions"], json!([{"type": "Complete", "status": "True"}]));
+    Some(job)
 }
 
 fn is_terminating(live: &Value) -> bool {

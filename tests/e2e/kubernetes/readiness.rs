@@ -58,6 +58,50 @@ fn a_custom_deploys_job_counts_and_runs_again_after_it_has_failed() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn a_custom_deploy_may_print_the_pods_and_replica_sets_of_its_workloads() {
+    let project = Project::on_rig(
+        "allow_k8s_contexts('rig')
+for name, kinds in [('web', 'all'), ('api', 'deploy,pods')]:
+    k8s_custom_deploy(name, '''kubectl apply -f k8s.yaml -l app={0} >&2
+        until kubectl get pods -l app={0} -o name | grep -q .; do sleep 0.2; done
+        kubectl get {1} -l app={0} -o yaml'''.format(name, kinds), 'true', deps=[])",
+    );
+    let labelled = |name| {
+        let mut workload = deployment(name, IDLE);
+        workload["metadata"]["labels"] = json!({"app": name});
+        workload
+    };
+    declare(&project, &["web", "api"].map(labelled));
+    let up = project.up();
+    project.await_status("web", "runtime", "ready");
+    project.await_status("api", "runtime", "ready");
+    project.kubectl("delete pods --all");
+    project.ok("wait");
+    assert_eq!(up.count("deleted from outside"), 0, "{}", up.output());
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_job_that_is_cleaned_away_during_its_apply_cmd_passes_only_if_it_completed() {
+    let project = Project::on_rig(
+        "allow_k8s_contexts('rig')
+update_settings(k8s_upsert_timeout_secs=120)
+for name in ['good', 'bad']:
+    cmd = 'kubectl apply -f {0}.yaml -o yaml; kubectl wait --for=delete job/{0} --timeout=2m >&2'
+    k8s_custom_deploy(name, cmd.format(name), 'true', deps=[])",
+    );
+    for (name, script) in [("good", "true"), ("bad", "false")] {
+        let mut job = job(name, script);
+        job["spec"]["ttlSecondsAfterFinished"] = 0.into();
+        project.write(format!("{name}.yaml"), job.to_string());
+    }
+    let _up = project.up();
+    project.await_status("good", "runtime", "completed");
+    await_said(&project, "bad", "crashed", "Job/bad was deleted before kilter saw it complete");
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn a_job_may_use_its_retries_needs_all_its_completions_and_runs_again_after_it_has_failed() {
     let project = deploying(&[], "");
     let mut retried = job("retried", "mkdir /shared/tried && exit 1; exit 0");
@@ -160,6 +204,7 @@ fn a_custom_object_is_ready_when_it_says_so() {
     await_said(&project, "plain", "starting", "Mouse/plain is not ready: no cheese");
     await_said(&project, "ignored", "ready", "no cheese");
     await_said(&project, "uncategorized", "ready", "Mouse/spare is not ready: no cheese");
+    assert_has(&project.ok("why uncategorized"), "\nWarning: Mouse/spare is not ready: no cheese");
     report("phased", json!({"phase": "Fed"}));
     project.await_status("phased", "runtime", "ready");
     report("plain", saying("Stalled", "True"));

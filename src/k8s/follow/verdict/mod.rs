@@ -204,7 +204,13 @@ impl Evidence<'_> {
             && self.pods.iter().any(has_finished);
         (!was_a_task && !object.is_helm_hook).then(|| {
             let (id, trigger) = (&object.id, self.trigger_command());
-            format!("{id} was deleted from outside. {trigger} brings it back")
+            match object.live["spec"]["ttlSecondsAfterFinished"].as_u64() {
+                Some(ttl) if is_a(&object.id, "Job") => format!(
+                    "{id} was deleted before kilter saw it complete, from outside or by its \
+                     ttlSecondsAfterFinished of {ttl}. {trigger} runs it again"
+                ),
+                _ => format!("{id} was deleted from outside. {trigger} brings it back"),
+            }
         })
     }
 

@@ -79,9 +79,13 @@ impl Evidence<'_> {
         } else if live["spec"]["paused"] == true {
             (Health::Pending, "is paused".into())
         } else if has_older_pods && live["spec"]["updateStrategy"]["type"] == "OnDelete" {
-            let trigger = self.trigger_command();
             let cause = "keeps pods of an earlier template, as its updateStrategy is OnDelete";
-            (Health::Pending, format!("{cause}. Delete them, or run {trigger}"))
+            // A trigger recreates only what kilter applies itself.
+            let other_way = match self.target.spec.deploy {
+                Deploy::Custom(_) => String::new(),
+                _ => format!(", or run {}", self.trigger_command()),
+            };
+            (Health::Pending, format!("{cause}. Delete them{other_way}"))
         } else {
             return None;
         };

@@ -437,6 +437,7 @@ fn pods_that_no_workload_accounts_for_count_too() {
 fn a_deleted_object_comes_with_the_way_back() {
     let mut hook = plain("Job", "seed");
     hook["metadata"]["annotations"] = json!({"helm.sh/hook": "pre-install"});
+    let brief = object("Job", "seed", json!({"ttlSecondsAfterFinished": 0}), json!({}));
     let said = "Deployment/web was deleted from outside. `kilter trigger shop` brings it back";
     check([
         (deployed(Wait, &[web(1)]).pod("web-a", ready()).deleted(), Crashed, said),
@@ -444,7 +445,17 @@ fn a_deleted_object_comes_with_the_way_back() {
         (deployed(Auto, &[plain("ConfigMap", "notes")]).deleted(), Crashed, "ConfigMap/notes was"),
         (deployed(Auto, &[db(&[("Ready", "True")])]).deleted(), Crashed, "Db/db was deleted"),
         (by_command(&[hook]).deleted(), Ready, ""),
+        (by_command(&[brief]).deleted(), Crashed, "Job/seed was deleted before kilter saw"),
     ]);
+}
+
+#[test]
+fn a_trigger_is_advised_for_outdated_pods_only_where_it_replaces_them() {
+    let spec = json!({"updateStrategy": {"type": "OnDelete"}});
+    let sets = [object("StatefulSet", "db", spec, json!({}))];
+    let said = |case: Case| case.old_pod("db-0", ready()).workload().message;
+    assert!(said(deployed(Wait, &sets)).ends_with("Delete them, or run `kilter trigger shop`"));
+    assert!(said(by_command(&sets)).ends_with("Delete them"));
 }
 
 #[test]
