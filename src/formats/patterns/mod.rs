@@ -1,12 +1,17 @@
 //! `.dockerignore` patterns: reads them from a file's bytes, says whether they ignore a path, and
 //! walks a folder without what they ignore.
 
+mod list;
 mod rule;
 mod walk;
 
-use std::path::{Component, Path, PathBuf};
+use std::{
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
+use list::List;
 use rule::Rule;
 pub use walk::walk;
 
@@ -51,39 +56,24 @@ pub fn parse(text: &str) -> Vec<String> {
 /// Lists of patterns. A path is ignored if, in any one list, the last pattern to match it or a
 /// folder above it has no `!`. Paths are absolute and clean.
 #[derive(Clone, Debug, Default)]
-pub struct Ignores(Vec<Vec<Rule>>);
+pub struct Ignores(Vec<Arc<List>>);
 
 impl Ignores {
     /// An error names the malformed pattern.
     pub fn new(rules: &[IgnoreRules]) -> anyhow::Result<Self> {
-        let list = |IgnoreRules { base, patterns }: &IgnoreRules| {
-            if patterns.is_empty() {
-                return Ok(vec![Rule::new(base, ".")?]);
-            }
-            let rule = |pattern| {
-                Rule::new(base, pattern).with_context(|| format!("bad ignore pattern {pattern:?}"))
-            };
-            patterns.iter().map(|text| text.trim()).filter(|p| !p.is_empty()).map(rule).collect()
-        };
-        rules.iter().map(list).collect::<anyhow::Result<_>>().map(Self)
+        rules.iter().map(List::shared).collect::<anyhow::Result<_>>().map(Self)
     }
 
     pub fn ignores(&self, path: &Path) -> bool {
-        self.0.iter().any(|list| rules_after_ignoring(list, path).is_some())
+        self.0.iter().any(|list| list.rules_after_ignoring(path).is_some())
     }
 
     /// Whether everything at or under this folder is ignored, so that a walk need not enter it.
     pub fn ignores_tree(&self, dir: &Path) -> bool {
         let reopens = |rule: &Rule| rule.is_exception && rule.may_match_below(dir);
-        let mut later = self.0.iter().filter_map(|list| rules_after_ignoring(list, dir));
+        let mut later = self.0.iter().filter_map(|list| list.rules_after_ignoring(dir));
         later.any(|rules| !rules.iter().any(reopens))
     }
-}
-
-/// The rules that follow the one that ignores `path`, or `None` if `list` does not ignore it.
-fn rules_after_ignoring<'a>(list: &'a [Rule], path: &Path) -> Option<&'a [Rule]> {
-    let last = list.iter().rposition(|rule| rule.matches(path))?;
-    (!list[last].is_exception).then(|| &list[last + 1..])
 }
 
 /// Drops `.` and resolves `..`, without looking at the disk.

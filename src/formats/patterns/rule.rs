@@ -4,17 +4,20 @@ use std::{
     collections::BTreeMap,
     path::{Component, Path, PathBuf},
     str::Chars,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use parking_lot::Mutex;
-use regex::bytes::Regex;
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::{below, clean};
 
-#[derive(Clone, Debug)]
+/// As long as the longest path.
+const MAX_BYTES: usize = 4096;
+
+#[derive(Debug)]
 pub struct Rule {
     /// The pattern began with `!`.
     pub is_exception: bool,
@@ -23,9 +26,13 @@ pub struct Rule {
     wildcard: Option<Wildcard>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 struct Wildcard {
-    regex: Arc<Regex>,
+    source: String,
+    /// Compiled when first needed. Most rules of a long list never are.
+    regex: OnceLock<Arc<Regex>>,
+    /// The stretches of plain text between its wildcards.
+    literals: Vec<String>,
     /// How many names it spans, unless it has `**`.
     depth: Option<usize>,
 }
@@ -33,6 +40,7 @@ struct Wildcard {
 impl Rule {
     pub fn new(base: &Path, pattern: &str) -> Result<Self> {
         ensure!(pattern != "!", "nothing follows the !");
+        ensure!(pattern.len() <= MAX_BYTES, "it is longer than the limit of {MAX_BYTES} bytes");
         let (is_exception, pattern) =
             pattern.strip_prefix('!').map_or((false, pattern), |p| (true, p));
         let pattern = clean(Path::new(pattern));
@@ -43,20 +51,27 @@ impl Rule {
         let fixed = clean(&base.join(names.take_while_ref(is_plain).collect::<PathBuf>()));
         let wildcard = match &*names.as_path().to_string_lossy() {
             "" => None,
-            rest => Some(Wildcard {
-                regex: compile(rest)?,
-                depth: (!rest.contains("**")).then(|| names.count()),
-            }),
+            rest => {
+                let (source, literals) = translate(rest)?;
+                let depth = (!rest.contains("**")).then(|| names.count());
+                Some(Wildcard { source, regex: OnceLock::new(), literals, depth })
+            }
         };
         Ok(Self { is_exception, fixed, wildcard })
+    }
+
+    /// Every path that the rule matches contains each of these.
+    pub fn literals(&self) -> impl Iterator<Item = &[u8]> {
+        let between = self.wildcard.iter().flat_map(|wildcard| &wildcard.literals);
+        between.map(String::as_bytes).chain([self.fixed.as_os_str().as_encoded_bytes()])
     }
 
     /// Whether the rule matches `path` or a folder above it.
     pub fn matches(&self, path: &Path) -> bool {
         below(&self.fixed, path).is_some_and(|rest| {
-            self.wildcard
-                .as_ref()
-                .is_none_or(|wildcard| !rest.is_empty() && wildcard.regex.is_match(rest))
+            self.wildcard.as_ref().is_none_or(|Wildcard { source, regex, .. }| {
+                !rest.is_empty() && regex.get_or_init(|| compile(source)).is_match(rest)
+            })
         })
     }
 
@@ -72,19 +87,18 @@ impl Rule {
 }
 
 /// Every resource repeats its Tiltfile's patterns, so each is compiled once.
-fn compile(pattern: &str) -> Result<Arc<Regex>> {
+fn compile(source: &str) -> Arc<Regex> {
     static COMPILED: Mutex<BTreeMap<String, Arc<Regex>>> = Mutex::new(BTreeMap::new());
-    if let Some(regex) = COMPILED.lock().get(pattern) {
-        return Ok(regex.clone());
-    }
-    let regex = Regex::new(&translate(pattern)?).ok().context("it is too long")?;
-    Ok(COMPILED.lock().entry(pattern.into()).or_insert(regex.into()).clone())
+    let compile = || RegexBuilder::new(source).size_limit(usize::MAX).build();
+    let regex = || compile().expect("a translated pattern is a valid expression").into();
+    COMPILED.lock().entry(source.into()).or_insert_with(regex).clone()
 }
 
-fn translate(pattern: &str) -> Result<String> {
+/// The regular expression, and the stretches of plain text in it.
+fn translate(pattern: &str) -> Result<(String, Vec<String>)> {
     // Byte by byte, since a name need not be text.
     const ANYTHING: &str = "(?s-u:.)*";
-    let mut regex = String::from("^");
+    let (mut regex, mut literals, mut literal) = (String::from("^"), Vec::new(), String::new());
     let mut chars = pattern.chars();
     while let Some(char) = chars.next() {
         match char {
@@ -101,10 +115,18 @@ fn translate(pattern: &str) -> Result<String> {
             '*' => regex += "(?-u:[^/])*",
             '?' => regex += "[^/]",
             '[' => regex += &class(&mut chars)?,
-            _ => regex += &regex::escape(&unescaped(char, &mut chars)?.to_string()),
+            _ => {
+                let char = unescaped(char, &mut chars)?;
+                regex += &regex::escape(&char.to_string());
+                literal.push(char);
+                continue;
+            }
         }
+        literals.push(std::mem::take(&mut literal));
     }
-    Ok(regex + "(?:/|$)")
+    literals.push(literal);
+    literals.retain(|literal| !literal.is_empty());
+    Ok((regex + "(?:/|$)", literals))
 }
 
 /// Translates what follows a `[`, up to its `]`.

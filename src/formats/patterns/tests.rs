@@ -69,7 +69,7 @@ fn only_trees_that_an_exception_can_reach_are_entered() {
 
 #[test]
 fn a_malformed_pattern_is_named() {
-    for pattern in ["!", "[a", "[]", "[z-a]", "a\\"] {
+    for pattern in ["!", "[a", "[]", "[z-a]", "a\\", &"?".repeat(4097)] {
         let error = Ignores::new(&[list("/", &[pattern])]).unwrap_err();
         assert_eq!(error.to_string(), format!("bad ignore pattern {pattern:?}"));
     }
@@ -112,8 +112,21 @@ proptest! {
 
     #[test]
     fn any_pattern_is_understood_or_refused(pattern in r"[a/.*?!^\[\]\\é&~-]{1,8}") {
-        if let Err(error) = Ignores::new(&[list("/", &parse(&pattern))]) {
-            prop_assert_ne!(error.root_cause().to_string(), "it is too long");
+        if let Ok(rule) = Rule::new(Path::new("/"), &pattern) {
+            rule.matches(Path::new("/a/a/a/a/a"));
+        }
+    }
+
+    #[test]
+    fn a_list_says_what_its_last_matching_rule_says(
+        patterns in vec(r"!?(\.\./)?(a|b|/|\*|\*\*|\?|\[ab\]|\\a){1,5}", 1..8),
+        paths in vec("[ab]{1,3}(/[ab]{1,2}){0,3}", 16),
+    ) {
+        let rules: Vec<_> = patterns.iter().map(|it| Rule::new(&inside(""), it).unwrap()).collect();
+        let ignores = ignores(&patterns);
+        for path in paths.iter().map(|path| inside(path)) {
+            let last = rules.iter().rfind(|rule| rule.matches(&path));
+            prop_assert_eq!(ignores.ignores(&path), last.is_some_and(|rule| !rule.is_exception));
         }
     }
 }
