@@ -79,7 +79,7 @@ fn start(spec: &CommandSpec, streams: Vec<OwnedFd>) -> io::Result<u32> {
 struct Keeper {
     kilter: UnixStream,
     /// Readable after a signal.
-    alarm: UnixStream,
+    alarm: &'static UnixStream,
 }
 
 impl Keeper {
@@ -155,17 +155,17 @@ impl Keeper {
 
     /// Sleeps until a signal, the timeout, or an order from kilter. Returns true for an order.
     fn wait(&self, for_kilter: bool, timeout: Option<Duration>) -> bool {
-        let mut fds = [&self.alarm, &self.kilter].map(|fd| PollFd::new(fd, PollFlags::IN));
+        let mut fds = [self.alarm, &self.kilter].map(|fd| PollFd::new(fd, PollFlags::IN));
         let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
         let _interrupted = poll(&mut fds[..1 + usize::from(for_kilter)], timeout.as_ref());
-        let _silent = (&self.alarm).read(&mut [0; 256]);
+        let _silent = { self.alarm }.read(&mut [0; 256]);
         !fds[1].revents().is_empty()
     }
 }
 
 /// A keeper must outlast any signal that is meant for its tree. Signals are caught and not ignored,
 /// so that commands start with the defaults.
-fn catch_signals() -> io::Result<UnixStream> {
+fn catch_signals() -> io::Result<&'static UnixStream> {
     static BELL: AtomicI32 = AtomicI32::new(-1);
     extern "C" fn ring(_: i32) {
         // SAFETY: `write` may be called in a handler. It only fails if the alarm is ringing already.
@@ -182,5 +182,6 @@ fn catch_signals() -> io::Result<UnixStream> {
     }
     // SAFETY: all zeros is the empty set. Whoever started kilter may have blocked signals.
     unsafe { libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut()) };
-    Ok(alarm)
+    // It is never closed: ringing would then raise SIGPIPE, which rings again, without end.
+    Ok(Box::leak(Box::new(alarm)))
 }
