@@ -28,10 +28,6 @@ use crate::{model::Name, support::diagnostics::crash};
 const BACKLOG_LIMIT: usize = 1 << 20;
 /// The most writes between two signals to readers.
 const BATCH: usize = 64;
-/// A batch of this size is taken for part of a flood, so the next is given time to gather. Waking this
-/// thread and every reader for each read would take a core from the process that prints.
-const FLOOD_BYTES: usize = 4 << 10;
-const GATHERING: Duration = Duration::from_millis(1);
 /// Output that comes this close together may share a record, and so its time.
 const SAME_MOMENT: SignedDuration = SignedDuration::from_millis(5);
 /// A wait this long is for a slow disk, and worth moving a thread's other tasks to another thread.
@@ -122,9 +118,6 @@ fn write_all(
     let mut grown = Some(grown);
     for first in writes {
         let batch: Vec<_> = iter::once(first).chain(writes.try_iter()).take(BATCH).collect();
-        let may_wait = batch.len() < BATCH
-            && batch.iter().map(Write::size).sum::<usize>() >= FLOOD_BYTES
-            && !batch.iter().any(|write| matches!(write, Write::Flush(_)));
         for (write, size) in merged(batch) {
             match write {
                 Write::Lines(record, name, text) => appender.append(record, &name, &text),
@@ -136,9 +129,6 @@ fn write_all(
             backlog.fetch_sub(size, Ordering::SeqCst);
         }
         grown.iter().for_each(|grown| grown.send_replace(()));
-        if may_wait {
-            thread::sleep(GATHERING);
-        }
     }
 }
 
