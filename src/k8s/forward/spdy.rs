@@ -38,6 +38,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(30);
 
 /// What the pod's side of a connection does. The channel closes when it has no more to say.
 pub enum Incoming {
+    /// Once for each of its two streams.
     Accepted,
     Data(Bytes),
     /// No more data, though an error may follow.
@@ -100,8 +101,12 @@ impl Session {
         let (id, assigned) = oneshot::channel();
         self.outgoing.send(Outgoing::Open { port, incoming, id }).await.ok()?;
         let tunnel = Tunnel { id: assigned.await.ok()?, session: self };
-        // Data that is sent before the stream has been accepted is thrown away.
-        matches!(received.recv().await?, Incoming::Accepted).then_some((tunnel, received))
+        // Data that is sent before its stream has been accepted is thrown away. And if the node never
+        // gets to the error stream, it neither dials nor says so.
+        for _stream in ["error", "data"] {
+            matches!(received.recv().await?, Incoming::Accepted).then_some(())?;
+        }
+        Some((tunnel, received))
     }
 }
 
@@ -154,10 +159,7 @@ async fn receive(
         let (kind, flags) = (frame.try_get_u32()?, frame.try_get_u32()?.to_be_bytes()[0]);
         let (id, event) = match kind {
             GOAWAY => break,
-            SYN_REPLY => {
-                let id = frame.try_get_u32()?;
-                (id, carries_data(id).then_some(Incoming::Accepted))
-            }
+            SYN_REPLY => (frame.try_get_u32()?, Some(Incoming::Accepted)),
             RST_STREAM => (frame.try_get_u32()?, None),
             _ if kind >> 31 == 1 => continue,
             id if frame.is_empty() => (id, None),
@@ -256,6 +258,25 @@ fn opening(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_dial_needs_both_its_streams_to_be_accepted() {
+        for replies in [1, 2] {
+            let (outgoing, mut to_send) = mpsc::channel(1);
+            let _task = AbortOnDropHandle::new(tokio::spawn(async move {
+                let Some(Outgoing::Open { incoming, id, .. }) = to_send.recv().await else {
+                    return;
+                };
+                id.send(3).unwrap();
+                for _ in 0..replies {
+                    assert!(incoming.send(Incoming::Accepted).await.is_ok());
+                }
+            }));
+            let (abandoned, streams) = (mpsc::unbounded_channel().0, Arc::default());
+            let session = Arc::new(Session { outgoing, abandoned, streams, _task });
+            assert_eq!(session.dial(80).await.is_some(), replies == 2);
+        }
+    }
 
     #[tokio::test]
     async fn data_reaches_its_connection_among_any_other_frames() {
