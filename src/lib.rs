@@ -27,6 +27,9 @@ mod runtime;
 
 mod api;
 mod ci;
+mod init;
+mod lsp;
+mod mcp;
 mod tui;
 
 mod cli;

@@ -1,5 +1,6 @@
 //! Arguments and wiring: one file per command, or per group of small ones.
 
+mod check;
 mod ci;
 mod completion;
 mod control;
@@ -8,12 +9,21 @@ mod detach;
 mod docker;
 mod doctor;
 mod down;
+mod env;
+mod exec;
 mod flags;
+mod init;
 mod instance;
 mod logs;
+mod ls;
+mod lsp;
+mod mcp;
 mod objects;
 mod oidc_token;
 mod plan;
+mod press;
+mod restart;
+mod snapshot;
 mod status;
 mod up;
 
@@ -60,6 +70,16 @@ enum Command {
     Enable(control::Enable),
     Disable(control::Disable),
     Args(control::Args),
+    Restart(restart::Restart),
+    Exec(exec::Exec),
+    Snapshot(snapshot::Snapshot),
+    Env(env::Env),
+    Ls(ls::Ls),
+    Lsp(lsp::Lsp),
+    Check(check::Check),
+    Init(init::Init),
+    Mcp(mcp::Mcp),
+    Press(press::Press),
     #[command(flatten)]
     Objects(objects::Command),
     Completion(completion::Completion),
@@ -75,8 +95,8 @@ enum Command {
     Alpha(Alpha),
     #[command(name = crate::k8s::oidc::COMMAND, hide = true)]
     OidcToken(oidc_token::OidcToken),
-    #[command(hide = true, aliases = ["snapshot", "explain", "analytics", "verify-install"])]
-    Lsp {
+    #[command(hide = true, aliases = ["analytics", "verify-install"])]
+    Explain {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         _words: Vec<String>,
     },
@@ -216,9 +236,19 @@ async fn run(command: Command, global: &Global) -> Result<()> {
         Command::Objects(command) => command.run(global).await,
         Command::Completion(completion) => completion.run(),
         Command::ManPages(pages) => pages.run(),
-        Command::Lsp { .. } => bail!(
-            "kilter does not have Tilt's lsp, snapshot, explain, analytics and verify-install commands"
-        ),
+        Command::Explain { .. } => {
+            bail!("kilter does not have Tilt's explain, analytics and verify-install commands")
+        }
+        Command::Restart(restart) => restart.run(global).await,
+        Command::Exec(exec) => exec.run(global).await,
+        Command::Snapshot(snapshot) => snapshot.run(global).await,
+        Command::Env(env) => env.run(global).await,
+        Command::Ls(ls) => ls.run(global).await,
+        Command::Lsp(lsp) => lsp.run().await,
+        Command::Check(check) => check.run().await,
+        Command::Init(init) => init.run().await,
+        Command::Mcp(mcp) => mcp.run(global).await,
+        Command::Press(press) => press.run(global).await,
         Command::Doctor(doctor) => doctor.run().await,
         Command::Docker(docker) => docker.run().await,
         Command::DockerPrune(prune) => prune.run().await,

@@ -1,0 +1,1 @@
+//! Writes a first Tiltfile from what a project holds.

@@ -1,0 +1,1 @@
+//! `kilter mcp` and `wait --json`.

@@ -1,0 +1,1 @@
+//! The short commands of a working day.

@@ -1,0 +1,1 @@
+//! `kilter init`.

@@ -1,0 +1,1 @@
+//! Several checkouts of one project at once.

@@ -1,0 +1,1 @@
+//! Images that are patched instead of built.

@@ -1,0 +1,1 @@
+//! Restarts, the pod view and `exec`.
