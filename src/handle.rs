@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use anyhow::{Error, Result};
+use futures::TryFutureExt;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::{
@@ -12,8 +13,8 @@ use crate::{
     model::{Command, Snapshot},
 };
 
-/// A command, and where to say whether it was accepted.
-pub type PendingCommand = (Command, oneshot::Sender<Result<(), String>>);
+/// A command, and where to send its answer or why it was refused. Most answers are empty.
+pub type PendingCommand = (Command, oneshot::Sender<Result<String, String>>);
 
 #[derive(Clone)]
 pub struct Handle {
@@ -35,6 +36,11 @@ impl Handle {
 
     /// Sends at once. The reply, which need not be awaited, comes when the snapshot shows it.
     pub fn send(&self, command: Command) -> impl Future<Output = Result<()>> + use<> {
+        self.ask(command).map_ok(drop)
+    }
+
+    /// As [`Self::send`], for a command that has an answer.
+    pub fn ask(&self, command: Command) -> impl Future<Output = Result<String>> + use<> {
         let (reply, replied) = oneshot::channel();
         // If the instance has ended, `reply` is dropped and `replied` says so.
         let _ = self.requests.send((command, reply));

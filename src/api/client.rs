@@ -168,7 +168,10 @@ impl Client {
                     send(&mut self.to, &ClientRequest::Command(command)).await?;
                 }
                 message = self.receive() => match message? {
-                    ServerMessage::Reply(reply) => drop(waiting.pop_front().map(|it| it.send(reply.map(drop)))),
+                    ServerMessage::Reply(reply) => {
+                        let text = reply.map(|answer| answer.as_str().unwrap_or_default().to_owned());
+                        drop(waiting.pop_front().map(|it| it.send(text)));
+                    }
                     ServerMessage::Snapshot(delta) => publisher.send_modify(|old| *old = Arc::new(delta.apply(old))),
                     ServerMessage::LogsGrew(growth) => mirror.apply(growth)?,
                     ServerMessage::Following { .. } => {}

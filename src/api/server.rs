@@ -124,7 +124,14 @@ impl Connection {
     async fn answer(&mut self, line: &str, lines: &mut RequestLines) -> Result<()> {
         let reply = match serde_json::from_str(line).context("the request is malformed")? {
             ClientRequest::Command(command) => {
-                self.handle.send(command).await.map(|()| Value::Null)
+                let mut answer = std::pin::pin!(self.handle.ask(command));
+                // One that asks the cluster can be slow, and an attached UI must go on meanwhile.
+                loop {
+                    match timeout(PACE * 10, &mut answer).await {
+                        Ok(answer) => break answer.map(Value::String),
+                        Err(_) => self.send_news().await?,
+                    }
+                }
             }
             ClientRequest::List { kind, names } => {
                 Ok(json!(objects::list(&self.details(), kind, &names)))

@@ -13,6 +13,7 @@ mod follow;
 mod progress;
 mod published;
 mod remove;
+mod restart;
 mod sharing;
 mod sources;
 mod status;

@@ -14,9 +14,10 @@ impl State {
         match command {
             Command::Quit | Command::Hurry | Command::Flush => Ok(()),
             _ if self.stopping.is_some() => Err("kilter is stopping".into()),
-            Command::Trigger(name) if !self.find(name)?.is_enabled() => {
+            Command::Trigger(name) | Command::Restart(name) if !self.find(name)?.is_enabled() => {
                 Err(format!("resource {:?} is currently disabled", &**name))
             }
+            Command::Restart(name) => self.find(name)?.check_restart(),
             Command::Cancel(name) if !self.find(name)?.is_trying() => {
                 Err(format!("resource {:?} is not updating", &**name))
             }
@@ -49,6 +50,7 @@ impl State {
         }
         match command {
             Command::Trigger(name) => self.trigger(&name),
+            Command::Restart(name) => self.request_restart(&name),
             Command::Cancel(name) => self.cancel(&name),
             Command::SetEnabled { enable, disable } => self.set_enabled(enable, disable),
             Command::SetTriggerMode(name, mode) => {

@@ -69,6 +69,9 @@ pub enum Work {
     Build(Recipe),
     /// Live-update these files, and whatever else a container lacks.
     Sync(Vec<PathBuf>),
+    /// Replace the pods or containers of this deploy. With `is_synced`, live updates have followed
+    /// it, so its images are behind. A server is replaced by the [`Effect::Supervise`] that follows.
+    Restart { deployed: Arc<Deployed>, is_synced: bool },
 }
 
 /// What an update may skip.

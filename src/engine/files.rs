@@ -186,7 +186,7 @@ impl State {
         let resource = &self.resources[name];
         let Some(run) = resource.phase.run().filter(|_| resource.is_automatic()) else { return };
         let cancel = match (self.settings_of(resource).on_change, &run.stage) {
-            _ if run.mode == Mode::Live => false,
+            _ if matches!(run.mode, Mode::Live | Mode::Restart) => false,
             (Some(on_change), _) => on_change == OnChange::Cancel,
             // Never twice in a row, or autosave would starve the build.
             (None, Stage::Working { image: Some(building) }) => {

@@ -25,6 +25,7 @@ mod queue;
 mod rebuild;
 mod reload;
 mod resource;
+mod restart;
 mod retire;
 mod runs;
 mod scheduler;

@@ -37,7 +37,7 @@ pub fn live_updates_for(resource: &Resource, image: &str) -> Option<Vec<Arc<Live
 /// only an init container uses it. A sync would never reach it.
 pub fn image_without_container(resource: &ResourceState) -> Option<&Image> {
     let progress = resource.progress();
-    let (run, deployed) = progress.supervised.run().zip(progress.supervised.deployed())?;
+    let (run, deployed) = progress.supervised.deployed_by().zip(progress.supervised.deployed())?;
     let containers = Some(&progress.readiness.workload.containers).filter(|it| !it.is_empty())?;
     resource.spec.running_images().find(|image| {
         lineage(&resource.spec, image).iter().any(|it| progress.good_since(it) > run)

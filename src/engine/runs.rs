@@ -13,7 +13,11 @@ impl State {
     pub(super) fn start(&mut self, name: &Name, mode: Mode, lane: Lane) {
         let (id, now) = (RunId(self.tick()), self.now);
         let resource = &self.resources[name];
-        let (job, only_fills) = (self.job(id, name), !resource.wants_update());
+        let (mut job, only_fills) = (self.job(id, name), !resource.wants_update());
+        // A manual resource may have been declared anew since it last ran.
+        if let (Mode::Restart, Some(running)) = (mode, resource.progress().supervised.job()) {
+            job.resource = running.resource.clone();
+        }
         let number = resource.runs.last().map_or(1, |last| last.number + 1);
         let blocker = self.unmet_dependency(resource).filter(|_| mode == Mode::BuildAhead);
         let unreached = image_without_container(resource)
@@ -33,6 +37,7 @@ impl State {
             Mode::Full => Work::Update(recipe),
             Mode::BuildAhead => Work::Build(recipe),
             Mode::Live => Work::Sync(taken.files.iter().map(|file| file.to_path_buf()).collect()),
+            Mode::Restart => self.resources[name].restart_work(),
         };
         let run = Run {
             id,
@@ -162,11 +167,12 @@ impl State {
         }
         for dependent in resource.links.dependents.clone() {
             let resource = &self.resources[&dependent];
-            if resource.progress().admitted && self.settings_of(resource).rerun_with_deps {
+            let reruns = mode != Mode::Restart && self.settings_of(resource).rerun_with_deps;
+            if reruns && resource.progress().admitted {
                 self.resource(&dependent).add_reason(|it| it.dependency = Some(name.clone()));
             }
         }
-        if mode == Mode::Full {
+        if mode != Mode::Live {
             self.supervise(&job, &deployed);
         }
         self.conclude(name, ending);
@@ -199,8 +205,13 @@ impl State {
     fn plan_next_attempt(&mut self, name: &Name, run: ActiveRun, outcome: Outcome, repeat: bool) {
         let (ended, instance, tries) =
             (self.now.uptime, self.launch.instance.clone(), run.taken.retry);
+        if outcome != Outcome::Succeeded && !repeat {
+            // A restart that waited for this run would hide its failure.
+            self.progress(name).into_iter().for_each(|it| it.pending.restart = false);
+        }
         let retry = matches!(outcome, Outcome::Failed | Outcome::TimedOut)
             && !repeat
+            && run.mode != Mode::Restart
             && tries < run.job.own_settings().retries
             && !self.resources[name].is_due();
         let retry_at = retry.then(|| self.wake_at(name, ended + backoff(tries)));

@@ -35,7 +35,12 @@ impl State {
         let can_sync = resource.pending().can_sync()
             && !is_past_syncing(resource)
             && image_without_container(resource).is_none();
-        if resource.progress().supervised.can_sync() && (can_sync || !resource.wants_update()) {
+        let can_sync = can_sync && resource.progress().supervised.can_sync();
+        // A sync goes second, since it may be waiting for the very container that a restart brings.
+        if resource.pending().restart && (can_sync || !resource.wants_update()) {
+            Mode::Restart
+        } else if can_sync || resource.progress().supervised.can_sync() && !resource.wants_update()
+        {
             Mode::Live
         } else if self.unmet_dependency(resource).is_some() && can_build_ahead(resource) {
             Mode::BuildAhead
@@ -53,7 +58,7 @@ impl State {
             Some(Hold::FilesChanging)
         } else if mode == Mode::Live {
             (!has_running_container(resource)).then_some(Hold::Container)
-        } else if mode == Mode::BuildAhead {
+        } else if matches!(mode, Mode::BuildAhead | Mode::Restart) {
             None
         } else if let Some(name) = self.predecessor(resource) {
             Some(Hold::Removal(name.clone()))
@@ -91,7 +96,7 @@ impl State {
         let in_cluster =
             || !images.is_empty() && images.iter().all(|it| settings.builder(it).is_in_cluster());
         match &resource.kind {
-            _ if mode == Mode::Live => Lane::Immediate,
+            _ if matches!(mode, Mode::Live | Mode::Restart) => Lane::Immediate,
             _ if self.object_resources.contains_key(&resource.name) => Lane::Immediate,
             Kind::Tiltfile(_) => Lane::Immediate,
             Kind::Local(local) if local.cmd.is_none() => Lane::Light,

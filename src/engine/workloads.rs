@@ -2,20 +2,22 @@
 
 use std::time::Duration;
 
-use super::{Effect, Job, LogLine, State, WorkloadReport, rebuild::Rebuild};
+use super::{Effect, Job, LogLine, State, WorkloadReport, rebuild::Rebuild, resource::Supervised};
 use crate::model::{Deployed, Health, Name, Restart, RunId, Workload, backoff, brief};
 
 /// A server that stayed up this long starts its count of restarts anew.
 const STABLE: Duration = Duration::from_mins(1);
 
 impl State {
-    /// Replaces what the resource keeps running with the result of a full update.
+    /// Replaces what the resource keeps running with the result of a full update or a restart.
     pub(super) fn supervise(&mut self, job: &Job, deployed: &Deployed) {
         let now = self.now;
         let Some(progress) = self.progress(&job.name()) else { return };
         let had_workload = progress.supervised.run().is_some();
         progress.supervised.replace(job, deployed);
-        progress.pending.new_container = false;
+        progress.pending.new_container &= deployed.restarted.is_some();
+        // A server is restarted by this in any case.
+        progress.pending.restart &= progress.supervised.deployed().is_some();
         let has_workload = progress.supervised.run().is_some();
         let readiness = &mut progress.readiness;
         let health = if has_workload { Health::Pending } else { Health::None };
@@ -32,7 +34,15 @@ impl State {
 
     pub(super) fn workload_reported(&mut self, name: &Name, run: RunId, report: WorkloadReport) {
         let progress = self.resources.get_mut(name).and_then(|resource| resource.progress_mut());
-        let Some(progress) = progress.filter(|it| it.supervised.run() == Some(run)) else { return };
+        // A restart keeps the deploy's syncer, which tells of each container only once.
+        let is_from_syncer = matches!(
+            report,
+            WorkloadReport::ContainerFellBehind | WorkloadReport::ContainerIsStale(_)
+        );
+        let is_current = |it: &Supervised| {
+            it.run() == Some(run) || is_from_syncer && it.deployed_by().is_some_and(|by| by <= run)
+        };
+        let Some(progress) = progress.filter(|it| is_current(&it.supervised)) else { return };
         match report {
             // A server that is started again after a crash has failed until it is ready.
             WorkloadReport::Changed(Workload {

@@ -8,6 +8,7 @@
 //! - `finalizers` waits for the objects that an operator must clean up after;
 //! - `follow` finds what a deploy started, judges its health and streams its logs;
 //! - `forward` carries local connections to a pod;
+//! - `rerun` runs a Job, a CronJob or a bare Pod again;
 //! - `exec` starts a process in a container;
 //! - `synced` marks the pods that a live update has changed, and replaces them.
 
@@ -23,6 +24,7 @@ mod forward;
 mod kubeconfig;
 pub mod manifest;
 mod registry;
+mod rerun;
 mod synced;
 
 pub use cluster::Cluster;

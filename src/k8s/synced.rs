@@ -113,18 +113,33 @@ impl Cluster {
     async fn roll(&self, owner: &AppliedObject, pods: &[&Container], scope: &Scope) -> Result<()> {
         for container in pods {
             let (_, pod) = paths(container)?;
-            match delete::request(&self.api, &pod, &container.pod_uid, "Background").await {
-                Err(error) if error.is(403) && RESTARTABLE.iter().any(|it| is_a(&owner.id, it)) => {
-                    scope.log.info(format!("Restarting {}", owner.id));
-                    let now = json!({"kubectl.kubernetes.io/restartedAt": jiff::Timestamp::now()});
-                    let patch = json!({"spec": {"template": {"metadata": {"annotations": now}}}});
-                    return Ok(self.patch(&self.path_of(owner).await?, &patch).await.map(drop)?);
-                }
-                deleted => deleted?,
+            if !self.delete_or_roll(&pod, &container.pod_uid, Some(owner), &scope.log).await? {
+                break;
             }
             scope.log.info(format!("Deleted the pod of {}", container.full_name()));
         }
         Ok(())
+    }
+
+    /// False if the user may not delete the pod, and all of its owner's are rolled out anew instead.
+    pub(super) async fn delete_or_roll(
+        &self,
+        pod: &str,
+        uid: &str,
+        owner: Option<&AppliedObject>,
+        log: &Log,
+    ) -> Result<bool> {
+        let owner = owner.filter(|owner| RESTARTABLE.iter().any(|kind| is_a(&owner.id, kind)));
+        match (delete::request(&self.api, pod, uid, "Background").await, owner) {
+            (Err(error), Some(owner)) if error.is(403) => {
+                log.info(format!("Restarting {}", owner.id));
+                let now = json!({"kubectl.kubernetes.io/restartedAt": jiff::Timestamp::now()});
+                let patch = json!({"spec": {"template": {"metadata": {"annotations": now}}}});
+                self.patch(&self.path_of(owner).await?, &patch).await?;
+                Ok(false)
+            }
+            (deleted, _) => Ok(deleted.map(|()| true)?),
+        }
     }
 
     async fn recreate(

@@ -294,6 +294,7 @@ fn heading(reasons: &[Reason]) -> String {
     match reasons.first() {
         None | Some(Reason::FirstRun | Reason::Files(_)) => "Initial Build".into(),
         Some(Reason::Trigger) => "CLI Trigger".into(),
+        Some(Reason::Restart) => "Restart".into(),
         Some(Reason::Config) => "Config Changed".into(),
         Some(Reason::Args) => "Tilt Args".into(),
         Some(Reason::Dependency(_)) => "Dependency Updated".into(),

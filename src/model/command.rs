@@ -9,6 +9,8 @@ use super::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Command {
     Trigger(Name),
+    /// Replace its server, pods or containers, and build nothing. A Job or CronJob runs again.
+    Restart(Name),
     /// Cancel the current run.
     Cancel(Name),
     /// Enabling a resource also enables its dependencies. An unknown name changes nothing.

@@ -45,6 +45,17 @@ pub struct ResourceDetail {
 pub struct Deployed {
     pub built: Vec<BuiltImage>,
     pub applied: Arc<Applied>,
+    /// Set if a restart has come since.
+    pub restarted: Option<Restarted>,
+}
+
+/// The pods that a restart has done away with.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Restarted {
+    /// Their uids. A watch may still show them for a while.
+    pub pods: Vec<String>,
+    /// How many must come back that no applied workload counts, such as an operator's.
+    pub uncounted: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]

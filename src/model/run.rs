@@ -81,6 +81,7 @@ impl fmt::Display for Outcome {
 pub enum Reason {
     FirstRun,
     Trigger,
+    Restart,
     Files(ChangedFiles),
     Config,
     Args,
@@ -133,6 +134,7 @@ impl fmt::Display for Reason {
         match self {
             Self::FirstRun => f.write_str("first run"),
             Self::Trigger => f.write_str("manual trigger"),
+            Self::Restart => f.write_str("restart"),
             Self::Files(files) => write!(f, "{files} changed"),
             Self::Config => f.write_str("config changed"),
             Self::Args => f.write_str("args changed"),

@@ -158,6 +158,14 @@ pub struct Pod {
     pub detail: Option<Arc<PodDetail>>,
 }
 
+impl Pod {
+    /// Whether something would make another if it were deleted. A Job would count that as a failure.
+    pub fn would_be_replaced(&self) -> bool {
+        let owner = self.detail.as_ref().and_then(|detail| detail.owner.as_ref());
+        owner.is_some_and(|owner| owner.kind != "Job")
+    }
+}
+
 /// What only a `KubernetesDiscovery` shows of a pod.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodDetail {

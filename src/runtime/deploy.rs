@@ -29,7 +29,7 @@ pub async fn update(
     let mut footprint = Footprint::default();
     let applied = deploy(shared, job, recipe, &built, &mut footprint, scope).await;
     shared.report_run(job, RunReport::Deployed(footprint));
-    Ok(Deployed { built, applied: Arc::new(applied?) })
+    Ok(Deployed { built, applied: Arc::new(applied?), restarted: None })
 }
 
 async fn deploy(

@@ -78,7 +78,7 @@ impl Follower {
     }
 }
 
-fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed) -> FollowTarget {
+pub fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed) -> FollowTarget {
     let mut spec = spec.clone();
     // An extension's plan is made without the settings.
     spec.adopt(job.own_settings());
@@ -93,6 +93,7 @@ fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed) ->
         run: job.run,
         spec: Arc::new(spec),
         applied,
+        restarted: deployed.restarted.clone().unwrap_or_default(),
         host,
         logs: logs.unwrap_or_default(),
     }
@@ -148,7 +149,10 @@ pub fn why_stale(container: &Container) -> String {
 }
 
 pub fn renew_syncer(shared: &Shared, job: &Job, deployed: &Deployed) {
-    if let Some(syncer) = syncer_for(shared, job, &deployed.built) {
+    if deployed.restarted.is_some() {
+        // The same syncer goes on, since it knows what has changed since the images were built.
+        shared.syncers.lock().entry(job.name()).and_modify(|(run, _)| *run = job.run);
+    } else if let Some(syncer) = syncer_for(shared, job, &deployed.built) {
         syncer.deployed();
     }
 }

@@ -16,6 +16,7 @@ mod load;
 mod local;
 mod prompt;
 mod remove;
+mod restart;
 mod shared;
 mod systems;
 mod tasks;
@@ -168,7 +169,7 @@ impl Core {
                         self.tasks.hurry();
                     }
                     let quits = matches!(command, Command::Quit | Command::Hurry);
-                    let _ = reply.send(if quits { Ok(()) } else { Err(refusal.into()) });
+                    let _ = reply.send(if quits { Ok(String::new()) } else { Err(refusal.into()) });
                 }
             }
         }
@@ -192,8 +193,8 @@ impl Core {
             tokio::select! {
                 Some(event) = events.recv() => self.update(event),
                 Some((command, reply)) = inbox.recv() => {
-                    // A trigger's run covers the edits that were made before it.
-                    if matches!(command, Command::Flush | Command::Trigger(_)) {
+                    // A trigger or a restart covers the edits that were made before it.
+                    if matches!(command, Command::Flush | Command::Trigger(_) | Command::Restart(_)) {
                         self.tasks.shared.flush().await;
                     }
                     // A command sees all that happened before it.
@@ -202,7 +203,7 @@ impl Core {
                     }
                     let accepted = self.obey(command);
                     self.publish();
-                    let _ = reply.send(accepted);
+                    let _ = reply.send(accepted.map(|()| String::new()));
                 }
                 Ok(()) = login_prompt.changed() => self.stale = true,
                 Some(panic) = panics.next() => self.own_log().error(panic.report()),

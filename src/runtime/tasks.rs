@@ -13,7 +13,7 @@ use super::{
     deploy,
     down::GoodLoad,
     follow::{self, Follower},
-    images, local, remove,
+    images, local, remove, restart,
     shared::Shared,
     systems,
 };
@@ -220,6 +220,12 @@ async fn perform(
             return Ok(RunResult::Loaded(Box::new(loaded)));
         }
         (_, Work::Sync(files)) => deploy::sync(shared, job, &files, scope).await,
+        (_, Work::Restart { deployed, is_synced }) => {
+            match restart::restart(shared, job, &deployed, is_synced, scope).await {
+                Ok(deployed) => return Ok(RunResult::Deployed(deployed)),
+                Err(error) => Err(error),
+            }
+        }
         (_, Work::Build(recipe)) => images::build_all(shared, job, &recipe, scope).await.map(drop),
         (Kind::Local(it), Work::Update(recipe)) => {
             local::update(shared, job, it, recipe.first, scope).await

@@ -1,1 +1,3 @@
 //! Restarts, the pod view and `exec`.
+
+mod restarts;

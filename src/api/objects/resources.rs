@@ -119,7 +119,8 @@ fn status(view: &View, detail: &ResourceDetail, order: usize) -> Value {
         let on = hold.blocker().map(|name| json!([{"apiVersion": "v1alpha1", "group": "tilt.dev", "kind": "UIResource", "name": name}]));
         omit_empty(json!({"reason": wait_reason(hold), "on": on}))
     };
-    let changes = |reason: &Reason| !matches!(reason, Reason::FirstRun | Reason::Trigger);
+    let changes =
+        |reason: &Reason| !matches!(reason, Reason::FirstRun | Reason::Trigger | Reason::Restart);
     let mut status = omit_empty(json!({
         "order": order,
         "updateStatus": update_status(resource),

@@ -188,9 +188,11 @@ impl ResourceState {
         self.pending().is_demanded() || self.is_automatic() && self.pending().has_changes()
     }
 
-    /// It will run as soon as nothing holds it, if only to fill a new container.
+    /// It will run as soon as nothing holds it, if only to restart or to fill a new container.
     pub fn is_due(&self) -> bool {
-        self.wants_update() || self.pending().new_container && self.progress().supervised.can_sync()
+        self.wants_update()
+            || self.pending().restart
+            || self.pending().new_container && self.progress().supervised.can_sync()
     }
 
     /// It is due, or will be unless the current burst turns out to change nothing.

@@ -16,6 +16,8 @@ pub struct Pending {
     pub since: Option<(u64, Timestamp)>,
     pub first: bool,
     pub trigger: Option<Trigger>,
+    /// It has a run of its own, after any full update.
+    pub restart: bool,
     pub config: bool,
     pub args: bool,
     pub dependency: Option<Name>,
@@ -80,6 +82,7 @@ impl Pending {
         self.since = earlier.since.or(self.since);
         self.first |= earlier.first;
         self.trigger = self.trigger.max(earlier.trigger);
+        self.restart |= earlier.restart;
         self.config |= earlier.config;
         self.args |= earlier.args;
         self.new_container |= earlier.new_container;
@@ -110,6 +113,7 @@ impl Pending {
             (self.new_container || self.stale_container).then_some(Reason::NewContainer),
             self.fallback().cloned().map(Reason::Fallback),
             (self.first && self.built_ahead).then_some(Reason::FirstRun),
+            self.restart.then_some(Reason::Restart),
         ];
         reasons.into_iter().flatten().collect()
     }

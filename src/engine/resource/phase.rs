@@ -59,6 +59,8 @@ pub enum Mode {
     BuildAhead,
     /// Sync files into the running containers.
     Live,
+    /// Replace the server, pods or containers.
+    Restart,
 }
 
 pub enum Stage {

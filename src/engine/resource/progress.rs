@@ -84,8 +84,8 @@ impl Progress {
         Self { enabled_at: tick, pending, ..Self::default() }
     }
 
-    /// Returns the reasons for the run that starts now. A run that only fills a new container leaves
-    /// a manual resource's changes for its trigger.
+    /// Returns the reasons for the run that starts now. A restart, or a run that only fills a new
+    /// container, leaves a manual resource's changes for its trigger.
     pub fn begin_run(&mut self, mode: Mode, only_fills: bool, now: Timestamp) -> Pending {
         let SelfTriggering { streak, file, .. } = &mut self.self_triggering;
         *streak = if file.take().is_some() { *streak + 1 } else { 0 };
@@ -94,8 +94,12 @@ impl Progress {
         if let (Mode::Full, Supervised::Deployed { can_sync, .. }) = (mode, &mut self.supervised) {
             *can_sync = false;
         }
+        let restart = mem::take(&mut self.pending.restart);
+        if mode == Mode::Restart {
+            return Pending { since: self.pending.since.take(), restart, ..Pending::default() };
+        }
         if !only_fills {
-            return mem::take(&mut self.pending);
+            return mem::replace(&mut self.pending, Pending { restart, ..Pending::default() });
         }
         self.pending.new_container = false;
         Pending { since: self.pending.since.take(), new_container: true, ..Pending::default() }

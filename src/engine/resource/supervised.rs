@@ -19,7 +19,9 @@ pub enum Supervised {
     },
     /// On Kubernetes or Compose.
     Deployed {
-        run: RunId,
+        /// The deploy, or the latest restart since.
+        job: Job,
+        deployed_by: RunId,
         deployed: Arc<Deployed>,
         /// It has a live update, and no full update has begun since this one.
         can_sync: bool,
@@ -35,9 +37,10 @@ pub struct Server {
 }
 
 impl Supervised {
-    /// Takes on what a successful full update leaves running.
+    /// Takes on what a successful full update or restart leaves running.
     pub fn replace(&mut self, job: &Job, deployed: &Deployed) {
         let resource = &job.resource;
+        let earlier = self.deployed_by().filter(|_| deployed.restarted.is_some());
         *self = match resource.kind {
             Kind::Local(_) => {
                 let server =
@@ -45,19 +48,31 @@ impl Supervised {
                 Self::Local { command: self.command(), server: resource.server().map(server) }
             }
             _ => Self::Deployed {
-                run: job.run,
+                job: job.clone(),
+                deployed_by: earlier.unwrap_or(job.run),
                 deployed: Arc::new(deployed.clone()),
-                can_sync: resource.images.iter().any(|image| image.live_update.is_some()),
+                can_sync: resource.images.iter().any(|image| image.live_update.is_some())
+                    && (earlier.is_none() || self.can_sync()),
             },
         };
     }
 
     /// The run whose server or deploy is being supervised.
     pub fn run(&self) -> Option<RunId> {
+        self.job().map(|job| job.run)
+    }
+
+    pub fn job(&self) -> Option<&Job> {
         match self {
-            Self::Deployed { run, .. } => Some(*run),
-            _ => self.server().map(|server| server.job.run),
+            Self::Deployed { job, .. } => Some(job),
+            _ => self.server().map(|server| &server.job),
         }
+    }
+
+    /// The run that built and deployed what is running.
+    pub fn deployed_by(&self) -> Option<RunId> {
+        let Self::Deployed { deployed_by, .. } = self else { return None };
+        Some(*deployed_by)
     }
 
     pub fn can_sync(&self) -> bool {

@@ -75,7 +75,7 @@ pub fn manifests(name: &str, objects: &[&str]) -> Resource {
     let object = |name: &&str| {
         let id = ObjectId {
             api_version: "v1".into(),
-            kind: "Service".into(),
+            kind: "Deployment".into(),
             namespace: None,
             name: (*name).into(),
         };
@@ -272,6 +272,10 @@ impl FakeRuntime {
             }
             (Kind::Kubernetes(_), Work::Update(_)) => {
                 RunResult::Deployed(self.apply(name, usize::MAX))
+            }
+            (Kind::Kubernetes(_), Work::Restart { deployed, .. }) => {
+                let restarted = Some(Restarted::default());
+                RunResult::Deployed(Deployed { restarted, ..(**deployed).clone() })
             }
             _ => RunResult::Nothing,
         };

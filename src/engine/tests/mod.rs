@@ -6,6 +6,7 @@ mod hooks;
 mod loading;
 mod random;
 mod removal;
+mod restarts;
 mod retries;
 mod scheduling;
 mod syncing;

@@ -110,7 +110,7 @@ impl Chaos {
         let runtime = &mut self.runtime;
         // Nothing may depend on the wall clock going forward.
         runtime.now.wall = jiff::Timestamp::from_second(self.rng.i64(0..1 << 31)).unwrap();
-        match self.rng.u8(..26) {
+        match self.rng.u8(..28) {
             0..7 => runtime.finish(&running?),
             7 => {
                 let running = running?;
@@ -164,6 +164,7 @@ impl Chaos {
             }
             23 => runtime.obey(Command::SetArgs(vec![self.rng.u8(..2).to_string()])),
             24 => self.send_stale_results(),
+            25 | 26 => runtime.obey(Command::Restart(name.into())),
             _ => self.replan(),
         }
         Some(())
@@ -209,7 +210,8 @@ impl Chaos {
             );
         }
         let updates = runtime.running.values().filter(|(job, work)| {
-            !matches!(work, Work::Sync(_)) && !matches!(job.resource.kind, Kind::Tiltfile(_))
+            !matches!(work, Work::Sync(_) | Work::Restart { .. })
+                && !matches!(job.resource.kind, Kind::Tiltfile(_))
         });
         let alone =
             |job: &Job| matches!(&job.resource.kind, Kind::Local(local) if !local.allow_parallel);

@@ -16,7 +16,8 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Relation {
     Foreign,
-    /// Made from an earlier template. It may still serve, but says nothing of this deploy's health.
+    /// From an earlier template, or from before a restart. It may still serve, but says nothing of
+    /// this deploy's health.
     Outdated,
     Current,
 }
@@ -29,6 +30,8 @@ pub struct Claim {
     objects: HashMap<String, CurrentPods>,
     by_owner: bool,
     selectors: Vec<PodSelector>,
+    /// The uids of the pods from before a restart.
+    restarted: Vec<String>,
 }
 
 /// How an applied object's current pods are told from its earlier ones.
@@ -58,6 +61,7 @@ impl Claim {
                 .collect(),
             by_owner: !target.spec.selectors_only,
             selectors: target.spec.pod_selectors.clone(),
+            restarted: target.restarted.pods.clone(),
         }
     }
 
@@ -70,6 +74,7 @@ impl Claim {
         let selected = self.selectors.iter().any(|selector| selector.matches(&pod.labels));
         match owner {
             _ if !(selected || self.by_owner && owner.is_some()) => Relation::Foreign,
+            _ if self.restarted.contains(&pod.summary.uid) => Relation::Outdated,
             Some(mark) if !mark.is_on(pod) => Relation::Outdated,
             _ => Relation::Current,
         }

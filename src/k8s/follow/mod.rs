@@ -13,6 +13,7 @@ mod objects;
 mod owners;
 mod pod;
 mod ports;
+mod restart;
 mod tails;
 mod verdict;
 mod watches;
@@ -60,6 +61,7 @@ pub struct FollowTarget {
     pub spec: Arc<Kubernetes>,
     /// An object needs only its namespace and uid, or a namespace for the extra selectors.
     pub applied: Arc<Applied>,
+    pub restarted: Restarted,
     /// Where a forward with no host of its own binds. Empty for loopback.
     pub host: String,
     pub logs: ContainerFilter,
@@ -105,6 +107,7 @@ impl Cluster {
             deletions_shown: Vec::new(),
             unlisted: HashSet::new(),
             trouble: None,
+            awaited_pods: 0,
         };
         let mut _feeds: Vec<Arc<Feed>>;
         'targets: loop {
@@ -174,6 +177,8 @@ struct Follower {
     unlisted: HashSet<Topic>,
     /// Why pods cannot be watched at the moment.
     trouble: Option<String>,
+    /// How many pods must be back after a restart. Zero once they have been.
+    awaited_pods: usize,
     tails: Tails,
     ports: Ports,
 }
@@ -185,6 +190,8 @@ impl Follower {
         self.objects.retarget(&target.applied);
         self.unlisted = claim.topics.iter().filter(|it| it.is_of_pods()).cloned().collect();
         self.trouble = None;
+        let is_judged = target.spec.pod_readiness != PodReadiness::Ignore;
+        self.awaited_pods = if is_judged { target.restarted.uncounted } else { 0 };
         self.finished.retain(|_, pod| claim.relation(pod) == Relation::Current);
     }
 
@@ -323,6 +330,12 @@ impl Follower {
             .map(|(pod, _)| pod)
             .sorted_by_key(|pod| Reverse(pod.age_rank()))
             .collect_vec();
+        if current.len() >= self.awaited_pods {
+            self.awaited_pods = 0;
+        } else if workload.admits_dependents() {
+            (workload.health, workload.partly_ready) = (Health::Pending, false);
+            workload.message = format!("{} of {} pods are back", current.len(), self.awaited_pods);
+        }
         workload.pods = current.iter().map(|pod| pod.summary.clone()).collect();
         workload.containers =
             current.iter().flat_map(|pod| pod.main_containers(&target.applied)).collect();

@@ -97,7 +97,7 @@ impl Topic {
         matches!(self.subject, Subject::LabelledPods | Subject::AllPods)
     }
 
-    fn config(&self) -> watcher::Config {
+    pub(super) fn config(&self) -> watcher::Config {
         let config = watcher::Config::default();
         let managed_by = |manager: &str| format!("{}={manager}", MANAGED_BY.0);
         match &self.subject {

@@ -158,7 +158,11 @@ impl Ui {
                 let refused = command == Command::Cancel("api".into());
                 notes.lock().push(command);
                 reply
-                    .send(if refused { Err("api is not running".into()) } else { Ok(()) })
+                    .send(if refused {
+                        Err("api is not running".into())
+                    } else {
+                        Ok(String::new())
+                    })
                     .unwrap();
             }
         });
