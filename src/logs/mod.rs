@@ -6,9 +6,12 @@
 //! its own [`Position`], so a slow one holds nobody up.
 
 mod appender;
+mod errors;
 mod line;
 mod lines;
+pub mod location;
 mod mirror;
+mod pattern;
 mod print;
 mod reader;
 mod record;
@@ -20,8 +23,10 @@ mod style;
 mod tests;
 mod writer;
 
+pub use errors::{is_surely_error, may_be_error};
 pub use lines::plain;
 pub use mirror::{Feed, Growth, Mirror};
+pub use pattern::Pattern;
 pub use print::{Query, print};
 pub use reader::{Chunk, Direction, Reader, Select};
 pub use record::{IndexRecord, Kind, Level, Position, Source};

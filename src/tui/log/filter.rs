@@ -1,42 +1,15 @@
 //! Which lines count: for the pane, for a search, and for a jump.
 
-use std::{ops::Range, sync::LazyLock};
-
-use regex::bytes::{Regex, RegexBuilder};
+use std::ops::Range;
 
 use super::json;
 use crate::{
-    logs::{Chunk, Direction, Kind, Level, Position, Reader, Select, Source},
+    logs::{
+        Chunk, Direction, Kind, Level, Pattern, Position, Reader, Select, Source, may_be_error,
+    },
     model::Name,
     tui::jobs::Reporter,
 };
-
-/// What the user typed, ready to match. It ignores case unless it has a capital.
-#[derive(Clone, Debug)]
-pub struct Pattern {
-    pub typed: String,
-    pub is_regex: bool,
-    pub regex: Regex,
-    negated: bool,
-}
-
-impl Pattern {
-    pub fn search(typed: &str, is_regex: bool) -> Result<Self, String> {
-        let source = if is_regex { typed.into() } else { regex::escape(typed) };
-        let mut builder = RegexBuilder::new(&source);
-        builder.case_insensitive(!typed.contains(char::is_uppercase)).multi_line(true);
-        let last_line = |error: regex::Error| error.to_string().lines().last().map(String::from);
-        let regex = builder.build().map_err(|error| last_line(error).unwrap_or_default())?;
-        Ok(Self { typed: typed.into(), is_regex, regex, negated: false })
-    }
-
-    /// A pattern for filtering, in which a leading `!` keeps the lines that do not match.
-    pub fn filter(typed: &str, is_regex: bool) -> Result<Self, String> {
-        let rest = typed.strip_prefix('!').filter(|rest| !rest.is_empty());
-        let pattern = Self::search(rest.unwrap_or(typed), is_regex)?;
-        Ok(Self { typed: typed.into(), negated: rest.is_some(), ..pattern })
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Origin {
@@ -64,26 +37,6 @@ pub(super) enum Only {
     RunStarts,
     StartOfRun(u32),
     Errors,
-}
-
-/// Matches text that is surely an error: that of a compiler, a test runner or a dying program.
-static SURE_ERROR: LazyLock<Regex> = LazyLock::new(|| {
-    let starts = r"\s*\S+\.\w+:\d+:\d+: |(?i:error|fatal|panic)(\[\w+\])?: |(--- )?FAIL\b";
-    Regex::new(&format!("(?-u)^({starts})")).expect("it is tested")
-});
-/// Matches text that may be an error, for use in a run that is known to have failed.
-static ERROR: LazyLock<Regex> = LazyLock::new(|| {
-    let words = r"(?i:\berror\b|\bfatal\b|\bpanic(ked)?\b|\bexception\b|^traceback\b)";
-    let shapes = r"\bFAIL(ED)?\b|\w(Error|Exception)\b|^\s*\S+\.\w+:\d+: ";
-    Regex::new(&format!("(?-u){words}|{shapes}|{}", SURE_ERROR.as_str())).expect("it is tested")
-});
-static NO_ERROR: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?-u)^Running cmd: |: (warning|note): |\b0 error").expect("it is tested")
-});
-
-pub fn is_surely_error(line: &str) -> bool {
-    let start = &line.as_bytes()[..line.len().min(256)];
-    SURE_ERROR.is_match(start) && !NO_ERROR.is_match(start)
 }
 
 impl Filter {
@@ -174,8 +127,7 @@ impl Filter {
                 None | Some(Only::RunStarts) => true,
                 Some(Only::StartOfRun(number)) => chunk.record.run == number,
                 Some(Only::Errors) => {
-                    level() == Level::Error
-                        || stated().is_none() && ERROR.is_match(line) && !NO_ERROR.is_match(line)
+                    level() == Level::Error || stated().is_none() && may_be_error(line)
                 }
             }
     }

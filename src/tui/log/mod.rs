@@ -4,7 +4,6 @@
 mod filter;
 mod json;
 mod layout;
-mod location;
 mod pane;
 mod scroll;
 mod seek;
@@ -12,7 +11,7 @@ mod tally;
 mod tools;
 mod window;
 
-pub use filter::{Filter, Origin, Pattern};
+pub use filter::{Filter, Origin};
 pub use layout::{Dressed, Layout, Tint};
 pub use pane::Pane;
 pub use window::Line;

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::{
-    Filter, Layout, Line, Pattern,
+    Filter, Layout, Line,
     tally::{FindTally, Tally},
     window::Window,
 };
 use crate::{
-    logs::{Direction, Position, Reader},
+    logs::{Direction, Pattern, Position, Reader},
     model::Name,
     tui::jobs::{Job, Spawner},
 };

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::{
-    Filter, Pane, Pattern,
+    Filter, Pane,
     filter::Only,
     pane::{Mark, Search},
     tally::Tally,
 };
 use crate::{
-    logs::{Direction, Position},
+    logs::{Direction, Pattern, Position},
     tui::app::App,
 };
 

@@ -8,9 +8,9 @@ use std::{
 
 use anyhow::Result;
 
-use super::{Filter, Layout, Line, Pane, location};
+use super::{Filter, Layout, Line, Pane};
 use crate::{
-    logs::{Direction, Kind, Position, Reader, unstyled},
+    logs::{Direction, Kind, Position, Reader, location, unstyled},
     tui::{app::Effect, jobs::Reporter, status::label},
 };
 

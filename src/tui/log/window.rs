@@ -6,9 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Filter, filter::is_surely_error};
+use super::Filter;
 use crate::{
-    logs::{Direction, IndexRecord, Kind, Position, Reader},
+    logs::{Direction, IndexRecord, Kind, Position, Reader, is_surely_error},
     model::Name,
     tui::jobs::Reporter,
 };

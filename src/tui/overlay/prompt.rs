@@ -1,7 +1,10 @@
 //! The line at the bottom that takes a search or a filter.
 
 use super::TextField;
-use crate::tui::{app::App, log::Pattern, terminal::Key};
+use crate::{
+    logs::Pattern,
+    tui::{app::App, terminal::Key},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
