@@ -5,8 +5,10 @@ use std::{collections::HashMap, time::Duration};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Options, Standing, Waiter, standing};
-use crate::model::{Name, ResourceStatus, ResourceType, Snapshot, Update, Uptime, Verdict, brief};
+use super::{Options, Standing, Waiter, standing, touched::touched};
+use crate::model::{
+    Health, Name, ResourceStatus, ResourceType, Snapshot, Update, Uptime, Verdict, brief,
+};
 
 /// Docker or the cluster may have come back just before `wait` began, and not been tried since.
 const RECONNECT: Duration = Duration::from_secs(5);
@@ -36,6 +38,10 @@ impl Judge {
             Ok(covered) => covered,
             Err(unknown) => return Assessment::Over(Err(unknown)),
         };
+        if self.options.waiter == Waiter::Agent {
+            // It is told how things stand in the end, and not what went wrong on the way.
+            self.failures.clear();
+        }
         let (mut open, mut wait) = (Vec::new(), Duration::MAX);
         for resource in covered {
             match self.standing(snapshot, resource, now) {
@@ -77,10 +83,13 @@ impl Judge {
 
     /// The named resources and all that they await. An unknown name awaits the Tiltfiles that have
     /// not loaded, since one of them may declare it.
-    fn covered<'a>(&self, snapshot: &'a Snapshot) -> Result<Vec<&'a ResourceStatus>, String> {
+    pub fn covered<'a>(&self, snapshot: &'a Snapshot) -> Result<Vec<&'a ResourceStatus>, String> {
         let all = snapshot.resources.iter().map(|resource| &**resource);
         if self.options.names.is_empty() {
-            return Ok(all.collect());
+            return Ok(match self.options.waiter {
+                Waiter::Agent => snapshot.with_awaited(&touched(snapshot)),
+                _ => all.collect(),
+            });
         }
         let by_name: HashMap<_, _> = all.clone().map(|it| (&it.name, it)).collect();
         let unloaded = all.filter(|it| {
@@ -122,9 +131,19 @@ impl Judge {
                 let left = RECONNECT.saturating_sub(now.since(self.began));
                 match self.options.waiter {
                     Waiter::TiltWait => Standing::Working { patience: None },
-                    Waiter::Wait if !left.is_zero() => Standing::Working { patience: Some(left) },
+                    Waiter::Wait | Waiter::Agent if !left.is_zero() => {
+                        Standing::Working { patience: Some(left) }
+                    }
                     _ => Standing::Failed(outage),
                 }
+            }
+            Standing::Working { .. }
+                if self.options.waiter == Waiter::Agent
+                    && !awaits
+                    && verdict.is_failure()
+                    && resource.workload.health != Health::PortTaken =>
+            {
+                Standing::Failed(verdict.to_string())
             }
             Standing::Skipped if is_named() => {
                 let is_outdated = matches!(verdict, Verdict::Outdated(_));

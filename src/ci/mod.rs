@@ -1,18 +1,22 @@
 //! The headless front end: watches an instance until it is ready or cannot be. It serves `ci`,
-//! `up --detach --wait` and `wait`.
+//! `up --detach --wait`, `wait` and the MCP server.
 //!
 //! Snapshots come in, and a [`Conclusion`] goes out, from which the summary and reports are made.
 //! Nothing is printed while it waits.
 
+mod answer;
 mod assess;
+mod excerpt;
 mod junit;
 mod report;
 mod standing;
 #[cfg(test)]
 mod tests;
+mod touched;
 
 use std::{sync::Arc, time::Duration};
 
+pub use answer::{answer, cut, overview};
 use assess::{Assessment, Judge};
 use itertools::Itertools;
 pub use junit::junit;
@@ -45,6 +49,9 @@ pub enum Waiter {
     Wait,
     /// As in Tilt, it sits out a slow start, an outage, and a resource that is yet to be triggered.
     TiltWait,
+    /// A program that has just made an edit. With no names, it waits only for what edits have
+    /// touched. It hears of a crash loop at once, as it is the one to mend it.
+    Agent,
 }
 
 /// How it ended, and how things stood at that moment.
@@ -67,7 +74,7 @@ pub async fn judge(
     let mut snapshots = handle.snapshots.clone();
     let began = match options.waiter {
         Waiter::Ci => handle.snapshot().instance.started.uptime,
-        Waiter::Wait | Waiter::TiltWait => {
+        Waiter::Wait | Waiter::TiltWait | Waiter::Agent => {
             // If the instance has ended, its snapshots say so.
             let _ = handle.send(Command::Flush).await;
             Uptime::now()

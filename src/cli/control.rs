@@ -1,166 +1,60 @@
 //! The commands that steer a running instance.
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::{
-    flags::{Global, query},
-    print, printed,
-};
-use crate::{
-    ci::{self, Standing},
-    handle::Handle,
-    logs::{self, Query},
-    model::{
-        Command, Hold, Moment, Name, Outcome, ResourceStatus, ResourceType, RunId, Snapshot,
-        Update, Uptime, Verdict,
-    },
-};
+use super::{flags::Global, names::Names, print, wait::until_loaded};
+use crate::model::{Command, Hold, Name, ResourceStatus, ResourceType, Snapshot, Update};
 
-/// Update a resource now.
+/// Stop the current update of resources, or a Tiltfile's load.
 #[derive(clap::Args)]
-pub struct Trigger {
-    #[arg(value_name = "RESOURCE")]
-    name: String,
-    /// Print the run's log, and exit with its result.
-    #[arg(long)]
-    wait: bool,
-}
-
-impl Trigger {
-    pub async fn run(self, global: &Global) -> Result<()> {
-        let name = Name::from(self.name);
-        if self.wait {
-            return trigger_and_wait(global.handle().await?, name).await;
-        }
-        global.client().await?.command(Command::Trigger(name.clone())).await?;
-        print(format!("Successfully triggered update for resource: {:?}", &*name))
-    }
-}
-
-async fn trigger_and_wait(mut handle: Handle, name: Name) -> Result<()> {
-    handle.send(Command::Flush).await?;
-    let asked = Moment::now();
-    let snapshot = handle.snapshot();
-    let earlier =
-        snapshot.resource(&name).and_then(|resource| resource.runs.last()).map(|run| run.id);
-    handle.send(Command::Trigger(name.clone())).await?;
-
-    // The printer gets a signal of its own, which ends with the run.
-    let (growth, grown) = tokio::sync::watch::channel(());
-    let reader = handle.logs.with_signal(grown);
-    let query = Query {
-        since: Some(asked.wall),
-        follow: true,
-        bare: true,
-        ..query(&[name.to_string()], None, None)
-    };
-    let printer =
-        tokio::task::spawn_blocking(move || logs::print(&reader, &query, std::io::stdout()));
-    let mut grown = handle.logs.grown();
-    let relay = async move {
-        while grown.changed().await.is_ok() {
-            growth.send_replace(());
-        }
-        std::future::pending().await
-    };
-    let mut result = Err(anyhow!("kilter has stopped"));
-    let is_over = |snapshot: &Arc<Snapshot>| {
-        let Some(ended) = result_of(snapshot, &name, earlier, asked.uptime) else { return false };
-        result = ended;
-        true
-    };
-    tokio::select! {
-        _ = handle.snapshots.wait_for(is_over) => {}
-        () = relay => {}
-    }
-    result.and(printed(printer.await?))
-}
-
-/// `None` until the run that the trigger asked for is over, with any retries, and a local server that
-/// it started is ready. `earlier` is the last run before the trigger.
-fn result_of(
-    snapshot: &Snapshot,
-    name: &Name,
-    earlier: Option<RunId>,
-    asked: Uptime,
-) -> Option<Result<()>> {
-    let Some(resource) =
-        snapshot.resource(name).filter(|resource| resource.update != Update::Disabled)
-    else {
-        return Some(Err(anyhow!("{name} was disabled or removed")));
-    };
-    if let Update::Held(Hold::Dependency(_)) = &resource.update {
-        let cause = snapshot.chain(resource).pop()?;
-        let verdict = cause.verdict();
-        let lasts = matches!(
-            verdict,
-            Verdict::Disabled | Verdict::Idle | Verdict::Crashed(_) | Verdict::UpdateFailed(..)
-        );
-        return lasts.then(|| Err(anyhow!("{name} waits for {}, which {verdict}", cause.name)));
-    }
-    let mut runs = resource.runs.iter().filter(|run| Some(run.id) > earlier && !run.ahead);
-    let succeeded = runs.any(|run| run.outcome() == Some(Outcome::Succeeded));
-    let is_server = matches!(resource.kind, ResourceType::Local { server: true, .. });
-    // A later edit is no concern of this run's.
-    let is_up =
-        matches!(resource.verdict(), Verdict::Ready(_) | Verdict::Behind(_) | Verdict::Outdated(_));
-    match ci::standing(resource, snapshot.ci, asked, Uptime::now()) {
-        _ if is_up || succeeded && !is_server => Some(Ok(())),
-        Standing::Failed(why) => Some(Err(anyhow!(why))),
-        _ => None,
-    }
-}
-
-/// Stop a resource's current update, or a Tiltfile's load.
-#[derive(clap::Args)]
+#[command(mut_arg("names", Names::required))]
 pub struct Cancel {
-    #[arg(value_name = "RESOURCE")]
-    name: String,
+    #[command(flatten)]
+    names: Names,
 }
 
 impl Cancel {
     pub async fn run(self, global: &Global) -> Result<()> {
-        global.client().await?.command(Command::Cancel(self.name.into())).await
+        let mut client = global.client().await?;
+        let is_trying = |resource: &ResourceStatus| {
+            matches!(
+                resource.update,
+                Update::Running | Update::Held(Hold::Backoff { file: None, .. })
+            )
+        };
+        let mut result = Ok(());
+        for name in self.names.to_act_on(&client.snapshot().await?, is_trying)? {
+            result = result.and(client.command(Command::Cancel(name)).await);
+        }
+        result
     }
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("names", |names| names.required_unless_present_any(["all", "labels"])))]
 struct Selection {
-    #[arg(value_name = "RESOURCE", required_unless_present_any = ["all", "labels"])]
-    names: Vec<String>,
+    #[command(flatten)]
+    names: Names,
     /// Every resource.
     #[arg(long, conflicts_with = "names")]
     all: bool,
-    /// The resources that have one of these labels.
-    #[arg(short, long, value_delimiter = ',')]
-    labels: Vec<String>,
 }
 
 impl Selection {
     /// What is selected, and the rest.
     fn split(&self, snapshot: &Snapshot) -> Result<(Vec<Name>, Vec<Name>)> {
-        let resources =
-            || snapshot.resources.iter().filter(|resource| resource.kind != ResourceType::Tiltfile);
-        if let Some(label) =
-            self.labels.iter().find(|it| !resources().any(|resource| resource.labels.contains(it)))
-        {
-            bail!("no resource has the label {label:?}");
-        }
-        let labelled = |resource: &ResourceStatus| {
-            self.all || self.labels.iter().any(|label| resource.labels.contains(label))
-        };
-        let named = self.names.iter().map(|name| Name::from(name.as_str()));
-        let matched =
-            resources().filter(|resource| labelled(resource)).map(|resource| resource.name.clone());
-        let selected: indexmap::IndexSet<_> = named.chain(matched).collect();
-        let rest = resources()
-            .map(|resource| resource.name.clone())
-            .filter(|name| !selected.contains(name))
-            .collect();
-        Ok((selected.into_iter().collect(), rest))
+        let is_switchable = |resource: &ResourceStatus| resource.kind != ResourceType::Tiltfile;
+        let selected = self.names.to_act_on(snapshot, is_switchable)?;
+        let rest =
+            snapshot.resources.iter().filter(|it| is_switchable(it)).map(|it| it.name.clone());
+        Ok(match self.all {
+            true => (rest.collect(), Vec::new()),
+            false => {
+                let taken: std::collections::HashSet<_> = selected.iter().cloned().collect();
+                (selected, rest.filter(|name| !taken.contains(name)).collect())
+            }
+        })
     }
 }
 
@@ -199,6 +93,8 @@ impl Disable {
 }
 
 /// Replace the Tiltfile's arguments. With none, edit them in $TILT_EDITOR or $EDITOR.
+///
+/// It returns once the Tiltfile has loaded with them, and exits 1 if that load fails.
 #[derive(clap::Args)]
 pub struct Args {
     /// Resources, or after `--`, arguments for `config.parse()`.
@@ -212,7 +108,11 @@ pub struct Args {
 impl Args {
     pub async fn run(self, global: &Global) -> Result<()> {
         let mut client = global.client().await?;
-        let current = client.snapshot().await?.args;
+        let snapshot = client.snapshot().await?;
+        // A command that the load itself runs cannot wait for a load.
+        let waits =
+            !snapshot.is_loading() || std::env::var_os(crate::api::SOCKET_VARIABLE).is_none();
+        let current = snapshot.args;
         let args = if self.clear || !self.args.is_empty() {
             self.args
         } else {
@@ -224,11 +124,13 @@ impl Args {
             shlex::split(&edited).context("the arguments have an unclosed quote")?
         };
         if args == current {
-            return print("The arguments are unchanged");
+            print("The arguments are unchanged")?;
+        } else {
+            let shown = args.iter().join(" ");
+            client.command(Command::SetArgs(args)).await?;
+            print(format!("Changed the arguments to [{shown}]"))?;
         }
-        let shown = args.iter().join(" ");
-        client.command(Command::SetArgs(args)).await?;
-        print(format!("Changed the arguments to [{shown}]"))
+        if waits { until_loaded(&client.follow().await?).await } else { Ok(()) }
     }
 }
 

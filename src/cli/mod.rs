@@ -12,12 +12,14 @@ mod down;
 mod env;
 mod exec;
 mod flags;
+mod help;
 mod init;
 mod instance;
 mod logs;
 mod ls;
 mod lsp;
 mod mcp;
+mod names;
 mod objects;
 mod oidc_token;
 mod plan;
@@ -25,7 +27,9 @@ mod press;
 mod restart;
 mod snapshot;
 mod status;
+mod trigger;
 mod up;
+mod wait;
 
 use std::{ffi::OsString, io, process::ExitCode};
 
@@ -65,7 +69,7 @@ enum Command {
     Status(status::Status),
     Why(status::Why),
     Logs(logs::Logs),
-    Trigger(control::Trigger),
+    Trigger(trigger::Trigger),
     Cancel(control::Cancel),
     Enable(control::Enable),
     Disable(control::Disable),
@@ -165,6 +169,9 @@ fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
         let matches = match strict {
             Err(error) if error.kind() == ErrorKind::TooManyValues => {
                 with_valued_switches(Cli::command()).try_get_matches_from(words)
+            }
+            Err(error) if error.kind() == ErrorKind::DisplayHelp => {
+                help::grouped(Cli::command()).try_get_matches_from(words)
             }
             matches => matches,
         };

@@ -1,70 +1,132 @@
 //! `status` and `why`: what the running instance is doing.
 
-use std::io::Write;
+use std::{
+    collections::HashSet,
+    io::{IsTerminal, Write},
+    time::Duration,
+};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::Args;
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
-use super::{flags::Global, print};
+use super::{flags::Global, names::Names, print};
 use crate::{
     logs::plain,
     model::{
-        Health, Outcome, Reason, ResourceStatus, ResourceType, Run, Update, Verdict, brief,
-        changed_files, elapsed,
+        Health, Outcome, Reason, ResourceStatus, ResourceType, Run, Snapshot, Update, Verdict,
+        brief, changed_files,
     },
 };
+
+/// The least time between two looks of `--watch`.
+const PAUSE: Duration = Duration::from_millis(100);
+const HEADINGS: &str = "RESOURCE\tUPDATE\tRUNTIME\tTIME\tNOTE\tENDPOINTS";
 
 /// List each resource with its state, and why it last ran or what holds it.
 #[derive(Args)]
 pub struct Status {
-    /// Print JSON, for scripts.
+    #[command(flatten)]
+    names: Names,
+    /// Go on until kilter ends. A terminal is redrawn, and a pipe gets each row that changes.
+    #[arg(short, long)]
+    watch: bool,
+    /// Print JSON, for scripts. With --watch, each change is one line of it.
     #[arg(long)]
     json: bool,
 }
 
 impl Status {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let (snapshot, now) = (global.client().await?.snapshot().await?, Timestamp::now());
-        if self.json {
-            let resources: Vec<_> =
-                snapshot.resources.iter().map(|resource| describe(resource, now)).collect();
-            let instance = &snapshot.instance;
-            let status =
-                json!({"tiltfile": instance.tiltfile, "pid": instance.pid, "resources": resources});
-            return print(format!("{status:#}"));
+        if self.watch {
+            return self.watch(global).await;
         }
-        let mut table = TabWriter::new(std::io::stdout());
-        writeln!(table, "RESOURCE\tUPDATE\tRUNTIME\tTIME\tNOTE\tENDPOINTS")?;
-        for resource in &snapshot.resources {
-            let last = resource.runs.last();
-            let time = last.map_or("-".into(), |run| brief(run.duration(now)));
-            let note = match (resource.verdict(), resource.warnings.first()) {
-                (
-                    Verdict::Ready(_) | Verdict::Updating(_) | Verdict::Starting(_),
-                    Some(warning),
-                ) => warning.clone(),
-                (Verdict::Ready(_) | Verdict::Updating(_) | Verdict::Disabled, _) => {
-                    last.map(|run| run.reasons.iter().join(", ")).unwrap_or_default()
-                }
-                (verdict, _) => verdict.to_string(),
-            };
-            let links = resource.links.iter().map(|link| &link.url).join(" ");
-            let cells = [
-                &resource.name,
-                update(resource),
-                runtime(resource).unwrap_or("-"),
-                &time,
-                note.lines().next().unwrap_or_default(),
-                &links,
-            ];
-            writeln!(table, "{}", cells.map(plain).join("\t"))?;
+        let snapshot = global.client().await?.snapshot().await?;
+        let resources = self.chosen(&snapshot)?;
+        match self.json {
+            true => print(format!("{:#}", to_json(&snapshot, &resources))),
+            false => {
+                print_table([HEADINGS.into()].into_iter().chain(resources.into_iter().map(row)))
+            }
         }
-        Ok(table.flush()?)
     }
+
+    fn chosen<'a>(&self, snapshot: &'a Snapshot) -> Result<Vec<&'a ResourceStatus>> {
+        match self.names.is_empty() {
+            true => Ok(snapshot.resources.iter().map(|resource| &**resource).collect()),
+            false => self.names.find(snapshot),
+        }
+    }
+
+    async fn watch(&self, global: &Global) -> Result<()> {
+        let mut snapshots = global.handle().await?.snapshots;
+        let (redraws, mut printed) = (std::io::stdout().is_terminal(), HashSet::new());
+        loop {
+            let snapshot = snapshots.borrow_and_update().clone();
+            let resources = match self.chosen(&snapshot) {
+                // A load may yet declare it, and a later one may bring it back.
+                Err(_) if snapshot.is_loading() || !printed.is_empty() => Vec::new(),
+                chosen => chosen?,
+            };
+            let rows = resources.iter().copied().map(row);
+            let rows = [HEADINGS.into()].into_iter().chain(rows).collect_vec();
+            let mut changed = rows.iter().filter(|row| !printed.contains(*row)).cloned().peekable();
+            if !resources.is_empty() && (changed.peek().is_some() || rows.len() != printed.len()) {
+                match (self.json, redraws) {
+                    (true, _) => print(to_json(&snapshot, &resources))?,
+                    (false, true) => {
+                        std::io::stdout().write_all(b"\x1b[H\x1b[J")?;
+                        print_table(rows.iter().cloned())?;
+                    }
+                    (false, false) => print_table(changed)?,
+                }
+                printed = rows.into_iter().collect();
+            }
+            tokio::time::sleep(PAUSE).await;
+            if snapshots.changed().await.is_err() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn print_table(mut rows: impl Iterator<Item = String>) -> Result<()> {
+    let mut table = TabWriter::new(std::io::stdout());
+    rows.try_for_each(|row| writeln!(table, "{row}"))?;
+    Ok(table.flush()?)
+}
+
+fn row(resource: &ResourceStatus) -> String {
+    let last = resource.runs.last();
+    let time = last.map_or("-".into(), |run| brief(run.duration(Timestamp::now())));
+    let note = match (resource.verdict(), resource.warnings.first()) {
+        (Verdict::Ready(_) | Verdict::Updating(_) | Verdict::Starting(_), Some(warning)) => {
+            warning.clone()
+        }
+        (Verdict::Ready(_) | Verdict::Updating(_) | Verdict::Disabled, _) => {
+            last.map(|run| run.reasons.iter().join(", ")).unwrap_or_default()
+        }
+        (verdict, _) => verdict.to_string(),
+    };
+    let links = resource.links.iter().map(|link| &link.url).join(" ");
+    let cells = [
+        &resource.name,
+        update(resource),
+        runtime(resource).unwrap_or("-"),
+        &time,
+        note.lines().next().unwrap_or_default(),
+        &links,
+    ];
+    cells.map(plain).join("\t")
+}
+
+fn to_json(snapshot: &Snapshot, resources: &[&ResourceStatus]) -> Value {
+    let (instance, now) = (&snapshot.instance, Timestamp::now());
+    let resources = resources.iter().map(|resource| describe(resource, now)).collect_vec();
+    json!({"tiltfile": instance.tiltfile, "pid": instance.pid, "resources": resources})
 }
 
 fn update(resource: &ResourceStatus) -> &'static str {
@@ -137,47 +199,18 @@ fn describe(resource: &ResourceStatus, now: Timestamp) -> Value {
     })
 }
 
-/// Say why a resource last ran, or what holds it, down the chain.
+/// Say why resources last ran, or what holds them, down the chain.
 #[derive(Args)]
+#[command(mut_arg("names", Names::required))]
 pub struct Why {
-    #[arg(value_name = "RESOURCE")]
-    name: String,
+    #[command(flatten)]
+    names: Names,
 }
 
 impl Why {
-    const FILES: usize = 20;
-
     pub async fn run(self, global: &Global) -> Result<()> {
         let (snapshot, now) = (global.client().await?.snapshot().await?, Timestamp::now());
-        let resource = snapshot.find(&self.name).map_err(|why| anyhow!(why))?;
-        let mut lines = snapshot.explain(resource).lines().map(String::from).collect_vec();
-        // An unready resource's reason is often among its warnings too.
-        let reason = resource.verdict().to_string();
-        let warnings = resource.warnings.iter().filter(|it| !reason.contains(it.as_str()));
-        lines.extend(warnings.map(|warning| format!("Warning: {warning}")));
-        let mut explain = |heading: String, reasons: &[Reason]| {
-            lines.push(format!("{heading}: {}", reasons.iter().join(", ")));
-            if let Some(files) = changed_files(reasons).filter(|files| files.count > 1) {
-                lines.extend(files.listed.iter().take(Self::FILES).map(|file| format!("  {file}")));
-                lines.extend(
-                    (files.count > Self::FILES)
-                        .then(|| format!("  and {} more", files.count - Self::FILES)),
-                );
-            }
-        };
-        if let Some(run) = resource.runs.last() {
-            let (age, took) = (brief(elapsed(run.started, now)), brief(run.duration(now)));
-            let result =
-                run.outcome().map_or("running".into(), |outcome| format!("{outcome} in {took}"));
-            explain(format!("Run {} ({result}) began {age} ago", run.number), &run.reasons);
-        }
-        if !resource.pending.is_empty() {
-            let due = matches!(resource.update, Update::Held(_) | Update::Running);
-            explain(
-                if due { "It runs next for" } else { "A trigger would run it for" }.into(),
-                &resource.pending,
-            );
-        }
-        print(lines.iter().map(|line| plain(line)).join("\n"))
+        let why = |resource| snapshot.why(resource, now).iter().map(|line| plain(line)).join("\n");
+        print(self.names.find(&snapshot)?.into_iter().map(why).join("\n\n"))
     }
 }

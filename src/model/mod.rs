@@ -25,6 +25,7 @@ mod snapshot;
 mod sync;
 pub mod v1alpha1;
 mod verdict;
+mod why;
 mod workload;
 
 pub use api_object::*;

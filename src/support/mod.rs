@@ -3,5 +3,7 @@
 pub mod children;
 pub mod diagnostics;
 pub mod dirs;
+#[cfg(test)]
+pub mod generated;
 pub mod graph;
 pub mod proxy;

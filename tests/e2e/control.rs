@@ -313,8 +313,7 @@ local_resource('script', 'cd / && tilt trigger target && tilt version')",
 fn what_only_tilt_has_is_said() {
     let project = Project::new("local_resource('a', 'true')");
     assert_has(&project.ok("ci --web-mode=prod"), "--web-mode has no effect");
-    assert_has(&project.fails("snapshot create out.json"), "kilter does not have");
-    assert_has(&project.fails("lsp start"), "kilter does not have");
+    assert_has(&project.fails("explain cmd"), "kilter does not have");
 }
 
 #[test]

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     api::{Client, objects::KindNames},
+    cli::names::Names,
     formats::yaml,
 };
 
@@ -142,9 +143,11 @@ impl Selection {
         !self.selector.is_empty() || !self.field_selector.is_empty()
     }
 
-    /// The words, if nothing else is given.
-    pub fn only_words(&self) -> Option<&[String]> {
-        (!self.selects() && self.files.filenames.is_empty()).then_some(&self.words)
+    /// The words and bare labels as resources, if nothing else is given.
+    pub fn as_names(&self) -> Option<Names> {
+        let is_plain = self.field_selector.is_empty() && self.files.filenames.is_empty();
+        is_plain
+            .then_some(Names { names: self.words.clone(), labels: self.selector.bare_labels()? })
     }
 
     /// Refuses a bare type, for a command that must not act on everything by accident.

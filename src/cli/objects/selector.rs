@@ -52,6 +52,13 @@ impl Selector {
         self.0.is_empty()
     }
 
+    /// The labels, if it is just a list of them.
+    pub fn bare_labels(&self) -> Option<Vec<String>> {
+        let bare =
+            |rule: &LabelRule| (rule.values.is_none() && !rule.negated).then(|| rule.key.clone());
+        self.0.iter().map(bare).collect()
+    }
+
     pub fn matches(&self, object: &Value) -> bool {
         self.0.iter().all(|rule| rule.holds(object["metadata"]["labels"][&rule.key].as_str()))
     }

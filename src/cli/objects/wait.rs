@@ -1,6 +1,6 @@
 use std::{str::FromStr, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
@@ -11,14 +11,13 @@ use super::{
     selection::{Matches, Selection},
 };
 use crate::{
-    ci::{self, Conclusion, Waiter},
+    ci::Waiter,
     cli::{
-        ci::{TIMEOUT, remind},
+        ci::TIMEOUT,
         flags::Global,
-        print, say,
+        wait::{conclude, fail_with_lines, for_resources},
     },
     formats::{go::parse_duration, jsonpath::Template},
-    logs::{Reader, plain},
     model::{Command, Name, Snapshot, Verdict, v1alpha1::ObjectKind},
 };
 
@@ -34,6 +33,9 @@ const TILT_TIMEOUT: Duration = Duration::from_secs(30);
 #[command(mut_arg("words", |arg| arg.value_name("RESOURCE").help(
     "The resources. With --for: `TYPE[,TYPE...] [NAME...]` or `TYPE/NAME...`"
 )))]
+#[command(mut_arg("selector", |arg| arg.value_name("LABEL").help(
+    "The resources that have one of these labels. With --for, a selector such as a=b"
+)))]
 pub struct Wait {
     #[command(flatten)]
     selection: Selection,
@@ -42,6 +44,10 @@ pub struct Wait {
     goal: Option<Goal>,
     #[arg(short, long, help = HELP, value_name = "FORMAT", requires = "goal")]
     output: Option<Format>,
+    /// Print the answer for a program: the endpoints, or each failure's lines and `file:line`. With
+    /// no names, it waits only for what your edits have touched.
+    #[arg(long, conflicts_with = "goal")]
+    json: bool,
     /// Every object of the type.
     #[arg(long, requires = "goal")]
     all: bool,
@@ -131,25 +137,13 @@ impl Wait {
     pub async fn run(self, global: &Global) -> Result<()> {
         match &self.goal {
             Some(goal) => self.for_objects(goal, global).await,
-            None => self.for_resources(global).await,
-        }
-    }
-
-    async fn for_resources(&self, global: &Global) -> Result<()> {
-        let words = self.selection.only_words().context("selectors and files need --for")?;
-        let names: Vec<Name> = words.iter().map(|word| word.as_str().into()).collect();
-        let timeout = self.timeout.unwrap_or(TIMEOUT);
-        let (conclusion, logs) = conclude(global, Waiter::Wait, names.clone(), timeout).await?;
-        fail_with_lines(&conclusion, &logs)?;
-        if !names.is_empty() {
-            return names.iter().try_for_each(|name| print(format!("{} is ready", plain(name))));
-        }
-        for resource in &conclusion.snapshot.resources {
-            if let verdict @ Verdict::Outdated(_) = resource.verdict() {
-                say(format!("Skipped: {} {verdict}", resource.name));
+            None => {
+                let names =
+                    self.selection.as_names().context("this kind of selection needs --for")?;
+                let timeout = self.timeout.unwrap_or(TIMEOUT);
+                for_resources(&global.handle().await?, &names, timeout, self.json).await
             }
         }
-        print("Everything is ready")
     }
 
     async fn for_objects(&self, goal: &Goal, global: &Global) -> Result<()> {
@@ -201,10 +195,10 @@ impl Wait {
                         && any_update_failed(&client.snapshot().await?, &resources))
             {
                 let left = deadline.saturating_duration_since(Instant::now());
-                let (conclusion, logs) =
-                    conclude(global, Waiter::TiltWait, resources, left).await?;
+                let handle = global.handle().await?;
+                let conclusion = conclude(&handle, Waiter::TiltWait, resources, left).await;
                 if !conclusion.cut_short {
-                    fail_with_lines(&conclusion, &logs)?;
+                    fail_with_lines(&conclusion, &handle.logs)?;
                 }
                 // Look at the objects again, for the output or for what time ran out on.
                 if !left.is_zero() && (!conclusion.cut_short || Instant::now() >= deadline) {
@@ -219,24 +213,6 @@ impl Wait {
             }
         }
     }
-}
-
-async fn conclude(
-    global: &Global,
-    waiter: Waiter,
-    names: Vec<Name>,
-    timeout: Duration,
-) -> Result<(Conclusion, Reader)> {
-    let handle = global.handle().await?;
-    let options = ci::Options { waiter, names, timeout: Some(timeout), keep_going: false };
-    Ok((ci::judge(&handle, options, remind).await, handle.logs))
-}
-
-fn fail_with_lines(conclusion: &Conclusion, logs: &Reader) -> Result<()> {
-    let Err(why) = &conclusion.result else { return Ok(()) };
-    let mut lines = Vec::new();
-    ci::last_lines(conclusion, logs, &mut lines)?;
-    Err(anyhow!("{why}\n{}", String::from_utf8_lossy(&lines)))
 }
 
 fn any_update_failed(snapshot: &Snapshot, names: &[Name]) -> bool {

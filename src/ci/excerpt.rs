@@ -1,0 +1,42 @@
+//! The lines of the log that explain a resource's failure.
+
+use crate::{
+    logs::{Chunk, Direction, Kind, Position, Reader, Select, Source, may_be_error},
+    model::{ResourceStatus, Verdict},
+};
+
+/// At most `most` lines of the run that failed, or of what crashed since the last run. Compilers put
+/// the cause first and tracebacks put it last, so a longer output keeps its first error and its end.
+pub fn excerpt(logs: &Reader, resource: &ResourceStatus, most: usize) -> Vec<String> {
+    let is_update = matches!(resource.verdict(), Verdict::UpdateFailed(..));
+    let select = Select {
+        resources: vec![resource.name.clone()],
+        source: Some(if is_update { Source::Build } else { Source::Runtime }),
+        since: resource.runs.last().map(|run| run.started),
+        kinds: &[Kind::Text, Kind::Piece],
+        ..Select::default()
+    };
+    logs.flush();
+    let end = logs.end();
+    let lines = |range, direction: Direction| {
+        logs.chunks(&select, range, direction).flat_map(move |chunk| lines_of(&chunk, direction))
+    };
+    let mut last: Vec<_> = lines(Position::START..end, Direction::Backward).take(most).collect();
+    last.reverse();
+    let Some(&(start, _)) = last.first() else { return Vec::new() };
+    let mut earlier = logs.chunks(&select, Position::START..start, Direction::Forward);
+    let first_error = earlier.find_map(|chunk| {
+        chunk.lines().find(|(_, line)| may_be_error(&chunk.unstyled(line))).map(|(at, _)| at)
+    });
+    let Some(first_error) = first_error else { return last.into_iter().map(|it| it.1).collect() };
+    let ending = last.split_off(last.len() - last.len().min(most / 3 + 1));
+    let opening = lines(first_error..ending[0].0, Direction::Forward).take(most - ending.len());
+    let gap = (Position::START, "[…]".to_owned());
+    opening.chain([gap]).chain(ending).map(|(_, line)| line).collect()
+}
+
+fn lines_of(chunk: &Chunk, direction: Direction) -> Vec<(Position, String)> {
+    let text = |line| String::from_utf8_lossy(&chunk.unstyled(line)).into_owned();
+    let mut lines = chunk.lines().map(|(at, line)| (at, text(line)));
+    std::iter::from_fn(|| direction.next(&mut lines)).collect()
+}
