@@ -175,11 +175,19 @@ impl Default for Stop {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ImageSettings {
     /// The time limit of one build.
     pub timeout: Option<Duration>,
     pub builder: ImageBuilder,
+    /// Whether an edit may become a layer on the last build, in place of a new build.
+    pub patch: bool,
+}
+
+impl Default for ImageSettings {
+    fn default() -> Self {
+        Self { timeout: None, builder: ImageBuilder::default(), patch: true }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -71,6 +71,7 @@ struct StopKeys {
 struct ImageKeys {
     builder: Option<BuilderName>,
     timeout: Option<TimeLimit>,
+    patch: Option<bool>,
     strategy: Option<String>,
     strategy_kind: Option<StrategyKind>,
     push_secret: Option<String>,
@@ -234,6 +235,9 @@ impl SettingsFile {
                     "{at}: Shipwright can only run a docker_build, and {name} is not one"
                 ));
             }
+            if written.patch == Some(true) && !matches!(image.build, Build::Docker(_)) {
+                return Err(format!("{at}: `patch` is for a docker_build, and {name} is not one"));
+            }
         }
         Ok(())
     }
@@ -297,6 +301,7 @@ impl ImageKeys {
         };
         ImageSettings {
             timeout: own.timeout.or(base.timeout).and_then(|it| it.0),
+            patch: own.patch.or(base.patch).unwrap_or(true),
             builder: match own.builder.or(base.builder) {
                 Some(BuilderName::Shipwright) => ImageBuilder::Shipwright(shipwright),
                 Some(BuilderName::Docker) | None => ImageBuilder::Local,
