@@ -16,7 +16,7 @@ pub fn touched(snapshot: &Snapshot) -> Vec<&ResourceStatus> {
     };
     let is_touched = |resource: &&ResourceStatus| {
         edited_at(resource).is_some()
-            || resource.pending.contains(&Reason::Trigger)
+            || resource.pending.iter().any(|it| matches!(it, Reason::Trigger | Reason::Restart))
             || resource.runs.last().map_or(reloaded.is_some(), |run| run.queued >= since)
     };
     all().filter(is_touched).collect()
@@ -25,9 +25,12 @@ pub fn touched(snapshot: &Snapshot) -> Vec<&ResourceStatus> {
 /// When its last run was asked for, if that was by an edit. An edit that still waits counts as latest.
 fn edited_at(resource: &ResourceStatus) -> Option<Timestamp> {
     let has_edit = |reasons: &[Reason]| {
-        reasons
-            .iter()
-            .any(|it| !matches!(it, Reason::FirstRun | Reason::Trigger | Reason::NewContainer))
+        reasons.iter().any(|it| {
+            !matches!(
+                it,
+                Reason::FirstRun | Reason::Trigger | Reason::Restart | Reason::NewContainer
+            )
+        })
     };
     let run = resource.runs.last().filter(|run| has_edit(&run.reasons));
     run.map(|run| run.queued).or(has_edit(&resource.pending).then_some(Timestamp::MAX))

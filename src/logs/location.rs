@@ -11,9 +11,9 @@ use std::{
 use regex::Regex;
 use url::Url;
 
-/// The end of the path and the number, in `db.go:41`, `main.ts(7,2)` and `File "app.py", line 3`.
+/// The end of the path and the number, in `db.go:41`, `main.ts(7,2)`, `run.sh: line 3` and `File "app.py", line 3`.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"[\w)\]+~](?<mark>:|\(|", line )(?<line>\d+)"#).expect("it is tested")
+    Regex::new(r#"[\w)\]+~](?<mark>: line |:|\(|", line )(?<line>\d+)"#).expect("it is tested")
 });
 /// Each try asks the disk, and a screen of lines must be searched between two frames.
 const NUMBERS_TRIED: usize = 12;
@@ -71,6 +71,7 @@ mod tests {
             ("My App/old (2)/main.ts", "12:00:01 error in My App/old (2)/main.ts(12,3): no"),
             ("My App/[id].js", "at file://ROOT/My%20App/%5Bid%5D.js:12:3"),
             ("My App/é, b.py", "  File \"ROOT/My App/é, b.py\", line 12, in main"),
+            ("bin/run.sh", "/app/bin/run.sh: line 12: syntax error"),
             ("src/db.go", "gone.go:3: called from [ERROR]src/db.go:12"),
         ] {
             assert_eq!(opened(file, text), Some((file.into(), 12)), "{text}");

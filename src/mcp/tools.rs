@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Many clients give up on a call after a minute.
-const PATIENCE_SECONDS: u32 = 50;
+const PATIENCE_SECONDS: f64 = 50.0;
 const MOST_WHY_LINES: usize = 80;
 
 pub fn all() -> Vec<Tool> {
@@ -86,7 +86,7 @@ pub struct Wait {
     #[serde(default)]
     names: Vec<String>,
     /// When to answer `unfinished`. The default is 50.
-    timeout_seconds: Option<u32>,
+    timeout_seconds: Option<f64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -110,7 +110,7 @@ pub struct Act {
     /// The resources.
     names: Vec<String>,
     /// When to answer `unfinished`. The default is 50.
-    timeout_seconds: Option<u32>,
+    timeout_seconds: Option<f64>,
 }
 
 impl Call {
@@ -124,7 +124,7 @@ impl Call {
             "logs" => deserialize(arguments).map(Self::Logs),
             "why" => deserialize(arguments).map(Self::Why),
             "trigger" => deserialize(arguments).map(|act| Self::Act(Command::Trigger, act)),
-            "restart" => deserialize(arguments).map(|act| Self::Act(Command::Trigger, act)),
+            "restart" => deserialize(arguments).map(|act| Self::Act(Command::Restart, act)),
             _ => return None,
         };
         Some(call.map_err(|error| anyhow!("bad arguments: {error}")))
@@ -163,11 +163,11 @@ fn find<'a>(snapshot: &'a Snapshot, names: &[String]) -> Result<Vec<&'a Resource
     names.iter().map(|name| snapshot.find(name).map_err(|why| anyhow!(why))).collect()
 }
 
-async fn wait(handle: Handle, names: &[String], seconds: Option<u32>) -> Result<Value> {
+async fn wait(handle: Handle, names: &[String], seconds: Option<f64>) -> Result<Value> {
     let options = ci::Options {
         waiter: Waiter::Agent,
         names: names.iter().map(|name| name.as_str().into()).collect(),
-        timeout: Some(Duration::from_secs(seconds.unwrap_or(PATIENCE_SECONDS).into())),
+        timeout: Some(Duration::try_from_secs_f64(seconds.unwrap_or(PATIENCE_SECONDS))?),
         keep_going: true,
     };
     let conclusion = ci::judge(&handle, options, |_, _| {}).await;
