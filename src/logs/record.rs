@@ -54,6 +54,16 @@ impl Position {
         self.byte == 0
     }
 
+    /// A place at which no line starts: before this record, and after every line of the earlier ones.
+    pub fn gap_before(self) -> Self {
+        const LAST: u32 = u32::MAX - 1;
+        match (self.record.checked_sub(1), self.segment.checked_sub(1)) {
+            (Some(record), _) => Self { record, byte: LAST, ..self },
+            (None, Some(segment)) => Self { segment, record: LAST, byte: 0 },
+            (None, None) => self,
+        }
+    }
+
     /// After the line that starts here, and no later than the start of the next.
     pub fn after(self) -> Self {
         Self { byte: self.byte + 1, ..self }

@@ -10,8 +10,9 @@ use ratatui::layout::{Position, Rect};
 use super::{
     config::{Action, Config, Scope},
     jobs::{Jobs, Report},
-    list::{Cursor, Item, List},
-    log::{Layout, Pane},
+    list::{Column, Cursor, List},
+    log::{Columns, Layout, Pane},
+    memory::{Inputs, LogFilter, Memory, Remembered},
     overlay::Overlay,
     terminal::{Event, Key, Mouse, decode},
     views::View,
@@ -19,7 +20,7 @@ use super::{
 use crate::{
     handle::Handle,
     logs,
-    model::{Command, Container, Name},
+    model::{Command, Container, Name, RunId},
 };
 
 /// Ctrl-], which ends typing into a process.
@@ -34,6 +35,12 @@ pub struct App {
     pub jobs: Jobs,
     pub list: List,
     pub log: Pane,
+    /// The logs that are side by side. The one that has the keys is `log`.
+    pub columns: Columns,
+    /// The broken resource whose error the log was turned to, and its latest run at the time.
+    pub visited_error: Option<(Name, RunId)>,
+    pub inputs: Inputs,
+    memory: Memory,
     pub view: View,
     /// The cursor of the detail pane, in any view but the log.
     pub view_cursor: Cursor,
@@ -95,6 +102,7 @@ pub enum Clickable {
     Button(String),
     Shell(Container),
     Theme(String),
+    SortBy(Column),
     Nothing,
 }
 
@@ -102,13 +110,21 @@ impl App {
     pub fn new(handle: Handle, config: Config, attached: bool) -> Self {
         let jobs = Jobs::new();
         let layout = Layout::new(config.ascii, config.zone.clone());
+        let memory = Memory::open(config.memories.as_deref(), &handle.snapshot().instance.tiltfile);
+        let Remembered { list, side_by_side, log: filter, inputs } = memory.latest().clone();
+        let mut log = Pane::new(handle.logs.clone(), jobs.spawner().clone(), layout);
+        log.refilter(|it| filter.restore(it));
         let mut app = Self {
-            log: Pane::new(handle.logs.clone(), jobs.spawner().clone(), layout),
+            log,
+            columns: Columns::new(side_by_side),
+            visited_error: None,
+            inputs,
+            memory,
             handle,
             attached,
             config,
             jobs,
-            list: List::default(),
+            list: List::new(list),
             view: View::Log,
             view_cursor: Cursor::default(),
             focus: Focus::List,
@@ -136,6 +152,7 @@ impl App {
             self.typing.take_if(|typing| snapshot.resource(&typing.name).is_none());
             self.show_login_prompt(snapshot.login_prompt.as_deref());
             self.list.update(snapshot);
+            self.follow_the_fix();
         }
         self.settle();
     }
@@ -149,16 +166,41 @@ impl App {
         }
     }
 
-    /// Brings the log in line with the selection.
+    /// Brings the log in line with the marks and the selection.
     pub fn settle(&mut self) {
-        let resources =
-            if matches!(self.list.selected(), Item::All) { &[] } else { self.list.resources() };
-        let resources: Vec<Name> = resources.iter().map(|resource| resource.name.clone()).collect();
-        if resources != self.log.filter().resources {
+        match self.focus == Focus::List && self.typing.is_none() {
+            true => self.list.alone = false,
+            false => self.list.show_table(false),
+        }
+        let list = &self.list;
+        let mut names: Vec<Name> = match list.resources() {
+            _ if list.shows_all() && list.filter().is_empty() => Vec::new(),
+            // No names would mean all, so this is one that no resource has.
+            [] => vec![Name::default()],
+            resources => resources.iter().map(|resource| resource.name.clone()).collect(),
+        };
+        let mut columns = Vec::new();
+        if list.shows_marks() && self.view == View::Log && self.columns.fit(names.len()) {
+            let selected =
+                list.selected_resource().map(|it| &it.name).filter(|it| list.is_marked(it));
+            let lead = selected.unwrap_or(&names[0]).clone();
+            columns = std::mem::replace(&mut names, vec![lead]);
+        }
+        if names != self.log.filter().resources {
             self.view_cursor = Cursor::default();
         }
-        self.log.show(resources);
+        self.log.show(names);
         self.log.settle();
+        self.columns.settle(&columns, &self.log);
+    }
+
+    pub fn logs_have_grown(&mut self) {
+        self.log.grown();
+        self.columns.panes.iter_mut().for_each(Pane::grown);
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.log.is_loading() || self.columns.panes.iter().any(Pane::is_loading)
     }
 
     pub fn receive(&mut self, report: Report) {
@@ -176,6 +218,13 @@ impl App {
             self.settle();
         }
         self.unread = rest.to_vec();
+        let now = Remembered {
+            list: self.list.arrangement().clone(),
+            side_by_side: self.columns.wanted,
+            log: LogFilter::of(self.log.filter()),
+            inputs: self.inputs.clone(),
+        };
+        self.memory.keep(now, self.jobs.spawner());
     }
 
     /// Acts on the start of `bytes`, and says how much of it that was.

@@ -8,15 +8,18 @@ mod actions;
 mod app;
 mod config;
 mod draw;
+mod farewell;
 mod jobs;
 mod list;
 mod log;
+mod memory;
 mod overlay;
 mod programs;
 mod status;
 mod terminal;
 #[cfg(test)]
 mod tests;
+mod text;
 mod views;
 
 use std::time::Duration;
@@ -39,8 +42,8 @@ const FRAME_GAP: Duration = Duration::from_millis(33);
 const LOAD_WAIT: Duration = Duration::from_millis(6);
 
 /// Runs until the user quits or the instance starts to stop, and restores the terminal before it
-/// returns or is dropped. A panic becomes an error. It sends no `Quit`: the caller decides what
-/// leaving means. `attached` only changes the wording from "quit" to "detach".
+/// returns or is dropped. A panic becomes an error. It leaves a line on what still runs, but
+/// sends no `Quit`: unless it is `attached`, the caller is to stop the instance.
 pub async fn run(handle: Handle, attached: bool) -> Result<()> {
     crash::contain(show(handle, attached)).await.map_err(|panic| anyhow!(panic.report()))?
 }
@@ -55,7 +58,7 @@ async fn show(handle: Handle, attached: bool) -> Result<()> {
     // New lines are fetched once a frame, however fast they come.
     let (mut logs_open, mut fetched) = (true, false);
     while !snapshots.borrow_and_update().stopping {
-        let due = pace.due(app.log.is_loading()).filter(|_| terminal.is_ready());
+        let due = pace.due(app.is_loading()).filter(|_| terminal.is_ready());
         if due.is_some_and(|due| due <= Instant::now()) {
             let (frame, tick) = draw::frame(&mut app, terminal.area(), Timestamp::now());
             terminal.show(frame);
@@ -79,7 +82,7 @@ async fn show(handle: Handle, attached: bool) -> Result<()> {
             Some(panic) = panics.next() => app.complain(panic.report()),
             changed = grown.changed(), if logs_open && !fetched => {
                 (logs_open, fetched) = (changed.is_ok(), true);
-                app.log.grown();
+                app.logs_have_grown();
             }
             changed = snapshots.changed() => if changed.is_err() { break },
             () = sleep_until(due.unwrap_or(pace.drawn)), if due.is_some() => {}
@@ -87,7 +90,10 @@ async fn show(handle: Handle, attached: bool) -> Result<()> {
         pace.changed = true;
         for effect in std::mem::take(&mut app.effects) {
             match effect {
-                Effect::Quit => return Ok(()),
+                Effect::Quit => {
+                    terminal.part_with(farewell::line(&app.list.snapshot, attached));
+                    return Ok(());
+                }
                 Effect::Copy(text) => terminal.copy(&text),
                 Effect::Lend(command) => {
                     let stopping = async { drop(snapshots.wait_for(|now| now.stopping).await) };
@@ -97,6 +103,9 @@ async fn show(handle: Handle, attached: bool) -> Result<()> {
                 }
             }
         }
+    }
+    if snapshots.borrow().stopping {
+        terminal.part_with(farewell::line(&app.list.snapshot, false));
     }
     Ok(())
 }

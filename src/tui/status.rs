@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::config::Role;
 use crate::model::{
-    Health, Name, Outcome, Reason, ResourceStatus, Run, Update, Verdict, brief, changed_files,
+    Health, Link, Name, Outcome, Reason, ResourceStatus, ResourceType, Run, Update, Verdict, brief,
+    changed_files,
 };
 
 /// From the least pressing to the most.
@@ -111,10 +112,13 @@ impl Status {
     }
 }
 
-/// How many of the enabled resources are ready, and how many there are.
+/// How many of the resources are ready, of those that should be. One that awaits a trigger is not
+/// expected to.
 pub fn readiness<'a>(resources: impl Iterator<Item = &'a ResourceStatus>) -> (usize, usize) {
-    let counted = resources
-        .filter(|resource| resource.update != Update::Disabled && !resource.name.is_tiltfile());
+    let counted = resources.filter(|it| {
+        !matches!(it.verdict(), Verdict::Disabled | Verdict::Idle | Verdict::Outdated(_))
+            && !it.name.is_tiltfile()
+    });
     counted.fold((0, 0), |(ready, all), resource| {
         (ready + usize::from(resource.verdict().is_ready()), all + 1)
     })
@@ -123,6 +127,41 @@ pub fn readiness<'a>(resources: impl Iterator<Item = &'a ResourceStatus>) -> (us
 /// The first line of what is wrong with a broken resource.
 pub fn trouble(resource: &ResourceStatus) -> &str {
     resource.verdict().trouble().and_then(|it| it.lines().next()).unwrap_or_default()
+}
+
+/// How it stands, in one word.
+pub fn state(resource: &ResourceStatus) -> &'static str {
+    match resource.verdict() {
+        Verdict::Ready(workload) if workload.health != Health::Ready => "done",
+        Verdict::Idle => "manual",
+        verdict => verdict.name(),
+    }
+}
+
+pub fn kind(resource: &ResourceStatus) -> &'static str {
+    match resource.kind {
+        ResourceType::Tiltfile => "tiltfile",
+        ResourceType::Local { server: true, .. } => "server",
+        ResourceType::Local { .. } => "command",
+        ResourceType::Kubernetes { job: true } => "job",
+        ResourceType::Kubernetes { .. } => "k8s",
+        ResourceType::Compose => "compose",
+    }
+}
+
+/// Of its containers or its server.
+pub fn restarts(resource: &ResourceStatus) -> u32 {
+    let containers = resource.workload.containers.iter().map(|container| container.restarts);
+    containers.fold(resource.restarting.unwrap_or(0), u32::saturating_add)
+}
+
+/// `:8080` for a port of this machine, or else the host.
+pub fn short_link(link: &Link) -> String {
+    let address = link.url.split_once("://").map_or(&*link.url, |(_, rest)| rest);
+    let host = address.split('/').next().unwrap_or_default();
+    let port =
+        ["localhost", "127.0.0.1", "0.0.0.0"].iter().find_map(|local| host.strip_prefix(local));
+    port.filter(|port| port.starts_with(':')).unwrap_or(host).into()
 }
 
 pub fn label(name: &str) -> &str {
@@ -141,6 +180,31 @@ impl Note {
         Self { words: words.to_string(), path: String::new() }
     }
 
+    /// What is wrong with it or what it waits for, or else why it last ran. `trigger` names that key.
+    pub fn of(resource: &ResourceStatus, trigger: &str) -> (Self, Role) {
+        let (status, pending) = (Status::of(resource), Self::of_reasons(&resource.pending, false));
+        let note = match (resource.verdict(), resource.warnings.first()) {
+            (Verdict::Disabled, _) => Self::words("disabled"),
+            (verdict @ (Verdict::Held(_) | Verdict::Behind(_)), _) => Self::words(verdict),
+            _ if status.is_broken() => Self::words(cause(trouble(resource))),
+            (Verdict::UpdateFailed(outcome, _), _) => Self::words(outcome),
+            (Verdict::Starting(it), _) if !it.message.is_empty() => Self::words(&it.message),
+            (_, Some(warning)) if status == Status::Warning => Self::words(warning),
+            _ if status == Status::Manual && pending.path.is_empty() => {
+                Self::words(format!("press {trigger}"))
+            }
+            _ if status == Status::Manual => {
+                Self { words: format!("press {trigger}: "), ..pending }
+            }
+            _ => {
+                let note =
+                    resource.runs.last().map(|run| Self::of_reasons(&run.reasons, run.live_update));
+                return (note.unwrap_or_default(), Role::Muted);
+            }
+        };
+        (note, status.role())
+    }
+
     /// Why a run happens: changed files if there are any.
     pub fn of_reasons(reasons: &[Reason], live_update: bool) -> Self {
         let words = if live_update { "sync " } else { "" }.into();
@@ -149,6 +213,13 @@ impl Note {
             None => reasons.first().map(Self::words).unwrap_or_default(),
         }
     }
+}
+
+/// A row has no room for the command that failed, only for how it did.
+fn cause(trouble: &str) -> &str {
+    let of_command =
+        trouble.strip_prefix("Command \"").and_then(|it| it.rsplit_once("\" failed: "));
+    of_command.map_or(trouble, |(_, how)| how)
 }
 
 /// A run's duration: in whole seconds while it lasts, so that its clock moves once a second.

@@ -1,8 +1,12 @@
 //! What each action and each click does.
 
+mod disable;
+mod errors;
 mod menus;
 mod navigate;
 mod resources;
+
+use jiff::Timestamp;
 
 use super::{
     app::{App, Clickable, Effect, Focus},
@@ -25,6 +29,7 @@ impl App {
         use Action::*;
         if action.spec().group == Group::Log {
             self.view = View::Log;
+            self.list.show_table(false);
         }
         match action {
             Quit => self.effects.push(Effect::Quit),
@@ -44,6 +49,7 @@ impl App {
             Edit => self.edit(),
 
             Trigger => self.trigger(),
+            Restart => self.restart(),
             Cancel => self.cancel(),
             Disable => self.toggle_enabled(),
             TriggerMode => self.toggle_trigger_mode(),
@@ -52,10 +58,17 @@ impl App {
             Type => self.start_typing(),
             Endpoint => self.open_endpoint(0),
 
+            Mark => self.list.toggle_mark(),
+            Unmark => self.list.rearrange(|list| list.marks.clear()),
+            SideBySide => self.toggle_side_by_side(),
+
             ShowLog => self.show(View::Log),
             ShowRuns => self.show(View::Runs),
             ShowGraph => self.show(View::Graph),
             ShowTimeline => self.show(View::Timeline),
+            Overview => self.show_overview(!self.list.is_table()),
+            Sort => self.go_to(Clickable::SortBy(self.list.arrangement().sort.column.next())),
+            ReverseSort => self.go_to(Clickable::SortBy(self.list.arrangement().sort.column)),
 
             FilterList => self.ask(Purpose::FilterList),
             Fold => self.list.fold(self.list.cursor.at),
@@ -66,6 +79,8 @@ impl App {
             Filter => self.ask(Purpose::FilterLines),
             Level => self.cycle_level(),
             Source => self.cycle_origin(),
+            MarkLog => self.log.divide(Timestamp::now(), false),
+            ClearLog => self.log.divide(Timestamp::now(), true),
             PreviousRun => self.log.next_run(Direction::Backward),
             NextRun => self.log.next_run(Direction::Forward),
             Follow if self.log.is_following() => self.log.stop_following(),
@@ -88,8 +103,8 @@ impl App {
             },
 
             Down | Up | Top | Bottom | PageDown | PageUp => self.move_cursor(action),
-            Left => self.log.shift(-1),
-            Right => self.log.shift(1),
+            Left => self.move_sideways(-1),
+            Right => self.move_sideways(1),
             Open => self.open(),
             OtherPane if self.focus == Focus::List => self.focus = Focus::Detail,
             OtherPane => self.focus = Focus::List,
@@ -115,7 +130,14 @@ impl App {
                 }
             }
             Clickable::OverlayLine(index) => self.click_overlay(index),
-            Clickable::Resource(name) => self.list.select(&name),
+            Clickable::Resource(name) => {
+                self.list.select(&name);
+                self.look_past_marks();
+            }
+            Clickable::SortBy(column) => {
+                self.show_overview(true);
+                self.list.rearrange(|list| list.sort.choose(column));
+            }
             Clickable::Run(name, number) => {
                 self.show_log_of(&name);
                 self.log.show_run(number);
@@ -152,9 +174,7 @@ impl App {
 
     fn ask(&mut self, purpose: Purpose) {
         self.focus = if purpose == Purpose::FilterList { Focus::List } else { Focus::Detail };
-        let earlier =
-            self.log.filter().patterns.first().filter(|_| purpose == Purpose::FilterLines);
-        self.overlay = Some(Overlay::Prompt(Prompt::new(purpose, earlier)));
+        self.overlay = Some(Overlay::Prompt(Prompt::new(purpose, self)));
     }
 
     fn cycle_level(&mut self) {

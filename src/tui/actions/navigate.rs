@@ -1,17 +1,13 @@
-//! Moving between resources, panes, views and failures.
+//! Moving between resources, panes and views.
 
-use std::cmp::Reverse;
-
-use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::{
-    model::{Name, ResourceStatus, Run},
+    model::Name,
     tui::{
         app::{App, Focus},
         config::Action,
         list::Item,
-        status::Status,
         views::View,
     },
 };
@@ -42,7 +38,44 @@ impl App {
         }
     }
 
+    /// To the next of the logs that are side by side, unless there is text to scroll to.
+    pub(super) fn move_sideways(&mut self, steps: isize) {
+        match self.columns.beside(&self.log, steps).filter(|_| self.log.layout.wrap) {
+            Some(name) => self.list.select(&name),
+            None => self.log.shift(steps),
+        }
+    }
+
+    pub(super) fn toggle_side_by_side(&mut self) {
+        let count = self.list.marked().len();
+        if count < 2 {
+            let key = self.config.keymap.hint(Action::Mark);
+            return self.tell(format!("Mark two or more rows with {key} first"));
+        }
+        (self.columns.wanted, self.list.alone) = (!self.columns.wanted, false);
+        self.show(View::Log);
+        if self.columns.wanted && !self.columns.fit(count) {
+            self.tell(format!("The logs stay merged until there is room for {count} columns"));
+        }
+    }
+
+    pub(super) fn show_overview(&mut self, shown: bool) {
+        self.focus = Focus::List;
+        self.list.show_table(shown);
+    }
+
+    /// Shows the selected resource by itself if it is not among the marked ones.
+    pub(super) fn look_past_marks(&mut self) {
+        let list = &self.list;
+        if list.shows_marks()
+            && list.selected_resource().is_some_and(|it| !list.is_marked(&it.name))
+        {
+            (self.list.alone, self.focus) = (true, Focus::Detail);
+        }
+    }
+
     pub(super) fn show(&mut self, view: View) {
+        self.list.show_table(false);
         (self.view, self.view_cursor) = (view, Default::default());
         if self.zoomed {
             self.focus = Focus::Detail;
@@ -51,14 +84,17 @@ impl App {
 
     pub(super) fn show_log_of(&mut self, name: &Name) {
         self.list.select(name);
-        (self.view, self.focus) = (View::Log, Focus::Detail);
+        (self.view, self.focus, self.list.alone) = (View::Log, Focus::Detail, true);
         self.settle();
     }
 
     pub(super) fn open(&mut self) {
         match (self.focus, self.list.selected()) {
             (Focus::List, Item::Group { .. }) => self.list.fold(self.list.cursor.at),
-            (Focus::List, _) => self.focus = Focus::Detail,
+            (Focus::List, _) => {
+                self.focus = Focus::Detail;
+                self.look_past_marks();
+            }
             (Focus::Detail, _) => {
                 let lines = self.view.lines(&self.list, Timestamp::now());
                 let target = lines.into_iter().nth(self.view_cursor.at).map(|line| line.target);
@@ -72,53 +108,10 @@ impl App {
             Focus::Detail if self.view == View::Log && self.log.dismiss() => {}
             _ if self.zoomed => self.zoomed = false,
             Focus::Detail => self.focus = Focus::List,
+            Focus::List if self.list.is_table() => self.list.show_table(false),
             Focus::List if !self.list.filter().is_empty() => self.list.set_filter(""),
             Focus::List if self.view != View::Log => self.view = View::Log,
             Focus::List => _ = self.log.dismiss(),
         }
-    }
-
-    /// Jumps to the selected resource's failure if it has one, or else to the latest.
-    pub(super) fn go_to_error(&mut self) {
-        let failures = self.failures();
-        let selected = failures.iter().find(|(name, _)| self.is_selected(name));
-        self.go_to_failure(selected.or(failures.first()));
-    }
-
-    pub fn go_to_next_failure(&mut self) {
-        let failures = self.failures();
-        let next = failures.iter().skip_while(|(name, _)| !self.is_selected(name)).nth(1);
-        self.log.mark = None;
-        self.go_to_failure(next.or(failures.first()));
-    }
-
-    fn go_to_failure(&mut self, failure: Option<&(Name, u32)>) {
-        let Some((name, run)) = failure else { return self.tell("Nothing has failed") };
-        self.show_log_of(name);
-        self.log.next_error(*run);
-    }
-
-    fn is_selected(&self, name: &Name) -> bool {
-        self.list.resource().is_some_and(|resource| resource.name == *name)
-    }
-
-    /// Resources and their failed runs, the latest first: those that are broken now or, if there is
-    /// none, those that have failed before.
-    fn failures(&self) -> Vec<(Name, u32)> {
-        fn failed_run(resource: &ResourceStatus, any_broken: bool) -> Option<&Run> {
-            let failed = |run: &&Run| Status::of_outcome(run.outcome()).is_broken();
-            match any_broken {
-                true => resource.runs.last().filter(|_| Status::of(resource).is_broken()),
-                false => resource.runs.iter().rfind(failed),
-            }
-        }
-        let resources = &self.list.snapshot.resources;
-        let any_broken = resources.iter().any(|resource| Status::of(resource).is_broken());
-        (resources
-            .iter()
-            .filter_map(|resource| Some((resource, failed_run(resource, any_broken)?))))
-        .sorted_by_key(|(_, run)| Reverse(run.id))
-        .map(|(resource, run)| (resource.name.clone(), run.number))
-        .collect()
     }
 }

@@ -1,12 +1,11 @@
-//! Actions on the selected resources.
+//! Actions on the marked or selected resources.
 
 use std::sync::Arc;
 
 use crate::{
-    model::{Command, ContainerState, Name, ResourceStatus, TriggerMode, Update},
+    model::{Command, ContainerState, Health, Name, ResourceStatus, TriggerMode, Update},
     tui::{
         app::{App, Clickable, Typing},
-        list::Item,
         overlay::{Choice, Overlay, Picker},
         status::{Status, label},
         views::View,
@@ -14,49 +13,57 @@ use crate::{
 };
 
 impl App {
+    /// What an action is for: the marked resources that `can` take it, or else the selected one. All or
+    /// a group stands for those of its resources that `need` it.
+    pub fn targets(
+        &self,
+        can: fn(&ResourceStatus) -> bool,
+        need: fn(&ResourceStatus) -> bool,
+    ) -> Vec<Arc<ResourceStatus>> {
+        let wanted = if self.list.shows_marks() { can } else { need };
+        // For a single one, the engine says why it cannot.
+        let is_single = self.list.resource().is_some();
+        self.list.resources().iter().filter(|it| is_single || wanted(it)).cloned().collect()
+    }
+
     pub(super) fn trigger(&mut self) {
-        let broken = |resource: &ResourceStatus| Status::of(resource).is_broken();
-        self.command_resources(broken, "Nothing has failed", Command::Trigger);
+        let targets =
+            self.targets(|it| it.update != Update::Disabled, |it| Status::of(it).is_broken());
+        let none =
+            if self.list.shows_marks() { "They are all disabled" } else { "Nothing has failed" };
+        self.command_each(&targets, none, Command::Trigger);
+        self.log.follow();
+    }
+
+    pub(super) fn restart(&mut self) {
+        let targets = self
+            .targets(|it| it.workload.health != Health::None, |it| it.workload.health.is_failure());
+        let none =
+            if self.list.shows_marks() { "None of them runs" } else { "Nothing has crashed" };
+        self.command_each(&targets, none, Command::Restart);
         self.log.follow();
     }
 
     pub(super) fn cancel(&mut self) {
-        self.command_resources(
-            |resource| resource.update == Update::Running,
+        let is_running = |resource: &ResourceStatus| resource.update == Update::Running;
+        self.command_each(
+            &self.targets(is_running, is_running),
             "Nothing is running",
             Command::Cancel,
         );
     }
 
-    /// Sends a command to the selected resource. If All or a group is selected, it goes to those of
-    /// its resources that `concerns` picks.
-    fn command_resources(
+    /// Says `none` if there are no targets.
+    fn command_each(
         &mut self,
-        concerns: fn(&ResourceStatus) -> bool,
+        targets: &[Arc<ResourceStatus>],
         none: &str,
         command: fn(Name) -> Command,
     ) {
-        let resources = self
-            .list
-            .resources()
-            .iter()
-            .filter(|resource| self.list.resource().is_some() || concerns(resource));
-        if resources.map(|resource| self.send(command(resource.name.clone()))).count() == 0 {
+        targets.iter().for_each(|resource| self.send(command(resource.name.clone())));
+        if targets.is_empty() {
             self.tell(none);
         }
-    }
-
-    pub(super) fn toggle_enabled(&mut self) {
-        if matches!(self.list.selected(), Item::All) {
-            return self.tell("Select a resource or a folded group first");
-        }
-        let names = self.list.resources().iter().map(|resource| resource.name.clone()).collect();
-        self.send(
-            match self.list.resources().iter().all(|resource| resource.update == Update::Disabled) {
-                true => Command::SetEnabled { enable: names, disable: Vec::new() },
-                false => Command::SetEnabled { enable: Vec::new(), disable: names },
-            },
-        );
     }
 
     pub(super) fn toggle_trigger_mode(&mut self) {
@@ -100,14 +107,16 @@ impl App {
             return self
                 .tell(format!("{name} has no terminal: give it `tty: true` in kilter.yaml"));
         }
-        self.view = View::Log;
+        self.list.select(&resource.name);
+        (self.view, self.list.alone) = (View::Log, true);
         self.log.clear_filters();
         self.log.follow();
         self.typing = Some(Typing { name: resource.name.clone(), size: None });
     }
 
-    fn require_resource(&mut self) -> Option<Arc<ResourceStatus>> {
-        let resource = self.list.resource().cloned();
+    /// For an action that takes one resource. Among several marks, that is the selected one.
+    pub(super) fn require_resource(&mut self) -> Option<Arc<ResourceStatus>> {
+        let resource = self.list.resource().or(self.list.selected_resource()).cloned();
         if resource.is_none() {
             self.tell("Select a resource first");
         }

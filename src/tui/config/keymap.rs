@@ -1,4 +1,5 @@
-//! Which key does what: the defaults, with the user's rebindings over them.
+//! Which key does what: the defaults, with the user's rebindings over them. A default always gives
+//! way, so a key that a release adds never takes one of theirs.
 
 use std::{collections::HashMap, fmt};
 
@@ -63,17 +64,15 @@ impl Keymap {
                 }
             }
         }
-        // Only now is it known which keys the user has freed.
         for (line, scope, key, action) in bound {
-            let overlaps = |other| other == Scope::Global || scope == Scope::Global;
-            let rival = (keymap.0.iter())
-                .find(|&(&(other, its), &does)| its == key && overlaps(other) && does != action);
-            if let Some((&(other, _), rival)) = rival {
-                let (rival, other) = (rival.spec().name, format!("{other:?}").to_lowercase());
-                let advice = format!("set it to null under `{other}` first");
-                mistakes.push((line, format!("`{key}` clashes with `{rival}`: {advice}")));
-            } else {
-                keymap.0.insert((scope, key), action);
+            let clashes = |&(other, its): &(Scope, Key), does: &Action| {
+                its == key && (other == Scope::Global || scope == Scope::Global) && *does != action
+            };
+            keymap.0.retain(|place, does| lines.contains_key(place) || !clashes(place, does));
+            let rival = keymap.0.iter().find(|(place, does)| clashes(place, does));
+            match rival.map(|(place, _)| lines[place]) {
+                Some(other) => mistakes.push((line, format!("`{key}` clashes with line {other}"))),
+                None => _ = keymap.0.insert((scope, key), action),
             }
         }
         (keymap, mistakes)

@@ -19,12 +19,15 @@ use serde::{Deserialize, de::DeserializeOwned};
 pub use theme::{Role, Theme};
 
 use super::terminal::Colors;
+use crate::support::dirs;
 
 const FILE: &str = "config.yaml";
 
 pub struct Config {
     /// `None` if there is no home folder.
     pub dir: Option<PathBuf>,
+    /// Where each project's marks, folds and filters are kept. With `None` they are not.
+    pub memories: Option<PathBuf>,
     pub theme: Arc<Theme>,
     pub keymap: Keymap,
     pub colors: Colors,
@@ -46,9 +49,9 @@ struct File {
 
 impl Config {
     pub fn from_env() -> Self {
-        Self::load(crate::support::dirs::config().ok(), |name| {
-            std::env::var(name).unwrap_or_default()
-        })
+        let config =
+            Self::load(dirs::config().ok(), |name| std::env::var(name).unwrap_or_default());
+        Self { memories: dirs::state("ui").ok(), ..config }
     }
 
     pub fn load(dir: Option<PathBuf>, var: impl Fn(&str) -> String) -> Self {
@@ -65,6 +68,7 @@ impl Config {
         let utf8 = locale.is_some_and(|it| it.to_lowercase().replace('-', "").contains("utf8"));
         Self {
             dir,
+            memories: None,
             theme: Arc::new(theme),
             keymap,
             colors: Colors::from_env(var),

@@ -5,17 +5,17 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::{Timestamp, tz::TimeZone};
 use ratatui::{buffer::Buffer, layout::Rect, style::Style};
-use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 use crate::{
     logs::plain,
-    model::{Run, elapsed},
+    model::{Run, Snapshot, elapsed},
     tui::{
         app::Clickable,
         config::{Role, Theme},
         overlay::TextField,
-        status::{self, Status},
+        status::{self, Status, label},
+        text::{end, shorten},
     },
 };
 
@@ -156,13 +156,22 @@ impl Strip<'_> {
             return self.put_clean(&text, paint);
         }
         self.put_clean(self.canvas.pick("…", "~"), paint);
-        let mut used = 0;
-        let fitting = text.grapheme_indices(true).rev().take_while(|(_, grapheme)| {
-            used += grapheme.width();
-            used <= self.room()
-        });
-        let start = fitting.last().map_or(text.len(), |(at, _)| at);
-        self.put_clean(&text[start..], paint)
+        self.put_clean(end(&text, self.room()), paint)
+    }
+
+    /// A resource's name in `width` columns, cut so that it differs from the others.
+    pub fn name(
+        &mut self,
+        name: &str,
+        width: usize,
+        all: &Snapshot,
+        paint: impl Paint,
+    ) -> &mut Self {
+        let others = all.resources.iter().map(|resource| label(&resource.name));
+        let short =
+            shorten(label(name), width.min(self.room()), others, self.canvas.pick("…", "~"));
+        self.split_left(width).put(&short, paint);
+        self
     }
 
     pub fn put_right(&mut self, text: &str, paint: impl Paint) -> &mut Self {

@@ -7,14 +7,15 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, Strip};
 use crate::{
-    logs::plain,
-    model::{ContainerState, Update},
+    model::{ContainerState, Health, Update},
     tui::{
         app::{App, Clickable, Focus},
         config::{Action, Role},
+        list::RowFilter,
         overlay::{Overlay, Prompt, Purpose},
         status::Status,
         terminal::Key,
+        text::wrap,
         views::View,
     },
 };
@@ -30,8 +31,7 @@ pub fn height(app: &mut App, width: u16, small: bool) -> u16 {
 }
 
 fn notice_lines(text: &str, width: u16) -> Vec<String> {
-    let characters: Vec<char> = plain(text).chars().collect();
-    characters.chunks(usize::from(width).saturating_sub(4).max(1)).map(String::from_iter).collect()
+    wrap(text, usize::from(width).saturating_sub(4))
 }
 
 pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) {
@@ -72,6 +72,7 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) {
         (Some(Overlay::Picker(_)), _) => {
             fixed(&[(Key::Down, "next"), (Key::Enter, "choose"), (Key::Esc, "cancel")])
         }
+        (Some(Overlay::Confirm(_)), _) => fixed(&[(Key::Char('y'), "yes"), (Key::Char('n'), "no")]),
         (Some(Overlay::Form(form)), _) if form.confirming => {
             fixed(&[(Key::Char('y'), "yes"), (Key::Char('n'), "no")])
         }
@@ -130,6 +131,18 @@ fn useful(app: &App) -> Vec<(Action, &'static str)> {
             (Action::Back, "cancel"),
         ];
     }
+    if app.list.is_table() {
+        return vec![
+            (Action::Sort, "sort"),
+            (Action::ReverseSort, "reverse"),
+            (Action::FilterList, "filter"),
+            (Action::Open, "log"),
+            (Action::Back, "back"),
+            (Action::Trigger, "trigger"),
+            (Action::Mark, "mark"),
+        ];
+    }
+    let marks = app.list.marked().len();
     let is = |update: Update| resource.is_some_and(|resource| resource.update == update);
     let broken =
         app.list.snapshot.resources.iter().any(|resource| Status::of(resource).is_broken());
@@ -144,14 +157,20 @@ fn useful(app: &App) -> Vec<(Action, &'static str)> {
         (in_list, Action::Open, if app.view == View::Log { "log" } else { "focus" }),
         (!in_list && !in_log, Action::Open, "open"),
         (!in_list, Action::Back, "back"),
+        (marks > 1, Action::SideBySide, if app.columns.wanted { "merge" } else { "side by side" }),
+        (marks > 0, Action::Unmark, "unmark"),
         (is(Update::Running), Action::Cancel, "cancel"),
         (broken, Action::Error, "error"),
         (broken, Action::Edit, "edit"),
+        (resource.is_some_and(|it| it.workload.health != Health::None), Action::Restart, "restart"),
         (resource.is_some_and(|resource| resource.tty), Action::Type, "type"),
         (app.buttons().next().is_some(), Action::Buttons, "buttons"),
         (containers.any(|it| it.state == ContainerState::Running), Action::Shell, "shell"),
         (true, Action::Palette, "commands"),
+        (in_list, Action::Mark, "mark"),
+        (in_list, Action::Overview, "overview"),
         (in_log, Action::Filter, "filter"),
+        (in_log, Action::ClearLog, "clear"),
         (in_log, Action::Select, "select"),
         (app.view != View::Log, Action::ShowLog, "log"),
         (app.view != View::Runs, Action::ShowRuns, "runs"),
@@ -169,9 +188,17 @@ fn draw_prompt(strip: &mut Strip, prompt: &Prompt) {
     let (name, advice) = match prompt.purpose {
         Purpose::Search => ("search", "Ctrl-R regex "),
         Purpose::FilterLines => ("filter", "! negates  Ctrl-R regex "),
-        Purpose::FilterList => ("resources", ""),
+        Purpose::FilterList => ("resources", "api|web  is:unhealthy  !is:disabled "),
     };
+    let mistake = RowFilter::new(&prompt.field.text()).mistake;
+    let mistake = mistake.filter(|_| prompt.purpose == Purpose::FilterList);
     match prompt.pattern() {
+        _ if mistake.is_some() => {
+            let room = strip.room().saturating_sub(name.len() + prompt.field.text().width() + 5);
+            let mistake = mistake.unwrap_or_default();
+            strip.split_right(room.min(mistake.len() + 1)).put(&mistake, Role::Error);
+            &mut *strip
+        }
         Some(Err(error)) if strip.room() > 2 * error.len() => {
             strip.put_right(&format!("{error} "), Role::Error)
         }

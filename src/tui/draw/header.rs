@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Canvas;
 use crate::{
-    model::ResourceType,
+    model::{ResourceType, Verdict},
     tui::{
         app::{App, Clickable},
         config::{Action, Role},
@@ -19,28 +19,29 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) {
     strip.skip(1).put("kilter", Role::Focus).skip(2).split_right(1);
 
     let (ready, all) = readiness(snapshot.resources.iter().map(|resource| &**resource));
-    strip.put_right(
-        &format!("{ready}/{all} ready"),
-        if ready == all { Role::Ok } else { Role::Header },
-    );
-    let count = |wanted: &[Status]| {
-        snapshot.resources.iter().filter(|resource| wanted.contains(&Status::of(resource))).count()
+    let count = |wanted: fn(Status, Verdict) -> bool| {
+        snapshot.resources.iter().filter(|it| wanted(Status::of(it), it.verdict())).count()
     };
+    let failed = count(|status, _| status.is_broken());
+    let role = if ready == all && failed == 0 { Role::Ok } else { Role::Header };
+    strip.put_right(&format!("{ready}/{all} ready"), role);
     let counts = [
-        (count(&[Status::Failed, Status::Crashed]), Status::Failed),
-        (count(&[Status::Running]), Status::Running),
-        (count(&[Status::Starting]), Status::Starting),
-        (count(&[Status::Held]), Status::Held),
+        (failed, "failed", Role::Error),
+        (count(|status, _| status == Status::Running), "running", Role::Running),
+        (count(|status, _| status == Status::Starting), "starting", Role::Running),
+        (count(|status, _| status == Status::Held), "held", Role::Held),
+        (count(|_, verdict| matches!(verdict, Verdict::Outdated(_))), "outdated", Role::Held),
+        (count(|_, verdict| verdict == Verdict::Idle), "manual", Role::Muted),
     ];
     let mut room = strip.room().saturating_sub(project.width().min(16) + 1);
-    let words = counts.iter().filter(|(count, _)| *count > 0);
-    let words = words.map(|(count, status)| (format!("{count} {}  ", status.name()), status));
+    let words = counts.iter().filter(|(count, ..)| *count > 0);
+    let words = words.map(|(count, name, role)| (format!("{count} {name}  "), *role));
     let fitting = words
         .take_while(|(words, _)| room.checked_sub(words.len()).map(|left| room = left).is_some());
-    for (words, status) in fitting.collect::<Vec<_>>().into_iter().rev() {
+    for (words, role) in fitting.collect::<Vec<_>>().into_iter().rev() {
         let target =
-            if status.is_broken() { Clickable::Action(Action::Error) } else { Clickable::Nothing };
-        strip.split_right(words.len()).leads_to(target).put(&words, status.role());
+            if role == Role::Error { Clickable::Action(Action::Error) } else { Clickable::Nothing };
+        strip.split_right(words.len()).leads_to(target).put(&words, role);
     }
 
     strip.split_right(1);

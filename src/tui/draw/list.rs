@@ -5,38 +5,60 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, Strip, below, title};
 use crate::{
-    model::{Link, ResourceStatus, Verdict},
+    model::{ResourceStatus, Update},
     tui::{
         app::{App, Clickable, Focus},
         config::{Action, Role},
-        list::{Item, UNLABELLED},
-        status::{Note, Status, label, readiness, trouble},
+        list::{Item, List, UNLABELLED},
+        status::{Note, Status, label, readiness, short_link},
     },
 };
 
 /// The pointer and both glyphs, each with its gap.
-const LEAD: usize = 5;
+pub const LEAD: usize = 5;
 const DURATION: usize = 5;
+/// The room that a note would like, and the room for which a name is cut.
+const NOTE: (usize, usize) = (15, 13);
+/// A longer endpoint has a host's name, and shows only if there is room to spare.
+const PORT: usize = ":65535".len();
+
+/// The width in which no name is cut.
+pub fn width(list: &List) -> usize {
+    LEAD + marks_width(list)
+        + longest_name(list)
+        + 1
+        + DURATION
+        + 1
+        + NOTE.0
+        + ports_width(list)
+        + 1
+}
+
+pub fn longest_name(list: &List) -> usize {
+    list.snapshot.resources.iter().map(|it| label(&it.name).width()).max().unwrap_or(0)
+}
+
+pub fn marks_width(list: &List) -> usize {
+    if list.marked().is_empty() { 0 } else { 2 }
+}
+
+fn ports_width(list: &List) -> usize {
+    if list.snapshot.resources.iter().any(|it| !it.links.is_empty()) { PORT } else { 0 }
+}
 
 pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, titled: bool) {
     let focused = app.focus == Focus::List && app.typing.is_none();
     let (count, body) = (app.list.items.len(), below(area, titled.into()));
     let visible = app.list.cursor.visible(count, body.height);
     if titled {
-        let mut title = title(canvas, area, Focus::List, focused);
-        title.strip.put(" Resources ", if focused { Role::Focus } else { Role::Header });
-        if !app.list.filter().is_empty() {
-            title.strip.put(&format!("/{} ", app.list.filter()), Role::Warning);
-        }
-        if visible.len() < count {
-            title.strip.put_right(&format!(" {}/{count} ", app.list.cursor.at + 1), Role::Muted);
-        }
+        draw_title(canvas, &app.list, area, focused, visible.len());
     }
     canvas.targets.push((body, Clickable::Pane(Focus::List)));
 
-    let longest =
-        app.list.snapshot.resources.iter().map(|resource| label(&resource.name).width()).max();
-    let names = longest.unwrap_or(0).min((usize::from(area.width) * 2 / 5).max(14));
+    let (list, marks) = (&app.list, marks_width(&app.list));
+    let beside_names = LEAD + marks + 1 + NOTE.1 + ports_width(list) + 1;
+    let names =
+        longest_name(list).min(usize::from(area.width).saturating_sub(beside_names).max(14));
     let trigger = app.config.keymap.hint(Action::Trigger);
     for (line, index) in visible.clone().enumerate() {
         let selected = index == app.list.cursor.at;
@@ -61,7 +83,12 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, titled: bool) {
                     app.list.snapshot.resources.iter().map(|resource| Status::of(resource)).max();
                 strip.glyph(worst.unwrap_or(Status::Held)).skip(3).put("All", name_role);
             }
-            Item::All => _ = strip.skip(LEAD - 1).put("All", name_role),
+            Item::All => {
+                strip.skip(marks + LEAD - 1).put("All", name_role);
+                if !titled && !list.filter().is_empty() {
+                    strip.put(&format!(" /{}", list.filter()), Role::Warning);
+                }
+            }
             Item::Group { label, resources, folded } => {
                 let arrow = if *folded {
                     strip.canvas.pick("▸ ", "> ")
@@ -76,90 +103,95 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, titled: bool) {
                 }
                 let (ready, all) = readiness(resources.iter().map(|resource| &**resource));
                 strip.put(if label.is_empty() { UNLABELLED } else { label }, Role::Header);
-                strip.put(&format!(" {ready}/{all}"), Role::Muted);
+                if all > 0 {
+                    strip.put(&format!(" {ready}/{all}"), Role::Muted);
+                }
+                if *folded && resources.iter().any(|it| list.is_marked(&it.name)) {
+                    strip.put(strip.canvas.pick(" ■", " #"), Role::Key);
+                }
             }
             Item::Resource { resource, .. } => {
-                draw_resource(&mut strip, resource, names, name_role, &trigger)
+                draw_lead(&mut strip, resource, list, names, name_role);
+                draw_facts(strip.skip(1), resource, &trigger);
             }
         }
         if selected && focused {
-            canvas.select(whole, LEAD as u16 - 1);
+            canvas.select(whole, (marks + LEAD - 1) as u16);
         }
     }
 }
 
-fn draw_resource(
+/// `shown` is how many rows there is room for.
+pub fn draw_title(canvas: &mut Canvas, list: &List, area: Rect, focused: bool, shown: usize) {
+    let mut title = title(canvas, area, Focus::List, focused);
+    let (strip, count) = (&mut title.strip, list.items.len());
+    let name = if list.is_table() { " Overview " } else { " Resources " };
+    strip.put(name, if focused { Role::Focus } else { Role::Header });
+    if shown < count {
+        strip.put_right(&format!(" {}/{count} ", list.cursor.at + 1), Role::Muted);
+    }
+    if !list.filter().is_empty() {
+        strip.put(&format!("/{} ", list.filter()), Role::Warning);
+    }
+    let other = if list.is_table() { " Resources " } else { " Overview " };
+    if strip.room() > other.len() {
+        strip.link(Clickable::Action(Action::Overview), |strip| strip.put(other, Role::Muted));
+    }
+}
+
+/// Its mark, its glyphs and its name.
+pub fn draw_lead(
     strip: &mut Strip,
     resource: &ResourceStatus,
+    list: &List,
     names: usize,
-    name_role: Role,
-    trigger: &str,
+    role: Role,
 ) {
-    let update = Status::of_update(resource);
-    strip.glyph(update).skip(1);
-    match Status::of_runtime(resource) {
-        Some(runtime) => strip.glyph(runtime).skip(1),
-        None => strip.skip(2),
-    };
-    let name_role = match Status::of(resource) {
-        status @ (Status::Failed | Status::Crashed | Status::Disabled) => status.role(),
-        _ => name_role,
-    };
-    strip.split_left(names).put(label(&resource.name), name_role);
-    strip.skip(1);
+    let mark = if list.is_marked(&resource.name) { strip.canvas.pick("■", "#") } else { "" };
+    strip.split_left(marks_width(list)).put(mark, Role::Key);
+    let status = Status::of(resource);
+    // That it was deployed without a fault is no comfort once it has failed.
+    let update =
+        Some(Status::of_update(resource)).filter(|it| *it != Status::Ok || !status.is_broken());
+    for glyph in [update, Status::of_runtime(resource)] {
+        match glyph {
+            Some(glyph) => strip.glyph(glyph).skip(1),
+            None => strip.skip(2),
+        };
+    }
+    let stands_out = status.is_broken() || status == Status::Disabled;
+    strip.name(
+        &resource.name,
+        names,
+        &list.snapshot,
+        if stands_out { status.role() } else { role },
+    );
+}
 
-    let (note, role) = note(resource, update, trigger);
+/// Its duration, its note and its first endpoint, of which the duration is the first to go.
+fn draw_facts(strip: &mut Strip, resource: &ResourceStatus, trigger: &str) {
+    let (status, (note, role)) = (Status::of(resource), Note::of(resource, trigger));
+    if let Some(link) = resource.links.first().filter(|_| resource.update != Update::Disabled) {
+        let short = short_link(link);
+        let is_port = short.width() <= PORT && !status.is_broken();
+        let needed = if is_port { 0 } else { note.words.width() + note.path.width() };
+        if strip.room() > needed + short.width() {
+            let target = Clickable::Link(link.url.clone());
+            strip.split_right(short.width()).leads_to(target).put(&short, Role::Link);
+            strip.split_right(1);
+        }
+    }
     let file_name = note.path.rsplit('/').next().unwrap_or_default();
     let least = note.words.width() + file_name.width() + usize::from(file_name != note.path);
-    let run = resource.runs.last().filter(|_| !matches!(update, Status::Held | Status::Disabled));
+    let run = resource.runs.last().filter(|_| !matches!(status, Status::Held | Status::Disabled));
     if strip.room() > DURATION + least {
         let mut duration = run.map(|run| strip.canvas.duration(run)).unwrap_or_default();
         if duration.len() > DURATION {
             // `12m30s` becomes `12m`.
             duration.truncate(duration.len() - 3);
         }
-        let role = if update == Status::Running { Role::Running } else { Role::Muted };
+        let role = if status == Status::Running { Role::Running } else { Role::Muted };
         strip.put(&format!("{duration:>DURATION$} "), role);
     }
-    if let Some(link) = resource.links.first().filter(|_| update != Status::Disabled) {
-        let short = short_link(link);
-        if strip.room() > note.words.width() + note.path.width() + short.width() {
-            strip
-                .split_right(short.width())
-                .leads_to(Clickable::Link(link.url.clone()))
-                .put(&short, Role::Link);
-        }
-    }
     strip.put(&note.words, role).put_end(&note.path, Role::Text);
-}
-
-fn note(resource: &ResourceStatus, update: Status, trigger: &str) -> (Note, Role) {
-    let pending = Note::of_reasons(&resource.pending, false);
-    let note = match (resource.verdict(), resource.warnings.first()) {
-        (Verdict::Disabled, _) => Note::words("disabled"),
-        (verdict @ (Verdict::Held(_) | Verdict::Behind(_)), _) => Note::words(verdict),
-        (Verdict::Failing(_) | Verdict::Crashed(_), _) => {
-            return (Note::words(trouble(resource)), Role::Error);
-        }
-        (_, Some(warning)) if update == Status::Warning => Note::words(warning),
-        _ if update == Status::Manual && pending.path.is_empty() => {
-            Note::words(format!("press {trigger}"))
-        }
-        _ if update == Status::Manual => Note { words: format!("press {trigger}: "), ..pending },
-        _ => {
-            let note =
-                resource.runs.last().map(|run| Note::of_reasons(&run.reasons, run.live_update));
-            return (note.unwrap_or_default(), Role::Muted);
-        }
-    };
-    (note, update.role())
-}
-
-/// `:8080` for a port of this machine, or else the host.
-fn short_link(link: &Link) -> String {
-    let address = link.url.split_once("://").map_or(&*link.url, |(_, rest)| rest);
-    let host = address.split('/').next().unwrap_or_default();
-    let port =
-        ["localhost", "127.0.0.1", "0.0.0.0"].iter().find_map(|local| host.strip_prefix(local));
-    port.filter(|port| port.starts_with(':')).unwrap_or(host).into()
 }

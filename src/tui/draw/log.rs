@@ -9,23 +9,36 @@ use ratatui::{
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Canvas, Strip};
+use super::{Canvas, Strip, below};
 use crate::{
-    logs::{Kind, Level, TextColor, TextStyle},
+    logs::{Kind, Level, Pattern, TextColor, TextStyle},
     model::{Command, Snapshot},
     tui::{
         app::{App, Clickable},
         config::{Role, Theme},
         log::{Dressed, Line, Origin, Pane, Tint},
         overlay::{Overlay, Purpose},
-        status::label,
+        status::{Status, label},
     },
 };
 
-const LONGEST_NAME: usize = 16;
+const LONGEST_NAME: usize = 24;
 const CLOCK: usize = "00:00:00 ".len();
 
-pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
+/// What the panes of one frame have in common.
+struct Look<'a> {
+    snapshot: &'a Snapshot,
+    pattern: Option<Pattern>,
+    /// The widths of the timestamps and the names.
+    clock: usize,
+    names: usize,
+}
+
+pub fn draw(canvas: &mut Canvas, app: &mut App, whole: Rect) {
+    let area = match app.columns.panes.len() as u16 {
+        0 => whole,
+        count => Rect { width: ((whole.width + 1) / count).saturating_sub(1), ..below(whole, 1) },
+    };
     let width = usize::from(area.width).saturating_sub(2);
     let longest = app
         .list
@@ -39,7 +52,7 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
     let gutter = clock + if names > 0 { names + 3 } else { 0 };
     let size = (width.saturating_sub(gutter).max(1), usize::from(area.height).max(1));
     (app.log.layout.width, app.log.layout.height) = size;
-    app.log.settle();
+    app.settle();
     if let Some(typing) = &mut app.typing
         && typing.size.replace(size) != Some(size)
     {
@@ -47,13 +60,52 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
         app.send(Command::ResizeTty { name, columns: size.0 as u16, rows: size.1 as u16 });
     }
 
-    let pane = &app.log;
     let pattern = match &app.overlay {
         Some(Overlay::Prompt(prompt)) if prompt.purpose == Purpose::Search => {
             prompt.pattern().and_then(Result::ok)
         }
-        _ => pane.search.as_ref().map(|search| search.pattern.clone()),
+        _ => app.log.search.as_ref().map(|search| search.pattern.clone()),
     };
+    let look = Look { snapshot: &app.list.snapshot, pattern, clock, names };
+    if !app.columns.panes.is_empty() {
+        return draw_columns(canvas, app, &look, whole, area);
+    }
+    let end = draw_pane(canvas, &app.log, &look, area);
+    if app.typing.is_some() {
+        canvas.strip(end, 0).put_clean(" ", Style::new().reversed());
+    }
+}
+
+/// `first` is the place of the first column's lines.
+fn draw_columns(canvas: &mut Canvas, app: &App, look: &Look, whole: Rect, first: Rect) {
+    for (index, pane) in app.columns.panes.iter().enumerate() {
+        let area = Rect { x: first.x + index as u16 * (first.width + 1), ..first };
+        let column = Rect { x: area.x, width: area.width, ..whole };
+        let name = &pane.filter().resources[0];
+        let leads = app.log.filter().resources.contains(name);
+        let mut heading = canvas.strip(column, 0);
+        heading.pointer(leads);
+        if let Some(resource) = look.snapshot.resource(name) {
+            heading.glyph(Status::of(resource)).skip(1);
+        }
+        let room = heading.room();
+        heading.name(name, room, look.snapshot, if leads { Role::Focus } else { Role::Header });
+        draw_pane(canvas, if leads { &app.log } else { pane }, look, area);
+        if !leads {
+            canvas.targets.push((column, Clickable::Resource(name.clone())));
+        }
+        if index > 0 {
+            let (rule, symbol) = (Rect { x: area.x - 1, width: 1, ..whole }, canvas.pick("│", "|"));
+            (0..rule.height)
+                .for_each(|y| _ = canvas.strip(rule, y.into()).put(symbol, Role::Border));
+        }
+    }
+}
+
+/// Returns where the next character of the log would go.
+fn draw_pane(canvas: &mut Canvas, pane: &Pane, look: &Look, area: Rect) -> Rect {
+    let &Look { snapshot, ref pattern, clock, names } = look;
+    let (gutter, height) = (clock + if names > 0 { names + 3 } else { 0 }, pane.layout.height);
     let ((lines, mut above), mut y) = (pane.lines(), 0);
     let mut end = Rect::ZERO;
     for line in lines {
@@ -63,7 +115,7 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
         let found: Vec<_> = found.map(|found| found.range()).collect();
         let rows =
             pane.layout.rows(line, &dressed.text).into_iter().skip(std::mem::take(&mut above));
-        for (index, range) in rows.take(size.1 - y).enumerate() {
+        for (index, range) in rows.take(height - y).enumerate() {
             let mut strip = canvas.strip(area, y);
             let whole = strip.area;
             let spacer = range.is_empty() && !dressed.text.is_empty() && range.start == 0;
@@ -75,7 +127,7 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
                 Role::Muted,
             );
             if names > 0 {
-                draw_name(&mut strip, line, &app.list.snapshot, names, first);
+                draw_name(&mut strip, line, snapshot, names, first);
             }
             draw_text(&mut strip, &dressed, range, &found);
             end = if line.record.kind == Kind::Draft {
@@ -89,17 +141,16 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
             }
             y += 1;
         }
-        if y == size.1 {
+        if y == height {
             break;
         }
     }
-    if app.typing.is_some() {
-        canvas.strip(end, 0).put_clean(" ", Style::new().reversed());
-    } else if y == 0 && !pane.is_loading() {
+    if y == 0 && !pane.is_loading() {
         let words =
             if pane.filter().is_active() { "No line passes the filters" } else { "No output yet" };
         canvas.strip(area, 0).skip(1).put(words, Role::Muted);
     }
+    end
 }
 
 fn draw_name(strip: &mut Strip, line: &Line, snapshot: &Snapshot, width: usize, shown: bool) {
@@ -108,7 +159,7 @@ fn draw_name(strip: &mut Strip, line: &Line, snapshot: &Snapshot, width: usize, 
         Some(index) => strip.canvas.theme.prefix(index),
         None => strip.canvas.theme[Role::Muted],
     };
-    strip.split_left(width).put(if shown { label(&line.name) } else { "" }, style);
+    strip.name(if shown { &line.name } else { "" }, width, snapshot, style);
     strip.put_clean(strip.canvas.pick(" │ ", " | "), Role::Border);
 }
 
@@ -179,6 +230,7 @@ pub fn draw_state(strip: &mut Strip, pane: &Pane) {
         (format!("/{:.24} {current}/{total}{more}", search.pattern.typed), Role::Key)
     });
     let filters = [
+        filter.cleared.map(|_| "cleared".into()),
         filter.patterns.first().map(|pattern| format!("&{:.24}", pattern.typed)),
         match filter.level {
             Level::Info => None,

@@ -8,6 +8,8 @@ mod help;
 mod list;
 mod log;
 mod overlay;
+mod overview;
+mod summary;
 
 use std::time::Duration;
 
@@ -63,15 +65,19 @@ fn screen(canvas: &mut Canvas, app: &mut App, area: Rect) {
     let [head, body, foot] =
         Layout::vertical([Length((!small).into()), Fill(1), Length(foot)]).areas(area);
     header::draw(canvas, app, head);
-    if small || app.zoomed {
+    if app.list.is_table() {
+        overview::draw(canvas, app, body);
+    } else if small || app.zoomed {
         match app.focus {
             Focus::List if app.typing.is_none() => list::draw(canvas, app, body, !small),
             _ => detail::draw(canvas, app, body),
         }
     } else if area.width >= WIDE {
-        let width = (area.width * 36 / 100).clamp(40, 60);
+        let usual = (area.width * 36 / 100).clamp(40, 60);
+        let width =
+            list::width(&app.list).min(usize::from(area.width) * 45 / 100).max(usual.into());
         let [left, rule, right] =
-            Layout::horizontal([Length(width), Length(1), Fill(1)]).areas(body);
+            Layout::horizontal([Length(width as u16), Length(1), Fill(1)]).areas(body);
         list::draw(canvas, app, left, true);
         for line in 0..rule.height.into() {
             let symbol = if line == 0 { canvas.pick("┬", "+") } else { canvas.pick("│", "|") };
@@ -79,9 +85,7 @@ fn screen(canvas: &mut Canvas, app: &mut App, area: Rect) {
         }
         detail::draw(canvas, app, right);
     } else {
-        let height =
-            app.list.items.len().min((area.height / 2).min(body.height.saturating_sub(4)).into())
-                as u16;
+        let height = app.list.items.len().min((body.height / 3).into()) as u16;
         let [top, bottom] = Layout::vertical([Length(height), Fill(1)]).areas(body);
         list::draw(canvas, app, top, false);
         detail::draw(canvas, app, bottom);

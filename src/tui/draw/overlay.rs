@@ -1,4 +1,4 @@
-//! Boxes over the panes: pickers and forms.
+//! Boxes over the panes: pickers, forms and questions.
 
 use ratatui::{
     layout::{Margin, Rect},
@@ -8,14 +8,15 @@ use ratatui::{
 };
 use unicode_width::UnicodeWidthStr;
 
-use super::{Canvas, below, help};
+use super::{Canvas, Strip, below, help};
 use crate::{
     model::Field,
     tui::{
         app::{App, Clickable},
         config::Role,
-        overlay::{Form, Overlay, Picker},
+        overlay::{Confirm, Form, Overlay, Picker},
         terminal::Key,
+        text::wrap,
     },
 };
 
@@ -29,7 +30,8 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
     // What is behind a box fades, unless it is there to preview a theme.
     let fades = match &app.overlay {
         Some(Overlay::Picker(picker)) => picker.theme_before.is_none(),
-        other => matches!(other, Some(Overlay::Help { .. } | Overlay::Form(_))),
+        Some(Overlay::Prompt(_)) | None => false,
+        Some(_) => true,
     };
     if fades {
         let faded = canvas.theme[Role::Text].patch(canvas.theme[Role::Muted]);
@@ -39,6 +41,7 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
         Some(Overlay::Help { .. }) => help::draw(canvas, app, area),
         Some(Overlay::Picker(picker)) => draw_picker(canvas, picker, area),
         Some(Overlay::Form(form)) => draw_form(canvas, form, area),
+        Some(Overlay::Confirm(confirm)) => draw_confirm(canvas, confirm, area),
         Some(Overlay::Prompt(_)) | None => {}
     }
 }
@@ -139,7 +142,25 @@ fn draw_form(canvas: &mut Canvas, form: &mut Form, screen: Rect) {
     if *confirming {
         strip.put("Are you sure?", Role::Warning).skip(2);
     }
-    let press = format!("[{}]", if *confirming { "Confirm" } else { &button.text });
-    strip.link(Clickable::Key(Key::Enter), |strip| strip.put(&press, Role::Key)).skip(2);
+    draw_answers(&mut strip, if *confirming { "Confirm" } else { &button.text });
+}
+
+fn draw_confirm(canvas: &mut Canvas, confirm: &Confirm, screen: Rect) {
+    let width = usize::from(screen.width).saturating_sub(6).min(64);
+    let paragraphs = confirm.details.iter().map(|(text, role)| (wrap(text, width), *role));
+    let lines: Vec<_> =
+        paragraphs.flat_map(|(it, role)| it.into_iter().map(move |it| (it, role))).collect();
+    let area = popup(canvas, screen, &confirm.question, width + 4, lines.len() + 2);
+    let last = usize::from(area.height).saturating_sub(1);
+    for (line, (text, role)) in lines.iter().take(last).enumerate() {
+        canvas.strip(area, line).skip(2).put(text, *role);
+    }
+    draw_answers(canvas.strip(area, last).skip(2), confirm.verb);
+}
+
+fn draw_answers(strip: &mut Strip, yes: &str) {
+    strip
+        .link(Clickable::Key(Key::Enter), |strip| strip.put(&format!("[{yes}]"), Role::Key))
+        .skip(2);
     strip.link(Clickable::Key(Key::Esc), |strip| strip.put("[Cancel]", Role::Muted));
 }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::json;
+use serde::{Deserialize, Serialize};
+
+use super::{dividers::Divider, json};
 use crate::{
     logs::{
         Chunk, Direction, Kind, Level, Pattern, Position, Reader, Select, Source, may_be_error,
@@ -11,7 +13,7 @@ use crate::{
     tui::jobs::Reporter,
 };
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Origin {
     #[default]
     Any,
@@ -28,6 +30,9 @@ pub struct Filter {
     pub level: Level,
     pub origin: Origin,
     pub patterns: Vec<Pattern>,
+    pub dividers: Vec<Divider>,
+    /// The divider before which nothing shows.
+    pub cleared: Option<Divider>,
     pub(super) only: Option<Only>,
 }
 
@@ -79,6 +84,7 @@ impl Filter {
         };
         let select =
             Select { resources: self.resources.clone(), source, kinds, ..Select::default() };
+        let range = range.start.max(self.start())..range.end;
         let chunks = reader.chunks(&select, range, direction).take_while(|_| job.is_wanted());
         chunks.filter(|chunk| {
             let mut wanted = self.patterns.iter().filter(|pattern| !pattern.negated);

@@ -97,6 +97,12 @@ impl Layout {
                 let (run, time) = (record.run, self.clock(record.time));
                 out.add(&format!("{rule} run {run}, {time}, {} {rule}", line.text), Role::Boundary);
             }
+            Kind::Heading => {
+                let (rule, time) = (if self.ascii { "=" } else { "━" }, self.clock(record.time));
+                let start = format!("{rule}{rule} {}, {time} ", line.text);
+                let rest = rule.repeat(self.width.saturating_sub(start.width()));
+                out.add(&(start + &rest), Role::Warning);
+            }
             Kind::RunEnded => out.add(&format!("{rule} {} {rule}", line.text), status.role()),
             _ if record.level > Level::Info => {
                 let glyph = if line.at.is_first() { status.glyph(self.ascii) } else { " " };

@@ -1,6 +1,8 @@
 //! The log pane. It holds a few screens of lines around its position, and everything else stays
 //! in the files, which jobs read.
 
+mod columns;
+mod dividers;
 mod filter;
 mod json;
 mod layout;
@@ -11,6 +13,7 @@ mod tally;
 mod tools;
 mod window;
 
+pub use columns::Columns;
 pub use filter::{Filter, Origin};
 pub use layout::{Dressed, Layout, Tint};
 pub use pane::Pane;

@@ -18,6 +18,10 @@ pub struct Pane {
     pub(super) jobs: Spawner,
     pub layout: Layout,
     pub(super) filter: Filter,
+    /// Grows whenever the filter changes.
+    pub(super) version: u64,
+    /// Its place among the [`Columns`](super::Columns), if it only accompanies the app's own pane.
+    pub(super) column: Option<usize>,
     pub(super) window: Window,
     /// The log has grown since the window's end was read.
     stale: bool,
@@ -75,6 +79,8 @@ impl Pane {
             jobs,
             layout,
             filter: Filter::default(),
+            version: 0,
+            column: None,
             window: Window::default(),
             stale: true,
             loading: None,
@@ -111,6 +117,7 @@ impl Pane {
 
     pub fn refilter(&mut self, change: impl FnOnce(&mut Filter)) {
         change(&mut self.filter);
+        self.version += 1;
         self.restart_at(self.top.map_or(Position::START, |top| top.at));
         (self.seeking, self.unseen) = (None, None);
         if let Some(search) = self.search.take() {
@@ -133,7 +140,7 @@ impl Pane {
     /// Scrolls as far as the loaded lines allow, and asks for what is missing.
     pub fn settle(&mut self) {
         self.apply_scroll();
-        if self.top.is_some() && self.unseen.is_none() {
+        if self.top.is_some() && self.unseen.is_none() && self.column.is_none() {
             self.unseen = Some(Tally::new(self.filter.clone(), self.reader.end()));
         }
         let (reader, jobs) = (self.reader.clone(), self.jobs.clone());
@@ -145,13 +152,14 @@ impl Pane {
         if self.loading.is_none()
             && let Some(missing) = self.missing()
         {
-            let (filter, limit) = (self.filter.clone(), self.margin());
+            let (filter, limit, column) = (self.filter.clone(), self.margin(), self.column);
             self.stale &= missing.0.end != Position::END;
             self.loading = Some(jobs.spawn(move |job| {
                 let read = Window::read(&reader, &filter, missing, limit, job);
-                job.send(|app| {
-                    app.log.loading = None;
-                    app.log.window.merge(read);
+                job.send(move |app| {
+                    let pane = column.map_or(&mut app.log, |index| &mut app.columns.panes[index]);
+                    pane.loading = None;
+                    pane.window.merge(read);
                 });
             }));
         }
@@ -196,7 +204,7 @@ impl Pane {
         Some(mark.min(other)..mark.max(other).after())
     }
 
-    /// Ends one jump, selection, search or filter, as Esc does. Returns false if there is none.
+    /// Ends one jump, selection, search, filter or clearing, as Esc does. Returns false if there is none.
     pub fn dismiss(&mut self) -> bool {
         self.seeking = None;
         let selected = self.selected_from.take().is_some();
@@ -204,17 +212,15 @@ impl Pane {
         if selected || self.saving.take().is_some() || self.search.take().is_some() || marked {
             return true;
         }
-        let filtered = self.filter.is_active();
-        if filtered {
-            self.clear_filters();
+        match (self.filter.is_active(), self.filter.cleared) {
+            (true, _) => self.clear_filters(),
+            (false, Some(_)) => self.refilter(|filter| filter.cleared = None),
+            (false, None) => return false,
         }
-        filtered
+        true
     }
 
     pub fn clear_filters(&mut self) {
-        self.refilter(|filter| {
-            *filter =
-                Filter { resources: std::mem::take(&mut filter.resources), ..Filter::default() };
-        });
+        self.refilter(|it| (it.level, it.origin, it.patterns) = Default::default());
     }
 }

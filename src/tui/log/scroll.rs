@@ -52,6 +52,9 @@ impl Pane {
 
     /// Marks a line and shows it, with `context` rows above if it was not on the screen.
     pub(super) fn reveal(&mut self, mark: Mark, context: usize) {
+        if mark.at < self.filter.start() {
+            self.refilter(|filter| filter.cleared = None);
+        }
         let shown = self.window.lines.range(self.shown()).any(|line| line.at == mark.at);
         (self.mark, self.selected_from, self.seeking) = (Some(mark), None, None);
         if shown && context > 0 {
@@ -133,7 +136,7 @@ impl Pane {
         (0, 0)
     }
 
-    fn place(&mut self, top: Top) {
+    pub(super) fn place(&mut self, top: Top) {
         if !(self.window.covered.start..=self.window.covered.end).contains(&top.at) {
             self.restart_at(top.at);
         }

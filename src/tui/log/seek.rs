@@ -48,17 +48,20 @@ impl Pane {
         let end = self.window.covered.end;
         let from = self.shown_mark().or(self.top.map(|top| top.at)).unwrap_or(end);
         let which = if direction == Direction::Forward { "later" } else { "earlier" };
-        self.seek_run(
-            Only::RunStarts,
-            beyond(from, direction),
-            direction,
-            format!("No {which} run"),
-        );
+        let range = beyond(from, direction);
+        let divider = direction.next(&mut self.filter.dividers_in(range.clone())).map(|it| it.at);
+        // Only a run that is nearer than the divider counts.
+        let range = match (divider, direction) {
+            (Some(at), Direction::Forward) => range.start..at,
+            (Some(at), Direction::Backward) => at..range.end,
+            (None, _) => range,
+        };
+        self.seek_run(Only::RunStarts, range, direction, divider.ok_or(format!("No {which} run")));
     }
 
     pub fn show_run(&mut self, number: u32) {
         let gone = format!("The log no longer has run {number}");
-        self.seek_run(Only::StartOfRun(number), ALL, Direction::Backward, gone);
+        self.seek_run(Only::StartOfRun(number), ALL, Direction::Backward, Err(gone));
     }
 
     /// Goes to the first error since the run of this number began, or to the one after the marked
@@ -83,10 +86,19 @@ impl Pane {
         }));
     }
 
-    fn seek_run(&mut self, only: Only, range: Range<Position>, direction: Direction, none: String) {
-        self.seek(self.filter.only(only), vec![range], direction, |app, found| match found {
-            Some(at) => app.log.reveal(Mark { at, is_error: false }, 0),
-            None => app.tell(none),
+    /// `otherwise` is where to go, or what to say, if there is no such run.
+    fn seek_run(
+        &mut self,
+        only: Only,
+        range: Range<Position>,
+        direction: Direction,
+        otherwise: Result<Position, String>,
+    ) {
+        self.seek(self.filter.only(only), vec![range], direction, |app, found| {
+            match found.map_or(otherwise, Ok) {
+                Ok(at) => app.log.reveal(Mark { at, is_error: false }, 0),
+                Err(none) => app.tell(none),
+            }
         });
     }
 

@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::{Filter, Layout, Line, Pane};
 use crate::{
     logs::{Direction, Kind, Position, Reader, location, unstyled},
-    tui::{app::Effect, jobs::Reporter, status::label},
+    tui::{app::Effect, jobs::Reporter, status::label, text::counted},
 };
 
 /// Terminals refuse a longer OSC 52, most of them silently.
@@ -39,7 +39,7 @@ impl Pane {
                         .complain("That is more than a terminal will copy: export it instead");
                 };
                 app.effects.push(Effect::Copy(text));
-                app.tell(format!("Copied {lines} line{}", if lines == 1 { "" } else { "s" }));
+                app.tell(format!("Copied {}", counted(lines, "line")));
             });
         }));
     }

@@ -40,8 +40,22 @@ impl Window {
         Self { covered: at..at, ..Self::default() }
     }
 
-    /// Up to `limit` lines from one end of `range`.
+    /// Up to `limit` lines from one end of `range`, with the dividers between them.
     pub fn read(
+        reader: &Reader,
+        filter: &Filter,
+        wanted: (Range<Position>, Direction),
+        limit: usize,
+        job: &Reporter,
+    ) -> Self {
+        let mut read = Self::read_lines(reader, filter, wanted, limit, job);
+        for divider in filter.dividers_in(read.covered.clone()) {
+            read.lines.insert(read.index(divider.at), divider);
+        }
+        read
+    }
+
+    fn read_lines(
         reader: &Reader,
         filter: &Filter,
         (range, direction): (Range<Position>, Direction),

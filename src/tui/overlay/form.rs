@@ -16,7 +16,8 @@ pub struct Form {
 
 impl Form {
     /// Presses the button at once if it has nothing to ask.
-    pub fn open(button: Button, app: &mut App) -> Option<Self> {
+    pub fn open(mut button: Button, app: &mut App) -> Option<Self> {
+        app.inputs.restore(&mut button);
         let shown =
             button.inputs.iter().enumerate().filter_map(|(index, input)| match &input.field {
                 Field::Hidden(_) => None,
@@ -67,6 +68,8 @@ impl Form {
         if self.button.requires_confirmation && !std::mem::replace(&mut self.confirming, true) {
             return Some(self);
         }
+        let declared = app.list.snapshot.buttons.iter().find(|it| it.name == self.button.name);
+        app.inputs.note(&self.button, declared);
         app.tell(format!("Pressed {}", self.button.text));
         app.send(Command::Press { button: self.button.name, inputs: self.button.inputs });
         None

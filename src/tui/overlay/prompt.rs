@@ -20,8 +20,13 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    pub fn new(purpose: Purpose, earlier: Option<&Pattern>) -> Self {
-        let (text, is_regex) = earlier.map_or(("", false), |it| (&it.typed, it.is_regex));
+    /// A filter starts out as it is now, to be edited.
+    pub fn new(purpose: Purpose, app: &App) -> Self {
+        let (text, is_regex) = match (purpose, app.log.filter().patterns.first()) {
+            (Purpose::FilterList, _) => (app.list.filter(), false),
+            (Purpose::FilterLines, Some(pattern)) => (&*pattern.typed, pattern.is_regex),
+            _ => ("", false),
+        };
         Self { purpose, field: TextField::new(text), is_regex }
     }
 

@@ -33,6 +33,8 @@ use tokio::{
     sync::oneshot,
 };
 
+use crate::logs::plain;
+
 /// Esc may be the first byte of a key or click whose rest is still on its way, as over SSH.
 const ESCAPE_WAIT: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 /// The alternate screen, with no cursor and no wrapping at the edge.
@@ -68,6 +70,8 @@ pub struct Terminal {
     writing: Option<oneshot::Receiver<io::Result<()>>>,
     /// What the screen holds. `None` while it is not ours.
     shown: Option<Frame>,
+    /// What to write once the shell's screen is back.
+    last_words: String,
 }
 
 type Done = Box<dyn FnOnce(io::Result<()>) + Send>;
@@ -91,6 +95,7 @@ impl Terminal {
             writer,
             writing: None,
             shown: None,
+            last_words: String::new(),
         };
         terminal.enter()?;
         Ok(terminal)
@@ -171,6 +176,11 @@ impl Terminal {
         self.write(format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text)), drop);
     }
 
+    /// Gives the terminal back, with this line on it.
+    pub fn part_with(mut self, line: Option<String>) {
+        self.last_words = line.map(|line| format!("{}\r\n", plain(&line))).unwrap_or_default();
+    }
+
     /// Runs a program on the terminal until it ends, or until `stopping`.
     pub async fn lend(&mut self, command: Command, stopping: impl Future) -> anyhow::Result<()> {
         self.leave();
@@ -191,7 +201,8 @@ impl Terminal {
     fn leave(&mut self) {
         if self.shown.take().is_some() {
             let (done, written) = mpsc::channel();
-            let bytes = [&switch(MOUSE, false), &switch(PASTE, false), LEAVE].concat();
+            let bytes =
+                [&switch(MOUSE, false), &switch(PASTE, false), LEAVE, &self.last_words].concat();
             self.write(bytes, move |result| drop(done.send(result)));
             let _ = written.recv_timeout(PATIENCE);
         }

@@ -92,7 +92,7 @@ async fn a_shell_asks_which_container() {
 #[tokio::test]
 async fn the_mouse_clicks_and_drags() {
     let mut ui = Ui::new().await;
-    has(&ui.click("src/db.go +2 ").await, ">x * api");
+    has(&ui.click("2.1s exit").await, ">x * api");
     let (from, to) = (ui.place("listening").await, ui.place("GET /cart").await);
     ui.keys(&format!("\x1b[<0;{from}M\x1b[<32;{to}M\x1b[<0;{to}m")).await;
     assert!(
@@ -126,6 +126,6 @@ async fn a_crash_loop_is_a_failure() {
     let screen = ui.screen().await;
     has(&screen, "1 failed  0/1 ready");
     has(&screen, "6.0s loops");
-    has(&ui.keys("re").await, ">+ x db");
+    has(&ui.keys("re").await, ">  x db");
     assert_eq!(ui.sent(), [Command::Trigger("db".into())]);
 }

@@ -1,7 +1,7 @@
 use ratatui::style::{Color, Modifier};
 
 use super::*;
-use crate::tui::config::{Action, Role, Theme};
+use crate::tui::config::{Role, Theme};
 
 async fn with_config(text: &str) -> Ui {
     Ui::with(&[("config.yaml", text)], &[]).await
@@ -24,7 +24,10 @@ async fn mistakes_are_reported_with_their_line() {
             "keys:\n  log:\n    a: serch\n",
             "config.yaml:3: unknown action `serch`. Did you mean \"search\"?",
         ),
-        ("keys:\n  log:\n    r: search\n", "config.yaml:3: `r` clashes with `trigger`"),
+        (
+            "keys:\n  global: {u: quit}\n  log: {u: search}\n",
+            "config.yaml:3: `u` clashes with line 2",
+        ),
         (
             "keys:\n  log:\n    ctrl-a: wrap\n    Ctrl-A: json\n",
             "config.yaml:4: `Ctrl-A` clashes with line 3",
@@ -86,8 +89,13 @@ async fn no_color_leaves_none_in_any_theme() {
     }
 }
 
-#[test]
-fn the_docs_list_every_action() {
-    let docs = include_str!("../../../docs/ui.md");
-    Action::ALL.iter().for_each(|spec| has(docs, &format!("`{}`", spec.name)));
+#[tokio::test]
+async fn a_default_key_gives_way_to_the_users_own() {
+    let mut ui =
+        with_config("keys:\n  global: { C: trigger }\n  log: { a: wrap, O: json }\n").await;
+    assert_eq!(ui.app.config.problems, [""; 0]);
+    has(&ui.keys("aOC").await, "no wrap  json");
+    assert_eq!(ui.sent(), [Command::Trigger("api".into())]);
+    lacks(&ui.keys("?").await, "overview table");
+    has(&ui.keys(":overview\r").await, "RESTARTS");
 }

@@ -136,3 +136,24 @@ async fn a_filter_that_is_opened_again_stays_a_regex() {
     assert!(!filtered.is_empty());
     assert_eq!(numbers(&ui.keys("&\r").await), filtered);
 }
+
+#[tokio::test]
+async fn the_log_is_marked_and_cleared_with_nothing_lost() {
+    let mut ui = long_log().await;
+    has(&ui.keys("-").await, "== mark 1, ");
+    ui.log("web").info("after the mark");
+    let screen = ui.screen().await;
+    assert!(screen.find("line 4999") < screen.find("mark 1"));
+    assert!(screen.find("mark 1") < screen.find("after the mark"));
+
+    ui.keys("C").await;
+    ui.log("web").info("line 7777.");
+    let screen = ui.keys("g").await;
+    has(&screen, " cleared ");
+    assert_eq!(numbers(&screen), [7777]);
+    has(&ui.keys("/line\r").await, " 1/1 ");
+    ui.keys("\x1b\x1b").await;
+    has(&ui.keys("G").await, "after the mark");
+    has(&ui.keys("[[").await, ">== mark 1");
+    assert_eq!(numbers(&ui.keys("g").await)[0], 0);
+}

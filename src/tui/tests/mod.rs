@@ -2,8 +2,11 @@
 
 mod actions;
 mod config;
+mod keys;
 mod log;
+mod marks;
 mod screens;
+mod troubles;
 
 use std::{sync::Arc, time::Duration};
 
@@ -126,6 +129,7 @@ fn shop() -> Snapshot {
 
 struct Ui {
     app: App,
+    handle: Handle,
     store: Store,
     snapshots: watch::Sender<Arc<Snapshot>>,
     commands: Arc<Mutex<Vec<Command>>>,
@@ -147,7 +151,7 @@ impl Ui {
         std::fs::create_dir(dir.path().join("themes")).unwrap();
         files.iter().for_each(|(name, text)| std::fs::write(dir.path().join(name), text).unwrap());
         let var = |name: &str| env.iter().find(|it| it.0 == name).map_or("", |it| it.1).into();
-        let config = Config { zone: TimeZone::UTC, ..Config::load(Some(dir.path().into()), var) };
+        let config = Self::config(&dir, var);
 
         let (snapshots, receiver) = watch::channel(Arc::new(shop()));
         let (requests, mut requested) = mpsc::unbounded_channel::<PendingCommand>();
@@ -167,11 +171,12 @@ impl Ui {
             }
         });
         let store = Store::temporary().unwrap();
-        let app =
-            App::new(Handle { snapshots: receiver, logs: store.reader(), requests }, config, false);
+        let handle = Handle { snapshots: receiver, logs: store.reader(), requests };
+        let app = App::new(handle.clone(), config, false);
         let area = Rect::new(0, 0, 120, 32);
         let mut ui = Self {
             app,
+            handle,
             store,
             snapshots,
             commands,
@@ -193,6 +198,18 @@ impl Ui {
         api.run_ended(&runs[1]);
         ui.screen().await;
         ui
+    }
+
+    fn config(dir: &TempDir, var: impl Fn(&str) -> String) -> Config {
+        let dir = Some(dir.path().to_owned());
+        Config { zone: TimeZone::UTC, memories: dir.clone(), ..Config::load(dir, var) }
+    }
+
+    /// Starts the UI anew, on the same instance.
+    async fn reopen(&mut self) -> String {
+        let config = Self::config(&self.dir, |_| String::new());
+        self.app = App::new(self.handle.clone(), config, false);
+        self.screen().await
     }
 
     fn log(&self, name: &str) -> Log {
@@ -235,7 +252,7 @@ impl Ui {
 
     async fn screen(&mut self) -> String {
         self.store.reader().flush();
-        self.app.log.grown();
+        self.app.logs_have_grown();
         loop {
             let (frame, tick) = draw::frame(&mut self.app, self.area, at(30.0));
             (self.buffer, self.tick) = (frame.buffer, tick);
@@ -256,6 +273,12 @@ impl Ui {
 
     fn change(&self, change: impl FnOnce(&mut Snapshot)) {
         self.snapshots.send_modify(|snapshot| change(Arc::make_mut(snapshot)));
+    }
+
+    fn change_resource(&self, name: &str, change: impl FnOnce(&mut ResourceStatus)) {
+        self.change(|shop| {
+            change(Arc::make_mut(shop.resources.iter_mut().find(|it| &*it.name == name).unwrap()))
+        });
     }
 
     fn sent(&self) -> Vec<Command> {

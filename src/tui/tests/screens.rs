@@ -68,7 +68,7 @@ async fn names_and_messages_stay_text() {
 
 #[tokio::test]
 async fn any_input_at_any_size_is_survived() {
-    let keys = "j k g G \r \t \x1b ? : T z e b i \x1d L H D S / n N & l c [ ] f w t J v y a \x1b[5~ \x1b[6~ \x1b[C";
+    let keys = "j k g G \r \t \x1b ? : T z e b i \x1d L H D S / n N & l c [ ] f w t J v y a A | O < > - C d R q \x1b[D \x1b[5~ \x1b[6~ \x1b[C";
     let keys = keys.split(' ').chain([" "]).collect_vec();
     let mut random = fastrand::Rng::with_seed(7);
     let mut ui = Ui::with(&[], &[("LANG", "C.UTF-8")]).await;

@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Line;
 use crate::{
-    model::{ResourceStatus, Run, brief, changed_files, elapsed},
+    model::{Outcome, ResourceStatus, ResourceType, Run, Snapshot, brief, changed_files, elapsed},
     tui::{
         app::Clickable,
         config::Role,
@@ -23,7 +23,11 @@ pub fn lines(list: &List) -> Vec<Line<'_>> {
     if let Some(resource) = list.resource() {
         let runs = resource.runs.iter().rev();
         return runs
-            .flat_map(|run| [heading(resource, run, 0)].into_iter().chain(details(resource, run)))
+            .flat_map(|run| {
+                [heading(resource, run, 0, &list.snapshot)]
+                    .into_iter()
+                    .chain(details(resource, run))
+            })
             .collect();
     }
     let runs = list
@@ -32,17 +36,31 @@ pub fn lines(list: &List) -> Vec<Line<'_>> {
         .flat_map(|resource| resource.runs.iter().map(move |run| (resource, run)));
     let runs = runs.k_largest_by_key(MOST_RUNS, |(_, run)| (run.started, run.id)).collect_vec();
     let names =
-        runs.iter().map(|(resource, _)| label(&resource.name).width()).max().unwrap_or(0).min(20);
-    runs.into_iter().map(|(resource, run)| heading(resource, run, names + 1)).collect()
+        runs.iter().map(|(resource, _)| label(&resource.name).width()).max().unwrap_or(0).min(24);
+    runs.into_iter().map(|(resource, run)| heading(resource, run, names, &list.snapshot)).collect()
 }
 
-fn heading<'a>(resource: &'a ResourceStatus, run: &'a Run, names: usize) -> Line<'a> {
+fn heading<'a>(
+    resource: &'a ResourceStatus,
+    run: &'a Run,
+    names: usize,
+    all: &'a Snapshot,
+) -> Line<'a> {
     Line::new(Clickable::Run(resource.name.clone(), run.number), move |strip| {
-        let status = Status::of_outcome(run.outcome());
+        // A Job's run only starts it, so its end decides.
+        let job_failed = resource.kind == ResourceType::Kubernetes { job: true }
+            && resource.runs.last().is_some_and(|last| last.id == run.id)
+            && Status::of(resource).is_broken();
+        let outcome = if job_failed { Some(Outcome::Failed) } else { run.outcome() };
+        let status = Status::of_outcome(outcome);
         let time = strip.canvas.zone.to_datetime(run.started).strftime("%H:%M:%S").to_string();
-        let result = run.outcome().map_or("running".into(), |outcome| outcome.to_string());
+        let result = outcome.map_or("running".into(), |outcome| outcome.to_string());
         let duration = strip.canvas.duration(run);
-        strip.glyph(status).skip(1).split_left(names).put(label(&resource.name), Role::Header);
+        strip
+            .glyph(status)
+            .skip(1)
+            .name(&resource.name, names, all, Role::Header)
+            .skip(names.min(1));
         strip.put(
             &format!("run {:<3} ", run.number),
             if names == 0 { Role::Header } else { Role::Text },

@@ -24,7 +24,8 @@ fn the_fixed_keys_work() {
     project.write("main.go", "2");
     terminal.see("main.go").see("1/1 ready");
     terminal.press("\r/needle-4\r").see("needle-42").see(" 1/");
-    terminal.press("?").see("T theme").press("q").expect_restored();
+    terminal.press("?").see("T theme").press("q").see("q quit").press("q").expect_restored();
+    terminal.see("leaves nothing running");
 }
 
 #[test]
@@ -87,7 +88,7 @@ fn keys_answer_during_a_flood() {
         Project::new("local_resource('flood', serve_cmd='while seq 20000; do sleep 0.01; done')");
     let mut terminal = Terminal::start(&project, "up");
     terminal.see("│ 1").press("\rk").see(" new ").press("?").see("T theme");
-    terminal.press("q").expect_restored();
+    terminal.press("qq").expect_restored();
 }
 
 #[test]
@@ -162,6 +163,7 @@ fn quitting_an_attached_ui_only_detaches() {
         .see("Copied 1 line");
     assert!(terminal.bytes.windows(7).any(|bytes| bytes == b"\x1b]52;c;"));
     terminal.press("q").expect_restored();
+    terminal.see("kilter still runs");
     project.ok("status");
     instance.quit().expect_code(0);
 }
