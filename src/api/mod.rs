@@ -13,6 +13,6 @@ mod wire;
 
 pub use client::Client;
 pub use instances::{DEFAULT_PORT, SOCKET_VARIABLE, find, how_to_reach};
-pub use records::{Claim, InstanceRecord};
+pub use records::{Claim, InstanceRecord, running};
 pub use server::serve;
 pub use socket::{answers, silence};

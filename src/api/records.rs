@@ -17,7 +17,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{how_to_reach, socket};
-use crate::support::dirs;
+use crate::support::{checkout::resolved, dirs};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InstanceRecord {
@@ -25,6 +25,8 @@ pub struct InstanceRecord {
     pub tiltfile: PathBuf,
     pub(super) started_in: PathBuf,
     pub port: u16,
+    /// The name under which it is isolated, if it is.
+    pub isolation: Option<String>,
     #[serde(skip)]
     pub socket: PathBuf,
 }
@@ -46,9 +48,9 @@ impl InstanceRecord {
     }
 }
 
-pub(super) fn running() -> Vec<InstanceRecord> {
+pub fn running() -> Vec<InstanceRecord> {
     let found = dirs::run_folders().flatten().flat_map(|dir| {
-        let _lock = lock_folder(&dir);
+        let _lock = dirs::lock(&dir);
         clear_stale(&dir).into_iter().filter_map(InstanceRecord::at).collect_vec()
     });
     found.unique_by(|it| (it.tiltfile.clone(), it.port)).collect()
@@ -62,7 +64,7 @@ pub struct Claim {
 }
 
 impl Claim {
-    pub fn take(tiltfile: &Path, port: u16) -> Result<Self> {
+    pub fn take(tiltfile: &Path, port: u16, isolation: Option<String>) -> Result<Self> {
         let tiltfile = resolved(tiltfile);
         let name = format!("{}-{port}.sock", dirs::key(&tiltfile));
         let here = std::env::current_dir().ok().filter(|dir| dir.to_str().is_some());
@@ -70,12 +72,14 @@ impl Claim {
             tiltfile,
             started_in: here.unwrap_or_default(),
             port,
+            isolation,
             socket: "".into(),
         };
         let (mut claim, mut outcome) =
             (Self { sockets: Vec::new(), listeners: Vec::new() }, Ok(()));
         for dir in dirs::run_folders() {
-            let _lock = dir.as_deref().map(lock_folder);
+            // No other process may remove a new record as stale before it is locked.
+            let _lock = dir.as_deref().map(dirs::lock);
             ensure!(
                 !dir.as_ref().is_ok_and(|dir| clear_stale(dir).contains(&dir.join(&name))),
                 "kilter is already running {}.\n{}",
@@ -123,15 +127,6 @@ async fn keep_fresh(record: &File) {
     }
 }
 
-/// Locks the folder, so that no other process removes a new record as stale before it is locked.
-/// The wait is limited to a second, since the process that has the folder may be suspended.
-fn lock_folder(dir: &Path) -> Option<File> {
-    let folder = File::open(dir).ok()?;
-    let refusals = (0..1000).take_while(|_| is_refused(folder.try_lock()));
-    refusals.for_each(|_| std::thread::sleep(Duration::from_millis(1)));
-    Some(folder)
-}
-
 /// Returns the sockets of the instances that are left.
 fn clear_stale(dir: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -148,11 +143,8 @@ fn clear_stale(dir: &Path) -> Vec<PathBuf> {
 }
 
 fn is_held(socket: &Path) -> io::Result<bool> {
-    Ok(is_refused(File::open(record_of(socket))?.try_lock_shared()))
-}
-
-fn is_refused(lock: Result<(), TryLockError>) -> bool {
-    matches!(lock, Err(TryLockError::WouldBlock))
+    let lock = File::open(record_of(socket))?.try_lock_shared();
+    Ok(matches!(lock, Err(TryLockError::WouldBlock)))
 }
 
 fn remove(socket: &Path) {
@@ -161,10 +153,4 @@ fn remove(socket: &Path) {
 
 fn record_of(socket: &Path) -> PathBuf {
     socket.with_extension("json")
-}
-
-/// The Tiltfile may not exist yet, but its folder does.
-fn resolved(tiltfile: &Path) -> PathBuf {
-    let dir = tiltfile.parent().and_then(|dir| dir.canonicalize().ok());
-    dir.zip(tiltfile.file_name()).map_or_else(|| tiltfile.to_owned(), |(dir, name)| dir.join(name))
 }

@@ -124,8 +124,13 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let (socket, (clients, _untaken)) = (dir.path().join("sock"), mpsc::unbounded_channel());
         let listener = listen(&socket).unwrap();
-        let instance =
-            InstanceRecord { tiltfile: "".into(), started_in: "".into(), port: 1, socket };
+        let instance = InstanceRecord {
+            tiltfile: "".into(),
+            started_in: "".into(),
+            port: 1,
+            isolation: None,
+            socket,
+        };
         assert!(answers(&instance).await.is_err());
         greet(listener, clients).unwrap();
         answers(&instance).await.unwrap();

@@ -72,14 +72,17 @@ pub async fn attach(global: &Global) -> Result<()> {
     }
 }
 
+pub async fn stop(global: &Global) -> Result<()> {
+    stop_instance(global, &global.instance()?).await
+}
+
 /// By signal, so that it also ends an instance of another version. One that takes everything down is
 /// followed to its end.
-pub async fn stop(global: &Global) -> Result<()> {
-    let instance = global.instance()?;
+pub async fn stop_instance(global: &Global, instance: &InstanceRecord) -> Result<()> {
     // A suspended one would keep the signal, and quit when it is resumed.
-    api::answers(&instance).await?;
+    api::answers(instance).await?;
     let end = instance.end()?;
-    let client = global.connect(&instance).await?;
+    let client = global.connect(instance).await?;
     let pid = client.pid()?;
     // One that is stuck must get its signal all the same.
     let followed = timeout(Duration::from_secs(3), client.follow()).await.ok().and_then(Result::ok);

@@ -11,7 +11,8 @@ use crate::{
     api::{self, Client},
     handle::Handle,
     logs::{Level, Query, Source},
-    runtime::Project,
+    model::Isolation,
+    runtime::{Isolate, Project},
 };
 
 #[derive(Args, Clone, Default)]
@@ -90,11 +91,23 @@ pub struct ProjectFlags {
     /// The namespace of objects that name none, instead of the context's.
     #[arg(long)]
     pub namespace: Option<String>,
+    /// Give this checkout a namespace, a Compose project and ports of its own, so that it can run beside
+    /// others. The name comes from its folder by default. `--isolate=false` overrides kilter.yaml.
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "NAME", value_parser = parse_isolate)]
+    pub isolate: Option<Isolate>,
+}
+
+fn parse_isolate(value: &str) -> Result<Isolate, String> {
+    match value {
+        "true" => Ok(Isolate::On),
+        "false" => Ok(Isolate::Off),
+        name => Isolation::check_name(name).map(|()| Isolate::As(name.into())),
+    }
 }
 
 impl ProjectFlags {
     pub fn project(&self) -> Result<Project> {
-        let Self { args, file, profile, context, namespace } = self.clone();
+        let Self { args, file, profile, context, namespace, isolate } = self.clone();
         let file = std::path::absolute(file.unwrap_or("Tiltfile".into()))
             .context("cannot find the Tiltfile")?;
         let mut tiltfile = PathBuf::new();
@@ -111,6 +124,7 @@ impl ProjectFlags {
             profile,
             context: given(context),
             namespace: given(namespace),
+            isolate,
         })
     }
 }

@@ -37,7 +37,9 @@ impl Instance {
         let project = flags.project.project()?;
         let port = global.port.unwrap_or(api::DEFAULT_PORT);
         let mut signals = stop_signals()?;
-        let claim = (port != 0).then(|| Claim::take(&project.tiltfile, port)).transpose()?;
+        let isolation = project.checkout(false)?.isolation.map(|it| it.name);
+        let claim =
+            (port != 0).then(|| Claim::take(&project.tiltfile, port, isolation)).transpose()?;
         let store = Store::create(&project.tiltfile)?;
         diagnostics::start(store.scrubber())?;
         let workspace = Workspace::open(project, if options.ci { "ci" } else { "up" }, store)?;

@@ -64,19 +64,21 @@ impl Batches {
         match result.await? {
             _ if scope.cancel.is_cancelled() => Err(Canceled.into()),
             Some(result) => result,
-            None => call(&[(service, scope)], flags, self.turn(&service.project).await).await.0,
+            None => {
+                call(&[(service, scope)], flags, self.turn(&service.project.name).await).await.0
+            }
         }
     }
 
-    async fn turn(&self, project: &ComposeProject) -> Turn {
-        let turns = self.turns.lock().entry(project.name.clone()).or_default().clone();
+    pub async fn turn(&self, project: &str) -> Turn {
+        let turns = self.turns.lock().entry(project.to_owned()).or_default().clone();
         turns.lock_owned().await
     }
 
     /// Starts all that is waiting, unless another leader has.
     async fn lead(self: Arc<Self>, project: Arc<ComposeProject>, flags: Flags) {
         tokio::time::sleep(GATHER).await;
-        let turn = self.turn(&project).await;
+        let turn = self.turn(&project.name).await;
         let fits = |it: &mut Member| it.service.project == project && it.flags == flags;
         let mut members: Vec<_> = self.waiting.lock().extract_if(.., fits).collect();
         for canceled in members.extract_if(.., |it| it.scope.cancel.is_cancelled()) {

@@ -64,6 +64,7 @@ async fn read_once(project: &Arc<ComposeProject>, scope: &Scope) -> Result<Confi
             build_watch: None,
             bases: Vec::new(),
             depends_on: depends_on(config, &model["services"]),
+            shared: false,
         };
         service.build_watch = build.map(|build| build.watch(&service));
         services.push((service, published::links(config)));

@@ -35,7 +35,7 @@ impl Transport for Compose {
                 attach_stderr: Some(true),
                 ..ExecConfig::default()
             };
-            let docker = self.docker.clone();
+            let docker = self.api().clone();
             let id = docker.create_exec(&container.id, config).await?.id;
             let StartExecResults::Attached { output, input } = docker.start_exec(&id, None).await?
             else {
@@ -69,7 +69,7 @@ impl Transport for Compose {
             let label = |key| labels.get(key).map_or("", String::as_str);
             let _replacing = self.events.replacing(label(PROJECT_LABEL), label(SERVICE_LABEL));
             let at_once = RestartContainerOptions { t: Some(0), signal: None };
-            Ok(self.docker.restart_container(&container.id, Some(at_once)).await?)
+            Ok(self.api().restart_container(&container.id, Some(at_once)).await?)
         })
     }
 }

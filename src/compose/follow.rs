@@ -69,17 +69,16 @@ impl Compose {
     pub(super) fn tail(&self, id: &str, clock: Clock, log: Log) -> Tail {
         let mut cursors = self.cursors.lock();
         let cursor = cursors.entry(id.to_owned()).or_insert_with(|| tail::cursor_at(clock.start));
-        Tail { docker: self.docker.clone(), container: id.to_owned(), cursor: cursor.clone(), log }
+        Tail { docker: self.api().clone(), container: id.to_owned(), cursor: cursor.clone(), log }
     }
 
     pub(super) async fn statuses(
         &self,
-        service: &ComposeService,
-        clock: Clock,
+        project: &str,
+        service: &str,
+        now: Timestamp,
     ) -> Result<Vec<ContainerStatus>> {
-        let inspect =
-            containers::inspect(&self.engine, &service.project.name, Some(&service.service));
-        let now = clock.now();
+        let inspect = containers::inspect(&self.engine, project, Some(service));
         let inspected = timeout(ANSWER_TIMEOUT, inspect).await.context("no answer")??;
         Ok(inspected.iter().map(|container| ContainerStatus::new(container, now)).collect())
     }
@@ -141,7 +140,8 @@ impl Follower<'_> {
     }
 
     async fn look(&self, clock: Clock) -> Result<(Vec<ContainerStatus>, Tie)> {
-        let statuses = self.compose.statuses(self.service, clock).await?;
+        let ComposeService { project, service, .. } = self.service;
+        let statuses = self.compose.statuses(&project.name, service, clock.now()).await?;
         // What has done its work needs the other service no more.
         let unfinished = statuses.iter().filter(|it| it.health != Health::Completed).collect_vec();
         let tie = timeout(ANSWER_TIMEOUT, self.compose.tie(self.service, &unfinished)).await;
@@ -200,6 +200,11 @@ impl Follower<'_> {
         }
         if let Tie::Waits(why) | Tie::Broken(why, _) = tie {
             (workload.health, workload.message) = (Health::Pending, why);
+        }
+        if let Some(why) = self.compose.started.replacement(self.service, statuses) {
+            (workload.health, workload.message) = (Health::Crashed, why);
+            // No file may be synced into another's container.
+            workload.containers.clear();
         }
         rival.into_iter().for_each(|rival| workload.port_is_taken(rival));
         let is_news = self.last.as_ref().is_none_or(|(_, last)| last.message != workload.message);

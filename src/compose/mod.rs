@@ -10,9 +10,11 @@ mod containers;
 mod events;
 mod exec;
 mod follow;
+mod isolation;
 mod progress;
 mod published;
 mod remove;
+mod replaced;
 mod restart;
 mod sharing;
 mod sources;
@@ -25,6 +27,7 @@ mod up;
 use std::sync::Arc;
 
 pub use config::{Config, base_images, config};
+pub use isolation::{Existing, isolate, pin, published_ports};
 pub use tool::version;
 
 use crate::{image, process::Transport};
@@ -33,27 +36,29 @@ use crate::{image, process::Transport};
 #[derive(Clone)]
 pub struct Compose {
     engine: image::Docker,
-    /// The engine's plain API.
-    docker: bollard::Docker,
     events: Arc<events::Events>,
     batches: Arc<batch::Batches>,
     listings: Arc<containers::Listings>,
     cursors: Arc<tail::Cursors>,
+    started: Arc<replaced::Started>,
 }
 
 impl Compose {
     /// What a container logged before this call is not shown.
     pub fn new(engine: image::Docker) -> Self {
-        let docker = engine.api().clone();
-        let events = Arc::new(events::Events::new(docker.clone()));
+        let events = Arc::new(events::Events::new(engine.api().clone()));
         Self {
             engine,
-            docker,
             events,
             batches: Arc::default(),
             listings: Arc::default(),
             cursors: Arc::default(),
+            started: Arc::default(),
         }
+    }
+
+    fn api(&self) -> &bollard::Docker {
+        self.engine.api()
     }
 
     pub fn transport(&self) -> Arc<dyn Transport> {

@@ -14,13 +14,16 @@ use crate::{
 
 /// Those that the configuration gives a number.
 fn fixed(config: &Value) -> impl Iterator<Item = SocketAddr> {
-    items(&config["ports"]).filter_map(|it| {
-        let port = match &it["published"] {
-            Value::String(port) => port.parse().ok(),
-            number => number.as_u64()?.try_into().ok(),
-        };
-        Some(address(it["host_ip"].as_str(), port.filter(|port| *port != 0)?))
-    })
+    items(&config["ports"]).filter_map(|it| Some(address(it["host_ip"].as_str(), number(it)?)))
+}
+
+/// What an entry of `ports` publishes, unless it leaves the choice to Docker.
+pub fn number(entry: &Value) -> Option<u16> {
+    let port = match &entry["published"] {
+        Value::String(port) => port.parse().ok(),
+        number => number.as_u64()?.try_into().ok(),
+    };
+    port.filter(|port| *port != 0)
 }
 
 /// The TCP ports that Docker says it has opened for a container.

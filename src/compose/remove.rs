@@ -31,11 +31,11 @@ impl Compose {
     /// Only its container ties an anonymous volume to a service, so one that has any is kept.
     async fn remove_one(&self, container: &ContainerInspectResponse, log: &Log) -> Result<()> {
         let (id, name) = (containers::id(container), containers::name(container));
-        unless_gone(self.docker.stop_container(id, None).await)?;
+        unless_gone(self.api().stop_container(id, None).await)?;
         if anonymous_volumes(&container.mounts).next().is_some() {
             log.info(format!("Stopped container {name}. It is kept for its anonymous volumes"));
         } else {
-            unless_gone(self.docker.remove_container(id, None).await)?;
+            unless_gone(self.api().remove_container(id, None).await)?;
             log.info(format!("Removed container {name}"));
         }
         Ok(())
@@ -62,7 +62,7 @@ impl Compose {
         // Compose misses those that a recreated container took over from an earlier one.
         for volume in anonymous {
             if let Err(error) =
-                unless_gone(self.docker.remove_volume(&volume, None::<RemoveVolumeOptions>).await)
+                unless_gone(self.api().remove_volume(&volume, None::<RemoveVolumeOptions>).await)
             {
                 scope.log.warn(format!("Volume {volume} is kept: {error}"));
             }

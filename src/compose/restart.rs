@@ -19,7 +19,7 @@ impl Compose {
         let restarts = found.iter().map(|container| async move {
             let name = containers::name(container);
             scope.log.info(format!("Restarting container {name}"));
-            let restarted = self.docker.restart_container(containers::id(container), None).await;
+            let restarted = self.api().restart_container(containers::id(container), None).await;
             restarted.with_context(|| format!("cannot restart container {name}"))
         });
         scope.unless_canceled(try_join_all(restarts)).await.map(drop)

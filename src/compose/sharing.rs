@@ -6,7 +6,7 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Compose, containers, status::ContainerStatus};
+use super::{Compose, status::ContainerStatus};
 use crate::model::{ComposeService, ContainerState, SharedPart};
 
 pub enum Tie {
@@ -28,7 +28,8 @@ impl Compose {
         let mut tie = Tie::Holds;
         for (other, shared) in service.shares().filter(|_| own().next().is_some()) {
             // Of several replicas, Compose joins the first.
-            let theirs = self.inspect(&service.project.name, other).await?.into_iter().next();
+            let theirs = self.statuses(&service.project.name, other, Timestamp::now()).await?;
+            let theirs = theirs.into_iter().next();
             let runs = |it: &ContainerStatus| it.container.state == ContainerState::Running;
             let (when, verb): (fn(&ContainerStatus) -> Timestamp, _) = match shared {
                 SharedPart::Volumes => (|it| it.created, "was recreated"),
@@ -52,12 +53,7 @@ impl Compose {
         if service.shares().next().is_none() {
             return Ok(false);
         }
-        let own = self.inspect(&service.project.name, &service.service).await?;
+        let own = self.statuses(&service.project.name, &service.service, Timestamp::now()).await?;
         Ok(matches!(self.tie(service, &Vec::from_iter(&own)).await?, Tie::Broken(..)))
-    }
-
-    async fn inspect(&self, project: &str, service: &str) -> Result<Vec<ContainerStatus>> {
-        let inspected = containers::inspect(&self.engine, project, Some(service)).await?;
-        Ok(inspected.iter().map(|it| ContainerStatus::new(it, Timestamp::now())).collect())
     }
 }

@@ -8,7 +8,7 @@ use bollard::models::{
 };
 use jiff::Timestamp;
 
-use super::{containers, published};
+use super::{containers, published, replaced::Origin};
 use crate::model::*;
 
 /// Without a health check, a container is ready once it has survived this long.
@@ -21,6 +21,7 @@ pub struct ContainerStatus {
     pub created: Timestamp,
     pub started: Timestamp,
     pub published: Vec<SocketAddr>,
+    pub origin: Origin,
     pub health: Health,
     pub message: String,
     pub check: Option<Check>,
@@ -94,6 +95,7 @@ impl ContainerStatus {
                 .unwrap_or_default(),
             started,
             published: published::opened(inspected),
+            origin: Origin::of(inspected.config.as_ref().and_then(|it| it.labels.as_ref())),
             health,
             message: format!("container {name} {what}"),
             check,

@@ -60,7 +60,7 @@ impl Compose {
         archive.append_link(&mut header, LINK, target_prefix(container) + &mark.digest)?;
         let archive = bollard::body_full(archive.into_inner()?.into());
         let options = UploadToContainerOptions { path, ..Default::default() };
-        let written = self.docker.upload_to_container(&container.id, Some(options), archive).await;
+        let written = self.api().upload_to_container(&container.id, Some(options), archive).await;
         Ok(containers::unless_gone(written).map(drop)?)
     }
 }

@@ -17,6 +17,7 @@ use super::{
     events::Connection,
     follow::after,
     published,
+    replaced::Origin,
     status::{self, ContainerStatus},
     tool,
 };
@@ -41,7 +42,7 @@ impl Compose {
         self.events.connection();
         self.provide_image(service, built, scope).await?;
         let before =
-            scope.unless_canceled(self.listings.of(&self.docker, &service.project.name)).await?;
+            scope.unless_canceled(self.listings.of(self.api(), &service.project.name)).await?;
         let own = before.iter().filter(|it| containers::is_of(it, &service.service));
         let own =
             scope.unless_canceled(join_all(own.map(|it| self.with_marks(it))).map(Ok)).await?;
@@ -50,6 +51,7 @@ impl Compose {
         // Compose takes every container for an orphan that is not of a service in these files.
         let spares_orphans = before.iter().any(|it| must_stay(it, &service.project));
         let flags = Flags { force, spares_orphans };
+        self.started.set(service, Vec::new());
         let replacing = self.events.replacing(&service.project.name, &service.service);
         let started = self.batches.up(service, flags, scope).await;
         drop(replacing);
@@ -71,18 +73,19 @@ impl Compose {
         service: &ComposeService,
         untouched: &[ContainerSummary],
     ) -> Result<ComposeFootprint> {
-        let (project, service) = (service.project.name.clone(), service.service.clone());
+        let project = service.project.name.clone();
         // This runs after a cancel too, so it must not wait long.
-        let found = self.listings.of(&self.docker, &project);
+        let found = self.listings.of(self.api(), &project);
         let found = timeout(LISTING, found).await.context("Docker does not answer")??;
         let is_new = |it: &ContainerSummary| untouched.iter().all(|old| old.id != it.id);
-        let made = found.iter().filter(|it| containers::is_of(it, &service) && is_new(it));
+        let made = found.iter().filter(|it| containers::is_of(it, &service.service) && is_new(it));
+        self.started.set(service, made.clone().map(|it| Origin::of(it.labels.as_ref())).collect());
         let containers = made.filter_map(|it| it.id.clone()).collect();
-        Ok(ComposeFootprint { project, service, containers })
+        Ok(ComposeFootprint { project, service: service.service.clone(), containers })
     }
 
     /// A missing image is pulled here, where it holds up no other service of a batch.
-    async fn provide_image(
+    pub(super) async fn provide_image(
         &self,
         service: &ComposeService,
         built: &[BuiltImage],
@@ -105,7 +108,7 @@ impl Compose {
     }
 
     async fn has_image(&self, image: &str) -> Result<bool> {
-        Ok(unless_gone(self.docker.inspect_image(image, None::<InspectImageOptions>).await)?
+        Ok(unless_gone(self.api().inspect_image(image, None::<InspectImageOptions>).await)?
             .is_some())
     }
 
@@ -115,7 +118,7 @@ impl Compose {
             repo: Some(wanted.name()),
             tag: wanted.tag.or(Some("latest".into())),
         };
-        let tagged = self.docker.tag_image(&built.local, Some(options)).await;
+        let tagged = self.api().tag_image(&built.local, Some(options)).await;
         tagged.with_context(|| format!("cannot tag {} as {image}", built.local))
     }
 
@@ -128,7 +131,8 @@ impl Compose {
             let mut recheck_in = None;
             let state = connection.borrow_and_update().clone();
             if let Connection::Open(clock) = state {
-                let statuses = self.statuses(service, clock).await?;
+                let statuses =
+                    self.statuses(&service.project.name, &service.service, clock.now()).await?;
                 let workload = status::workload(service, &statuses);
                 match workload.health {
                     Health::Ready | Health::Completed => return Ok(()),

@@ -6,7 +6,9 @@ use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::timeout;
 
-use super::{Kubeconfig, Prompts, api::Api, deploy::LastSeen, follow::Watches, registry};
+use super::{
+    Kubeconfig, Prompts, api::Api, checkouts::Tenant, deploy::LastSeen, follow::Watches, registry,
+};
 use crate::model::ClusterInfo;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -16,6 +18,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Cluster {
     pub api: Api,
+    pub(super) tenant: Tenant,
     pub(super) watches: Arc<Watches>,
     pub(super) generated: Arc<LastSeen>,
     /// When kilter connected, by the cluster's clock. Older logs and events are not shown.
@@ -45,6 +48,7 @@ impl Cluster {
             let info = Arc::new(ClusterInfo { version, ..info.await.context("no answer")?? });
             anyhow::Ok(Self {
                 api,
+                tenant: kubeconfig.tenant.clone(),
                 watches: Arc::default(),
                 generated: Arc::default(),
                 since,

@@ -87,7 +87,7 @@ impl Cluster {
         timeout: Duration,
         log: &Log,
     ) -> Result<Vec<Result<Option<Doomed>>>> {
-        let each = objects.iter().map(|it| (&it.id, condemn(&self.api, it, deletion, log).boxed()));
+        let each = objects.iter().map(|it| (&it.id, condemn(self, it, deletion, log).boxed()));
         side_by_side(each.collect(), timeout).await
     }
 
@@ -118,7 +118,7 @@ impl Cluster {
         timeout: Duration,
         scope: &Scope,
     ) -> Result<Option<String>> {
-        let each = objects.iter().map(|object| risk(&self.api, object).boxed()).collect_vec();
+        let each = objects.iter().map(|object| risk(self, object).boxed()).collect_vec();
         let risks = stream::iter(each).buffered(PARALLEL_REQUESTS).try_collect::<Vec<_>>();
         let first = async {
             let risks = tokio::time::timeout(timeout, risks).await;
@@ -160,16 +160,19 @@ fn is_another(object: &ObjectRef, live: &Value) -> bool {
 }
 
 async fn condemn(
-    api: &Api,
+    cluster: &Cluster,
     object: &ObjectRef,
     deletion: Deletion,
     log: &Log,
 ) -> api::Result<Option<Doomed>> {
-    let id = &object.id;
+    let (api, id) = (&cluster.api, &object.id);
     let Some((place, Some(live))) = api.read(id).await? else { return Ok(None) };
-    let reason = match is_another(object, &live) {
-        true => Some("it is not the one that kilter applied"),
-        false => reason_to_keep(api, id, &live, deletion).await?,
+    let reason = if is_another(object, &live) {
+        Some("it is not the one that kilter applied".into())
+    } else if let Some(reason) = cluster.why_shared(&place.id, &live).await? {
+        Some(reason)
+    } else {
+        reason_to_keep(api, id, &live, deletion).await?.map(String::from)
     };
     let Some(reason) = reason else { return Ok(Some(Doomed { place, live, guard: Guard::None })) };
     log.info(format!("Keeping {id}: {reason}"));
@@ -183,8 +186,8 @@ async fn delete(api: &Api, doomed: &Doomed, deletion: Deletion, log: &Log) -> ap
     Ok(())
 }
 
-async fn risk(api: &Api, object: &ObjectRef) -> api::Result<Option<String>> {
-    let id = &object.id;
+async fn risk(cluster: &Cluster, object: &ObjectRef) -> api::Result<Option<String>> {
+    let (api, id) = (&cluster.api, &object.id);
     let Some((_, Some(live))) = api.read(id).await? else { return Ok(None) };
     let has_volumes =
         is_a(id, "StatefulSet") && !items(&live["spec"]["volumeClaimTemplates"]).is_empty();
@@ -192,6 +195,8 @@ async fn risk(api: &Api, object: &ObjectRef) -> api::Result<Option<String>> {
         Some(format!("{id} may hold data"))
     } else if is_another(object, &live) {
         Some(format!("{id} is not the one that apply_cmd returned"))
+    } else if cluster.why_shared(id, &live).await?.is_some() {
+        Some(format!("other checkouts may use {id}"))
     } else {
         asks_to_be_kept(&live).map(|_| format!("{id} asks to be kept"))
     })

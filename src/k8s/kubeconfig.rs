@@ -12,28 +12,63 @@ use itertools::Itertools;
 use kube::config::{AuthInfo, Kubeconfig as File};
 use serde_json::json;
 
-use super::{manifest::text, oidc};
+use super::{checkouts::Tenant, manifest::text, oidc};
 use crate::{
     model::{KubeContext, Product},
-    support::proxy::{self, Proxies},
+    support::{
+        checkout::Checkout,
+        proxy::{self, Proxies},
+    },
 };
+
+const SHELL_FILE: &str = "kilter-isolated-kubeconfig.json";
+
+#[derive(Debug, thiserror::Error)]
+#[error("the kubeconfig has no context named {name:?} (it has: {known})")]
+struct NoSuchContext {
+    name: String,
+    known: String,
+}
 
 /// The user's kubeconfig as it was at the start, on one context.
 #[derive(Clone)]
 pub struct Kubeconfig {
     merged: Arc<File>,
-    context: KubeContext,
+    pub tenant: Tenant,
 }
 
 impl Kubeconfig {
     /// `None` if there is no kubeconfig or no current context. It connects to nothing.
     pub fn load(context: Option<&str>, namespace: Option<&str>) -> Result<Option<Self>> {
         let home = env::home_dir().unwrap_or_default();
-        let paths = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
-            Some(list) => env::split_paths(&list).collect(),
-            None => vec![home.join(".kube/config")],
-        };
-        Self::read(&paths, &home, context, namespace)
+        Self::read(&usual_paths(&home), &home, context, namespace)
+    }
+
+    /// A context that was once found in these files. `None` if neither they nor the usual ones have it.
+    pub fn find_again(paths: &[PathBuf], context: &str) -> Result<Option<Self>> {
+        let home = env::home_dir().unwrap_or_default();
+        match Self::read(&[paths, &usual_paths(&home)].concat(), &home, Some(context), None) {
+            Err(error) if error.is::<NoSuchContext>() => Ok(None),
+            read => read,
+        }
+    }
+
+    pub fn for_checkout(mut self, checkout: Arc<Checkout>) -> Self {
+        self.tenant.checkout = checkout;
+        self
+    }
+
+    /// The `KUBECONFIG` that leads a shell to a running isolated checkout's namespace. It puts one
+    /// file before the user's own, which has no credentials, and outlasts a restart of kilter.
+    pub fn for_shell(&self) -> Result<Option<String>> {
+        let Tenant { checkout, context, kubeconfigs, .. } = &self.tenant;
+        let Some(record) = checkout.record().filter(|_| checkout.runs) else { return Ok(None) };
+        let own = self.merged.contexts.iter().filter(|it| it.name == context.name).collect_vec();
+        let file = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": context.name, "contexts": own,
+        });
+        let first = record.write_file(SHELL_FILE, file.to_string().as_bytes())?;
+        Ok(Some(env::join_paths([&first].into_iter().chain(kubeconfigs))?.to_string_lossy().into()))
     }
 
     fn read(
@@ -62,7 +97,7 @@ impl Kubeconfig {
         let Some(index) = merged.contexts.iter().position(|context| context.name == name) else {
             if chosen.is_some() {
                 let known = merged.contexts.iter().map(|context| &context.name).join(", ");
-                bail!("the kubeconfig has no context named {name:?} (it has: {known})");
+                bail!(NoSuchContext { name, known });
             }
             return Ok(None);
         };
@@ -78,11 +113,14 @@ impl Kubeconfig {
             .unwrap_or_else(|| product_by_files(&origins[index], authority.map(Path::new), home));
         let context =
             KubeContext { name, namespace: namespace.unwrap_or_default(), cluster, product };
-        Ok(Some(Self { merged: Arc::new(merged), context }))
+        let server = cluster_named(&merged, &context.cluster).and_then(|it| it.server.clone());
+        let paths = paths.iter().flat_map(path::absolute).collect();
+        let tenant = Tenant::new(context, server.unwrap_or_default(), paths);
+        Ok(Some(Self { merged: Arc::new(merged), tenant }))
     }
 
     pub fn context(&self) -> KubeContext {
-        self.context.clone()
+        self.tenant.context.clone()
     }
 
     /// Writes a copy for child processes, readable by this user alone.
@@ -102,9 +140,9 @@ impl Kubeconfig {
         let clusters = file.clusters.iter_mut().filter_map(|named| named.cluster.as_mut());
         clusters.for_each(|cluster| cluster.proxy_url = Some("unused".into()));
         let mut config = kube::Config::try_from(file)?;
-        config.default_namespace = self.context.default_namespace().to_owned();
+        config.default_namespace = self.tenant.context.default_namespace().to_owned();
 
-        let cluster = cluster_named(&self.merged, &self.context.cluster);
+        let cluster = cluster_named(&self.merged, &self.tenant.context.cluster);
         let own_proxy = cluster.and_then(|it| it.proxy_url.clone()).filter(|url| !url.is_empty());
         let proxy = match &own_proxy {
             Some(url) => Some(proxy::parse(url).context("its proxy-url is no URL")?),
@@ -120,6 +158,14 @@ impl Kubeconfig {
             told.proxy_url = own_proxy;
         }
         Ok(config)
+    }
+}
+
+/// What `kilter env` has put first is left out, so that one checkout's shell never misleads another's kilter.
+fn usual_paths(home: &Path) -> Vec<PathBuf> {
+    match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+        Some(list) => env::split_paths(&list).filter(|path| !path.ends_with(SHELL_FILE)).collect(),
+        None => vec![home.join(".kube/config")],
     }
 }
 

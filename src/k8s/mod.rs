@@ -3,6 +3,7 @@
 //! A [`Kubeconfig`] is read once, at the start. A [`Cluster`] connects with it, and then mends its
 //! own connections for as long as it lives. Each of its verbs has a module:
 //!
+//! - `checkouts` keeps one checkout from touching what is another's;
 //! - `deploy` prepares manifests and applies them, or runs a custom deploy;
 //! - `delete` removes objects, and knows which ones hold data;
 //! - `finalizers` waits for the objects that an operator must clean up after;
@@ -13,6 +14,7 @@
 //! - `synced` marks the pods that a live update has changed, and replaces them.
 
 pub mod api;
+mod checkouts;
 mod cluster;
 mod credentials;
 mod delete;
@@ -27,6 +29,7 @@ mod registry;
 mod rerun;
 mod synced;
 
+pub use checkouts::{calls_cluster, pins};
 pub use cluster::Cluster;
 pub use credentials::{Prompts, oidc};
 pub use delete::{Deletion, Doomed, Guard, asks_to_be_kept};

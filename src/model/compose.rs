@@ -1,4 +1,8 @@
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +16,15 @@ pub struct ComposeProject {
     pub env_file: Option<PathBuf>,
     pub profiles: Vec<String>,
     pub wait: bool,
+}
+
+impl ComposeProject {
+    /// The folder's name, by Compose's rules.
+    pub fn default_name(dir: &Path) -> String {
+        let mut name = dir.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        name.retain(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+        name.trim_start_matches(['_', '-']).into()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +43,8 @@ pub struct ComposeService {
     pub bases: Vec<(String, String)>,
     /// Its `depends_on`, by resource name. Each is among the `resource_deps` too.
     pub depends_on: Vec<(Name, Condition)>,
+    /// The checkout is isolated, and uses the same containers as the others for this service.
+    pub shared: bool,
 }
 
 impl ComposeService {

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cmd, FileSet, Generated, ReadyWhen, ResourceSettings};
+use super::{Cmd, FileSet, Generated, ReadyWhen, ResourceSettings, WrittenAt};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Kubernetes {
@@ -75,6 +75,7 @@ pub struct CustomDeploy {
     pub deps: FileSet,
     /// The image names behind `TILT_IMAGE_<i>`.
     pub image_deps: Vec<String>,
+    pub written_at: WrittenAt,
 }
 
 /// A manifest, as written.
@@ -88,6 +89,8 @@ pub struct Object {
     pub only_when_triggered: bool,
     /// If it holds values that its chart generates anew on each render.
     pub generated: Option<Arc<Generated>>,
+    /// Known only if it names a namespace, which keeps it from being isolated.
+    pub written_at: WrittenAt,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -132,6 +135,8 @@ pub enum SlotForm {
 pub struct PortForward {
     /// 0 picks a free port.
     pub local_port: u16,
+    /// Where it listens instead, in an isolated checkout.
+    pub moved_to: Option<u16>,
     /// 0 is chosen from the pod. For a forward to a Service, it is the Service's port.
     pub container_port: u16,
     /// If not empty, it stands for `container_port`.
@@ -143,6 +148,12 @@ pub struct PortForward {
     pub host: String,
     pub name: String,
     pub link_path: String,
+}
+
+impl PortForward {
+    pub fn listening_port(&self) -> u16 {
+        self.moved_to.unwrap_or(self.local_port)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

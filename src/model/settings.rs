@@ -20,6 +20,9 @@ pub struct Settings {
     pub image_defaults: ImageSettings,
     /// The key is an image's name. Each value is already merged over `image_defaults`.
     pub images: BTreeMap<String, ImageSettings>,
+    /// `isolate: worktrees`
+    pub isolate_worktrees: bool,
+    pub shared: super::SharedList,
     /// Each resource that the file names, with the line that names it: `kilter.yaml:7`.
     pub mentions: Vec<(Name, String)>,
 }

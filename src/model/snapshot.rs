@@ -1,4 +1,4 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,9 @@ pub struct Snapshot {
     /// The main Tiltfile's args.
     pub args: Vec<String>,
     pub ci: CiOptions,
+    /// What `kilter env` prints.
+    #[serde(default)]
+    pub variables: Arc<BTreeMap<String, String>>,
     /// It has been told to quit, and is stopping its processes.
     pub stopping: bool,
     /// A bug of kilter's own has made it stop. This says which, and where the crash report is.
@@ -61,6 +64,9 @@ pub struct Instance {
     pub context: Option<KubeContext>,
     /// A copy of the kubeconfig that stays on `context`.
     pub kubeconfig: Option<PathBuf>,
+    /// The name under which the checkout is isolated, if it is.
+    #[serde(default)]
+    pub isolation: Option<String>,
     /// It is `kilter ci`, and watches no files.
     pub ci: bool,
     /// It takes everything down when it quits.

@@ -23,7 +23,8 @@ impl CacheEntry {
 
     /// Takes any record off the disk, since a run that fails may spoil what an earlier one made.
     pub async fn take(shared: &Shared, job: &Job, local: &Local, cmd: &Cmd) -> Option<Self> {
-        let key = shared.workspace.project.tiltfile.join(&*job.resource.name);
+        let mut key = shared.workspace.project.tiltfile.join(&*job.resource.name);
+        key.extend(shared.workspace.checkout.isolation.as_ref().map(|it| &it.name));
         let path = dirs::cache("commands").ok()?.join(dirs::key(&key));
         let stored = fs::read_to_string(&path).ok().filter(|_| fs::remove_file(&path).is_ok());
         let digest = Self::digest(shared, local, cmd).await?;

@@ -66,7 +66,14 @@ async fn deploy(
                 cluster.replace_pods(&stale, &deployment, footprint, scope).await?;
                 stale.iter().for_each(|container| syncer.audit.note_replaced(container));
             }
-            return cluster.deploy(deployment, footprint, scope).await;
+            let applied = cluster.deploy(deployment, footprint, scope).await?;
+            if let Some(made) = &mut footprint.custom {
+                let (resource, list) = (&job.resource, &job.settings.shared);
+                let review =
+                    cluster.review_command(resource, list, &applied.objects, made, &scope.log);
+                scope.unless_canceled(review).await?;
+            }
+            return Ok(applied);
         }
         Kind::Compose(service) => {
             let compose = shared.systems.compose().await?;
@@ -80,7 +87,12 @@ async fn deploy(
                 true
             };
             let up = |scope| async move {
-                compose.up(service, built, recipe.force, must_go, footprint, &scope).await
+                match shared.workspace.checkout.isolation.as_ref().filter(|_| service.shared) {
+                    Some(isolation) => compose.join(service, built, isolation, &scope).await,
+                    None => {
+                        compose.up(service, built, recipe.force, must_go, footprint, &scope).await
+                    }
+                }
             };
             shared.systems.docker().await?.unless_silent(scope, up).await?;
         }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::watch;
 
-use super::shared::Shared;
+use super::{checkouts, endpoints, shared::Shared};
 use crate::{
     engine::{Event, Job, WorkloadReport},
     k8s::{Cluster, ContainerFilter, FollowTarget},
@@ -83,6 +83,7 @@ pub fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed
     // An extension's plan is made without the settings.
     spec.adopt(job.own_settings());
     spec.port_forwards.retain(|_| !shared.options.no_port_forwards);
+    endpoints::move_forwards(&shared.workspace.checkout, &mut spec);
     let logs = job.object.as_ref().and_then(|it| it.pod_logs()).map(|it| ContainerFilter {
         only: it.only_containers.to_vec(),
         ignore: it.ignore_containers.to_vec(),
@@ -121,6 +122,8 @@ fn reporter(shared: Arc<Shared>, job: &Job) -> impl Fn(RunId, Workload) + Send +
                 (workload.health, workload.message) = (Health::Pending, why);
             }
         }
+        let unapplied = shared.workspace.checkout.unapplied.lock().get(&name).cloned();
+        workload.warnings.extend(unapplied.into_iter().flatten());
         tell(WorkloadReport::Changed(workload));
     }
 }
@@ -167,6 +170,7 @@ pub fn syncer_for(shared: &Shared, job: &Job, built: &[BuiltImage]) -> Option<Ar
         _ => syncers.remove(&job.resource.name).map(|(_, syncer)| syncer),
     };
     let transport = match job.resource.kind {
+        _ if checkouts::has_shared_containers(shared, job) => return None,
         Kind::Compose(_) => shared.systems.connected_compose()?.transport(),
         Kind::Kubernetes(_) if !only_watches => {
             Arc::new(PodExec(shared.systems.connected_cluster()?.clone()))

@@ -45,6 +45,9 @@ impl Workspace {
             load.reads.push(read);
             load.plan = load.plan.and_then(|mut plan| {
                 let found = found?;
+                self.project
+                    .check_isolation(&self.checkout, &found)
+                    .map_err(|it| it.to_string())?;
                 if let Some(profile) = &self.project.profile {
                     settings::select_profile(
                         Arc::make_mut(&mut plan),
@@ -53,6 +56,7 @@ impl Workspace {
                         &tiltfile.args,
                     )?;
                 }
+                *self.shared.lock() = found.shared.clone();
                 settings = Some(Arc::new(found));
                 Ok(plan)
             });
@@ -60,7 +64,15 @@ impl Workspace {
         if let Ok(plan) = &mut load.plan {
             link_configs(Arc::make_mut(plan), settings.as_deref());
             settings.iter().for_each(|settings| adopt_settings(Arc::make_mut(plan), settings));
-            scope.log.info(format!("Successfully loaded Tiltfile ({})", brief(began.elapsed())));
+            let shared = self.shared.lock().clone();
+            match scope.unless_canceled(self.place(Arc::make_mut(plan), &shared)).await {
+                Ok(variables) => {
+                    self.export(variables);
+                    let took = brief(began.elapsed());
+                    scope.log.info(format!("Successfully loaded Tiltfile ({took})"));
+                }
+                Err(error) => (load.plan, settings) = (Err(format!("{error:#}")), None),
+            }
         }
         Loaded { load, settings }
     }

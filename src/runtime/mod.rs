@@ -6,9 +6,11 @@
 //! A panic of this task, or of anything else that is vital, ends the instance: the last snapshot
 //! names the crash, and every process is stopped before the snapshots close.
 
+mod checkouts;
 mod command_cache;
 mod deploy;
 mod down;
+mod endpoints;
 mod follow;
 mod images;
 mod keyboards;
@@ -25,6 +27,7 @@ mod workspace;
 
 use std::{collections::HashMap, path::Path, pin::pin, sync::Arc, time::Duration};
 
+pub use checkouts::Isolate;
 pub use down::{DownOptions, down};
 use futures::StreamExt;
 use shared::Shared;
@@ -71,6 +74,7 @@ pub fn start(workspace: Workspace, options: Options) -> (Handle, watch::Receiver
         started: Moment::now(),
         context: workspace.context(),
         kubeconfig: workspace.pinned_kubeconfig(),
+        isolation: workspace.checkout.isolation.as_ref().map(|it| it.name.clone()),
         ci: options.ci,
         down_on_exit: options.down_on_exit,
     };
@@ -269,6 +273,8 @@ impl Core {
         let cluster = systems.connected_cluster().map(|it| it.info().clone());
         let mut details = Details { cluster, ..self.state.details() };
         Arc::make_mut(&mut details.snapshot).login_prompt = systems.login_prompt.borrow().clone();
+        Arc::make_mut(&mut details.snapshot).variables =
+            self.tasks.shared.workspace.variables.lock().clone();
         let snapshot = details.snapshot.clone();
         self.details_publisher.send_replace(Arc::new(details));
         self.publisher.send_replace(snapshot)

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    deploy,
+    checkouts, deploy,
     down::GoodLoad,
     follow::{self, Follower},
     images, local, remove, restart,
@@ -154,6 +154,9 @@ impl Tasks {
             if let Err(panic) = crash::contain(undeploy).await {
                 scope.log.error(panic.report());
             }
+            if removal.stop {
+                shared.workspace.checkout.holdings.release(&name);
+            }
             shared.report(Event::Removed { resource: name });
         });
     }
@@ -213,6 +216,11 @@ async fn perform(
     scope: &Scope,
 ) -> Result<RunResult, Failure> {
     crash::test_point("run");
+    if matches!(work, Work::Update(_) | Work::Build(_))
+        && let Err(error) = checkouts::admit(shared, job, scope).await
+    {
+        return Err(deploy::explain(shared, job, error, scope).await);
+    }
     let result = match (&job.resource.kind, work) {
         (Kind::Tiltfile(tiltfile), _) => {
             let loaded = shared.workspace.load(tiltfile, scope).await;

@@ -5,17 +5,23 @@ use std::{
     io::ErrorKind,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
+use super::{Isolate, endpoints::Variables};
 use crate::{
     k8s::Kubeconfig,
     logs::{Source, Store},
-    model::{KubeContext, Name, Origin, Tiltfile},
+    model::{Isolation, KubeContext, Name, Origin, SharedList, Tiltfile},
     process::{Host, Scope},
-    support::dirs::{self, sweep},
+    support::{
+        checkout::Checkout,
+        dirs::{self, sweep},
+    },
     tiltfile::Loader,
 };
 
@@ -28,6 +34,8 @@ pub struct Project {
     pub profile: Option<String>,
     pub context: Option<String>,
     pub namespace: Option<String>,
+    /// `None` leaves it to `kilter.yaml`.
+    pub isolate: Option<Isolate>,
 }
 
 impl Project {
@@ -44,6 +52,11 @@ pub struct Workspace {
     pub project: Project,
     pub host: Host,
     pub store: Store,
+    pub checkout: Arc<Checkout>,
+    /// What `kilter env` prints.
+    pub(super) variables: Mutex<Arc<Variables>>,
+    /// As the last good load of the main Tiltfile found it, for the loads of extensions.
+    pub(super) shared: Mutex<SharedList>,
     pub(super) loader: Loader,
     /// A broken or missing one matters only to a plan that needs the cluster.
     kubeconfig: Result<Kubeconfig, String>,
@@ -55,17 +68,19 @@ impl Workspace {
     pub fn open(project: Project, subcommand: &str, store: Store) -> Result<Self> {
         let tiltfile = &project.tiltfile;
         ensure!(tiltfile.to_str().is_some(), "the path {} is not valid UTF-8", tiltfile.display());
-        let kubeconfig =
-            match Kubeconfig::load(project.context.as_deref(), project.namespace.as_deref()) {
-                Ok(Some(kubeconfig)) => Ok(kubeconfig),
-                Ok(None) => Err(
-                    "no Kubernetes context is set. Choose one with `kubectl config use-context` \
+        let checkout = Arc::new(project.checkout(matches!(subcommand, "up" | "ci"))?);
+        let isolation = checkout.isolation.as_ref();
+        let namespace = isolation.map(Isolation::namespace).or(project.namespace.clone());
+        let kubeconfig = match Kubeconfig::load(project.context.as_deref(), namespace.as_deref()) {
+            Ok(Some(kubeconfig)) => Ok(kubeconfig.for_checkout(checkout.clone())),
+            Ok(None) => {
+                Err("no Kubernetes context is set. Choose one with `kubectl config use-context` \
                 or `--context`, then start kilter again"
-                        .into(),
-                ),
-                Err(error) if project.context.is_some() => return Err(error),
-                Err(error) => Err(format!("{error:#}")),
-            };
+                    .into())
+            }
+            Err(error) if project.context.is_some() => return Err(error),
+            Err(error) => Err(format!("{error:#}")),
+        };
         let host = Host::from_env();
         host.lead_path_with(&dirs::in_run_folder(self_as_tilt)?);
         let pin = |kubeconfig| dirs::in_run_folder(|dir| Pinned::write(kubeconfig, dir));
@@ -73,8 +88,27 @@ impl Workspace {
         if let Some(Pinned { path, .. }) = &pinned {
             host.set_var("KUBECONFIG", path.to_str());
         }
-        let loader = Loader::new(subcommand, kubeconfig.as_ref().ok().map(Kubeconfig::context));
-        Ok(Self { project, host, store, loader, kubeconfig, pinned })
+        if isolation.is_some() {
+            // Helm prefers it to the kubeconfig's namespace.
+            host.set_var("HELM_NAMESPACE", None);
+        }
+        let mut variables = Variables::from([
+            ("KILTER_INSTANCE".into(), isolation.map(|it| it.name.clone()).unwrap_or_default()),
+            ("KILTER_PORT_OFFSET".into(), isolation.map_or(0, |it| it.port_offset).to_string()),
+        ]);
+        variables.iter().for_each(|(name, value)| host.set_var(name, Some(value)));
+        if let Ok(kubeconfig) = &kubeconfig {
+            variables.extend(kubeconfig.for_shell()?.map(|list| ("KUBECONFIG".into(), list)));
+        }
+        let loader = Loader::for_checkout(subcommand, &checkout, kubeconfig.as_ref().ok());
+        let (variables, shared) = (Mutex::new(Arc::new(variables)), Mutex::default());
+        Ok(Self { project, host, store, checkout, variables, shared, loader, kubeconfig, pinned })
+    }
+
+    /// Gives these to later commands, and to `kilter env`.
+    pub(super) fn export(&self, variables: Variables) {
+        variables.iter().for_each(|(name, value)| self.host.set_var(name, Some(value)));
+        Arc::make_mut(&mut self.variables.lock()).extend(variables);
     }
 
     pub fn kubeconfig(&self) -> Result<&Kubeconfig> {
@@ -96,6 +130,7 @@ impl Workspace {
     /// Nothing more runs or is logged.
     pub fn close(&self) {
         self.store.close();
+        self.checkout.holdings.release_all();
         self.pinned.iter().for_each(Pinned::remove);
     }
 }

@@ -30,6 +30,17 @@ pub struct SettingsFile {
     profiles: ByName<Vec<Spanned<String>>>,
     resources: ByName<ResourceKeys>,
     images: ByName<ImageKeys>,
+    /// `worktrees` isolates every linked git worktree, as if it were started with `--isolate`.
+    isolate: Option<IsolateWhen>,
+    /// What all checkouts use one of: resources by name, and Kubernetes objects as `Kind/name`.
+    shared: Option<Vec<Spanned<String>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum IsolateWhen {
+    Never,
+    Worktrees,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -144,6 +155,13 @@ impl SettingsFile {
             settings.profiles.insert(profile.value.clone(), names.clone().collect());
             settings.mentions.extend(names.zip(members.iter().map(location)));
         }
+        settings.isolate_worktrees = self.isolate == Some(IsolateWhen::Worktrees);
+        for entry in self.shared.iter().flatten() {
+            settings.shared.0.push(entry.value.clone());
+            if !entry.value.contains('/') {
+                settings.mentions.push((entry.value.as_str().into(), location(entry)));
+            }
+        }
         if let Some(all) = self.resources.get(ALL) {
             if let Some(first) = all.forwards.iter().flatten().next() {
                 let at = location(first);
@@ -215,6 +233,24 @@ impl SettingsFile {
                     "{}: `{key}` is for {what}, and {} has none",
                     location(name),
                     name.value
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// What a custom deploy makes is not known until it has run.
+    pub fn check_shared_objects(&self, plan: &Plan) -> Result<(), String> {
+        let all_known = plan.resources.iter().all(|resource| resource.custom_deploy().is_none());
+        for entry in self.shared.iter().flatten().filter(|it| all_known && it.value.contains('/')) {
+            let objects = plan.resources.iter().flat_map(|resource| resource.objects());
+            let known: Vec<_> = objects.map(|object| object.id.to_string()).collect();
+            if !known.iter().any(|it| it.eq_ignore_ascii_case(&entry.value)) {
+                let nearest = suggestion(&entry.value, known.iter().map(String::as_str));
+                return Err(format!(
+                    "{}: no object is named {:?}{nearest}",
+                    location(entry),
+                    entry.value
                 ));
             }
         }

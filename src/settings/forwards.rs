@@ -53,7 +53,7 @@ impl ForwardKeys {
             namespace: namespace.map_or(Ok(String::new()), |it| word("namespace", it, "-"))?,
             host: host.unwrap_or_default(),
             name: name.unwrap_or_default(),
-            link_path: String::new(),
+            ..PortForward::default()
         })
     }
 }

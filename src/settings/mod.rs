@@ -52,6 +52,7 @@ fn parse(text: &str, plan: Option<&Plan>) -> Result<Settings, String> {
     if let Some(plan) = plan.filter(|plan| !plan.resources.iter().any(is_extension)) {
         let names = plan.resources.iter().map(|resource| resource.name.clone());
         settings.check_resources(&names.chain([Name::tiltfile()]).collect::<Vec<_>>())?;
+        file.check_shared_objects(plan)?;
         let images = plan.resources.iter().flat_map(|resource| &resource.images);
         file.check_images(&images.map(|image| &**image).collect::<Vec<_>>())?;
     }

@@ -1,5 +1,6 @@
 //! Small tools that several parts of kilter need.
 
+pub mod checkout;
 pub mod children;
 pub mod diagnostics;
 pub mod dirs;

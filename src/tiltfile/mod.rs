@@ -60,8 +60,10 @@ use self::{
 };
 use crate::{
     formats::text,
-    model::{FileRead, KubeContext, Load, Origin, Seen, Tiltfile},
+    k8s::Kubeconfig,
+    model::{FileRead, Isolation, KubeContext, Load, Origin, Seen, Tiltfile},
     process::{Canceled, Scope},
+    support::checkout::Checkout,
 };
 
 /// How often a slow load's output is looked over for progress.
@@ -71,6 +73,9 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 pub struct Loader {
     subcommand: String,
     context: Option<KubeContext>,
+    isolation: Option<Isolation>,
+    /// Of a running isolated checkout, whose namespace a `local()` may need before any resource does.
+    kubeconfig: Option<Kubeconfig>,
     repos: Repos,
     workers: Workers,
 }
@@ -79,7 +84,28 @@ impl Loader {
     /// `subcommand` is `config.tilt_subcommand`: `up`, `ci`, `down`, `alpha tiltfile-result`.
     pub fn new(subcommand: &str, context: Option<KubeContext>) -> Self {
         let (repos, workers) = (Repos::new(subcommand), Workers::default());
-        Self { subcommand: subcommand.into(), context, repos, workers }
+        Self {
+            subcommand: subcommand.into(),
+            context,
+            isolation: None,
+            kubeconfig: None,
+            repos,
+            workers,
+        }
+    }
+
+    pub fn for_checkout(
+        subcommand: &str,
+        checkout: &Checkout,
+        kubeconfig: Option<&Kubeconfig>,
+    ) -> Self {
+        Self {
+            isolation: checkout.isolation.clone(),
+            kubeconfig: kubeconfig
+                .filter(|_| checkout.runs && checkout.isolation.is_some())
+                .cloned(),
+            ..Self::new(subcommand, kubeconfig.map(Kubeconfig::context))
+        }
     }
 
     /// Names the kilter executable that serves as the worker, for a program that is not kilter.
@@ -130,6 +156,7 @@ impl Loader {
             tiltfile: tiltfile.clone(),
             subcommand: self.subcommand.clone(),
             context: self.context.clone(),
+            isolation: self.isolation.clone(),
             vars: scope.host.vars(),
             argv: env::args_os().map(text::from_os).collect(),
             executable: text::from_os(env::current_exe().unwrap_or_default()),

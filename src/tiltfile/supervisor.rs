@@ -17,6 +17,7 @@ use super::{
 use crate::{
     compose,
     formats::text,
+    k8s::{Cluster, calls_cluster},
     model::{FileRead, Seen},
     process::{Canceled, Scope, Sink},
 };
@@ -33,11 +34,12 @@ pub struct Supervisor<'a> {
     output: &'a Arc<DelayedOutput>,
     reads: IndexMap<PathBuf, Seen>,
     kept_bytes: usize,
+    has_namespace: bool,
 }
 
 impl<'a> Supervisor<'a> {
     pub fn new(loader: &'a Loader, scope: &'a Scope, output: &'a Arc<DelayedOutput>) -> Self {
-        Self { loader, scope, output, reads: IndexMap::new(), kept_bytes: 0 }
+        Self { loader, scope, output, reads: IndexMap::new(), kept_bytes: 0, has_namespace: false }
     }
 
     /// Fails if the worker does not get to the end. Once the scope is cancelled, only a running
@@ -64,7 +66,10 @@ impl<'a> Supervisor<'a> {
                     vars.iter().for_each(|(key, value)| scope.host.put_var(key, value.as_deref()))
                 }
                 WorkerMessage::Run(run) => answer(&mut worker, self.run(run).await).await?,
-                WorkerMessage::Compose(project) => {
+                WorkerMessage::Compose(mut project) => {
+                    if let Some(isolation) = &loader.isolation {
+                        Arc::make_mut(&mut project).name = isolation.compose_project(&project);
+                    }
                     answer(&mut worker, compose::config(project, scope).await).await?
                 }
                 WorkerMessage::Checkout(repo, wanted) => {
@@ -95,6 +100,13 @@ impl<'a> Supervisor<'a> {
     }
 
     async fn run(&mut self, run: CommandRequest) -> Result<Stdouts> {
+        if let Some(kubeconfig) = self.loader.kubeconfig.as_ref().filter(|_| calls_cluster(&run.cmd))
+            && !std::mem::replace(&mut self.has_namespace, true)
+            // If the cluster is out of reach, the command will say so.
+            && let Ok(cluster) = self.scope.unless_canceled(Cluster::connect(kubeconfig)).await
+        {
+            self.scope.unless_canceled(cluster.enter_namespace()).await?;
+        }
         let silent = self.scope.command(&run.cmd).stdout(Sink::Capture).stderr(Sink::Capture);
         let second = run.twice.then(|| AbortOnDropHandle::new(tokio::spawn(silent.run())));
         let first = self.run_once(run).await?;

@@ -16,6 +16,7 @@ pub struct LoadRequest {
     pub tiltfile: Tiltfile,
     pub subcommand: String,
     pub context: Option<KubeContext>,
+    pub isolation: Option<Isolation>,
     pub vars: Vec<(String, String)>,
     /// The arguments of the kilter process, not of the worker.
     pub argv: Vec<String>,

@@ -65,7 +65,7 @@ pub fn job(name: &str, script: &str) -> Value {
 }
 
 /// A CRD in a group of its own, and one of its objects, whose `spec.colour` cannot be changed.
-fn custom_kind() -> [Value; 2] {
+pub fn custom_kind() -> [Value; 2] {
     let group = format!("g{}.example.com", fastrand::u32(..));
     let fixed = json!([{"rule": "self == oldSelf", "message": "Value is immutable"}]);
     let colour = json!({"type": "string", "x-kubernetes-validations": fixed});
@@ -84,7 +84,7 @@ fn custom_kind() -> [Value; 2] {
     ]
 }
 
-fn pod_spec(workload: &mut Value) -> &mut Value {
+pub fn pod_spec(workload: &mut Value) -> &mut Value {
     &mut workload["spec"]["template"]["spec"]
 }
 

@@ -224,7 +224,7 @@ fn forwards(spec: &Kubernetes) -> PortForwardTemplateSpec {
         let host = if it.host.is_empty() { "localhost" } else { &it.host };
         let container = if it.container_port == 0 { it.local_port } else { it.container_port };
         Forward {
-            local_port: i32::from(it.local_port).into(),
+            local_port: i32::from(it.listening_port()).into(),
             container_port: i32::from(container).into(),
             host: host.to_owned().into(),
             name: it.name.clone().into(),

@@ -5,7 +5,7 @@ mod tilt;
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 
 use super::{Exit, flags::ProjectFlags, instance::with_workspace, print, say};
@@ -36,14 +36,21 @@ pub struct TiltfileResult {
 }
 
 /// `plan` too loads as `alpha tiltfile-result`, the subcommand that Tiltfiles know to run nothing.
-async fn load(project: &ProjectFlags) -> Result<Load> {
+/// It also returns what keeps the plan from being isolated, if it is to be.
+async fn load(project: &ProjectFlags) -> Result<(Load, Vec<String>)> {
     with_workspace(
         project,
         "alpha tiltfile-result",
         std::io::stderr(),
         async |workspace, cancel| {
             let scope = Scope { cancel, ..workspace.scope(&Name::tiltfile(), Source::Build) };
-            Ok(workspace.load(&workspace.project.main(), &scope).await.load)
+            let loaded = workspace.load(&workspace.project.main(), &scope).await;
+            let pins = workspace.pins(&loaded);
+            if let Some(isolation) = &workspace.checkout.isolation {
+                let (name, offset) = (&isolation.name, isolation.port_offset);
+                scope.log.info(format!("Isolated as {name}, with the port offset {offset}"));
+            }
+            Ok((loaded.load, pins))
         },
     )
     .await
@@ -56,17 +63,20 @@ fn leak(plan: Arc<model::Plan>) -> &'static model::Plan {
 
 impl Plan {
     pub async fn run(self) -> Result<()> {
-        let plan = leak(load(&self.project).await?.plan.map_err(|error| anyhow!(error))?);
+        let (load, pins) = load(&self.project).await?;
+        let plan = leak(load.plan.map_err(|error| anyhow!(error))?);
         match self.json {
-            true => print(serde_json::to_string_pretty(&summary::json(plan))?),
-            false => print(summary::text(plan)),
+            true => print(serde_json::to_string_pretty(&summary::json(plan))?)?,
+            false => print(summary::text(plan))?,
         }
+        ensure!(pins.is_empty(), "{}", pins.join("\n"));
+        Ok(())
     }
 }
 
 impl TiltfileResult {
     pub async fn run(self) -> Result<()> {
-        let Load { plan, reads, .. } = load(&self.project).await?;
+        let (Load { plan, reads, .. }, _) = load(&self.project).await?;
         let plan = leak(plan.inspect_err(|error| say(error)).map_err(|_| Exit(TILTFILE_ERROR))?);
         print(serde_json::to_string_pretty(&tilt::result(plan, &reads))?)
     }

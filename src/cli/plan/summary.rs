@@ -62,7 +62,10 @@ impl<'a> ResourceSummary<'a> {
                 port_forwards: kubernetes
                     .port_forwards
                     .iter()
-                    .map(|each| [each.local_port, each.container_port])
+                    .map(|each| match (each.moved_to, each.container_port) {
+                        (Some(moved), 0) => [moved, each.local_port],
+                        (_, container) => [each.listening_port(), container],
+                    })
                     .collect(),
                 apply_cmd: match &kubernetes.deploy {
                     Deploy::Custom(custom) => &custom.apply.argv,

@@ -100,7 +100,7 @@ fn kubernetes(kubernetes: &Kubernetes) -> Value {
     let forward = |forward: &PortForward| {
         let host = if forward.host.is_empty() { "localhost" } else { &forward.host };
         json!({
-            "localPort": forward.local_port,
+            "localPort": forward.listening_port(),
             "containerPort": forward.container_port,
             "host": host,
             "name": forward.name,

@@ -104,6 +104,10 @@ impl Docker {
         &self.api
     }
 
+    pub fn address(&self) -> &str {
+        &self.endpoint.address
+    }
+
     pub fn product(&self) -> &'static str {
         if self.builder == Builder::Podman { "Podman" } else { "Docker" }
     }

@@ -23,7 +23,8 @@ pub async fn run(
 ) -> Result<Vec<AppliedObject>> {
     let (began, limit) = (cluster.now(), deployment.options.upsert_timeout);
     let objects = run_once(custom, deployment, footprint, scope).await?;
-    let failed = stuck::failed_before(&objects, began);
+    let mut failed = stuck::failed_before(&objects, began);
+    failed.retain(|job| !cluster.tenant.borrows(&job.id));
     if failed.is_empty() {
         return Ok(objects);
     }

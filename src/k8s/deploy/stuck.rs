@@ -63,7 +63,7 @@ impl Cluster {
         limit: Duration,
         scope: &Scope,
     ) -> Result<()> {
-        for set in applied.iter().filter(|object| may_be_stuck(object)) {
+        for set in applied.iter().filter(|it| may_be_stuck(it) && !self.tenant.borrows(&it.id)) {
             let done = timeout(limit, self.unstick(set, &scope.log)).map(Ok);
             if let Err(error) = scope.unless_canceled(done).await?.context("no answer").flatten() {
                 scope.log.warn(format!("Cannot replace the broken pods of {}: {error}", set.id));

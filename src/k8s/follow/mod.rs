@@ -131,7 +131,8 @@ impl Cluster {
                     follower.absorb(update, &claim);
                 }
                 let now = self.now();
-                if let Some(workload) = follower.reconcile(&target, now)
+                if let Some(workload) =
+                    follower.reconcile(&target, self.is_superseded(&target), now)
                     && reported.as_ref() != Some(&workload)
                 {
                     report(target.run, reported.insert(workload).clone());
@@ -292,7 +293,12 @@ impl Follower {
 
     /// Brings the log streams and forwards in line with the pods. `None` while what there is to
     /// report would be ahead of them.
-    fn reconcile(&mut self, target: &FollowTarget, now: Timestamp) -> Option<Workload> {
+    fn reconcile(
+        &mut self,
+        target: &FollowTarget,
+        is_superseded: bool,
+        now: Timestamp,
+    ) -> Option<Workload> {
         self.tails.reconcile(|uid| !self.unlisted.is_empty() || self.pods.contains_key(uid));
         let claimed = self.pods.values().filter(|(_, relation)| *relation != Relation::Foreign);
         let claimed = claimed.map(|(pod, relation)| {
@@ -312,6 +318,7 @@ impl Follower {
                 .sorted_by_key(|(pod, _)| Reverse(pod.age_rank()))
                 .collect(),
             has_all_pods: self.unlisted.is_empty() || self.trouble.is_some(),
+            is_superseded,
             now,
         };
         let Judgement { mut workload, deletions } = verdict::judge(&evidence);
@@ -320,7 +327,8 @@ impl Follower {
         self.deletions_shown = deletions;
 
         // `ci` may end on this report, so the last words of what has ended go first.
-        let is_final = matches!(workload.health, Health::Completed | Health::Crashed);
+        let is_final =
+            matches!(workload.health, Health::Completed | Health::Crashed | Health::Failing);
         let mut ended = (evidence.pods.iter())
             .filter(|(pod, it)| *it == Relation::Current && (is_final || pod.ended_by_itself));
         if !ended.all(|(pod, _)| self.tails.has_copied_all_output(pod)) {

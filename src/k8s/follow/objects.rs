@@ -13,7 +13,10 @@ use super::watches::Topic;
 use crate::{
     k8s::{
         api::{self, Api, escape},
-        manifest::{condition, is_a, is_built_in, items, set, template_pointer, text},
+        manifest::{
+            TEMPLATE_HASH, condition, containers, is_a, is_built_in, items, set, template,
+            template_pointer, text,
+        },
     },
     logs::Log,
     model::{Applied, AppliedObject, ObjectId},
@@ -24,6 +27,8 @@ pub struct Tracked {
     pub uid: String,
     /// Its latest known state, which is kept after its deletion.
     pub live: Arc<Value>,
+    /// As the deploy returned it.
+    applied: Arc<Value>,
     pub is_deleted: bool,
     /// False once the cluster has refused the watch of its kind.
     pub is_watched: bool,
@@ -49,11 +54,26 @@ impl Tracked {
             id: id.clone(),
             uid: uid.clone(),
             live: live.clone(),
+            applied: live.clone(),
             is_deleted: is_terminating(live),
             is_watched: true,
             is_helm_hook: !live["metadata"]["annotations"]["helm.sh/hook"].is_null(),
             awaited_in: None,
         }
+    }
+
+    /// How its pods now differ from those that were deployed, if something else has changed them. A
+    /// restart, a new scale or an added sidecar leaves them running the same code.
+    pub fn replacement(&self) -> Option<String> {
+        let (applied, live) = (template(&self.id, &self.applied)?, template(&self.id, &self.live)?);
+        let other_image = containers(applied).find_map(|ours| {
+            let theirs = containers(live).find(|it| it["name"] == ours["name"])?;
+            (theirs["image"] != ours["image"]).then(|| format!("runs {}", text(theirs, "/image")))
+        });
+        let [ours, theirs] = [applied, live].map(|it| &it["metadata"]["labels"][TEMPLATE_HASH]);
+        other_image.or_else(|| {
+            (!ours.is_null() && ours != theirs).then(|| "has another pod template".into())
+        })
     }
 
     fn see(&mut self, live: &Arc<Value>) {

@@ -1,8 +1,10 @@
 //! Deletes what the Tiltfile deploys: for `kilter down`, which needs no running instance, and for an
 //! instance that quits with `--down-on-exit`.
 //!
-//! `targets` says what is to go, and `order` in which steps. This file carries them out.
+//! `targets` says what is to go, and `order` in which steps. This file carries them out. What an
+//! `isolated` checkout has left after that goes last.
 
+mod isolated;
 mod order;
 mod targets;
 
@@ -63,7 +65,8 @@ pub(super) async fn on_exit(
     let main = Tiltfile { args: last.args.clone(), ..workspace.project.main() };
     let down = Down { workspace, systems, options: DownOptions::default(), cancel };
     down.scope(&Name::tiltfile()).log.info("Taking everything down");
-    down.run(&Loader::new("down", workspace.context()), main, &history).await
+    let loader = Loader::for_checkout("down", &workspace.checkout, workspace.kubeconfig().ok());
+    down.run(&loader, main, &history).await
 }
 
 struct Down<'a> {
@@ -103,20 +106,41 @@ impl Down<'_> {
 
     async fn run(&self, loader: &Loader, main: Tiltfile, history: &History) -> Result<()> {
         let scope = |name: &Name| self.scope(name);
-        let targets = Targets::load(self.workspace, loader, main, history, &scope).await?;
+        let isolation = self.workspace.checkout.isolation.as_ref();
+        let selects = !main.args.is_empty() || self.workspace.project.profile.is_some();
+        let loaded = Targets::load(self.workspace, loader, main, history, &scope).await;
         let (main, mut errors) = (scope(&Name::tiltfile()), Vec::new());
+        let mut targets = match loaded {
+            Err(error) if isolation.is_some() && !selects && !self.cancel.is_cancelled() => {
+                main.log.warn(format!("{error:#}\nGoing on without the Tiltfile's teardowns"));
+                Targets::default()
+            }
+            loaded => loaded?,
+        };
+        targets.leaves_some &= selects;
         let objects = main.unless_canceled(self.survey(&targets, &mut errors, &main)).await;
         let objects = objects.map_err(|error| errors.push(error)).unwrap_or_default();
         let guarded = objects.iter().map(|(owner, object)| (*owner, object.guard)).collect_vec();
 
         let mut left = Left { resources: (0..targets.resources.len()).collect(), objects, errors };
+        let mut is_through = true;
         for step in order::steps(&targets.resources, &targets.settings, &guarded) {
             if let Err(error) = self.take(step, &targets, &mut left, &main).await {
                 left.errors.push(error);
                 left.errors.retain(|error| !error.is::<Canceled>());
                 left.errors.push(self.stopped_before(&targets, &left.resources));
+                is_through = false;
                 break;
             }
+        }
+        match isolation.filter(|_| is_through) {
+            Some(_) if targets.leaves_some => main.log.info(
+                "Only the chosen resources were taken down. With no arguments, the rest goes too",
+            ),
+            Some(isolation) => left
+                .errors
+                .extend(main.unless_canceled(self.remove_the_rest(isolation, &main)).await.err()),
+            None => {}
         }
         let errors = left.errors.iter().map(|error| format!("{error:#}")).join("\n");
         ensure!(errors.is_empty(), errors);
@@ -196,6 +220,7 @@ impl Down<'_> {
             return Ok(Vec::new());
         }
         let (cluster, limit) = (self.systems.cluster().await?, targets.options.upsert_timeout);
+        cluster.own_namespace().await?;
         let found = cluster.condemn(&listed, self.deletion(), limit, &scope.log).await?;
         let mut objects = Vec::new();
         for (owner, found) in owners.into_iter().zip(found) {
@@ -247,12 +272,19 @@ impl Down<'_> {
         let resource = &targets.resources[index];
         if let Kind::Compose(service) = &resource.kind {
             let others = left.iter().filter(|&&it| it != index).map(|&it| &*targets.resources[it]);
-            return self.take_down_service(resource, service, others.collect()).await;
+            return self.take_down_service(targets, resource, service, others.collect()).await;
         }
         let own = targets.settings.of(resource);
         let scope = Scope { stop: own.stop.clone(), ..self.scope(&resource.name) };
         if let Some(custom) = resource.custom_deploy() {
-            return run_delete_cmd(&custom.delete, &scope).await;
+            let why_not = self
+                .workspace
+                .kubeconfig()
+                .ok()
+                .and_then(|it| it.tenant.why_not_delete_cmd(resource));
+            let Some(why) = why_not else { return run_delete_cmd(&custom.delete, &scope).await };
+            scope.log.info(format!("Not running delete_cmd, since {why}: {}", custom.delete));
+            return Ok(());
         }
         let Some(cmd) = &targets.settings.teardown(resource) else { return Ok(()) };
         let run = |scope| async move { run_delete_cmd(cmd, &scope).await };
@@ -267,6 +299,7 @@ impl Down<'_> {
     /// on something outside the project, since each call of Compose is slow.
     async fn take_down_service(
         &self,
+        targets: &Targets,
         resource: &Resource,
         service: &ComposeService,
         others: Vec<&Resource>,
@@ -278,12 +311,28 @@ impl Down<'_> {
         if !is_last && !outsiders.iter().any(|it| resource.resource_deps.contains(&it.name)) {
             return Ok(());
         }
-        let work = |scope| async move {
+        let (checkout, project) = (&self.workspace.checkout, &*service.project.name);
+        let work = |scope: Scope| async move {
             let compose = self.systems.compose().await?;
-            match is_last {
-                true => compose.down(&service.project, self.options.volumes, &scope).await,
-                false => compose.stop(service, &scope).await,
-            }
+            let other = compose.other_user(project, checkout).map(|it| it.display().to_string());
+            let kept = match other {
+                _ if service.shared => format!("{}: it is shared", service.service),
+                Some(other) => {
+                    format!("the project {project}: the kilter that runs {other} uses it")
+                }
+                None if !is_last => return compose.stop(service, &scope).await,
+                None => {
+                    let Some(isolation) = &checkout.isolation else {
+                        return compose.down(&service.project, self.options.volumes, &scope).await;
+                    };
+                    let volumes = self.options.volumes || !targets.leaves_some;
+                    let remove =
+                        compose.remove_isolated(isolation, Some(project), volumes, &scope.log);
+                    return scope.unless_canceled(remove).await;
+                }
+            };
+            scope.log.info(format!("Keeping {kept}"));
+            Ok(())
         };
         self.systems.docker().await?.unless_silent(&self.scope(&Name::tiltfile()), work).await
     }

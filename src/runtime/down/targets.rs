@@ -16,10 +16,13 @@ use crate::{
     tiltfile::Loader,
 };
 
+#[derive(Default)]
 pub struct Targets {
     pub resources: Vec<Arc<Resource>>,
     pub options: Options,
     pub settings: Arc<Settings>,
+    /// Some resources are disabled, and so stay up.
+    pub leaves_some: bool,
 }
 
 /// What an instance knows when it quits, and a plain `down` does not.
@@ -40,6 +43,10 @@ impl GoodLoad {
     pub fn of(Loaded { load, settings }: &Loaded) -> Result<Self, String> {
         Ok(Self { plan: load.plan.clone()?, settings: settings.clone() })
     }
+
+    pub fn deploys_to_cluster(&self) -> bool {
+        self.plan.resources.iter().any(|resource| matches!(resource.kind, Kind::Kubernetes(_)))
+    }
 }
 
 impl Targets {
@@ -53,6 +60,7 @@ impl Targets {
     ) -> Result<Self> {
         let mut tiltfiles = vec![(Name::tiltfile(), main)];
         let (mut seen, mut resources, mut first) = (HashSet::new(), Vec::new(), None);
+        let mut leaves_some = false;
         while let Some((name, tiltfile)) = tiltfiles.pop() {
             let (scope, earlier) = (scope(&name), history.good_loads.get(&name));
             let loaded = workspace.load_with(loader, &tiltfile, &scope).await;
@@ -77,13 +85,15 @@ impl Targets {
                     Kind::Tiltfile(extension) => {
                         tiltfiles.push((name.clone(), (**extension).clone()))
                     }
-                    _ if plan.disabled.contains(name) && !was_enabled_by_hand(name) => {}
+                    _ if plan.disabled.contains(name) && !was_enabled_by_hand(name) => {
+                        leaves_some = true
+                    }
                     _ => resources.push(resource.clone()),
                 }
             }
             first.get_or_insert_with(|| (plan.options.clone(), settings.unwrap_or_default()));
         }
         let (options, settings) = first.unwrap_or_default();
-        Ok(Self { resources, options, settings })
+        Ok(Self { resources, options, settings, leaves_some })
     }
 }

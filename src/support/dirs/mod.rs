@@ -3,9 +3,11 @@
 pub mod sweep;
 
 use std::{
-    fs::{self, DirBuilder},
+    fs::{self, DirBuilder, File, TryLockError},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
+    thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -47,9 +49,22 @@ pub fn runtime() -> Result<PathBuf> {
 /// A folder that outlasts a logout, but whose disk may be full or read-only. Each machine and user
 /// that share a home folder have their own.
 fn lasting() -> Result<PathBuf> {
+    state(&format!("run-{:.8}", owner())).and_then(only_ours)
+}
+
+/// Stands for this user on this machine.
+pub fn owner() -> String {
     let machine = fs::read_to_string("/etc/machine-id").unwrap_or_default();
-    let owner = key(format!("{machine}{}", user()).as_ref());
-    state(&format!("run-{owner:.8}")).and_then(only_ours)
+    key(format!("{machine}{}", user()).as_ref())
+}
+
+/// Keeps other processes that lock this folder waiting, for as long as the result is open. The wait is
+/// limited to a second, since the process that has the folder may be suspended.
+pub fn lock(dir: &Path) -> Option<File> {
+    let folder = File::open(dir).ok()?;
+    let is_refused = || matches!(folder.try_lock(), Err(TryLockError::WouldBlock));
+    (0..1000).take_while(|_| is_refused()).for_each(|_| thread::sleep(Duration::from_millis(1)));
+    Some(folder)
 }
 
 /// The folders for what a running kilter needs, the better one first. Either may fail alone.

@@ -36,6 +36,7 @@ pub fn apply(name: Name, spec: &KubernetesApplySpec, images: &[Arc<Image>]) -> R
             delete: spec.delete_cmd.given().map_or_else(|| Cmd::new(["true"]), cmd),
             deps: FileSet::default(),
             image_deps: deployed.iter().map(|image| image.name.clone()).collect(),
+            ..CustomDeploy::default()
         })),
         (yaml, None) if !yaml.is_empty() => {
             Deploy::Objects(objects(yaml, &spec.image_locators, &deployed)?)

@@ -8,15 +8,19 @@ use super::images::{ImageId, Images};
 use crate::{
     compose::base_images,
     formats::reference::Reference,
-    model::{ComposeService, Kind, Name},
+    model::{ComposeProject, ComposeService, Isolation, Kind, Name},
     tiltfile::declared::{
         Declared, DeclaredProject, DeclaredService, DraftResource, ServiceOptions,
     },
 };
 
-pub fn assemble(declared: &mut Declared, images: &mut Images) -> Result<Vec<DraftResource>> {
+pub fn assemble(
+    declared: &mut Declared,
+    images: &mut Images,
+    isolation: Option<&Isolation>,
+) -> Result<Vec<DraftResource>> {
     let mut drafts = Vec::new();
-    for DeclaredProject { site, services, .. } in
+    for DeclaredProject { project, site, services } in
         std::mem::take(&mut declared.compose).into_values()
     {
         if declared.options.default_registry.is_some() && !services.is_empty() {
@@ -38,10 +42,8 @@ pub fn assemble(declared: &mut Declared, images: &mut Images) -> Result<Vec<Draf
             let built = match image {
                 Some(reference) => images.find(&reference, false),
                 None => {
-                    // Compose has changed how it names the image of a service that gives none.
-                    let older = format!("{}_{}", service.project.name, service.service);
-                    let older = service.config["image"].is_null().then_some(&older);
-                    let mut names = older.into_iter().chain([&service.image]);
+                    let unnamed = default_images(&project, &service, isolation);
+                    let mut names = unnamed.iter().chain([&service.image]);
                     names.find_map(|name| images.find(&Reference::parse(name).ok()?, false))
                 }
             };
@@ -66,6 +68,20 @@ pub fn assemble(declared: &mut Declared, images: &mut Images) -> Result<Vec<Draf
         }
     }
     Ok(drafts)
+}
+
+/// What a Tiltfile may call the image of a service that names none. Compose has changed its separator,
+/// and the Tiltfile does not know that an isolated checkout's project has another name.
+fn default_images(
+    declared: &ComposeProject,
+    service: &ComposeService,
+    isolation: Option<&Isolation>,
+) -> Vec<String> {
+    let projects =
+        [declared.name.clone()].into_iter().chain(isolation.map(|it| it.plain_project(declared)));
+    let names = projects
+        .flat_map(|project| ["_", "-"].map(|gap| format!("{project}{gap}{}", service.service)));
+    names.filter(|_| service.config["image"].is_null()).collect()
 }
 
 /// The Tiltfile's images that Compose builds the service on.

@@ -281,7 +281,8 @@ impl Group {
             .unwrap_or_default();
 
         let images = match self.custom {
-            Some(DeclaredDeploy { mut deploy, image_deps, sync_only, .. }) => {
+            Some(DeclaredDeploy { mut deploy, image_deps, sync_only, site, .. }) => {
+                deploy.written_at = WrittenAt(site.to_string());
                 let built = images.require(&image_deps)?;
                 deploy.image_deps = built
                     .iter()
@@ -329,7 +330,10 @@ fn object(
     images: &Images,
     generated: Option<Arc<Generated>>,
 ) -> Arc<Object> {
+    let Manifest { origin, site, .. } = &manifest;
+    let written_at = manifest.id.namespace.as_ref().map(|_| format!("{origin}, from {site}"));
     Arc::new(Object {
+        written_at: WrittenAt(written_at.unwrap_or_default()),
         only_when_triggered: manifest.is_occasional_hook(),
         generated,
         image_slots: facts

@@ -33,7 +33,11 @@ pub fn assemble(session: &Session) -> Result<Plan> {
     let mut images = Images::new(session, std::mem::take(&mut declared.images))?;
     let (mut drafts, uncategorized) = kubernetes::assemble(session, &mut declared, &mut images)?;
     let workloads = drafts.len();
-    drafts.extend(compose::assemble(&mut declared, &mut images)?);
+    drafts.extend(compose::assemble(
+        &mut declared,
+        &mut images,
+        session.request.isolation.as_ref(),
+    )?);
     let mut extensions = Vec::new();
     let objects = api_objects(session, &mut declared, &mut images, &mut extensions)?;
     images.warn_unused(

@@ -1,10 +1,6 @@
 //! Docker Compose.
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
@@ -84,7 +80,10 @@ fn project(call: &Call) -> Result<ComposeProject> {
         let listed = session.host.var("COMPOSE_PROFILES").unwrap_or_default();
         listed.split_terminator(',').map(Into::into).collect()
     });
-    let name = call.arg("project_name").filled_str()?.unwrap_or_else(|| default_name(&dir));
+    let name = call
+        .arg("project_name")
+        .filled_str()?
+        .unwrap_or_else(|| ComposeProject::default_name(&dir));
     Ok(ComposeProject {
         name,
         dir,
@@ -93,13 +92,6 @@ fn project(call: &Call) -> Result<ComposeProject> {
         profiles,
         wait: call.arg("wait").or_none().bool()?,
     })
-}
-
-/// The folder's name, by Compose's rules.
-fn default_name(dir: &Path) -> String {
-    let mut name = dir.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    name.retain(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-    name.trim_start_matches(['_', '-']).into()
 }
 
 /// Writes a blob to a file. The path stays the same across reloads, so that an edit updates only

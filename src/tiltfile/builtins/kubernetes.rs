@@ -195,6 +195,7 @@ fn k8s_custom_deploy(call: &Call) -> Result<()> {
             .required_command(call.arg("delete_dir"), call.arg("delete_env"))?,
         deps,
         image_deps: Vec::new(),
+        ..CustomDeploy::default()
     };
     let image_deps = call.arg("image_deps").list(Arg::reference)?;
     let mut declared = call.session().declared();

@@ -36,6 +36,7 @@ const RELEASED_WITHIN: Duration = Duration::from_secs(10);
 const ATTEMPTS: u32 = 5;
 
 pub struct Apply<'a> {
+    cluster: &'a Cluster,
     api: &'a Api,
     context: &'a str,
     log: &'a Log,
@@ -60,7 +61,7 @@ impl<'a> Apply<'a> {
         let recreate = deployment.force && is_workload;
         let server_side = deployment.options.server_side_apply;
         let (api, context) = (&cluster.api, &cluster.info().context.name);
-        Ok(Self { api, context, log, object, prepared, recreate, server_side })
+        Ok(Self { cluster, api, context, log, object, prepared, recreate, server_side })
     }
 
     pub fn id(&self) -> &ObjectId {
@@ -83,7 +84,7 @@ impl<'a> Apply<'a> {
                 tokio::time::sleep(Duration::from_millis(100) * attempt).await;
                 continue;
             };
-            match self.converge(&place, live).await {
+            match self.converge_unless_shared(&place, live).await {
                 Err(error) if (error.is(404) || error.is(409)) && attempt < ATTEMPTS => {}
                 result => {
                     let live = result?;
@@ -94,6 +95,47 @@ impl<'a> Apply<'a> {
         }
         let ObjectId { api_version, kind, .. } = self.id();
         bail!("the cluster has no kind {kind} in {api_version}: is its CRD installed?")
+    }
+
+    async fn converge_unless_shared(
+        &self,
+        place: &ObjectPaths,
+        live: Option<Value>,
+    ) -> api::Result<Value> {
+        let user = match live.as_ref().filter(|it| it["metadata"]["deletionTimestamp"].is_null()) {
+            Some(live) => self.cluster.other_user(&place.id, live).await?,
+            None => None,
+        };
+        let live = match (live, &user) {
+            (Some(live), Some(user)) => {
+                self.leave(place, &live, user);
+                live
+            }
+            (live, _) => self.converge(place, live).await?,
+        };
+        match self.cluster.note_use(&place.id, &live, user.is_none()).await {
+            Err(error) if error.is(403) => {
+                self.log.warn(format!(
+                    "Cannot note on {} that this checkout uses it: {error}",
+                    self.id()
+                ));
+                Ok(live)
+            }
+            noted => Ok(noted?.unwrap_or(live)),
+        }
+    }
+
+    fn leave(&self, place: &ObjectPaths, live: &Value, user: &str) {
+        if !record::differs(&place.id, &tidy(self.prepared.clone(), &place.id), live) {
+            return self.report("unchanged, and shared");
+        }
+        let warning = format!(
+            "{} differs from its manifest, and is left as it is because {user} uses it",
+            self.id()
+        );
+        self.log.warn(&warning);
+        let mut unapplied = self.cluster.tenant.checkout.unapplied.lock();
+        unapplied.entry(self.log.name().clone()).or_default().push(warning);
     }
 
     async fn converge(&self, place: &ObjectPaths, live: Option<Value>) -> api::Result<Value> {

@@ -88,6 +88,12 @@ pub fn three_way_patch(id: &ObjectId, mut wanted: Value, live: &Value) -> Option
     merge::patch(&last, &wanted, live, manifest::is_built_in(id))
 }
 
+/// Whether an apply would change more than the record of it.
+pub fn differs(id: &ObjectId, wanted: &Value, live: &Value) -> bool {
+    let last = last_applied(id, live).unwrap_or_default();
+    last != *wanted && merge::patch(&last, wanted, live, manifest::is_built_in(id)).is_some()
+}
+
 /// The patch that hands the fields of client-side applies to [`MANAGER`], if there are any. The
 /// server removes a field only when its last manager stops applying it.
 pub fn handover_patch(live: &Value) -> Option<Value> {

@@ -234,7 +234,7 @@ fn trouble(spec: &PortForward, route: &Result<Route, String>) -> Option<String> 
             (_, name) => format!("no running pod has a port named {name}"),
         },
     };
-    Some(format!("port {}: {why}", spec.local_port))
+    Some(format!("port {}: {why}", spec.listening_port()))
 }
 
 fn label_list(labels: &BTreeMap<String, String>) -> String {
@@ -246,7 +246,7 @@ fn keyed(target: &FollowTarget) -> impl Iterator<Item = (Key, &PortForward)> {
     target.spec.port_forwards.iter().map(move |spec| {
         let hosts = [&*spec.host, &target.host];
         let host = hosts.into_iter().find(|host| !host.is_empty()).unwrap_or("localhost");
-        let address = Address { host: host.to_owned(), port: spec.local_port };
+        let address = Address { host: host.to_owned(), port: spec.listening_port() };
         let earlier = *seen.entry(address.clone()).and_modify(|count| *count += 1).or_insert(0);
         ((address, earlier), spec)
     })

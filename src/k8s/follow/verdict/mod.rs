@@ -30,6 +30,8 @@ pub struct Evidence<'a> {
     pub pods: Vec<(&'a PodView, Relation)>,
     /// False while there may be pods that are not among `pods` yet.
     pub has_all_pods: bool,
+    /// A later run has begun to deploy, so a change to the objects may be kilter's own.
+    pub is_superseded: bool,
     /// By the cluster's clock.
     pub now: Timestamp,
 }
@@ -57,7 +59,7 @@ struct Findings {
 pub struct Judgement {
     /// With its `health`, `message`, `partly_ready` and `warnings`.
     pub workload: Workload,
-    /// A line for the log about each object that was deleted from outside.
+    /// A line for the log about each object that was deleted or replaced from outside.
     pub deletions: Vec<String>,
 }
 
@@ -121,6 +123,14 @@ impl Evidence<'_> {
                 _ if ending.is_some() => binding.extend(ending),
                 _ if object.is_deleted => deletions.extend(self.deletion(object)),
                 _ if !is_workload => {}
+                _ if !self.is_superseded
+                    && let Some(how) = object.replacement() =>
+                {
+                    let (id, trigger) = (&object.id, self.trigger_command());
+                    deletions.push(format!(
+                        "{id} was replaced from outside, and now {how}. {trigger} brings yours back"
+                    ));
+                }
                 "CronJob" => advisory.extend(newest),
                 "Pod" => binding.push(newest.map_or_else(no_pod_yet, |it| self.as_task(it))),
                 "Job" => binding.push(self.running_job(object, &current)),

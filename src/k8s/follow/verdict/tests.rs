@@ -92,6 +92,7 @@ impl Case {
             objects: objects.iter().collect(),
             pods: pods.iter().rev().map(|(pod, relation)| (pod, *relation)).collect(),
             has_all_pods: !self.is_listing,
+            is_superseded: false,
             now: at(NOW),
         };
         judge(&evidence).workload
