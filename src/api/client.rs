@@ -99,6 +99,10 @@ impl Client {
         self.ask(&ClientRequest::DumpEngine).await
     }
 
+    pub async fn save_snapshot(&mut self, file: std::path::PathBuf) -> Result<()> {
+        self.ask(&ClientRequest::SaveSnapshot(file)).await.map(drop)
+    }
+
     pub async fn snapshot(&mut self) -> Result<Snapshot> {
         match self.first_answer(&ClientRequest::Snapshot).await? {
             ServerMessage::Snapshot(all) => {

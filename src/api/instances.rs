@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
 use super::records::{InstanceRecord, running};
+use crate::support::dirs;
 
 /// Tilt's default. No port is opened: the number only names an instance.
 pub const DEFAULT_PORT: u16 = 10350;
@@ -18,11 +19,9 @@ pub fn how_to_reach(port: u16) -> String {
 }
 
 impl InstanceRecord {
-    /// How well it fits a command given in `here`: the deeper its folder, the better.
+    /// How well it fits a command given in `here`.
     fn fit(&self, here: &Path) -> Option<(usize, bool)> {
-        let project = self.tiltfile.parent().filter(|project| here.starts_with(project));
-        let folder = project.or((self.started_in == here).then_some(here))?;
-        Some((folder.components().count(), self.port == DEFAULT_PORT))
+        Some((dirs::nearness(&self.tiltfile, &self.started_in, here)?, self.port == DEFAULT_PORT))
     }
 }
 

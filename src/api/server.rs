@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     handle::Handle,
-    logs::Feed,
+    logs::{Feed, archive},
     model::{Details, Snapshot},
 };
 
@@ -137,6 +137,12 @@ impl Connection {
                 Ok(json!(objects::list(&self.details(), kind, &names)))
             }
             ClientRequest::DumpEngine => Ok(objects::dump_engine(&self.details())),
+            ClientRequest::SaveSnapshot(file) => {
+                let capture = archive::Capture::now(self.handle.snapshot());
+                let logs = self.handle.logs.clone();
+                let save = move || archive::save(&file, &capture, &logs, None);
+                tokio::task::spawn_blocking(save).await?.map(|()| Value::Null)
+            }
             ClientRequest::Write { kind, name, change, dir } => {
                 let written =
                     objects::write(&self.handle, &self.details, kind, &name, change, dir).await;

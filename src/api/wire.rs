@@ -45,6 +45,8 @@ pub enum ClientRequest {
         dir: PathBuf,
     },
     DumpEngine,
+    /// Write a snapshot file at this absolute path.
+    SaveSnapshot(PathBuf),
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -6,9 +6,9 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Conclusion, Standing, excerpt::excerpt};
+use super::{Conclusion, Standing, excerpt::{excerpt, locations}};
 use crate::{
-    logs::{Reader, location, plain},
+    logs::{Reader, plain},
     model::{ResourceStatus, Snapshot, Verdict},
 };
 
@@ -105,10 +105,7 @@ fn state(resource: &ResourceStatus) -> Value {
 fn failure(snapshot: &Snapshot, resource: &ResourceStatus, logs: &Reader, lines: usize) -> Value {
     let lines = excerpt(logs, resource, lines).iter().map(|line| cut(line)).collect_vec();
     let project = snapshot.instance.project();
-    // A command's own text may name a file and a line, and is no cause.
-    let output = lines.iter().filter(|line| !line.starts_with("Running cmd: "));
-    let found = output.filter_map(|line| location::find(line, [&resource.dir, project]));
-    let locations = found.map(|(file, line)| {
+    let locations = locations(&lines, resource, project).map(|(file, line)| {
         let file: std::path::PathBuf =
             file.strip_prefix(project).unwrap_or(&file).components().collect();
         format!("{}:{line}", file.display())

@@ -1,7 +1,9 @@
 //! The lines of the log that explain a resource's failure.
 
+use std::path::{Path, PathBuf};
+
 use crate::{
-    logs::{Chunk, Direction, Kind, Position, Reader, Select, Source, may_be_error},
+    logs::{Chunk, Direction, Kind, Position, Reader, Select, Source, location, may_be_error},
     model::{ResourceStatus, Verdict},
 };
 
@@ -14,7 +16,6 @@ pub fn excerpt(logs: &Reader, resource: &ResourceStatus, most: usize) -> Vec<Str
         source: Some(if is_update { Source::Build } else { Source::Runtime }),
         since: resource.runs.last().map(|run| run.started),
         kinds: &[Kind::Text, Kind::Piece],
-        ..Select::default()
     };
     logs.flush();
     let end = logs.end();
@@ -33,6 +34,17 @@ pub fn excerpt(logs: &Reader, resource: &ResourceStatus, most: usize) -> Vec<Str
     let opening = lines(first_error..ending[0].0, Direction::Forward).take(most - ending.len());
     let gap = (Position::START, "[…]".to_owned());
     opening.chain([gap]).chain(ending).map(|(_, line)| line).collect()
+}
+
+/// Each `file:line` that exists and that an excerpt names.
+pub fn locations(
+    lines: &[String],
+    resource: &ResourceStatus,
+    project: &Path,
+) -> impl Iterator<Item = (PathBuf, u32)> {
+    // A command's own text may name a file and a line, and is no cause.
+    let output = lines.iter().filter(|line| !line.starts_with("Running cmd: "));
+    output.filter_map(|line| location::find(line, [&resource.dir, project]))
 }
 
 fn lines_of(chunk: &Chunk, direction: Direction) -> Vec<(Position, String)> {

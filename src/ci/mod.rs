@@ -7,6 +7,7 @@
 mod answer;
 mod assess;
 mod excerpt;
+mod github;
 mod junit;
 mod report;
 mod standing;
@@ -18,6 +19,7 @@ use std::{sync::Arc, time::Duration};
 
 pub use answer::{answer, cut, overview};
 use assess::{Assessment, Judge};
+pub use github::annotations;
 use itertools::Itertools;
 pub use junit::junit;
 pub use report::{last_lines, save_logs, summary};

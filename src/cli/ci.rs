@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::{
     flags::{Global, RunFlags},
     instance::Instance,
+    output::{inert, on_github},
     print, printed, say,
 };
 use crate::{
@@ -67,6 +68,10 @@ impl Ci {
         let conclusion =
             ci::judge(&instance.handle, self.patience.options(self.keep_going), remind).await;
         let logs = instance.handle.logs.clone();
+        instance.remains.capture(conclusion.snapshot.clone());
+        if let Err(why) = &conclusion.result {
+            instance.remains.failure.get_or_init(|| why.clone());
+        }
         // One that fails must neither prevent nor hide another.
         let results = [
             instance.stop().await,
@@ -106,8 +111,13 @@ pub fn remind(waited: Duration, open: &[&ResourceStatus]) {
 
 /// The exit code follows the conclusion, even if nobody reads stdout.
 pub fn announce(conclusion: Conclusion, logs: &Reader) -> Result<()> {
-    let summary = printed(ci::summary(&conclusion, logs, &mut stdout()));
-    conclusion.result.map_err(|why| anyhow!(why)).and(summary)?;
+    let mut summary = ci::summary(&conclusion, logs, &mut inert(stdout()));
+    if on_github() {
+        let repository = std::env::var_os("GITHUB_WORKSPACE").map(PathBuf::from);
+        let annotated = ci::annotations(&conclusion, logs, repository.as_deref(), &mut stdout());
+        summary = summary.and(annotated);
+    }
+    conclusion.result.map_err(|why| anyhow!(why)).and(printed(summary))?;
     let _ = print("SUCCESS. All workloads are healthy.");
     Ok(())
 }

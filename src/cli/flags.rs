@@ -1,12 +1,12 @@
 //! Flags that several commands share.
 
-use std::{io::IsTerminal, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use tokio::sync::SetOnce;
 
-use super::say;
+use super::{output::to_stdout, say};
 use crate::{
     api::{self, Client},
     handle::Handle,
@@ -149,8 +149,9 @@ pub struct RunFlags {
     /// Print only the lines of updates, or of what they leave running.
     #[arg(long, value_name = "SOURCE")]
     log_source: Option<SourceFlag>,
-    #[arg(long, hide = true)]
-    output_snapshot_on_exit: Option<String>,
+    /// On ending, for whatever reason, save a snapshot that `kilter snapshot view` opens.
+    #[arg(long, value_name = "FILE")]
+    pub output_snapshot_on_exit: Option<std::ffi::OsString>,
     #[arg(long, hide = true)]
     web_mode: Option<String>,
     #[arg(long, hide = true)]
@@ -168,7 +169,6 @@ impl RunFlags {
 
     pub fn notices(&self) -> impl Iterator<Item = String> {
         let flags = [
-            ("output-snapshot-on-exit", &self.output_snapshot_on_exit),
             ("web-mode", &self.web_mode),
             ("webdev-port", &self.webdev_port),
         ];
@@ -202,12 +202,6 @@ pub fn query(resources: &[String], level: Option<LevelFlag>, source: Option<Sour
             SourceFlag::Build => Some(Source::Build),
             SourceFlag::Runtime => Some(Source::Runtime),
         }),
-        color: has_color(),
-        ..Query::default()
+        ..to_stdout()
     }
-}
-
-pub fn has_color() -> bool {
-    std::io::stdout().is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }

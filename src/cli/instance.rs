@@ -12,13 +12,16 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    flags::{Global, ProjectFlags, RunFlags, has_color},
-    printed, say,
+    flags::{Global, ProjectFlags, RunFlags},
+    output::{has_color, on_github, to_stdout},
+    printed,
+    remains::Remains,
+    say,
 };
 use crate::{
     api::{self, Claim},
     handle::Handle,
-    logs::{self, Query, Source, Store},
+    logs::{self, Query, Source, Store, history::Owner},
     model::{Command, Name},
     runtime::{self, Workspace},
     support::diagnostics::{self, TRACE_VARIABLE},
@@ -26,6 +29,7 @@ use crate::{
 
 pub struct Instance {
     pub handle: Handle,
+    pub remains: Arc<Remains>,
     server: Option<JoinHandle<()>>,
     printer: Option<JoinHandle<Result<()>>>,
     /// Cancelled by a signal that comes after the engine has ended, to stop waiting for the printer.
@@ -38,9 +42,10 @@ impl Instance {
         let port = global.port.unwrap_or(api::DEFAULT_PORT);
         let mut signals = stop_signals()?;
         let isolation = project.checkout(false)?.isolation.map(|it| it.name);
+        let owner = Owner::new(&project.tiltfile, port, isolation.clone());
         let claim =
             (port != 0).then(|| Claim::take(&project.tiltfile, port, isolation)).transpose()?;
-        let store = Store::create(&project.tiltfile)?;
+        let store = Store::create(&owner)?;
         diagnostics::start(store.scrubber())?;
         let workspace = Workspace::open(project, if options.ci { "ci" } else { "up" }, store)?;
 
@@ -58,6 +63,9 @@ impl Instance {
         }
         let log = workspace.store.log(&Name::tiltfile(), Source::Build);
         flags.notices().for_each(|notice| log.warn(notice));
+        // As in Tilt, an empty name asks for none.
+        let snapshot_file = flags.output_snapshot_on_exit.clone().filter(|file| !file.is_empty());
+        let remains = Remains::begin(&workspace.store, &owner, snapshot_file.map(Into::into));
 
         let options = runtime::Options {
             host: global.host.clone().filter(|host| host != "localhost").unwrap_or_default(),
@@ -69,10 +77,12 @@ impl Instance {
         let (handle, details) = runtime::start(workspace, options);
         let server = claim.map(|claim| api::serve(claim, handle.clone(), details)).transpose()?;
         let impatient = CancellationToken::new();
+        tokio::spawn(remains.clone().save_first_labels(handle.clone()));
         tokio::spawn({
-            let (handle, impatient) = (handle.clone(), impatient.clone());
+            let (handle, impatient, remains) = (handle.clone(), impatient.clone(), remains.clone());
             async move {
                 while let Some(kind) = signals.next().await {
+                    remains.capture(handle.snapshot());
                     // A closing terminal sends SIGHUP more than once, which must not skip the grace periods.
                     let insists = kind != SignalKind::hangup() && handle.snapshot().stopping;
                     if handle
@@ -86,16 +96,20 @@ impl Instance {
                 impatient.cancel();
             }
         });
-        Ok(Self { handle, server, printer: None, impatient })
+        Ok(Self { handle, remains, server, printer: None, impatient })
     }
 
     /// Prints the log until the end. If it cannot, the instance quits.
     pub fn print(&mut self, query: Query) {
         let (handle, mut snapshots) = (self.handle.clone(), self.handle.snapshots.clone());
-        let wanted = query.resources.clone();
+        let (wanted, remains) = (query.resources.clone(), self.remains.clone());
         let printer = tokio::task::spawn_blocking(move || {
             let result = logs::print(&handle.logs, &query, io::stdout());
-            printed(result.inspect_err(|_| drop(handle.send(Command::Quit))))
+            if result.is_err() {
+                remains.capture(handle.snapshot());
+                drop(handle.send(Command::Quit));
+            }
+            printed(result)
         });
         self.printer = Some(tokio::spawn(async move {
             // A misspelt name would otherwise only show as silence.
@@ -115,6 +129,7 @@ impl Instance {
         if goes_down && self.printer.is_none() {
             self.print(from_now_on());
         }
+        self.remains.capture(self.handle.snapshot());
         drop(self.handle.send(Command::Quit));
         let patience = Duration::from_millis(500);
         if tokio::time::timeout(patience, self.handle.ended()).await.is_err() {
@@ -124,8 +139,11 @@ impl Instance {
             };
             // On its own thread, since the terminal may be stalled.
             tokio::task::spawn_blocking(move || say(notice));
+            self.impatient.run_until_cancelled(self.remains.save_early(&self.handle)).await;
             self.handle.ended().await;
         }
+        let saved = self.remains.finish(self.handle.clone());
+        let saved = self.impatient.run_until_cancelled(saved).await.unwrap_or(Ok(()));
         if let Some(server) = self.server {
             self.impatient.run_until_cancelled(server).await;
         }
@@ -135,13 +153,13 @@ impl Instance {
             }
             None => Ok(()),
         };
-        fail_if_crashed(&self.handle).and(fail_if_left_up(&self.handle)).and(printed)
+        fail_if_crashed(&self.handle).and(fail_if_left_up(&self.handle)).and(saved).and(printed)
     }
 }
 
 /// The log of an instance's last moments.
 pub fn from_now_on() -> Query {
-    Query { since: Some(Timestamp::now()), follow: true, color: has_color(), ..Query::default() }
+    Query { since: Some(Timestamp::now()), follow: true, ..to_stdout() }
 }
 
 pub fn fail_if_left_up(handle: &Handle) -> Result<()> {
@@ -186,12 +204,12 @@ pub async fn with_workspace<T>(
 ) -> Result<T> {
     let project = flags.project()?;
     // `down` must work on a full disk, since it is a way to free one.
-    let store = Store::temporary().or_else(|_| Store::create(&project.tiltfile))?;
+    let store = Store::temporary().or_else(|_| Store::create(&Owner::default()))?;
     diagnostics::start(store.scrubber())?;
     let workspace = Arc::new(Workspace::open(project, subcommand, store)?);
     workspace.host.set_var(TRACE_VARIABLE, None);
     let (reader, cancel) = (workspace.store.reader(), CancellationToken::new());
-    let query = Query { follow: true, ..Query::default() };
+    let query = Query { follow: true, inert: on_github(), ..Query::default() };
     let printer = tokio::task::spawn_blocking(move || logs::print(&reader, &query, out));
     let mut signals = stop_signals()?;
     let interruptions = async {

@@ -22,8 +22,10 @@ mod mcp;
 mod names;
 mod objects;
 mod oidc_token;
+mod output;
 mod plan;
 mod press;
+mod remains;
 mod restart;
 mod snapshot;
 mod status;
@@ -158,7 +160,7 @@ pub fn main() -> ExitCode {
 /// A message on stderr. It holds users' text, which must stay text, and stderr may be closed.
 fn say(message: impl AsRef<str>) {
     let lines = message.as_ref().lines().map(|line| crate::logs::plain(line) + "\n");
-    let _ = io::Write::write_all(&mut io::stderr(), lines.collect::<String>().as_bytes());
+    let _ = io::Write::write_all(&mut output::inert(io::stderr()), lines.collect::<String>().as_bytes());
 }
 
 /// Takes what Tilt takes: flags before the command, and `--flag=false`. Flags with no command belong
@@ -272,7 +274,7 @@ fn version() -> String {
 
 /// A line on stdout. Unlike `println!`, it does not panic when the reader has gone.
 fn print(line: impl std::fmt::Display) -> Result<()> {
-    Ok(io::Write::write_all(&mut io::stdout(), format!("{line}\n").as_bytes())?)
+    Ok(io::Write::write_all(&mut output::inert(io::stdout()), format!("{line}\n").as_bytes())?)
 }
 
 /// How printing the log went. A reader that has gone is no failure, but a full disk is.

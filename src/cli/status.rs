@@ -94,7 +94,7 @@ impl Status {
 }
 
 fn print_table(mut rows: impl Iterator<Item = String>) -> Result<()> {
-    let mut table = TabWriter::new(std::io::stdout());
+    let mut table = TabWriter::new(super::output::inert(std::io::stdout()));
     rows.try_for_each(|row| writeln!(table, "{row}"))?;
     Ok(table.flush()?)
 }

@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, VecDeque},
     io,
+    path::PathBuf,
     sync::Arc,
 };
 
@@ -10,6 +11,7 @@ use jiff::Timestamp;
 
 use super::{
     IndexRecord, Kind, Level, Position,
+    history::tidy,
     record::ResourceKey,
     segments::{Segment, Segments},
 };
@@ -35,7 +37,10 @@ impl Cap {
 
 pub struct Appender {
     segments: Arc<Segments>,
-    cap: Cap,
+    /// `None` if all stays in memory, and the caller sets the limit.
+    cap: Option<Cap>,
+    /// The folder of all starts, in which earlier ones make room for each new segment.
+    pub history: Option<PathBuf>,
     /// `None` until the first write.
     head: Option<Head>,
     next_segment: u32,
@@ -61,9 +66,14 @@ struct Head {
 
 impl Appender {
     pub fn new(segments: Arc<Segments>, cap: Cap) -> Self {
+        Self { cap: Some(cap), ..Self::in_memory(segments) }
+    }
+
+    pub fn in_memory(segments: Arc<Segments>) -> Self {
         Self {
             segments,
-            cap,
+            cap: None,
+            history: None,
             head: None,
             next_segment: 0,
             on_disk: VecDeque::new(),
@@ -85,7 +95,7 @@ impl Appender {
         let position = loop {
             let full = |head: &Head| head.text_len + head.index_len() >= head.limit;
             if self.head.as_ref().is_none_or(full) {
-                self.turn_to_disk(record.time);
+                self.turn(record.time);
             }
             match self.write(record, name, text) {
                 Ok(position) => break position,
@@ -130,19 +140,24 @@ impl Appender {
         Ok(position)
     }
 
-    fn turn_to_disk(&mut self, now: Timestamp) {
+    /// Starts the next segment, on the disk if it can.
+    fn turn(&mut self, now: Timestamp) {
+        let Some(cap) = self.cap else {
+            return self.start(self.segments.create_in_memory(self.next_segment), Cap::MEMORY);
+        };
+        self.history.iter().for_each(|root| tidy::in_background(root.clone(), cap));
         let segment = match self.segments.create(self.next_segment) {
             Ok(segment) => segment,
             Err(error) => return self.turn_to_memory(&error, now),
         };
         self.on_disk.push_back(self.next_segment);
-        self.start(segment, self.cap);
-        if self.on_disk.len() > self.cap.segments
+        self.start(segment, cap);
+        if self.on_disk.len() > cap.segments
             && let Some(oldest) = self.on_disk.pop_front()
         {
             self.segments.remove(oldest);
             if !std::mem::replace(&mut self.passed_cap, true) {
-                let cap = self.cap.mebibytes();
+                let cap = cap.mebibytes();
                 self.warn(
                     now,
                     format!("The logs passed {cap} MiB: the oldest lines now make room"),

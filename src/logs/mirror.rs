@@ -106,6 +106,7 @@ impl Mirror {
             segments: self.segments.clone(),
             grown: self.grown.subscribe(),
             writer: Weak::new(),
+            secrets: Arc::default(),
         }
     }
 

@@ -3,10 +3,15 @@
 //! Bytes come in through a [`Log`] or a [`Stream`]. `secrets` and `lines` turn them into valid UTF-8
 //! with no escape sequence but colour, and the `writer`'s thread appends that to the `segments` in
 //! the order sent. Lines go out through a [`Reader`], in this process or another. Each reader keeps
-//! its own [`Position`], so a slow one holds nobody up.
+//! its own [`Position`], so a slow one holds nobody up. The `history` keeps a store after its
+//! instance has ended, and an `archive` carries one to another machine.
 
 mod appender;
 mod errors;
+pub mod archive;
+pub mod history;
+mod inert;
+mod level;
 mod line;
 mod lines;
 pub mod location;
@@ -24,6 +29,8 @@ mod tests;
 mod writer;
 
 pub use errors::{is_surely_error, may_be_error};
+pub use inert::Inert;
+pub use level::stated_level;
 pub use lines::plain;
 pub use mirror::{Feed, Growth, Mirror};
 pub use pattern::Pattern;

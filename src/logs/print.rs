@@ -8,10 +8,10 @@ use std::{
 };
 
 use indexmap::IndexMap;
-use jiff::Timestamp;
+use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
-    Chunk, Direction, IndexRecord, Kind, Level, Position, Reader, Select, Source, unstyled,
+    Chunk, Direction, IndexRecord, Inert, Kind, Level, Position, Reader, Select, Source, unstyled,
 };
 use crate::model::Name;
 
@@ -28,6 +28,7 @@ const LONGEST_LINE: usize = 64 << 20;
 pub struct Query {
     /// Empty for all.
     pub resources: Vec<Name>,
+    /// It also counts the level that a line gives itself.
     pub min_level: Option<Level>,
     pub source: Option<Source>,
     pub since: Option<Timestamp>,
@@ -40,20 +41,27 @@ pub struct Query {
     pub color: bool,
     /// Leave out `name │ `.
     pub bare: bool,
+    /// Start each line with its time, in the local zone.
+    pub timestamps: bool,
+    /// Break up what GitHub Actions would take for a command.
+    pub inert: bool,
 }
 
 /// Prints in Tilt's stream format. It blocks, so give it a thread of its own.
 pub fn print(reader: &Reader, query: &Query, out: impl Write) -> io::Result<()> {
+    let level = query.min_level.unwrap_or_default();
     let select = Select {
         resources: query.resources.clone(),
-        min_level: query.min_level.unwrap_or_default(),
         source: query.source,
         since: query.since,
-        kinds: &[Kind::Text, Kind::Piece, Kind::Draft, Kind::Heading],
+        kinds: match level {
+            Level::Info => &[Kind::Text, Kind::Piece, Kind::Draft, Kind::Heading],
+            _ => &[Kind::Text, Kind::Piece],
+        },
     };
     let mut printer = Printer {
         query,
-        out: BufWriter::with_capacity(64 << 10, out),
+        out: BufWriter::with_capacity(64 << 10, Inert::new(out, query.inert)),
         pieces: HashMap::new(),
         drafts: IndexMap::new(),
         unended: None,
@@ -62,8 +70,8 @@ pub fn print(reader: &Reader, query: &Query, out: impl Write) -> io::Result<()> 
     let mut grown = reader.grown();
     grown.mark_unchanged();
     let mut end = reader.end();
-    let start = query.tail.map_or(Position::START, |lines| tail(reader, &select, end, lines));
-    printer.range(reader, &select, start..end)?;
+    let start = query.tail.map(|lines| tail(reader, &select, level, end, lines));
+    printer.range(reader, &select, start.unwrap_or_default()..end)?;
     if query.follow {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let mut open = true;
@@ -82,12 +90,14 @@ pub fn print(reader: &Reader, query: &Query, out: impl Write) -> io::Result<()> 
     printer.finish()
 }
 
-/// Where the last `lines` lines start.
-fn tail(reader: &Reader, select: &Select, end: Position, mut lines: usize) -> Position {
+/// Where the last `lines` lines of this level or worse start.
+fn tail(reader: &Reader, select: &Select, level: Level, end: Position, mut lines: usize) -> Position {
     let mut start = end;
     for chunk in reader.chunks(select, Position::START..end, Direction::Backward) {
-        for (at, _) in chunk.lines().rev() {
-            if chunk.record.kind != Kind::Piece {
+        let all_pass = chunk.record.level >= level;
+        for (at, _) in chunk.lines().rev().filter(|it| all_pass || chunk.level_of(it.1) >= level) {
+            // A long line counts at its end, unless it is its start that states the level.
+            if chunk.record.kind != Kind::Piece || !all_pass {
                 let Some(fewer) = lines.checked_sub(1) else { return start };
                 lines = fewer;
             }
@@ -136,7 +146,7 @@ impl<W: Write> Printer<'_, W> {
                 time: Timestamp::now(),
                 ..IndexRecord::default()
             };
-            return writeln!(self.out, "{}", json(&record, "", GAP.as_bytes()));
+            return writeln!(self.out, "{}", json(&record, record.level, "", GAP.as_bytes()));
         }
         writeln!(self.out, "WARNING: {GAP}")
     }
@@ -162,16 +172,24 @@ impl<W: Write> Printer<'_, W> {
     fn whole(&mut self, chunk: &Chunk) -> io::Result<()> {
         let start = self.pieces.remove(&chunk.record.stream);
         if start.is_none() && chunk.record.kind != Kind::Piece {
-            return self.lines(chunk, &chunk.text);
+            return self.wanted_lines(chunk, &chunk.text);
         }
         let mut text = start.unwrap_or_default();
         text.extend_from_slice(&chunk.text);
         if chunk.record.kind != Kind::Piece || text.len() > LONGEST_LINE {
-            return self.lines(chunk, &text);
+            return self.wanted_lines(chunk, &text);
         }
         text.pop();
         self.pieces.insert(chunk.record.stream, text);
         Ok(())
+    }
+
+    fn wanted_lines(&mut self, chunk: &Chunk, text: &[u8]) -> io::Result<()> {
+        let Some(level) = self.query.min_level.filter(|&level| level > chunk.record.level) else {
+            return self.lines(chunk, text);
+        };
+        let lines = text.split_inclusive(|&byte| byte == b'\n');
+        lines.filter(|line| chunk.level_of(line) >= level).try_for_each(|it| self.lines(chunk, it))
     }
 
     /// Prints `text` as lines of `chunk`. It is a draft if it ends in no newline.
@@ -179,11 +197,16 @@ impl<W: Write> Printer<'_, W> {
         let text = if self.query.color && !self.query.json { text.into() } else { unstyled(text) };
         if self.query.json {
             return text.split_inclusive(|&byte| byte == b'\n').try_for_each(|line| {
-                serde_json::to_writer(&mut self.out, &json(&chunk.record, chunk.name(), line))?;
+                let object = json(&chunk.record, chunk.level_of(line), chunk.name(), line);
+                serde_json::to_writer(&mut self.out, &object)?;
                 self.out.write_all(b"\n")
             });
         }
-        let prefix = if self.query.bare { String::new() } else { name_column(chunk.name()) };
+        let mut prefix = if self.query.bare { String::new() } else { name_column(chunk.name()) };
+        if self.query.timestamps {
+            let time = chunk.record.time.to_zoned(TimeZone::system());
+            prefix = format!("{} {prefix}", time.strftime("%Y-%m-%dT%H:%M:%S%.3f%:z"));
+        }
         let goes_on = |(stream, shown): &mut (u32, Vec<u8>)| {
             *stream == chunk.record.stream && text.starts_with(shown)
         };
@@ -245,12 +268,12 @@ fn name_column(name: &str) -> String {
     }
 }
 
-fn json(record: &IndexRecord, name: &str, line: &[u8]) -> serde_json::Value {
+fn json(record: &IndexRecord, level: Level, name: &str, line: &[u8]) -> serde_json::Value {
     let source = if record.source == Source::Build { "build" } else { "runtime" };
     serde_json::json!({
         "time": record.time,
         "resource": name,
-        "level": (["info", "warn", "error"][record.level as usize]),
+        "level": level,
         "message": String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line)),
         "spanID": format!("{source}:{name}:{}", record.run),
         "progressID": "",

@@ -10,11 +10,13 @@ use std::{
 
 use bytes::Bytes;
 use jiff::Timestamp;
+use parking_lot::RwLock;
 use tokio::sync::watch;
 
 use super::{
     IndexRecord, Kind, Level, Position, Query, Source,
     record::ResourceKey,
+    secrets::Secrets,
     segments::{Segment, Segments},
     writer::Writer,
 };
@@ -30,6 +32,8 @@ pub struct Reader {
     pub(super) grown: watch::Receiver<()>,
     /// It leads nowhere in a mirror, and once the store has been dropped.
     pub(super) writer: Weak<Writer>,
+    /// Only the store's own process knows any.
+    pub(super) secrets: Arc<RwLock<Secrets>>,
 }
 
 /// Which records to read.
@@ -37,7 +41,6 @@ pub struct Reader {
 pub struct Select {
     /// Empty for all.
     pub resources: Vec<Name>,
-    pub min_level: Level,
     pub source: Option<Source>,
     pub since: Option<Timestamp>,
     /// Empty for all.
@@ -83,6 +86,12 @@ impl Chunk {
     /// A part of its text without colours, at no cost if it has none.
     pub fn unstyled<'a>(&self, part: &'a [u8]) -> Cow<'a, [u8]> {
         if self.record.styled { super::unstyled(part) } else { part.into() }
+    }
+
+    /// The level that kilter gave one of its lines, or that the line gives itself if that is worse.
+    pub fn level_of(&self, line: &[u8]) -> Level {
+        let stated = super::stated_level(self.unstyled(line).trim_ascii_end());
+        self.record.level.max(stated.unwrap_or_default())
     }
 }
 
@@ -233,7 +242,6 @@ impl Scan {
         record.kind != Kind::Replaced
             && (self.resources.is_empty() || self.resources.contains(&record.resource))
             && (select.kinds.is_empty() || select.kinds.contains(&record.kind))
-            && record.level >= select.min_level
             && select.source.is_none_or(|source| source == record.source)
             && select.since.is_none_or(|since| record.time >= since)
     }

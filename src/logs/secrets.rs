@@ -8,13 +8,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 /// As in Tilt: scrubbing shorter values would mangle ordinary text.
 const SHORTEST: usize = 5;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Secrets {
     replacements: BTreeMap<Vec<u8>, String>,
     /// Built on first use, since secrets come in batches.
     finder: OnceLock<Finder>,
 }
 
+#[derive(Clone)]
 struct Finder {
     automaton: AhoCorasick,
     /// Whether a secret starts with these two bytes.

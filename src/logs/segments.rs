@@ -1,4 +1,8 @@
 //! Where a store's segments are kept: in its folder or, while the disk refuses them, in memory.
+//!
+//! All resources share one sequence of numbered segments, so a store has one order, and needs two
+//! open files however many resources there are. For each write, `000000.text` holds the resource's
+//! name and then whole lines of UTF-8, and `000000.index` holds an [`IndexRecord`] of 48 bytes.
 
 use std::{
     collections::BTreeMap,
@@ -50,6 +54,18 @@ impl Segments {
         drop(open);
         segments.retain(|_, segment| !(segment.text.is_filed() && segment.index.is_filed()));
         (count, segments)
+    }
+
+    /// The size of each segment in the folder.
+    pub fn on_disk(&self) -> BTreeMap<u32, u64> {
+        let mut sizes = BTreeMap::new();
+        for file in fs::read_dir(&self.dir).into_iter().flatten().flatten() {
+            let number = file.path().file_stem().and_then(|stem| stem.to_str()?.parse().ok());
+            if let Some(number) = number {
+                *sizes.entry(number).or_default() += file.metadata().map_or(0, |it| it.len());
+            }
+        }
+        sizes
     }
 
     pub fn open(&self, number: u32) -> io::Result<Arc<Segment>> {

@@ -2,7 +2,6 @@
 
 use std::{
     io,
-    path::Path,
     sync::{
         Arc,
         atomic::{AtomicU32, Ordering},
@@ -17,6 +16,7 @@ use tokio::sync::watch;
 use super::{
     IndexRecord, Kind, Level, Reader, Source,
     appender::{Appender, Cap},
+    history::Owner,
     lines::Lines,
     plain,
     record::ResourceKey,
@@ -44,20 +44,21 @@ struct Shared {
 }
 
 impl Store {
-    /// A new store for this project in the user's state folder. Clears away old ones.
-    pub fn create(project: &Path) -> anyhow::Result<Self> {
+    /// A new store in the user's state folder. Earlier ones are cleared away as it needs the room.
+    pub fn create(owner: &Owner) -> anyhow::Result<Self> {
         survive_file_size_limits();
-        let name = format!("{VERSION}{}-{:08x}", dirs::key(project), fastrand::u32(..));
         // Without a folder, as on a full disk, the appender says so and turns to memory.
         let Ok(root) = dirs::state("logs") else {
-            let in_memory =
-                || Self::on(Segments::new(std::env::temp_dir().join(name), ()), Cap::DISK);
+            let dir = || owner.next_folder(&std::env::temp_dir());
+            let in_memory = || Self::on(Segments::new(dir(), ()), Cap::DISK);
             return Ok(Self::temporary().or_else(|_| in_memory())?);
         };
-        let dir = root.join(name);
+        let dir = owner.next_folder(&root);
         let claim = dirs::private(dir.clone()).and_then(|dir| Ok(sweep::claim(&dir)?));
-        std::thread::Builder::new().spawn(move || sweep::sweep(&root))?;
-        Ok(Self::on(Segments::new(dir, claim.ok()), Cap::DISK)?)
+        let segments = Segments::new(dir, claim.ok());
+        let mut appender = Appender::new(segments.clone(), Cap::DISK);
+        appender.history = Some(root);
+        Ok(Self::start(segments, appender)?)
     }
 
     /// A store that is deleted when it and its readers have been dropped.
@@ -68,10 +69,15 @@ impl Store {
     }
 
     pub(super) fn on(segments: Arc<Segments>, cap: Cap) -> io::Result<Self> {
+        Self::start(segments.clone(), Appender::new(segments, cap))
+    }
+
+    fn start(segments: Arc<Segments>, appender: Appender) -> io::Result<Self> {
         let (sender, grown) = watch::channel(());
-        let writer = Arc::new(Writer::start(Appender::new(segments.clone(), cap), sender)?);
-        let reader = Reader { segments, grown, writer: Arc::downgrade(&writer) };
-        let (secrets, streams) = (Arc::default(), AtomicU32::new(1));
+        let writer = Arc::new(Writer::start(appender, sender)?);
+        let reader =
+            Reader { segments, grown, writer: Arc::downgrade(&writer), secrets: Arc::default() };
+        let (secrets, streams) = (reader.secrets.clone(), AtomicU32::new(1));
         Ok(Self(Arc::new(Shared { writer, secrets, streams, reader })))
     }
 

@@ -87,6 +87,21 @@ fn queries_select_lines() {
 }
 
 #[test]
+fn the_level_filter_reads_what_lines_say_of_themselves() {
+    let (store, log) = store();
+    let long = format!("ERROR {}\n", "x".repeat(100_000));
+    let text = format!("\x1b[33mWARN\x1b[0m slow\nfine\n{long}level=error\nfine\nERROR: unended");
+    let mut stream = log.stream();
+    stream.write(text.as_bytes());
+    let at = |level, tail| {
+        printed(&store, Query { min_level: Some(level), tail, bare: true, ..Query::default() })
+    };
+    assert!(at(Level::Warn, None) == format!("WARN slow\n{long}level=error\n"));
+    assert!(at(Level::Warn, Some(2)) == at(Level::Error, None));
+    assert_eq!(at(Level::Error, Some(1)), "level=error\n");
+}
+
+#[test]
 fn only_colour_is_left_of_escapes() {
     assert_eq!(cleaned(b"a\x1b]0;title\x07b\x1b[2J\x1b[?1049hc\x07\xc2\x9b\r\n"), "abc\n");
     assert_eq!(cleaned(b"\x1b]52;never ends\nnext\n"), "\nnext\n");
@@ -128,6 +143,19 @@ fn a_follower_shows_a_prompt_and_then_its_rest() {
     store.close();
     follower.join().unwrap().unwrap();
     assert_eq!((&prompt, &*std::io::read_to_string(output).unwrap()), (b"Name: ", "Ada\n"));
+}
+
+#[tokio::test]
+async fn a_prompt_after_much_output_shows_without_more() {
+    let (store, log) = store();
+    let (reader, mut stream) = (store.reader(), log.stream());
+    let mut grown = reader.grown();
+    stream.write(("line\n".repeat(1000) + "Name: ").as_bytes());
+    let drafts = Select { kinds: &[Kind::Draft], ..Select::default() };
+    while reader.chunks(&drafts, Position::START..Position::END, Direction::Forward).count() == 0 {
+        grown.changed().await.unwrap();
+    }
+    assert!(reader.text("api").ends_with("line\nName: \n"));
 }
 
 #[test]

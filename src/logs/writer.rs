@@ -4,7 +4,7 @@
 //! after each batch.
 
 use std::{
-    io, iter,
+    io,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -32,6 +32,10 @@ const BATCH: usize = 64;
 const SAME_MOMENT: SignedDuration = SignedDuration::from_millis(5);
 /// A wait this long is for a slow disk, and worth moving a thread's other tasks to another thread.
 const BRIEF_WAIT: Duration = Duration::from_millis(5);
+/// A line that is unended after this many bytes of whole ones is most likely the edge of a buffer.
+const FULL_BUFFER: usize = 2 << 10;
+/// How long such a line waits for its end, which saves three of a flood's five writes.
+const EDGE_WAIT: Duration = Duration::from_millis(20);
 
 pub enum Write {
     /// Whole lines, which replace their stream's draft.
@@ -115,9 +119,21 @@ fn write_all(
     grown: watch::Sender<()>,
     backlog: &AtomicUsize,
 ) {
-    let mut grown = Some(grown);
-    for first in writes {
-        let batch: Vec<_> = iter::once(first).chain(writes.try_iter()).take(BATCH).collect();
+    let (mut grown, mut edge) = (Some(grown), None);
+    loop {
+        let next = if edge.is_some() { writes.recv_timeout(EDGE_WAIT).ok() } else { writes.recv().ok() };
+        let due = edge.take().into_iter().chain(next);
+        let mut batch: Vec<_> = due.chain(writes.try_iter()).take(BATCH).collect();
+        match &batch[..] {
+            [] => return,
+            [.., Write::Lines(whole, _, text), Write::Lines(rest, ..)]
+                if (rest.kind, rest.stream) == (Kind::Draft, whole.stream)
+                    && text.len() > FULL_BUFFER =>
+            {
+                edge = batch.pop();
+            }
+            _ => {}
+        }
         for (write, size) in merged(batch) {
             match write {
                 Write::Lines(record, name, text) => appender.append(record, &name, &text),

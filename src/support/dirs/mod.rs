@@ -100,3 +100,9 @@ pub fn private(dir: PathBuf) -> Result<PathBuf> {
 pub fn key(path: &Path) -> String {
     blake3::hash(path.as_os_str().as_encoded_bytes()).to_hex()[..16].to_owned()
 }
+
+/// How well a start of this Tiltfile fits a command given in `here`: the deeper its folder, the better.
+pub fn nearness(tiltfile: &Path, started_in: &Path, here: &Path) -> Option<usize> {
+    let project = tiltfile.parent().filter(|project| here.starts_with(project));
+    Some(project.or((started_in == here).then_some(here))?.components().count())
+}

@@ -22,7 +22,7 @@ pub fn sweep(root: &Path) {
     }
 }
 
-fn remove_if_abandoned(dir: &Path) -> io::Result<()> {
+pub fn remove_if_abandoned(dir: &Path) -> io::Result<()> {
     let folder = File::open(dir)?;
     let age = folder.metadata()?.modified()?.elapsed().unwrap_or_default();
     let about_to_be_claimed = age < Duration::from_mins(1) && fs::read_dir(dir)?.next().is_none();

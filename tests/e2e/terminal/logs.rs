@@ -1,4 +1,4 @@
-use crate::project::{Project, assert_has, until};
+use crate::project::{Project, assert_has};
 
 const FLOOD: &str = "
 local_resource('a', 'seq 300000', allow_parallel=True)
@@ -28,17 +28,4 @@ fn ci_loses_nothing_when_its_files_cannot_grow() {
     assert_has(&output, "WARNING: Cannot write logs to");
     assert_has(&output, "SUCCESS");
     assert_complete(&output);
-}
-
-#[test]
-fn a_start_clears_away_the_logs_of_ended_instances() {
-    let project = Project::new("local_resource('a', 'true')");
-    let stores = || {
-        project.scratch("sta/kilter/logs").read_dir().unwrap().flatten().map(|store| store.path())
-    };
-    project.ok("ci");
-    let old = stores().next().unwrap();
-    let _running = project.up();
-    until("the old logs to go", || !old.exists());
-    assert_eq!(stores().count(), 1);
 }

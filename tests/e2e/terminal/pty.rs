@@ -36,7 +36,8 @@ impl Terminal {
     pub fn start(project: &Project, command: &str) -> Self {
         let (pty, pts) = blocking::open().unwrap();
         pty.resize(Size::new(32, 120)).unwrap();
-        let launch = blocking::Command::new(KILTER).arg(command).current_dir(&project.dir);
+        let launch =
+            blocking::Command::new(KILTER).args(command.split(' ')).current_dir(&project.dir);
         let launch =
             launch.env_remove("NO_COLOR").env_remove("KILTER_SOCKET").env("LC_ALL", "C.UTF-8");
         // SAFETY: it is a copy of a pseudo-terminal's descriptor.

@@ -1,0 +1,74 @@
+//! Making snapshots, and opening them.
+
+use rustix::process::Signal;
+
+use crate::project::*;
+
+/// A snapshot's state, unpacked as its description says.
+fn state_of(project: &Project, file: &str, name: &str) -> serde_json::Value {
+    let line = project.sh(&format!("gzip -dc < {file} | sed -n 2p")).stdout;
+    let state: serde_json::Value = serde_json::from_str(&line).unwrap();
+    state["resources"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap().clone()
+}
+
+#[test]
+fn a_running_instance_is_saved_to_a_file_or_a_pipe_without_its_secrets() {
+    let project = Project::new(
+        "k8s_yaml('secret.yaml')
+local_resource('api', serve_cmd='cat password; exec sleep 600', links=['db://me:hunter2@localhost'])
+config.set_enabled_resources(['api'])",
+    );
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {key: hunter2}}";
+    project.write("secret.yaml", secret).write("password", "it is hunter2\n");
+    assert_has(&project.fails("snapshot create bug"), "not running");
+    let up = project.up();
+    up.await_output("it is [redacted");
+    project.ok("snapshot create out/bug");
+    assert!(!project.sh("gzip -dc < out/bug").expect_code(0).stdout.contains("hunter2"));
+    assert_eq!(project.ok("snapshot view out/bug"), project.ok("logs"));
+    for file in ["", "/dev/stdout"] {
+        let piped =
+            project.sh(&format!("$KILTER snapshot create {file} | $KILTER snapshot view -"));
+        assert_has(&piped.expect_code(0).stdout, "api │ it is [redacted secret db:key]");
+    }
+    assert_has(&project.fails("snapshot create password/bug"), "cannot write");
+    assert_has(&project.fails("snapshot view Tiltfile"), "Tiltfile: it is not a snapshot");
+}
+
+#[test]
+fn ci_leaves_a_snapshot_however_it_ends() {
+    let project = Project::new("local_resource('task', 'sh script')");
+    let ci = |script: &str| project.write("script", script).start("ci --output-snapshot-on-exit s");
+    ci("echo passed").wait().expect_code(0);
+    assert_has(&project.ok("snapshot view s"), "task │ passed");
+
+    ci("echo broke; exit 1").wait().expect_code(1);
+    assert_has(&project.ok("snapshot view s"), "task │ broke");
+    assert_eq!(state_of(&project, "s", "task")["update"]["Finished"], "Failed");
+
+    let running = ci("exec sleep 600");
+    project.await_status("task", "update", "running");
+    running.quit().expect_code(1);
+    assert_has(&project.ok("snapshot view s"), "ERROR: kilter was stopped before it had finished");
+    assert_eq!(state_of(&project, "s", "task")["update"], "Running");
+
+    let failed =
+        project.write("script", "").fails("ci --output-snapshot-on-exit script/s --junit j");
+    assert_has(&failed, "cannot write script/s");
+    assert_has(&project.read("j"), "task");
+}
+
+#[test]
+fn up_saves_how_things_stood_and_does_not_wait_for_a_slow_end() {
+    let project = Project::new("local_resource('api', serve_cmd='exec sh server')");
+    let server = "trap 'until [ -e go ]; do sleep 0.1; done; echo bye; exit' TERM
+        while true; do sleep 0.1; done";
+    let up = project.write("server", server).start("up --output-snapshot-on-exit s");
+    project.await_status("api", "verdict", "ready");
+    up.signal(Signal::TERM);
+    up.until("the early snapshot", || project.path("s").exists());
+    project.write("go", "");
+    up.wait().expect_code(0);
+    assert_eq!(state_of(&project, "s", "api")["workload"]["health"], "Ready");
+    assert_has(&project.ok("snapshot view s"), "api │ bye");
+}
