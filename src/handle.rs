@@ -16,6 +16,8 @@ use crate::{
 /// A command, and where to send its answer or why it was refused. Most answers are empty.
 pub type PendingCommand = (Command, oneshot::Sender<Result<String, String>>);
 
+pub const READ_ONLY: &str = "This is a snapshot: it is read-only, and opens no program or link";
+
 #[derive(Clone)]
 pub struct Handle {
     /// Closes once the instance has ended.
@@ -25,6 +27,19 @@ pub struct Handle {
 }
 
 impl Handle {
+    /// For a snapshot file. It never changes, and refuses every command.
+    pub fn frozen(state: Arc<Snapshot>, logs: logs::Reader) -> Self {
+        let (publisher, snapshots) = watch::channel(state);
+        let (requests, mut inbox) = mpsc::unbounded_channel::<PendingCommand>();
+        tokio::spawn(async move {
+            let _open = publisher;
+            while let Some((_, reply)) = inbox.recv().await {
+                let _ = reply.send(Err(READ_ONLY.into()));
+            }
+        });
+        Self { snapshots, logs, requests }
+    }
+
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshots.borrow().clone()
     }

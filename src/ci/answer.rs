@@ -6,7 +6,10 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Conclusion, Standing, excerpt::{excerpt, locations}};
+use super::{
+    Conclusion, Standing,
+    excerpt::{excerpt, locations},
+};
 use crate::{
     logs::{Reader, plain},
     model::{ResourceStatus, Snapshot, Verdict},

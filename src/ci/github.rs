@@ -34,7 +34,8 @@ pub fn annotations(
         let lines = resource.map(|it| excerpt(logs, it, LINES)).unwrap_or_default();
         let place = resource
             .and_then(|it| locations(&lines, it, snapshot.instance.project()).find_map(inside));
-        let output = lines.iter().filter(|line| !line.ends_with(failure)).map(|it| cut(it)).join("\n");
+        let output =
+            lines.iter().filter(|line| !line.ends_with(failure)).map(|it| cut(it)).join("\n");
         annotate(out, &format!("{name} failed"), place, &format!("{}\n\n{output}", cut(failure)))?;
     }
     if conclusion.cut_short || failures.is_empty() {
@@ -51,9 +52,10 @@ fn annotate(
 ) -> io::Result<()> {
     let data = |text: &str| text.lines().map(|line| plain(line).replace('%', "%25")).join("%0A");
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
-    let place =
-        place.map(|(file, line)| format!("file={},line={line},", property(&file.to_string_lossy())));
-    let (place, title, message) = (place.unwrap_or_default(), property(title), data(message.trim()));
+    let place = place
+        .map(|(file, line)| format!("file={},line={line},", property(&file.to_string_lossy())));
+    let (place, title, message) =
+        (place.unwrap_or_default(), property(title), data(message.trim()));
     out.write_all(b"::")?;
     // The runner copies the message into the job's log, where `##[` is markup.
     Inert::new(out, true).write_all(format!("error {place}title={title}::{message}\n").as_bytes())

@@ -168,10 +168,7 @@ impl RunFlags {
     }
 
     pub fn notices(&self) -> impl Iterator<Item = String> {
-        let flags = [
-            ("web-mode", &self.web_mode),
-            ("webdev-port", &self.webdev_port),
-        ];
+        let flags = [("web-mode", &self.web_mode), ("webdev-port", &self.webdev_port)];
         let given = flags.into_iter().filter(|(_, value)| value.is_some());
         given.map(|(flag, _)| format!("--{flag} has no effect: kilter has no web UI"))
     }

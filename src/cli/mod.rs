@@ -160,7 +160,10 @@ pub fn main() -> ExitCode {
 /// A message on stderr. It holds users' text, which must stay text, and stderr may be closed.
 fn say(message: impl AsRef<str>) {
     let lines = message.as_ref().lines().map(|line| crate::logs::plain(line) + "\n");
-    let _ = io::Write::write_all(&mut output::inert(io::stderr()), lines.collect::<String>().as_bytes());
+    let _ = io::Write::write_all(
+        &mut output::inert(io::stderr()),
+        lines.collect::<String>().as_bytes(),
+    );
 }
 
 /// Takes what Tilt takes: flags before the command, and `--flag=false`. Flags with no command belong

@@ -8,8 +8,12 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use tokio::task::spawn_blocking;
 
-use super::{flags::Global, output::to_stdout, say};
-use crate::logs::{self, archive};
+use super::{flags::Global, instance::stop_signal, output::to_stdout, say};
+use crate::{
+    handle::Handle,
+    logs::{self, archive},
+    tui,
+};
 
 /// Save states, runs and logs to one file, or look at such a file.
 #[derive(Args)]
@@ -79,6 +83,15 @@ async fn view(file: PathBuf) -> Result<()> {
         archive::read(from)
     };
     let (capture, logs) = read().with_context(|| format!("cannot open {}", file.display()))?;
-    let _ = (capture.state, capture.taken);
-    Ok(logs::print(&logs, &to_stdout(), stdout())?)
+    if !stdout().is_terminal() {
+        return Ok(logs::print(&logs, &to_stdout(), stdout())?);
+    }
+    if !stdin().is_terminal() {
+        // The keys come from the same terminal. On macOS, /dev/tty cannot be polled.
+        rustix::stdio::dup2_stdin(stdout())?;
+    }
+    tokio::select! {
+        shown = tui::view(Handle::frozen(capture.state, logs), capture.taken) => shown,
+        signalled = stop_signal() => signalled,
+    }
 }

@@ -8,7 +8,10 @@ use super::Level;
 pub const LEVEL_KEYS: [&str; 5] = ["level", "severity", "lvl", "levelname", "log.level"];
 
 const NAMES: [(Level, &[&str]); 3] = [
-    (Level::Info, &["trace", "trc", "debug", "debu", "dbg", "dbug", "info", "inf", "notice", "log"]),
+    (
+        Level::Info,
+        &["trace", "trc", "debug", "debu", "dbg", "dbug", "info", "inf", "notice", "log"],
+    ),
     (Level::Warn, &["warn", "warning", "wrn"]),
     (Level::Error, &["error", "erro", "eror", "err", "fail", "severe", "crit", "critical"]),
 ];

@@ -7,8 +7,8 @@
 //! instance has ended, and an `archive` carries one to another machine.
 
 mod appender;
-mod errors;
 pub mod archive;
+mod errors;
 pub mod history;
 mod inert;
 mod level;
@@ -30,7 +30,7 @@ mod writer;
 
 pub use errors::{is_surely_error, may_be_error};
 pub use inert::Inert;
-pub use level::stated_level;
+pub use level::{LEVEL_KEYS, json_level, json_object, stated_level};
 pub use lines::plain;
 pub use mirror::{Feed, Growth, Mirror};
 pub use pattern::Pattern;

@@ -91,7 +91,13 @@ pub fn print(reader: &Reader, query: &Query, out: impl Write) -> io::Result<()> 
 }
 
 /// Where the last `lines` lines of this level or worse start.
-fn tail(reader: &Reader, select: &Select, level: Level, end: Position, mut lines: usize) -> Position {
+fn tail(
+    reader: &Reader,
+    select: &Select,
+    level: Level,
+    end: Position,
+    mut lines: usize,
+) -> Position {
     let mut start = end;
     for chunk in reader.chunks(select, Position::START..end, Direction::Backward) {
         let all_pass = chunk.record.level >= level;

@@ -121,7 +121,8 @@ fn write_all(
 ) {
     let (mut grown, mut edge) = (Some(grown), None);
     loop {
-        let next = if edge.is_some() { writes.recv_timeout(EDGE_WAIT).ok() } else { writes.recv().ok() };
+        let next =
+            if edge.is_some() { writes.recv_timeout(EDGE_WAIT).ok() } else { writes.recv().ok() };
         let due = edge.take().into_iter().chain(next);
         let mut batch: Vec<_> = due.chain(writes.try_iter()).take(BATCH).collect();
         match &batch[..] {

@@ -29,8 +29,10 @@ const NOTICE_TIME: Duration = Duration::from_secs(4);
 const WHEEL_ROWS: isize = 3;
 
 pub struct App {
-    handle: Handle,
+    pub handle: Handle,
     pub attached: bool,
+    /// When the snapshot file that it shows was taken. `None` for a live instance.
+    pub taken: Option<jiff::Timestamp>,
     pub config: Config,
     pub jobs: Jobs,
     pub list: List,
@@ -122,6 +124,7 @@ impl App {
             memory,
             handle,
             attached,
+            taken: None,
             config,
             jobs,
             list: List::new(list),
@@ -259,7 +262,7 @@ impl App {
         }
         let scope = if self.focus == Focus::List { Scope::List } else { Scope::Log };
         match self.config.keymap.action(scope, key) {
-            Some(Action::Endpoint) => {
+            Some(Action::Endpoint) if self.offers(Action::Endpoint) => {
                 let nth = self.config.keymap.keys(Action::Endpoint).position(|other| other == key);
                 self.open_endpoint(nth.unwrap_or(0));
             }

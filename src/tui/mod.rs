@@ -34,7 +34,10 @@ use self::{
     config::Config,
     terminal::{Terminal, TerminalEvent},
 };
-use crate::{handle::Handle, support::diagnostics::crash};
+use crate::{
+    handle::{Handle, READ_ONLY},
+    support::diagnostics::crash,
+};
 
 /// The least time between frames that no key has asked for.
 const FRAME_GAP: Duration = Duration::from_millis(33);
@@ -45,22 +48,37 @@ const LOAD_WAIT: Duration = Duration::from_millis(6);
 /// returns or is dropped. A panic becomes an error. It leaves a line on what still runs, but
 /// sends no `Quit`: unless it is `attached`, the caller is to stop the instance.
 pub async fn run(handle: Handle, attached: bool) -> Result<()> {
-    crash::contain(show(handle, attached)).await.map_err(|panic| anyhow!(panic.report()))?
+    contained(|| App::new(handle, Config::from_env(), attached)).await
 }
 
-async fn show(handle: Handle, attached: bool) -> Result<()> {
+/// As [`run`], for a snapshot file that was `taken` then. It is no project of the user's, so nothing
+/// is remembered of it.
+pub async fn view(handle: Handle, taken: Timestamp) -> Result<()> {
+    contained(|| {
+        let mut app = App::new(handle, Config { memories: None, ..Config::from_env() }, false);
+        app.taken = Some(taken);
+        app
+    })
+    .await
+}
+
+async fn contained(app: impl FnOnce() -> App) -> Result<()> {
+    crash::contain(async { show(app()).await }).await.map_err(|panic| anyhow!(panic.report()))?
+}
+
+async fn show(mut app: App) -> Result<()> {
     // The alternate screen would swallow what the standard panic hook prints.
     let mut panics = crash::unsupervised();
     let mut terminal = Terminal::open().context("cannot use the terminal")?;
-    let (mut snapshots, mut grown) = (handle.snapshots.clone(), handle.logs.grown());
-    let mut app = App::new(handle, Config::from_env(), attached);
+    let (mut snapshots, mut grown) = (app.handle.snapshots.clone(), app.handle.logs.grown());
     let mut pace = Pace { drawn: Instant::now() - FRAME_GAP, key: None, changed: true, tick: None };
     // New lines are fetched once a frame, however fast they come.
     let (mut logs_open, mut fetched) = (true, false);
     while !snapshots.borrow_and_update().stopping {
         let due = pace.due(app.is_loading()).filter(|_| terminal.is_ready());
         if due.is_some_and(|due| due <= Instant::now()) {
-            let (frame, tick) = draw::frame(&mut app, terminal.area(), Timestamp::now());
+            let now = app.now();
+            let (frame, tick) = draw::frame(&mut app, terminal.area(), now);
             terminal.show(frame);
             let drawn = Instant::now();
             pace = Pace { drawn, key: None, changed: false, tick: tick.map(|tick| drawn + tick) };
@@ -90,8 +108,10 @@ async fn show(handle: Handle, attached: bool) -> Result<()> {
         pace.changed = true;
         for effect in std::mem::take(&mut app.effects) {
             match effect {
+                Effect::Quit if app.taken.is_some() => return Ok(()),
+                Effect::Lend(_) if app.taken.is_some() => app.tell(READ_ONLY),
                 Effect::Quit => {
-                    terminal.part_with(farewell::line(&app.list.snapshot, attached));
+                    terminal.part_with(farewell::line(&app.list.snapshot, app.attached));
                     return Ok(());
                 }
                 Effect::Copy(text) => terminal.copy(&text),

@@ -110,7 +110,8 @@ fn a_flood_loses_its_start_and_a_quiet_resource_nothing() {
 
 #[test]
 fn text_stays_text() {
-    let file = packed(written_by_hand(&["a\x1b]52;c;eA==\x07b\x1b[2J\u{9b}\u{202e}c", "\x1b[31mred"]));
+    let file =
+        packed(written_by_hand(&["a\x1b]52;c;eA==\x07b\x1b[2J\u{9b}\u{202e}c", "\x1b[31mred"]));
     let expected = "          api │ abc\n          api │ \x1b[31mred\x1b[0m\n";
     assert_eq!(printed(&read(&file[..]).unwrap().1, false), expected);
 }

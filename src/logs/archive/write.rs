@@ -38,7 +38,8 @@ pub fn save(path: &Path, capture: &Capture, logs: &Reader, failure: Option<&str>
         fs::create_dir_all(dir)?;
         // As any new file: a CI job often uploads it as another user.
         let mode = Permissions::from_mode(0o666);
-        let file = tempfile::Builder::new().prefix(".kilter-").permissions(mode).tempfile_in(dir)?;
+        let file =
+            tempfile::Builder::new().prefix(".kilter-").permissions(mode).tempfile_in(dir)?;
         write_to(file.as_file())?;
         Ok(file.persist(&path).map(drop).map_err(|error| error.error)?)
     };
@@ -94,7 +95,12 @@ pub(super) fn write(
         })?)?;
     }
     if let Some(failure) = failure.map(|failure| secrets.scrub_text(failure)) {
-        put(serde_json::to_vec(&notice(&Name::tiltfile(), capture.taken, Level::Error, &failure))?)?;
+        put(serde_json::to_vec(&notice(
+            &Name::tiltfile(),
+            capture.taken,
+            Level::Error,
+            &failure,
+        ))?)?;
     }
     Ok(out.into_inner().map_err(|error| error.into_error())?.finish()?.flush()?)
 }

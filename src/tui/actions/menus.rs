@@ -17,6 +17,7 @@ impl App {
         let snapshot = &self.list.snapshot;
         let useful =
             Action::ALL.iter().filter(|it| it.group != Group::Move && it.action != Action::Palette);
+        let useful = useful.filter(|it| self.offers(it.action));
         // Enter on an empty palette should not quit.
         let (quit, rest): (Vec<_>, Vec<_>) = useful.partition(|it| it.action == Action::Quit);
         let actions = rest.into_iter().chain(quit).map(|spec| Choice {

@@ -4,9 +4,8 @@ mod disable;
 mod errors;
 mod menus;
 mod navigate;
+mod read_only;
 mod resources;
-
-use jiff::Timestamp;
 
 use super::{
     app::{App, Clickable, Effect, Focus},
@@ -27,6 +26,9 @@ use crate::{
 impl App {
     pub fn perform(&mut self, action: Action) {
         use Action::*;
+        if self.refuses(&Clickable::Action(action)) {
+            return;
+        }
         if action.spec().group == Group::Log {
             self.view = View::Log;
             self.list.show_table(false);
@@ -79,8 +81,8 @@ impl App {
             Filter => self.ask(Purpose::FilterLines),
             Level => self.cycle_level(),
             Source => self.cycle_origin(),
-            MarkLog => self.log.divide(Timestamp::now(), false),
-            ClearLog => self.log.divide(Timestamp::now(), true),
+            MarkLog => self.log.divide(self.now(), false),
+            ClearLog => self.log.divide(self.now(), true),
             PreviousRun => self.log.next_run(Direction::Backward),
             NextRun => self.log.next_run(Direction::Forward),
             Follow if self.log.is_following() => self.log.stop_following(),
@@ -113,6 +115,9 @@ impl App {
     }
 
     pub fn go_to(&mut self, target: Clickable) {
+        if self.refuses(&target) {
+            return;
+        }
         match target {
             Clickable::Action(action) => self.perform(action),
             Clickable::Key(key) => self.key(key),

@@ -1,7 +1,5 @@
 //! Moving between resources, panes and views.
 
-use jiff::Timestamp;
-
 use crate::{
     model::Name,
     tui::{
@@ -32,9 +30,7 @@ impl App {
     pub fn move_in_detail(&mut self, distance: isize) {
         match self.view {
             View::Log => self.log.scroll(distance),
-            view => {
-                self.view_cursor.move_by(distance, view.lines(&self.list, Timestamp::now()).len())
-            }
+            view => self.view_cursor.move_by(distance, view.lines(&self.list, self.now()).len()),
         }
     }
 
@@ -96,7 +92,7 @@ impl App {
                 self.look_past_marks();
             }
             (Focus::Detail, _) => {
-                let lines = self.view.lines(&self.list, Timestamp::now());
+                let lines = self.view.lines(&self.list, self.now());
                 let target = lines.into_iter().nth(self.view_cursor.at).map(|line| line.target);
                 target.into_iter().for_each(|target| self.go_to(target));
             }

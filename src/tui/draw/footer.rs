@@ -116,7 +116,7 @@ fn hints(app: &App, actions: &[(Action, &'static str)]) -> Vec<Hint> {
         let key = app.config.keymap.keys(action).next()?;
         Some(Hint { key: key.to_string(), words, target: Clickable::Key(key) })
     };
-    actions.iter().filter_map(hint).collect()
+    actions.iter().filter(|(action, _)| app.offers(*action)).filter_map(hint).collect()
 }
 
 fn useful(app: &App) -> Vec<(Action, &'static str)> {

@@ -17,6 +17,10 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) {
     let (snapshot, mut strip) = (&app.list.snapshot, canvas.strip(area, 0));
     let project = snapshot.instance.project().file_name().unwrap_or_default().to_string_lossy();
     strip.skip(1).put("kilter", Role::Focus).skip(2).split_right(1);
+    if let Some(taken) = app.taken {
+        let taken = strip.canvas.zone.to_datetime(taken).strftime("%Y-%m-%d %H:%M");
+        strip.put(&format!("snapshot of {taken}"), Role::Warning).skip(2);
+    }
 
     let (ready, all) = readiness(snapshot.resources.iter().map(|resource| &**resource));
     let count = |wanted: fn(Status, Verdict) -> bool| {

@@ -73,7 +73,10 @@ fn sections(app: &App) -> Vec<Vec<HelpLine>> {
         Some(HelpLine::Keys(keys, app.describe(action)))
     };
     let groups = Action::ALL.chunk_by(|a, b| a.group == b.group).map(|specs| {
-        let lines = specs.iter().filter_map(|spec| help(spec.action));
+        let lines = specs
+            .iter()
+            .filter(|spec| app.offers(spec.action))
+            .filter_map(|spec| help(spec.action));
         [HelpLine::Heading(specs[0].group.name())].into_iter().chain(lines).collect_vec()
     });
     let legends =
@@ -83,5 +86,5 @@ fn sections(app: &App) -> Vec<Vec<HelpLine>> {
                 .chain(all.iter().copied().map(HelpLine::Glyph))
                 .collect()
         });
-    groups.chain(legends).collect()
+    groups.filter(|lines| lines.len() > 1).chain(legends).collect()
 }

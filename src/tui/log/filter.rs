@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{dividers::Divider, json};
+use super::dividers::Divider;
 use crate::{
     logs::{
         Chunk, Direction, Kind, Level, Pattern, Position, Reader, Select, Source, may_be_error,
+        stated_level,
     },
     model::Name,
     tui::jobs::Reporter,
@@ -120,7 +121,7 @@ impl Filter {
 
     fn keeps(&self, chunk: &Chunk, line: &[u8]) -> bool {
         let line = &*chunk.unstyled(line);
-        let stated = || json::level(line);
+        let stated = || stated_level(line);
         let level = || chunk.record.level.max(stated().unwrap_or_default());
         let from_container = |name: &str| {
             let rest = line.strip_prefix(b"[").and_then(|rest| rest.strip_prefix(name.as_bytes()));

@@ -1,10 +1,9 @@
 //! Structured log lines, as zap, slog, logrus, pino, bunyan and their like write them.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::logs::Level;
+use crate::logs::{LEVEL_KEYS, Level, json_level, json_object};
 
-const LEVEL_KEYS: [&str; 5] = ["level", "severity", "lvl", "levelname", "log.level"];
 const MESSAGE_KEYS: [&str; 3] = ["msg", "message", "event"];
 /// The pane has timestamps of its own.
 const TIME_KEYS: [&str; 4] = ["time", "ts", "timestamp", "@timestamp"];
@@ -18,12 +17,7 @@ pub struct JsonLine<'a> {
 }
 
 pub fn parse(line: &[u8]) -> Option<JsonLine<'_>> {
-    let start = match line.first()? {
-        b'{' => 0,
-        b'[' => memchr::memmem::find(line, b"] {")? + 2,
-        _ => return None,
-    };
-    let mut object: Map<String, Value> = serde_json::from_slice(&line[start..]).ok()?;
+    let (start, mut object) = json_object(line)?;
     let mut take = |keys: &[&str]| keys.iter().find_map(|key| object.shift_remove(*key));
     let (level, message) = (take(&LEVEL_KEYS), take(&MESSAGE_KEYS));
     if level.is_some() || message.is_some() {
@@ -35,31 +29,12 @@ pub fn parse(line: &[u8]) -> Option<JsonLine<'_>> {
     };
     Some(JsonLine {
         prefix: str::from_utf8(&line[..start]).ok()?,
-        level: level.map(name_level),
+        level: level.as_ref().map(json_level),
         message: message.map(text).unwrap_or_default(),
         fields: object.into_iter().map(field).collect(),
     })
 }
 
-pub fn level(line: &[u8]) -> Option<Level> {
-    Some(parse(line)?.level?.1)
-}
-
 fn text(value: Value) -> String {
     if let Value::String(text) = value { text } else { value.to_string() }
-}
-
-fn name_level(value: Value) -> (String, Level) {
-    // pino and bunyan count in tens.
-    const NUMBERED: [&str; 7] = ["TRACE", "TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"];
-    let numbered = value.as_u64().and_then(|number| NUMBERED.get(number as usize / 10));
-    let name = numbered.map_or_else(|| text(value).to_uppercase(), |name| name.to_string());
-    let level = match &*name {
-        "WARN" | "WARNING" => Level::Warn,
-        "ERR" | "ERROR" | "FATAL" | "PANIC" | "DPANIC" | "CRITICAL" | "ALERT" | "EMERGENCY" => {
-            Level::Error
-        }
-        _ => Level::Info,
-    };
-    (name, level)
 }

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::project::*;
+use crate::{project::*, terminal::pty::Terminal};
 
 /// A snapshot's state, unpacked as its description says.
 fn state_of(project: &Project, file: &str, name: &str) -> serde_json::Value {
@@ -71,4 +71,30 @@ fn up_saves_how_things_stood_and_does_not_wait_for_a_slow_end() {
     up.wait().expect_code(0);
     assert_eq!(state_of(&project, "s", "api")["workload"]["health"], "Ready");
     assert_has(&project.ok("snapshot view s"), "api │ bye");
+}
+
+#[test]
+fn a_failed_run_is_examined_in_the_ui_which_starts_nothing() {
+    let mut project = Project::new(
+        "local_resource('api', 'cat said; seq 500; exit 1', links=['http://localhost:1'])",
+    );
+    project.write("said", "INFO fine\nWARN slow\nsaid:2: needle\n");
+    project.fails("ci --output-snapshot-on-exit s");
+    project.write("program", "echo started > started");
+    let program = format!("sh {}", project.path("program").display());
+    ["EDITOR", "BROWSER"].iter().for_each(|name| project.set_env(name, &program));
+
+    let mut terminal = Terminal::start(&project, "snapshot view s");
+    terminal.see("snapshot of").see("1 failed").see("500");
+    terminal.press("G\r/needle\r").see("said:2: needle");
+    let has = |it: &mut Terminal, text| it.screen().contents().contains(text);
+    for key in ["o", "1", "r", "s", "d"] {
+        terminal.press(key).see("it is read-only").press("L");
+        terminal.until("the notice to go", |it| !has(it, "read-only"));
+    }
+    terminal.press("l").until("only warnings", |it| has(it, "WARN slow") && !has(it, "INFO fine"));
+    terminal.press("H").see("run 1 ").press("S").see("critical path");
+    terminal.press("q").expect_restored();
+    assert!(!project.path("started").exists() && !has(&mut terminal, "running"));
+    assert_eq!(project.sh("find $XDG_STATE_HOME/kilter/ui -type f").stdout, "");
 }
