@@ -13,12 +13,13 @@ use super::{
     connection::{Connection, RemoteOutput},
     declared::Declared,
     extensions,
-    language::{Blob, Embedder, Interpreter},
+    language::{Blob, Embedder, Interpreter, byte_order_mark},
     paths,
     reads::Reads,
     wire::LoadRequest,
 };
 use crate::{
+    formats::text,
     model::{Origin, Product},
     process::Host,
 };
@@ -117,6 +118,15 @@ impl Embedder for Session {
     }
 
     fn read(&self, path: &Path) -> Result<(String, String)> {
-        Ok((self.show(path), self.reads.source(path)?))
+        let (name, bytes) = (self.show(path), self.reads.bytes(path)?);
+        if let Some(warning) = byte_order_mark(&bytes) {
+            self.warn(format!("{name}:1:1: {warning}"));
+        }
+        let source = text::decode_any(&bytes, &name)?;
+        Ok((name, source))
+    }
+
+    fn warn(&self, message: String) {
+        self.output.warn(message);
     }
 }

@@ -1,4 +1,4 @@
-//! `v1alpha1`: objects of Tilt's API, and their parts.
+//! Carries out the `v1alpha1` calls, which `api_table` lists.
 //!
 //! A call's arguments are deserialized into the struct of `model::v1alpha1` that has those fields.
 
@@ -13,80 +13,21 @@ use serde::{
 };
 use starlark::values::{Value, dict::AllocDict};
 
+use super::api_table::{OBJECTS, PARTS};
 use crate::{
     formats::yaml,
     model::v1alpha1::*,
     tiltfile::{
         api,
         declared::DeclaredObject,
-        language::{Arg, Builtin, Call},
+        language::{Arg, Call, Fit, Param, Shape},
     },
 };
 
-macro_rules! builtins {
-    (objects { $($object:literal $fields:literal $spec:expr,)* } parts { $($part:literal $params:literal $type:ty,)* }) => {
-        pub static BUILTINS: &[Builtin] = &[
-            $(Builtin::action(
-                concat!("v1alpha1.", $object),
-                concat!("name | labels annotations ", $fields),
-                |call| object(call, $spec),
-            ),)*
-            $(Builtin::function(concat!("v1alpha1.", $part), concat!("| ", $params), part::<$type>),)*
-        ];
-    };
-}
-
-builtins! {
-    objects {
-        "cmd" "args dir env readiness_probe restart_on start_on disable_source" Spec::Cmd,
-        "config_map" "data" |map: ConfigMapParams| Spec::ConfigMap(map.data),
-        "extension" "repo_name repo_path args" Spec::Extension,
-        "extension_repo" "url ref load_host git_subpath" Spec::ExtensionRepo,
-        "file_watch" "watched_paths ignores disable_source" Spec::FileWatch,
-        "kubernetes_apply" "yaml image_maps image_locators timeout kubernetes_discovery_template_spec \
-            port_forward_template_spec pod_log_stream_template_spec discovery_strategy disable_source \
-            apply_cmd restart_on delete_cmd cluster server_side_apply" Spec::KubernetesApply,
-        "kubernetes_discovery" "watches extra_selectors port_forward_template_spec \
-            pod_log_stream_template_spec cluster" Spec::KubernetesDiscovery,
-        "ui_button" "location text icon_name icon_svg disabled requires_confirmation inputs" Spec::UIButton,
-    }
-    parts {
-        "config_map_disable_source" "name key" ConfigMapDisableSource,
-        "disable_source" "config_map every_config_map" DisableSource,
-        "exec_action" "command" ExecAction,
-        "forward" "local_port container_port host name path" Forward,
-        "handler" "exec http_get tcp_socket" Handler,
-        "http_get_action" "path port host scheme http_headers" HttpGetAction,
-        "http_header" "name value" HttpHeader,
-        "ignore_def" "base_path patterns" IgnoreDef,
-        "kubernetes_apply_cmd" "args dir env" CommandSpec,
-        "kubernetes_discovery_template_spec" "extra_selectors" KubernetesDiscoveryTemplateSpec,
-        "kubernetes_image_locator" "object_selector path object" ImageLocator,
-        "kubernetes_image_object_descriptor" "repo_field tag_field" ImageObjectDescriptor,
-        "kubernetes_watch_ref" "uid namespace name" KubernetesWatchRef,
-        "label_selector" "match_labels match_expressions" LabelSelector,
-        "label_selector_requirement" "key operator values" LabelSelectorRequirement,
-        "object_selector" "api_version_regexp kind_regexp name_regexp namespace_regexp" ObjectSelector,
-        "pod_log_stream_template_spec" "since_time only_containers ignore_containers" PodLogStreamTemplateSpec,
-        "port_forward_template_spec" "forwards" PortForwardTemplateSpec,
-        "probe" "handler initial_delay_seconds timeout_seconds period_seconds success_threshold \
-            failure_threshold" ProbeSpec,
-        "restart_on_spec" "file_watches ui_buttons" RestartOnSpec,
-        "start_on_spec" "start_after ui_buttons" StartOnSpec,
-        "tcp_socket_action" "port host" TcpSocketAction,
-        "ui_bool_input_spec" "default_value true_string false_string" UIBoolInputSpec,
-        "ui_choice_input_spec" "choices" UIChoiceInputSpec,
-        "ui_component_location" "component_id component_type" UIComponentLocation,
-        "ui_hidden_input_spec" "value" UIHiddenInputSpec,
-        "ui_input_spec" "name label text bool hidden choice" UIInputSpec,
-        "ui_text_input_spec" "default_value placeholder" UITextInputSpec,
-    }
-}
-
 #[derive(serde::Deserialize)]
-struct ConfigMapParams {
+pub struct ConfigMapParams {
     #[serde(default)]
-    data: TextMap,
+    pub data: TextMap,
 }
 
 const METADATA: [&str; 3] = ["name", "labels", "annotations"];
@@ -100,10 +41,40 @@ fn given<'v, 'c>(call: &Call<'v, 'c>) -> impl Iterator<Item = Arg<'v, 'c>> {
 fn read<T: DeserializeOwned>(call: &Call, wanted: impl Fn(&str) -> bool) -> Result<T> {
     let args = given(call).filter(|arg| wanted(arg.name)).map(|arg| (arg.name, arg.any()));
     let dict = call.heap.alloc(AllocDict(args));
-    Ok(T::deserialize(ArgReader(call.wrap("", Some(dict))))?)
+    let read = T::deserialize(ArgReader(call.wrap("", Some(dict))))?;
+    given(call).filter(|arg| wanted(arg.name)).for_each(|arg| note_refusals_inside(call, arg));
+    Ok(read)
 }
 
-fn object<T: DeserializeOwned>(call: &Call, spec: fn(T) -> Spec) -> Result<()> {
+/// Some parameter of this name. Those that differ between kilter and Tilt have names of their own.
+fn field(name: &str) -> Option<&'static Param<'static>> {
+    OBJECTS.iter().chain(PARTS).flat_map(|builtin| builtin.params).find(|param| param.name == name)
+}
+
+/// The field's parameter, if only kilter takes this value for it.
+fn tolerant_field(name: &str, value: Value) -> Option<&'static Param<'static>> {
+    field(name).filter(|param| param.fit(Shape::of(value)) == Fit::OnlyKilter)
+}
+
+/// A plain dict can stand for a part, and then no call has checked its fields.
+fn note_refusals_inside(call: &Call, arg: Arg) {
+    match Shape::of(arg.any()) {
+        Shape::Dict => {
+            for (name, inner) in arg.entries().unwrap_or_default() {
+                if let Some(param) = tolerant_field(&name, inner.any()) {
+                    call.refused_by_tilt(param.refusal(inner.type_name()));
+                }
+                note_refusals_inside(call, inner);
+            }
+        }
+        Shape::List | Shape::Tuple => {
+            arg.list(Ok).into_iter().flatten().for_each(|item| note_refusals_inside(call, item));
+        }
+        _ => {}
+    }
+}
+
+pub fn object<T: DeserializeOwned>(call: &Call, spec: fn(T) -> Spec) -> Result<()> {
     let metadata = read(call, |name| METADATA.contains(&name))?;
     let spec = spec(read(call, |name| !METADATA.contains(&name))?);
     let object = api::resolved(Declaration { metadata, spec }, &call.session().dir())?;
@@ -121,13 +92,20 @@ fn object<T: DeserializeOwned>(call: &Call, spec: fn(T) -> Spec) -> Result<()> {
 }
 
 /// A part is a dict of what it was given, with its paths made absolute where it is called.
-fn part<'v, T: DeserializeOwned>(call: &Call<'v, '_>) -> Result<Value<'v>> {
+pub fn part<'v, T: DeserializeOwned>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     read::<T>(call, |_| true)?;
-    let field = |arg: Arg<'v, '_>| match ArgReader(arg).is_path() {
-        true => Ok((arg.name, call.heap.alloc(ArgReader(arg).text()?))),
-        false => Ok((arg.name, arg.any())),
-    };
-    call.give(AllocDict(given(call).map(field).collect::<Result<Vec<_>>>()?))
+    let mut fields = Vec::new();
+    for arg in given(call) {
+        let value = match tolerant_field(arg.name, arg.any()) {
+            // This call has had the warning, so whatever takes the part must not find it again.
+            Some(_) if arg.any().is_none() => continue,
+            Some(_) => call.heap.alloc(arg.list(|item| Ok(item.any()))?),
+            None if ArgReader(arg).is_path() => call.heap.alloc(ArgReader(arg).text()?),
+            None => arg.any(),
+        };
+        fields.push((arg.name, value));
+    }
+    call.give(AllocDict(fields))
 }
 
 /// Lets serde read an argument as the type that a field has.
@@ -165,15 +143,14 @@ impl ArgReader<'_, '_> {
         let mut fields = Vec::new();
         for (key, arg) in self.0.entries()? {
             let unexpected = || anyhow!("Unexpected attribute name: {key}");
-            let name = BUILTINS.iter().flat_map(Builtin::param_names).find(|name| *name == key);
-            let reader = Self(Arg { name: name.ok_or_else(unexpected)?, ..arg });
+            let reader = Self(Arg { name: field(&key).ok_or_else(unexpected)?.name, ..arg });
             if key == "handler" && own.is_some() {
                 fields.extend(reader.fields(&HANDLER)?);
                 continue;
             }
             let joined = key.replace('_', "");
-            let field = own.unwrap_or(known).iter().find(|it| it.eq_ignore_ascii_case(&joined));
-            fields.push((*field.ok_or_else(unexpected)?, reader));
+            let known = own.unwrap_or(known).iter().find(|it| it.eq_ignore_ascii_case(&joined));
+            fields.push((*known.ok_or_else(unexpected)?, reader));
         }
         Ok(fields)
     }

@@ -6,17 +6,36 @@ use anyhow::{Result, bail, ensure};
 use serde_bytes::ByteBuf;
 use starlark::values::Value;
 
+use super::phrases::{DIR, ENV, WINDOWS};
 use crate::{
     model::Cmd,
     tiltfile::{
-        language::{Arg, Builtin, Call},
+        language::{Arg, Builtin, Call, builtins},
         session::Session,
         wire::{CommandRequest, Stdouts, WorkerMessage},
     },
 };
 
-pub static BUILTINS: &[Builtin] =
-    &[Builtin::function("local", "command | quiet command_bat echo_off env dir stdin", local)];
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Runs a command while the Tiltfile loads, and gives what it printed on stdout.
+    ///
+    /// It runs on every load, also under `kilter down`, and the load fails if it does. kilter does not
+    /// know which files it reads, so name them with `watch_file`. It is refused in a Kubernetes
+    /// context that might be production: see `allow_k8s_contexts`.
+    ///
+    /// ```python
+    /// commit = str(local('git rev-parse HEAD', quiet=True)).strip()
+    /// ```
+    function "local" (
+        "command": COMMAND => "What to run.",
+        "quiet": BOOL = False => "Keeps its output out of the log, unless it fails.",
+        "command_bat": ANY = _ => WINDOWS,
+        "echo_off": BOOL = False => "Keeps the command itself out of the log.",
+        "env": MAP = None => ENV,
+        "dir": PATH | NONE = None => DIR,
+        "stdin": TEXT = _ => "What the command reads as its input.",
+    ) -> "blob" = local;
+};
 
 impl Arg<'_, '_> {
     /// A shell script, or a sequence of words. `None` if it is empty.

@@ -5,30 +5,49 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
+use super::phrases::{AUTO_INIT, LABELS, LINKS, RESOURCE_DEPS, TRIGGER_MODE};
 use crate::{
     compose,
     model::ComposeProject,
     support::dirs,
     tiltfile::{
         declared::{DeclaredProject, DeclaredService},
-        language::{Arg, Builtin, Call},
+        language::{Arg, Builtin, Call, builtins},
         paths,
         wire::WorkerMessage,
     },
 };
 
-pub static BUILTINS: &[Builtin] = &[
-    Builtin::action(
-        "docker_compose",
-        "configPaths | env_file project_name profiles wait",
-        docker_compose,
-    ),
-    Builtin::action(
-        "dc_resource",
-        "name | image trigger_mode resource_deps infer_links links labels auto_init project_name new_name",
-        dc_resource,
-    ),
-];
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Makes a resource of each service of a Docker Compose project.
+    ///
+    /// A service whose `image` has a `docker_build` or `custom_build` gets that build. Another call
+    /// for the same project adds its files to it.
+    ///
+    /// ```python
+    /// docker_compose(['compose.yaml', 'compose.dev.yaml'], profiles=['debug'])
+    /// ```
+    action "docker_compose" (
+        "configPaths": SOURCES => "The Compose files, or blobs with their content. Later ones override earlier ones.",
+        "env_file": PATH = _ => "A file of variables for Compose to read in place of `.env`.",
+        "project_name": STRING = "" => "The project's name. By default, that of the first file's folder.",
+        "profiles": TEXTS = None => "The profiles to turn on. By default, those of `COMPOSE_PROFILES`.",
+        "wait": BOOL | NONE = False => "Makes each update last until its service is ready or has completed.",
+    ) = docker_compose;
+    /// Sets the options of a Compose service. It must come after that service's `docker_compose`.
+    action "dc_resource" (
+        "name": STRING => "The service's name, or the one that an earlier call gave it.",
+        "image": STRING + BLOB = _ => "The build that belongs to the service, if the Compose file names it otherwise.",
+        "trigger_mode": MODE = _ => TRIGGER_MODE,
+        "resource_deps": SEQUENCE = [] => RESOURCE_DEPS,
+        "infer_links": BOOL | NONE = True => "Whether each published port is shown as a link.",
+        "links": LINKS = [] => LINKS,
+        "labels": LABELS + BLOB = [] => LABELS,
+        "auto_init": BOOL | NONE = True => AUTO_INIT,
+        "project_name": STRING = "" => "The project in which to look for the service. By default, all.",
+        "new_name": STRING + BLOB = "" => "Another name for the resource.",
+    ) = dc_resource;
+};
 
 fn docker_compose(call: &Call) -> Result<()> {
     let (session, mut project) = (call.session(), project(call)?);

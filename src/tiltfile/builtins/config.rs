@@ -8,27 +8,55 @@ use starlark::values::Value;
 use super::encoding::parse_json;
 use crate::tiltfile::{
     declared::{Config, Setting, SettingType},
-    language::{Builtin, Call, from_json},
+    language::{Builtin, Call, Param, builtins, from_json, params},
 };
 
-const DEFINE: &str = "name | args usage";
+const DEFINE: &[Param] = params! {(
+    "name": STRING => "The setting's flag, and its key in `tilt_config.json` and in the result of `config.parse`.",
+    "args": BOOL = False => "Makes it take the words that are no flags, instead of a flag. Only one setting can.",
+    "usage": STRING = "" => "A line of help, which is shown when the arguments are wrong.",
+)};
 
-pub static BUILTINS: &[Builtin] = &[
-    Builtin::action("config.define_string", DEFINE, |c| define(c, SettingType::String)),
-    Builtin::action("config.define_string_list", DEFINE, |c| define(c, SettingType::List)),
-    Builtin::action("config.define_bool", DEFINE, |c| define(c, SettingType::Bool)),
-    Builtin::action("config.define_object", DEFINE, |c| define(c, SettingType::Object)),
-    Builtin::function("config.parse", "", parse),
-    Builtin::action("config.set_enabled_resources", "resources", |c| {
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Declares a setting that holds one string, given as `--name value`.
+    action "config.define_string" DEFINE = |c| define(c, SettingType::String);
+    /// Declares a setting that holds a list of strings. Repeat its flag to give several.
+    action "config.define_string_list" DEFINE = |c| define(c, SettingType::List);
+    /// Declares a setting that is on or off, given as `--name` or `--name=false`.
+    action "config.define_bool" DEFINE = |c| define(c, SettingType::Bool);
+    /// Declares a setting that holds any JSON value. Its numbers arrive as floats.
+    action "config.define_object" DEFINE = |c| define(c, SettingType::Object);
+    /// Reads the declared settings from `tilt_config.json`, and then from the Tiltfile's arguments.
+    ///
+    /// The result holds only the settings that were given. Once this has been called, the arguments
+    /// no longer name the resources to enable.
+    ///
+    /// ```python
+    /// config.define_string('env')  # kilter up -- --env staging
+    /// env = config.parse().get('env', 'dev')
+    /// ```
+    function "config.parse" () -> "dict" = parse;
+    /// Enables only some resources and what they depend on. The rest start disabled.
+    action "config.set_enabled_resources" (
+        "resources": SEQUENCE => "Their names. An empty list enables all.",
+    ) = |c| {
         let names = Some(c.arg("resources").strings()?).filter(|names| !names.is_empty());
         c.session().declared().config.enabled = names.map(|names| (names, c.site()));
         Ok(())
-    }),
-    Builtin::action("config.clear_enabled_resources", "", |c| {
+    };
+    /// Makes every resource start disabled.
+    action "config.clear_enabled_resources" () = |c| {
         c.session().declared().config.enabled = Some((Vec::new(), c.site()));
         Ok(())
-    }),
-];
+    };
+    /// The command that is loading the Tiltfile: `up`, `ci`, `down`, or for `kilter plan`,
+    /// `alpha tiltfile-result`.
+    constant "config.tilt_subcommand" () -> "string";
+    /// The absolute path of the main Tiltfile.
+    constant "config.main_path" () -> "string";
+    /// The absolute path of the main Tiltfile's folder.
+    constant "config.main_dir" () -> "string";
+};
 
 impl SettingType {
     fn describe(self) -> &'static str {

@@ -2,38 +2,67 @@
 
 use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
+use serde_json::{Number, Value as Json};
 use starlark::values::{Value, list::AllocList};
 
 use crate::{
     formats::yaml,
     tiltfile::{
-        language::{Blob, Builtin, Call, from_json, to_json},
+        language::{Blob, Builtin, Call, builtins, from_json, to_json},
         manifest,
     },
 };
 
-pub static BUILTINS: &[Builtin] = &[
-    Builtin::function("read_json", "paths | default", |c| read(c, json)),
-    Builtin::function("read_yaml", "paths | default", |c| read(c, single_yaml)),
-    Builtin::function("read_yaml_stream", "paths | default", |c| {
-        c.arg("default").sequence(|_| Ok(()))?;
-        read(c, yaml_stream)
-    }),
-    Builtin::function("decode_json", "json", |c| decode(c, "json", json)),
-    Builtin::function("decode_yaml", "yaml", |c| decode(c, "yaml", single_yaml)),
-    Builtin::function("decode_yaml_stream", "yaml", |c| decode(c, "yaml", yaml_stream)),
-    Builtin::function("encode_json", "obj", encode_json),
-    Builtin::function("encode_yaml", "obj", |c| {
+const IF_MISSING: &str = "The result if the file is missing. Without one, that is an error.";
+const ENCODABLE: &str = "`None`, a bool, a number, a string, or a list or dict of those.";
+
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Reads a JSON file as dicts, lists and plain values. A change to the file reloads the Tiltfile.
+    function "read_json" (
+        "paths": PATH => "One file.",
+        "default": ANY = _ => IF_MISSING,
+    ) -> "any" = |c| read(c, json);
+    /// Reads a YAML file with at most one document. A change to the file reloads the Tiltfile.
+    function "read_yaml" (
+        "paths": STRING => "One file.",
+        "default": ANY = _ => IF_MISSING,
+    ) -> "any" = |c| read(c, single_yaml);
+    /// Reads a YAML file as a list of its documents. A change to the file reloads the Tiltfile.
+    function "read_yaml_stream" (
+        "paths": STRING => "One file.",
+        "default": LIST + SEQUENCE = _ => IF_MISSING,
+    ) -> "list" = |c| read(c, yaml_stream);
+    /// Turns JSON into dicts, lists and plain values.
+    function "decode_json" ("json": TEXT => "One JSON value.") -> "any" = |c| decode(c, "json", json);
+    /// Turns YAML into dicts, lists and plain values.
+    function "decode_yaml" (
+        "yaml": TEXT => "At most one document.",
+    ) -> "any" = |c| decode(c, "yaml", single_yaml);
+    /// Turns YAML into a list of its documents, leaving out the empty ones.
+    function "decode_yaml_stream" (
+        "yaml": TEXT => "Any number of documents.",
+    ) -> "list" = |c| decode(c, "yaml", yaml_stream);
+    /// Writes a value as indented JSON, with its keys sorted.
+    function "encode_json" ("obj": ANY => ENCODABLE) -> "string" = encode_json;
+    /// Writes a value as one YAML document, with its keys sorted.
+    function "encode_yaml" ("obj": ANY => ENCODABLE) -> "blob" = |c| {
         c.give(Blob::named("encode_yaml's output", yaml::encode(&to_json(c.arg("obj").any())?)))
-    }),
-    Builtin::function("encode_yaml_stream", "objs", |c| {
+    };
+    /// Writes each value as a YAML document. With `decode_yaml_stream`, it lets you edit manifests.
+    ///
+    /// ```python
+    /// objects = read_yaml_stream('app.yaml')
+    /// objects[0]['spec']['replicas'] = 1
+    /// k8s_yaml(encode_yaml_stream(objects))
+    /// ```
+    function "encode_yaml_stream" ("objs": LIST + TUPLE + NONE => "The values.") -> "blob" = |c| {
         let objects = c.arg("objs").list(|object| to_json(object.any()))?;
         c.give(Blob::named(
             "encode_yaml_stream's output",
             objects.iter().map(yaml::encode).join("---\n"),
         ))
-    }),
-];
+    };
+};
 
 type Decode = for<'v> fn(&Call<'v, '_>, &str, &str) -> Result<Value<'v>>;
 
@@ -57,7 +86,7 @@ fn read<'v>(call: &Call<'v, '_>, decode: Decode) -> Result<Value<'v>> {
 }
 
 /// `source` names the text in errors.
-pub fn parse_json(text: &str, source: &str) -> Result<serde_json::Value> {
+pub fn parse_json(text: &str, source: &str) -> Result<Json> {
     serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
         let message = error.to_string();
         let cause = message.split(" at line ").next().unwrap_or_default();
@@ -66,7 +95,22 @@ pub fn parse_json(text: &str, source: &str) -> Result<serde_json::Value> {
 }
 
 fn json<'v>(call: &Call<'v, '_>, text: &str, source: &str) -> Result<Value<'v>> {
-    Ok(from_json(&parse_json(text, source)?, call.heap))
+    let json = parse_json(text, source)?;
+    if let Some(number) = number_past_tilt(&json) {
+        call.refused_by_tilt(format!("the number {number}"));
+    }
+    Ok(from_json(&json, call.heap))
+}
+
+/// Tilt reads a number that has no point as an integer of 64 bits.
+fn number_past_tilt(json: &Json) -> Option<&Number> {
+    match json {
+        Json::Number(number) if number.is_i64() || number.as_str().contains('.') => None,
+        Json::Number(number) => Some(number),
+        Json::Array(items) => items.iter().find_map(number_past_tilt),
+        Json::Object(fields) => fields.values().find_map(number_past_tilt),
+        _ => None,
+    }
 }
 
 fn single_yaml<'v>(call: &Call<'v, '_>, text: &str, source: &str) -> Result<Value<'v>> {

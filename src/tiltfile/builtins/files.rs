@@ -9,27 +9,45 @@ use starlark::values::Value;
 use crate::{
     formats::text,
     tiltfile::{
-        language::{Arg, Blob, Builtin, ByteString, Call, Record},
+        language::{Arg, Blob, Builtin, ByteString, Call, Record, builtins},
         paths,
     },
 };
 
-pub static BUILTINS: &[Builtin] = &[
-    Builtin::function("read_file", "paths | default", read_file),
-    Builtin::action("watch_file", "paths", |c| {
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Gives the content of a file. A change to the file reloads the Tiltfile.
+    function "read_file" (
+        "paths": PATH => "One file.",
+        "default": STRING | NONE = None => "The content if the file is missing. Without one, that is an error.",
+    ) -> "blob" = read_file;
+    /// Reloads the Tiltfile when a file, or anything in a folder, changes.
+    action "watch_file" ("paths": PATH => "One file or folder, which need not exist yet.") = |c| {
         c.arg("paths").path().map(|path| c.session().reads.watch(&path))
-    }),
-    Builtin::function("listdir", "dir | recursive", listdir),
-    Builtin::function("blob", "input", |c| {
+    };
+    /// Lists the absolute paths of the files in a folder, sorted. It leaves out the folders there.
+    function "listdir" (
+        "dir": PATH => "The folder. A missing one gives an empty list.",
+        "recursive": BOOL = False => "Also lists the files further down, and reloads the Tiltfile when any of them changes.",
+    ) -> "list" = listdir;
+    /// Marks a string as content, for a function that would otherwise take it for a file's name.
+    function "blob" ("input": STRING => "The content.") -> "blob" = |c| {
         c.give(Blob::new(text::to_bytes(&c.arg("input").byte_string()?)))
-    }),
-    Builtin::function("local_git_repo", "paths", local_git_repo),
-];
+    };
+    /// Stands for a Git checkout, in older Tiltfiles.
+    ///
+    /// The result works as a path, and its method `paths('a/b')` gives a path inside it.
+    function "local_git_repo" (
+        "paths": STRING + REPO => "A folder that holds `.git`.",
+    ) -> "git.Repo" = local_git_repo;
+};
 
-static REPO_PATHS: Builtin = Builtin::function("paths", "path", |c| {
-    let joined = format!("{}/{}", c.this.to_str(), c.arg("path").str()?);
-    c.give(&*paths::clean(joined.as_ref()).to_string_lossy())
-});
+static REPO_METHODS: &[Builtin] = builtins! {
+    /// Gives the absolute path of something in the checkout.
+    function "paths" ("paths": STRING => "Its path from the checkout's root.") -> "string" = |c| {
+        let joined = format!("{}/{}", c.this.to_str(), c.arg("paths").str()?);
+        c.give(&*paths::clean(joined.as_ref()).to_string_lossy())
+    };
+};
 
 impl Arg<'_, '_> {
     /// A string or a `git.Repo`, made absolute.
@@ -106,7 +124,7 @@ fn local_git_repo<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         path.display()
     );
     let root = call.heap.alloc(Record::opaque("path", path.display().to_string(), ()));
-    let method = call.heap.alloc(REPO_PATHS.bound(root));
+    let method = call.heap.alloc(REPO_METHODS[0].bound(root));
     let text = format!("[git.Repo] '{}'", path.display());
     call.give(Record::new("git.Repo", [("paths", method)]).shown_as(text).carrying(path))
 }

@@ -15,14 +15,30 @@ use crate::{
     formats::{text, yaml},
     model::Cmd,
     tiltfile::{
-        language::{Blob, Builtin, Call},
+        language::{Blob, Builtin, Call, builtins},
         manifest::{self, Manifest},
         paths,
     },
 };
 
-pub static BUILTINS: &[Builtin] =
-    &[Builtin::function("helm", "paths | name namespace values set kube_version skip_crds", helm)];
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Renders a local Helm chart with `helm template`, and gives its manifests.
+    ///
+    /// A change to the chart or to a values file reloads the Tiltfile. The chart's tests are left out.
+    ///
+    /// ```python
+    /// k8s_yaml(helm('charts/web', name='web', values=['dev.yaml'], set=['replicas=1']))
+    /// ```
+    function "helm" (
+        "paths": PATH => "The chart's folder.",
+        "name": STRING = "chart" => "The release's name.",
+        "namespace": STRING = "" => "The release's namespace. Every object that names none gets it.",
+        "values": TEXTS = [] => "Files of values. Later ones override earlier ones.",
+        "set": TEXTS = [] => "Single values, each as `key=value`.",
+        "kube_version": STRING = "" => "The version of Kubernetes that the templates see.",
+        "skip_crds": BOOL = False => "Leaves out what is in the chart's `crds` folder.",
+    ) -> "blob" = helm;
+};
 
 /// What errors call the rendered chart.
 const SOURCE: &str = "helm's output";

@@ -5,30 +5,79 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use starlark::values::Value;
 
+use super::phrases::{DIR, ENV, LIVE_UPDATE, WINDOWS};
 use crate::{
     formats::{reference::Reference, text::decode_commented},
     model::{Build, Cmd, ContainerSelector, CustomBuild, DockerBuild, FileSet, IgnoreRules, Image},
     tiltfile::{
         declared::DeclaredImage,
-        language::{Arg, Builtin, Call, Record},
+        language::{Arg, Builtin, Call, Record, builtins},
         paths,
     },
 };
 
-pub static BUILTINS: &[Builtin] = &[
-    Builtin::action(
-        "docker_build",
-        "ref context | build_args dockerfile dockerfile_contents cache live_update match_in_env_vars ignore \
-         only entrypoint container_args target ssh secret network extra_tag cache_from pull platform extra_hosts",
-        docker_build,
-    ),
-    Builtin::function(
-        "custom_build",
-        "ref command deps | tag disable_push skips_local_docker live_update match_in_env_vars ignore \
-         entrypoint container_args command_bat_val outputs_image_ref_to command_bat image_deps env dir",
-        custom_build,
-    ),
-];
+const REF: &str =
+    "The image's name, as your manifests write it. Without a tag, it matches any tag.";
+const IN_ENV: &str = "Also puts the image into each container variable whose whole value names it.";
+const ENTRYPOINT: &str = "Replaces the `command` of the Kubernetes containers that run the image.";
+const ARGS: &str = "Replaces the `args` of the Kubernetes containers that run the image.";
+
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Builds an image from a Dockerfile, and puts it into every workload or service that names it.
+    ///
+    /// A change in the context builds it again. An image that nothing uses is not built.
+    ///
+    /// ```python
+    /// docker_build('shop/web', 'web', live_update=[sync('web/src', '/app/src')])
+    /// ```
+    action "docker_build" (
+        "ref": STRING + BLOB => REF,
+        "context": PATH => "The folder whose files the build can use.",
+        "build_args": MAP = None => "Values for the Dockerfile's `ARG`s. An empty one leaves the default.",
+        "dockerfile": PATH | NONE = None => "The Dockerfile, from the Tiltfile's folder. By default, `Dockerfile` in the context.",
+        "dockerfile_contents": TEXT = _ => "The text of a Dockerfile, in place of a file.",
+        "cache": ANY = _ => "Obsolete. It only gives a warning.",
+        "live_update": STEPS = [] => LIVE_UPDATE,
+        "match_in_env_vars": BOOL = False => IN_ENV,
+        "ignore": STRINGS = [] => "Patterns, as in `.dockerignore`, for files of the context that are neither sent nor watched.",
+        "only": STRINGS = [] => "The only paths of the context that are sent and watched. They cannot hold `*`.",
+        "entrypoint": COMMAND = _ => ENTRYPOINT,
+        "container_args": SEQUENCE = _ => ARGS,
+        "target": STRING = "" => "The stage of the Dockerfile to build. By default, the last.",
+        "ssh": TEXTS = [] => "SSH agents or keys that the build may use, as `default` or `id=PATH`.",
+        "secret": TEXTS = [] => "Secrets that the build may mount, as `id=NAME,src=FILE` or `id=NAME,env=VARIABLE`.",
+        "network": TEXT = "" => "The network of the `RUN` steps, such as `host`.",
+        "extra_tag": TEXTS = [] => "More names for the image in Docker. They are not pushed.",
+        "cache_from": TEXTS = [] => "Images whose layers the build may reuse.",
+        "pull": BOOL = False => "Fetches the newest base images for each build.",
+        "platform": TEXT = "" => "Such as `linux/amd64`. By default, `DOCKER_DEFAULT_PLATFORM`, or else that of the cluster's nodes.",
+        "extra_hosts": TEXTS = [] => "Names for the build to resolve, each as `host:address`.",
+    ) = docker_build;
+    /// Builds an image with a command of your own, which must tag it as `$EXPECTED_REF`.
+    ///
+    /// ```python
+    /// custom_build('shop/api', 'pack build $EXPECTED_REF --path api', deps=['api'])
+    /// ```
+    function "custom_build" (
+        "ref": STRING => REF,
+        "command": COMMAND => "What builds the image.",
+        "deps": PATHS + REPO => "The files and folders whose changes build it again.",
+        "tag": STRING = "" => "A fixed tag that the command gives the image, if it cannot use `$EXPECTED_REF`.",
+        "disable_push": BOOL = False => "Skips the push, for a command that delivers the image itself.",
+        "skips_local_docker": BOOL = False => "Says that the image never reaches your Docker, so kilter neither looks for it there nor pushes it.",
+        "live_update": STEPS = [] => LIVE_UPDATE,
+        "match_in_env_vars": BOOL = False => IN_ENV,
+        "ignore": STRINGS = [] => "Patterns, as in `.dockerignore`, for files whose changes do not count. They start from each folder of `deps`.",
+        "entrypoint": COMMAND = _ => ENTRYPOINT,
+        "container_args": SEQUENCE = _ => ARGS,
+        "command_bat_val": ANY = _ => WINDOWS,
+        "outputs_image_ref_to": PATH = _ => "A file to which the command writes the full name of what it built. It cannot be given with `tag`.",
+        "command_bat": ANY = _ => WINDOWS,
+        "image_deps": TEXT_LIST = [] => "Images of this Tiltfile to build first. The command gets them as `$TILT_IMAGE_0` and so on.",
+        "env": MAP = None => ENV,
+        "dir": PATH | NONE = None => DIR,
+    ) -> "custom_build" = custom_build;
+};
 
 impl Arg<'_, '_> {
     pub fn reference(self) -> Result<Reference> {

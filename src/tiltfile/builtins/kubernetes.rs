@@ -3,35 +3,72 @@
 use anyhow::{Result, bail, ensure};
 use starlark::values::Value;
 
+use super::phrases::{
+    AUTO_INIT, DIR, ENV, LABELS, LINKS, POD_READINESS, RESOURCE_DEPS, TRIGGER_MODE, WINDOWS,
+};
 use crate::{
     model::*,
     tiltfile::{
         declared::{DeclaredDeploy, K8sResource},
         ignores::{git_ignores, ignore_rules},
-        language::{Arg, Builtin, Call, Record},
+        language::{Arg, Builtin, Call, Record, builtins},
         paths,
     },
 };
 
-pub static BUILTINS: &[Builtin] = &[
-    Builtin::action(
-        "k8s_resource",
-        "| workload new_name port_forwards extra_pod_selectors trigger_mode resource_deps objects auto_init \
-         pod_readiness links labels discovery_strategy",
-        k8s_resource,
-    ),
-    Builtin::action(
-        "k8s_custom_deploy",
-        "name apply_cmd delete_cmd deps | image_selector live_update apply_dir apply_env apply_cmd_bat \
-         delete_dir delete_env delete_cmd_bat container_selector image_deps",
-        k8s_custom_deploy,
-    ),
-    Builtin::function(
-        "port_forward",
-        "local_port | container_port name link_path host",
-        port_forward,
-    ),
-    Builtin::action("workload_to_resource_function", "func", |c| {
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Sets the options of a Kubernetes resource, or makes one of objects that belong to no workload.
+    ///
+    /// It may stand before or after the `k8s_yaml`. Further calls add to lists, and replace the rest.
+    ///
+    /// ```python
+    /// k8s_resource('web', port_forwards='8080:80', resource_deps=['db'])
+    /// ```
+    action "k8s_resource" (
+        "workload": TEXT = "" => "The resource, which has its workload's name. To make a new one, leave this out and give `new_name` and `objects`.",
+        "new_name": TEXT = "" => "Another name for the resource. Later calls must use it.",
+        "port_forwards": FORWARDS = [] => "Ports of this machine that lead to a pod, each as `8080`, `'8080:80'`, `'host:8080:80'` or a `port_forward()`.",
+        "extra_pod_selectors": SELECTORS + TUPLE + NONE = [] => "The labels of more pods that belong to the resource, such as those that an operator makes.",
+        "trigger_mode": MODE = _ => TRIGGER_MODE,
+        "resource_deps": SEQUENCE = [] => RESOURCE_DEPS,
+        "objects": SEQUENCE = [] => "More objects to apply with the resource, each as `name`, `name:kind` or `name:kind:namespace`.",
+        "auto_init": BOOL | NONE = True => AUTO_INIT,
+        "pod_readiness": TEXT = "" => POD_READINESS,
+        "links": LINKS = [] => LINKS,
+        "labels": LABELS + BLOB = [] => LABELS,
+        "discovery_strategy": TEXT = "default" => "With `'selectors-only'`, only `extra_pod_selectors` find the resource's pods.",
+    ) = k8s_resource;
+    /// Makes a Kubernetes resource that commands of your own deploy and delete.
+    ///
+    /// `k8s_resource` sets its other options.
+    action "k8s_custom_deploy" (
+        "name": STRING + BLOB => "The resource's name.",
+        "apply_cmd": COMMAND => "What deploys it. It must print the applied objects as YAML, and nothing else, on stdout.",
+        "delete_cmd": COMMAND => "What deletes it.",
+        "deps": PATHS + REPO => "The files and folders whose changes deploy it again.",
+        "image_selector": STRING + ANY = "" => "Sends the live update to the containers that run this image.",
+        "live_update": STEPS = [] => "Steps that copy changed files into the running containers. They need one of the two selectors.",
+        "apply_dir": PATH | NONE = None => DIR,
+        "apply_env": MAP = None => ENV,
+        "apply_cmd_bat": ANY = _ => WINDOWS,
+        "delete_dir": PATH | NONE = None => DIR,
+        "delete_env": MAP = None => ENV,
+        "delete_cmd_bat": ANY = _ => WINDOWS,
+        "container_selector": STRING + ANY = "" => "Sends the live update to the containers of this name.",
+        "image_deps": TEXT_LIST = [] => "Images of this Tiltfile to build first. `apply_cmd` gets them as `$TILT_IMAGE_0` and so on.",
+    ) = k8s_custom_deploy;
+    /// Describes one of the `port_forwards` of `k8s_resource`, with a name or a path for its link.
+    function "port_forward" (
+        "local_port": INT => "The port on this machine.",
+        "container_port": INT = 0 => "The port in the pod. With 0, it is chosen from those that the pod declares.",
+        "name": STRING = "" => "What the UI calls the link.",
+        "link_path": STRING = "" => "A path to add to the link, such as `/admin`.",
+        "host": STRING = "" => "The address to listen on. By default, loopback, or what `--host` says.",
+    ) -> "port_forward" = port_forward;
+    /// Names the resources of workloads with a function of your own.
+    action "workload_to_resource_function" (
+        "func": FUNCTION => "Takes a value with the fields `name`, `kind`, `namespace` and `group`, and gives a different string for each workload.",
+    ) = |c| {
         let function = c.arg("func");
         let params =
             function.any().parameters_spec().ok_or_else(|| function.mismatch("function"))?.len();
@@ -39,23 +76,29 @@ pub static BUILTINS: &[Builtin] = &[
         c.save_callback(function.any());
         c.session().declared().naming_function = Some(c.site());
         Ok(())
-    }),
-    Builtin::function("k8s_context", "", |c| {
+    };
+    /// Gives the name of the Kubernetes context in use, or an empty string if there is none.
+    function "k8s_context" () -> "string" = |c| {
         c.give(c.session().request.context.as_ref().map_or("", |context| &context.name))
-    }),
-    Builtin::function("k8s_namespace", "", |c| {
+    };
+    /// Gives the namespace of objects that name none, or an empty string if there is no context.
+    function "k8s_namespace" () -> "string" = |c| {
         c.give(match c.session().request.context.as_ref() {
             Some(context) if context.namespace.is_empty() => "default",
             Some(context) => &context.namespace,
             None => "",
         })
-    }),
-    Builtin::action("allow_k8s_contexts", "contexts", |c| {
+    };
+    /// Says that a Kubernetes context is safe to develop in.
+    ///
+    /// Unless a cluster is of a kind made for development, such as kind or minikube, kilter refuses to
+    /// deploy to it and to run `local`. Put this call above the first `local`.
+    action "allow_k8s_contexts" ("contexts": STRINGS => "The exact names of the contexts.") = |c| {
         c.arg("contexts")
             .many(Arg::str)
             .map(|contexts| c.session().declared().allowed_contexts.extend(contexts))
-    }),
-];
+    };
+};
 
 impl Arg<'_, '_> {
     pub fn pod_readiness(self) -> Result<Option<PodReadiness>> {
@@ -113,7 +156,12 @@ fn port_forward<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 }
 
 fn k8s_resource(call: &Call) -> Result<()> {
-    let selectors = call.arg("extra_pod_selectors").one_or_list(Arg::map)?;
+    let selectors = call.arg("extra_pod_selectors").one_or_list(|labels| {
+        if labels.or_none().entries()?.iter().any(|(_, value)| value.blob().is_some()) {
+            call.refused_by_tilt("a blob among \"extra_pod_selectors\"".into());
+        }
+        labels.map()
+    })?;
     let resource = K8sResource {
         site: call.site(),
         workload: call.arg("workload").resource_name()?,

@@ -13,14 +13,24 @@ use crate::{
     formats::yaml,
     model::Cmd,
     tiltfile::{
-        language::{Arg, Blob, Builtin, Call},
+        language::{Arg, Blob, Builtin, Call, builtins},
         paths,
         session::Session,
     },
 };
 
-pub static BUILTINS: &[Builtin] =
-    &[Builtin::function("kustomize", "paths | kustomize_bin flags", kustomize)];
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Builds a kustomization, and gives its manifests. A change to what it reads reloads the Tiltfile.
+    ///
+    /// ```python
+    /// k8s_yaml(kustomize('overlays/dev'))
+    /// ```
+    function "kustomize" (
+        "paths": PATH => "A local folder with a `kustomization.yaml`.",
+        "kustomize_bin": PATH = _ => "The path of the program. By default, `kustomize` on the `PATH`, or else `kubectl kustomize`.",
+        "flags": TEXT_LIST = [] => "More arguments for the build.",
+    ) -> "blob" = kustomize;
+};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 

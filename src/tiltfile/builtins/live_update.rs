@@ -9,33 +9,55 @@ use starlark::values::Value;
 use crate::{
     model::{Cmd, LiveUpdate, RunStep, SyncStep},
     tiltfile::{
-        language::{Arg, Builtin, Call, Record, Site, repr},
+        language::{Arg, Builtin, Call, Record, Site, builtins, repr},
         paths,
     },
 };
 
-pub static BUILTINS: &[Builtin] = &[
-    Builtin::function("initial_sync", "", |c| step(c, Step::InitialSync)),
-    Builtin::function("fall_back_on", "paths", |c| {
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// A live update step that copies every `sync` source, whole, into each container as it starts.
+    ///
+    /// It must be the first step.
+    function "initial_sync" () -> "step" = |c| step(c, Step::InitialSync);
+    /// A live update step that names the files whose changes need a new image.
+    ///
+    /// It must come before the `sync` steps.
+    function "fall_back_on" ("paths": PATHS + REPO => "The files and folders.") -> "step" = |c| {
         step(c, Step::FallBackOn(c.arg("paths").paths()?))
-    }),
-    Builtin::function("sync", "local_path remote_path", |c| {
+    };
+    /// A live update step that mirrors changed files into the container.
+    ///
+    /// ```python
+    /// docker_build('web', '.', live_update=[
+    ///     fall_back_on('package.json'),
+    ///     sync('src', '/app/src'),
+    ///     run('npm run styles', trigger='src/styles'),
+    /// ])
+    /// ```
+    function "sync" (
+        "local_path": STRING + REPO => "A file or folder inside the image's context or `deps`.",
+        "remote_path": STRING => "Its absolute path in the container.",
+    ) -> "step" = |c| {
         let local = paths::clean(&c.arg("local_path").path()?);
         step(c, Step::Sync(SyncStep { local, remote: c.arg("remote_path").str()? }))
-    }),
-    Builtin::function("run", "cmd | trigger echo_off", |c| {
+    };
+    /// A live update step that runs a command in the container, once the files have arrived.
+    ///
+    /// It must come after the `sync` steps.
+    function "run" (
+        "cmd": COMMAND => "What to run, in the container's working directory.",
+        "trigger": STRINGS = [] => "Runs it only for a change at or under one of these local paths. By default, for any change.",
+        "echo_off": BOOL = False => "Keeps the command itself out of the log.",
+    ) -> "step" = |c| {
         let cmd = Cmd::new(c.arg("cmd").argv()?.unwrap_or_default());
-        step(
-            c,
-            Step::Run {
-                cmd,
-                triggers: c.arg("trigger").many(Arg::str)?,
-                echo_off: c.arg("echo_off").bool()?,
-            },
-        )
-    }),
-    Builtin::function("restart_container", "", |c| step(c, Step::RestartContainer)),
-];
+        let (triggers, echo_off) = (c.arg("trigger").many(Arg::str)?, c.arg("echo_off").bool()?);
+        step(c, Step::Run { cmd, triggers, echo_off })
+    };
+    /// A live update step that restarts a Compose container. It must be the last step.
+    ///
+    /// On Kubernetes, use the `restart_process` extension instead.
+    function "restart_container" () -> "step" = |c| step(c, Step::RestartContainer);
+};
 
 #[derive(Clone)]
 enum Step {

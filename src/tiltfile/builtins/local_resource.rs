@@ -3,41 +3,88 @@
 use anyhow::{Result, bail, ensure};
 use starlark::values::Value;
 
+use super::phrases::*;
 use crate::{
     model::{FileSet, Kind, Local, Probe, ProbeAction},
     tiltfile::{
         declared::{DraftResource, probe_url},
         ignores::{git_ignores, ignore_rules},
-        language::{Arg, Builtin, Call, Record},
+        language::{Arg, Builtin, Call, Param, Record, builtins, params},
         paths,
     },
 };
 
-const PARAMS: &str = "name | cmd deps trigger_mode resource_deps ignore auto_init serve_cmd cmd_bat \
-    serve_cmd_bat allow_parallel links labels env serve_env readiness_probe dir serve_dir";
+const PARAMS: &[Param] = params! {(
+    "name": TEXT => "The resource's name.",
+    "cmd": COMMAND = "" => "A command that runs to its end on each update, such as a build.",
+    "deps": PATHS + REPO = [] => "The files and folders whose changes update the resource.",
+    "trigger_mode": MODE = _ => TRIGGER_MODE,
+    "resource_deps": SEQUENCE = [] => RESOURCE_DEPS,
+    "ignore": STRINGS = [] => "Patterns, as in `.dockerignore`, for files whose changes do not count. They start from the Tiltfile's folder.",
+    "auto_init": BOOL + NONE = True => AUTO_INIT,
+    "serve_cmd": COMMAND = "" => "A command that keeps running, such as a server. Each update starts it anew, once `cmd` has succeeded.",
+    "cmd_bat": ANY = _ => WINDOWS,
+    "serve_cmd_bat": ANY = _ => WINDOWS,
+    "allow_parallel": BOOL = _ => "Lets `cmd` run while other resources update. By default it runs alone.",
+    "links": LINKS = [] => LINKS,
+    "labels": LABELS + BLOB = [] => LABELS,
+    "env": MAP = None => "Variables to add to the environment of `cmd`.",
+    "serve_env": MAP = None => "Variables to add to the environment of `serve_cmd`.",
+    "readiness_probe": PROBE = None => "A `probe()` that tells when the server is ready.",
+    "dir": PATH | NONE = _ => "The folder in which `cmd` runs. By default, the Tiltfile's.",
+    "serve_dir": PATH | NONE = _ => "The folder in which `serve_cmd` runs. By default, the Tiltfile's.",
+)};
 
-pub static BUILTINS: &[Builtin] = &[
-    Builtin::action("local_resource", PARAMS, |c| local_resource(c, false)),
-    Builtin::action("test", PARAMS, |c| {
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Makes a resource that runs a command, a server, or both, on this machine.
+    ///
+    /// ```python
+    /// local_resource('api', cmd='go build -o bin/api', serve_cmd='bin/api', deps=['src'])
+    /// ```
+    action "local_resource" PARAMS = |c| local_resource(c, false);
+    /// An old name for `local_resource`, with `allow_parallel` on by default. It gives a warning.
+    action "test" PARAMS = |c| {
         c.session()
             .output
             .warn("test() is deprecated: use local_resource(..., allow_parallel=True)");
         local_resource(c, true)
-    }),
-    Builtin::function(
-        "probe",
-        "| initial_delay_secs timeout_secs period_secs success_threshold failure_threshold exec http_get tcp_socket",
-        probe,
-    ),
-    Builtin::function("exec_action", "command", |c| {
+    };
+    /// Describes how to tell that a local server is ready. It needs exactly one of the three actions.
+    ///
+    /// ```python
+    /// ready = probe(http_get=http_get_action(3000, path='/health'))
+    /// local_resource('web', serve_cmd='npm start', readiness_probe=ready)
+    /// ```
+    function "probe" (
+        "initial_delay_secs": INT = 0 => FIRST_TRY,
+        "timeout_secs": INT = 1 => ONE_TRY,
+        "period_secs": INT = 10 => BETWEEN_TRIES,
+        "success_threshold": INT = 1 => SUCCESSES,
+        "failure_threshold": INT = 3 => FAILURES,
+        "exec": ACTION = None => "An `exec_action()`.",
+        "http_get": ACTION = None => "An `http_get_action()`.",
+        "tcp_socket": ACTION = None => "A `tcp_socket_action()`.",
+    ) -> "Probe" = probe;
+    /// A probe's action that passes when a command exits with 0.
+    function "exec_action" ("command": SEQUENCE => WORDS) -> "ExecAction" = |c| {
         c.give(record(c, "ExecAction").carrying(ProbeAction::Exec(c.arg("command").strings()?)))
-    }),
-    Builtin::function("http_get_action", "port | host scheme path", http_get_action),
-    Builtin::function("tcp_socket_action", "port | host", |c| {
+    };
+    /// A probe's action that passes when a GET request has a status from 200 to 399.
+    function "http_get_action" (
+        "port": INT => SERVER_PORT,
+        "host": STRING = "localhost" => SERVER_HOST,
+        "scheme": STRING = "http" => SCHEME,
+        "path": STRING = "/" => URL_PATH,
+    ) -> "HTTPGetAction" = http_get_action;
+    /// A probe's action that passes when a TCP connection opens.
+    function "tcp_socket_action" (
+        "port": INT => SERVER_PORT,
+        "host": STRING = "localhost" => SERVER_HOST,
+    ) -> "TCPSocketAction" = |c| {
         let action = ProbeAction::TcpSocket { host: host(c)?, port: c.arg("port").int()? };
         c.give(record(c, "TCPSocketAction").carrying(action))
-    }),
-];
+    };
+};
 
 fn local_resource(call: &Call, parallel_by_default: bool) -> Result<()> {
     let name = call.arg("name").required_name()?;

@@ -3,32 +3,80 @@
 use anyhow::{Context, Result, bail, ensure};
 use starlark::values::Value;
 
+use super::phrases::{
+    API_VERSION_PATTERN, KIND_PATTERN, NAME_PATTERN, NAMESPACE_PATTERN, POD_READINESS,
+};
 use crate::{
     model::SlotForm,
     tiltfile::{
         declared::KindRule,
-        language::{Arg, Blob, Builtin, Call},
+        language::{Arg, Blob, Builtin, Call, builtins},
         manifest::{self, Locator, Manifest, Selector},
     },
 };
 
-pub static BUILTINS: &[Builtin] = &[
-    Builtin::action("k8s_yaml", "yaml | allow_duplicates", k8s_yaml),
-    Builtin::function("filter_yaml", "yaml | labels name namespace kind api_version", filter_yaml),
-    Builtin::action(
-        "k8s_kind",
-        "kind | ; image_json_path api_version image_object pod_readiness",
-        k8s_kind,
-    ),
-    Builtin::action("k8s_image_json_path", "paths | api_version kind name namespace", |c| {
+const MANIFESTS: &str = "Files of YAML or JSON, or blobs such as `helm` and `local` give. A string always names one file.";
+const IMAGE_PATHS: &str = "The fields that hold an image, as JSONPaths such as `{.spec.image}`.";
+
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Deploys Kubernetes objects. Each workload becomes a resource, with the Services that select it.
+    ///
+    /// The other objects form the resource `uncategorized`. A change to a file reloads the Tiltfile.
+    ///
+    /// ```python
+    /// k8s_yaml(['k8s/web.yaml', 'k8s/db.yaml'])
+    /// ```
+    action "k8s_yaml" (
+        "yaml": SOURCES => MANIFESTS,
+        "allow_duplicates": BOOL = False => "Accepts an object that has been given before, and keeps both.",
+    ) = k8s_yaml;
+    /// Splits manifests into two blobs: the objects that match every filter, and the rest.
+    ///
+    /// A regular expression ignores case, and may match any part. So `Service` also matches
+    /// `ServiceAccount`, and `^Service$` does not.
+    ///
+    /// ```python
+    /// jobs, rest = filter_yaml('all.yaml', kind='^Job$')
+    /// ```
+    function "filter_yaml" (
+        "yaml": SOURCES => MANIFESTS,
+        "labels": MAP = None => "Labels that the object must have.",
+        "name": STRING = "" => NAME_PATTERN,
+        "namespace": STRING = "" => NAMESPACE_PATTERN,
+        "kind": STRING = "" => KIND_PATTERN,
+        "api_version": STRING = "" => API_VERSION_PATTERN,
+    ) -> "tuple" = filter_yaml;
+    /// Makes the objects of a custom kind into workloads, and says where they name their images.
+    ///
+    /// ```python
+    /// k8s_kind('^Function$', image_json_path='{.spec.image}')
+    /// ```
+    action "k8s_kind" (
+        "kind": STRING => KIND_PATTERN,
+        "*": ANY => "",
+        "image_json_path": STRINGS = [] => IMAGE_PATHS,
+        "api_version": STRING = "" => API_VERSION_PATTERN,
+        "image_object": DICT = _ => "For an image whose repository and tag are two fields: a dict of `json_path`, `repo_field` and `tag_field`. It cannot be given with `image_json_path`.",
+        "pod_readiness": TEXT = "" => POD_READINESS,
+    ) = k8s_kind;
+    /// Says where some objects name their images, which makes them workloads.
+    ///
+    /// It needs at least one of `kind`, `name` and `namespace`.
+    action "k8s_image_json_path" (
+        "paths": STRINGS => IMAGE_PATHS,
+        "api_version": STRING = "" => API_VERSION_PATTERN,
+        "kind": STRING = "" => KIND_PATTERN,
+        "name": STRING = "" => NAME_PATTERN,
+        "namespace": STRING = "" => NAMESPACE_PATTERN,
+    ) = |c| {
         let patterns = patterns(c)?;
         ensure!(
             patterns[1..].iter().any(|text| !text.is_empty()),
             "at least one of kind, name, or namespace must be specified"
         );
         add_rule(c, patterns, c.arg("paths").many(Arg::locator)?, None)
-    }),
-];
+    };
+};
 
 impl Arg<'_, '_> {
     fn locator(self) -> Result<Locator> {

@@ -17,35 +17,69 @@ use crate::{
     formats::text::{from_os, to_os},
     process::Host,
     tiltfile::{
-        language::{Builtin, ByteString, Call, repr, update},
+        language::{Builtin, ByteString, Call, ENTRIES, Param, builtins, params, repr, update},
         paths,
     },
 };
 
-pub static BUILTINS: &[Builtin] = &[
-    Builtin::function("os.getcwd", "", |c| give_path(c, &c.session().dir())),
-    Builtin::function("os.getenv", "key | default", |c| c.arg("key").text().and_then(|_| get(c))),
-    Builtin::action("os.putenv", "key value", |c| {
+const VARIABLE: &str = "The variable's name.";
+const IF_UNSET: &str = "The result if it is not set.";
+const ONE_PATH: &[Param] = params!(("path": STRING + REPO => "The path."));
+const LOOKUP: &[Param] =
+    params!(("key": ANY => VARIABLE, "default": ANY = _ => IF_UNSET, "/": ANY => ""));
+
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Always `"posix"`.
+    constant "os.name" () -> "string";
+    /// The environment that later commands get. It works like a dict, and you can change it.
+    constant "os.environ" () -> "environ";
+    /// Gives the folder of the file whose top level is running, where relative paths start.
+    ///
+    /// In a function of an extension, that is the folder of the Tiltfile that calls it.
+    function "os.getcwd" () -> "string" = |c| give_path(c, &c.session().dir());
+    /// Gives the value of an environment variable.
+    function "os.getenv" (
+        "key": TEXT => VARIABLE,
+        "default": ANY = None => IF_UNSET,
+    ) -> "any" = |c| c.arg("key").text().and_then(|_| get(c));
+    /// Sets a variable for every later command. It stays set across reloads.
+    action "os.putenv" ("key": TEXT => VARIABLE, "value": TEXT => "Its value.") = |c| {
         set(host(c), c.arg("key").any(), c.arg("value").any())
-    }),
-    Builtin::action("os.unsetenv", "key", |c| {
+    };
+    /// Removes a variable from the environment of every later command.
+    action "os.unsetenv" ("key": TEXT => VARIABLE) = |c| {
         c.arg("key").text().map(|key| host(c).put_var(&key, None))
-    }),
-    Builtin::function("os.path.abspath", "path", |c| give_path(c, &c.arg("path").path()?)),
-    Builtin::function("os.path.realpath", "path", |c| {
+    };
+    /// Makes a path absolute, without following symlinks.
+    function "os.path.abspath" ONE_PATH -> "string" = |c| give_path(c, &c.arg("path").path()?);
+    /// Makes a path absolute, and follows its symlinks. It fails if the path leads nowhere.
+    function "os.path.realpath" ONE_PATH -> "string" = |c| {
         let path = c.arg("path").path()?;
         give_path(c, &path.canonicalize().with_context(|| path.display().to_string())?)
-    }),
-    Builtin::function("os.path.exists", "path", |c| c.give(c.arg("path").path()?.exists())),
-    Builtin::function("os.path.basename", "path", basename),
-    Builtin::function("os.path.dirname", "path", |c| {
+    };
+    /// Says whether a file or folder exists. It does not watch the path.
+    function "os.path.exists" ONE_PATH -> "bool" = |c| c.give(c.arg("path").path()?.exists());
+    /// Gives the last part of a path: `b` for `a/b/`.
+    function "os.path.basename" ("path": STRING => "The path.") -> "string" = basename;
+    /// Gives what lies before the last `/` of a path, or `.` if it has none.
+    function "os.path.dirname" ("path": STRING => "The path.") -> "string" = |c| {
         let path = c.arg("path").byte_string()?;
         give_path(c, &paths::clean(to_os(&path[..path.rfind('/').map_or(0, |at| at + 1)]).as_ref()))
-    }),
-    Builtin::function("os.path.join", "*", join),
-    Builtin::function("os.path.relpath", "targpath | basepath", relpath),
-    Builtin::function("shlex.quote", "name", quote),
-];
+    };
+    /// Joins parts into one path. Unlike in Python, an absolute part does not drop those before it.
+    function "os.path.join" ("*parts": STRING => "The parts.") -> "string" = join;
+    /// Gives the way from one folder to a path. Both must be absolute, or both relative.
+    function "os.path.relpath" (
+        "targpath": STRING => "Where the way leads.",
+        "basepath": STRING = _ => "Where it starts. By default, `os.getcwd()`.",
+    ) -> "string" = relpath;
+    /// Quotes a string, so that a shell reads it as one word.
+    function "shlex.quote" ("name": STRING => "The word.") -> "string" = quote;
+    /// The words of kilter's own command line.
+    constant "sys.argv" () -> "list";
+    /// The path of the kilter program.
+    constant "sys.executable" () -> "string";
+};
 
 fn give_path<'v>(call: &Call<'v, '_>, path: &Path) -> Result<Value<'v>> {
     call.give(ByteString(from_os(path)))
@@ -119,33 +153,42 @@ fn set(host: &Host, key: Value, value: Value) -> Result<()> {
 pub struct Environ(#[allocative(skip)] pub Host);
 starlark_simple_value!(Environ);
 
-static METHODS: &[Builtin] = &[
-    Builtin::function("get", "key | default", get),
-    Builtin::function("items", "", |c| c.give(AllocList(vars(host(c))))),
-    Builtin::function("keys", "", |c| c.give(AllocList(vars(host(c)).map(|(key, _)| key)))),
-    Builtin::function("values", "", |c| c.give(AllocList(vars(host(c)).map(|(_, value)| value)))),
-    Builtin::action("clear", "", |c| {
+pub static METHODS: &[Builtin] = builtins! {
+    /// Gives the value of a variable, or else the default, or else `None`.
+    function "get" LOOKUP -> "any" = get;
+    /// Lists the pairs of name and value, in the order of the names.
+    function "items" () -> "list" = |c| c.give(AllocList(vars(host(c))));
+    /// Lists the names, sorted.
+    function "keys" () -> "list" = |c| c.give(AllocList(vars(host(c)).map(|(key, _)| key)));
+    /// Lists the values, in the order of their names.
+    function "values" () -> "list" = |c| c.give(AllocList(vars(host(c)).map(|(_, value)| value)));
+    /// Removes every variable.
+    action "clear" () = |c| {
         host(c).vars().iter().for_each(|(key, _)| host(c).put_var(key, None));
         Ok(())
-    }),
-    Builtin::function("pop", "key | default", |c| {
+    };
+    /// Removes a variable, and gives its value. A missing one fails unless there is a default.
+    function "pop" LOOKUP -> "any" = |c| {
         let (key, found) = (c.arg("key").any(), lookup(host(c), c.arg("key").any(), c.heap));
         if found.is_some() {
             host(c).put_var(&text(key)?, None);
         }
         found.or(c.arg("default").value).with_context(|| format!("key {key} not in environ"))
-    }),
-    Builtin::function("popitem", "", |c| {
+    };
+    /// Removes the first variable, and gives its name and value.
+    function "popitem" () -> "tuple" = |c| {
         let item = vars(host(c)).next().context("the environment is empty")?;
         host(c).put_var(&item.0.0, None);
         c.give(item)
-    }),
-    Builtin::function("setdefault", "key | default", |c| {
+    };
+    /// Gives the value of a variable. If it is not set, it first sets it to the default.
+    function "setdefault" LOOKUP -> "any" = |c| {
         let value = get(c)?;
         set(host(c), c.arg("key").any(), value).map(|()| value)
-    }),
-    Builtin::action("update", "* **", |c| update(c.this, c)),
-];
+    };
+    /// Sets several variables.
+    action "update" ENTRIES = |c| update(c.this, c);
+};
 
 fn text(value: Value) -> Result<String> {
     let problem = || format!("the environment holds strings, not {}", value.get_type());

@@ -8,11 +8,21 @@ use crate::{
     model::{Link, TriggerMode},
     tiltfile::{
         declared::{ResourceOptions, check_name},
-        language::{Arg, Builtin, Call, Record, repr},
+        language::{Arg, Builtin, Call, Record, builtins, repr},
     },
 };
 
-pub static BUILTINS: &[Builtin] = &[Builtin::function("link", "url | name", link)];
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Gives a name to one of a resource's `links`.
+    function "link" (
+        "url": STRING => "Where it leads. Without a scheme, it gets `http://`.",
+        "name": STRING = "" => "What the UI calls it.",
+    ) -> "link" = link;
+    /// The `trigger_mode` in which a change to a resource's files updates it at once.
+    constant "TRIGGER_MODE_AUTO" () -> "TriggerMode";
+    /// The `trigger_mode` in which a change waits until you trigger the resource.
+    constant "TRIGGER_MODE_MANUAL" () -> "TriggerMode";
+};
 
 impl Call<'_, '_> {
     pub fn resource_options(&self) -> Result<ResourceOptions> {

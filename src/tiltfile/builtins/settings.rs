@@ -5,58 +5,107 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use semver::Version;
 
+use super::phrases::NO_EFFECT;
 use crate::{
     formats::{go::parse_duration, reference::Reference},
     model::{Registry, TILT_VERSION},
     tiltfile::{
         ignores::ignore_rules,
-        language::{Arg, Builtin, Call},
+        language::{Arg, Builtin, Call, builtins},
     },
 };
 
-pub static BUILTINS: &[Builtin] = &[
-    Builtin::action("trigger_mode", "trigger_mode", |c| {
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// Sets the trigger mode of every resource that has none of its own. It can be called only once.
+    action "trigger_mode" (
+        "trigger_mode": MODE => "`TRIGGER_MODE_AUTO` or `TRIGGER_MODE_MANUAL`.",
+    ) = |c| {
         c.session().declared().trigger_mode = Some(c.arg("trigger_mode").trigger_mode()?);
         once(c)
-    }),
-    Builtin::action("default_registry", "host | host_from_cluster single_name", default_registry),
-    Builtin::action(
-        "update_settings",
-        "| max_parallel_updates k8s_upsert_timeout_secs suppress_unused_image_warnings k8s_server_side_apply",
-        update_settings,
-    ),
-    Builtin::action("ci_settings", "| k8s_grace_period timeout readiness_timeout", ci_settings),
-    Builtin::action("watch_settings", "| ignore", |c| {
+    };
+    /// Pushes every image to a registry of your choice, without a change to your manifests.
+    ///
+    /// `gcr.io/a/b` becomes `HOST/gcr.io_a_b`. A registry that the cluster announces comes first. It can
+    /// be called only once, and not in a project with Compose services.
+    action "default_registry" (
+        "host": STRING => "The registry, with any path: `localhost:5000` or `ghcr.io/me`.",
+        "host_from_cluster": STRING = "" => "The same registry as the cluster reaches it, if that differs.",
+        "single_name": STRING = "" => "One repository for all the images, which then differ by their tags.",
+    ) = default_registry;
+    /// Sets how resources are updated. What a call leaves out stays as it was.
+    action "update_settings" (
+        "max_parallel_updates": INT | NONE = None => "How many updates may run at once. By default, three build while earlier ones are deployed.",
+        "k8s_upsert_timeout_secs": INT | NONE = 30 => "The seconds that applying one object may take.",
+        "suppress_unused_image_warnings": TEXTS = [] => "Images that may go unused without a warning. `'*'` stands for all.",
+        "k8s_server_side_apply": STRING + BLOB = "auto" => "With the string `'true'`, objects are applied server-side. `'false'` and `'auto'` turn that off.",
+    ) = update_settings;
+    /// Sets the patience of `kilter ci`. Each value is a duration, such as `'90s'` or `'1h30m'`.
+    action "ci_settings" (
+        "k8s_grace_period": STRING = _ => "How long after its deploy a pod may be in error. By default, not at all.",
+        "timeout": STRING = _ => "How long the whole run may take. It overrides `--timeout`, which is 30 minutes by default.",
+        "readiness_timeout": STRING = "5m" => "How long a running server may stay unready.",
+    ) = ci_settings;
+    /// Ignores changes to some files everywhere, as `.tiltignore` does. Builds still get those files.
+    action "watch_settings" (
+        "ignore": TEXTS = [] => "Patterns, as in `.dockerignore`. They start from the Tiltfile's folder.",
+    ) = |c| {
         let rules = ignore_rules(&c.session().dir(), c.arg("ignore").texts()?)?;
         c.session().declared().watch_ignores.extend(rules);
         Ok(())
-    }),
-    Builtin::action(
-        "docker_prune_settings",
-        "| disable max_age_mins num_builds interval_hrs keep_recent",
-        prune_settings,
-    ),
-    Builtin::action("version_settings", "| check_updates constraint", version_settings),
-    Builtin::action("secret_settings", "disable_scrub", |c| {
+    };
+    /// Sets when kilter removes the old images that it has built.
+    action "docker_prune_settings" (
+        "disable": BOOL = False => "Turns pruning off.",
+        "max_age_mins": INT = 360 => "The minutes after which an image counts as old.",
+        "num_builds": INT = _ => "Prunes after this many builds. It cannot be given with `interval_hrs`.",
+        "interval_hrs": INT = 1 => "The hours between two prunings.",
+        "keep_recent": INT = 2 => "How many of an image's newest old builds are kept.",
+    ) = prune_settings;
+    /// Fails the load unless the Tiltfile API has a version that you need.
+    action "version_settings" (
+        "check_updates": BOOL = True => NO_EFFECT,
+        "constraint": STRING = "" => "Such as `'>=0.33.0 <1.0.0'`. It is compared with the version that `kilter version` prints first.",
+    ) = version_settings;
+    /// Sets whether the values of Kubernetes Secrets are hidden in logs. By default they are.
+    action "secret_settings" ("disable_scrub": BOOL => "With `True`, they are shown.") = |c| {
         c.arg("disable_scrub").bool().map(|disabled| c.session().output.disable_scrub(disabled))
-    }),
-    // The rest serve only Tilt's web UI, cloud and analytics. They are checked, and do nothing.
-    Builtin::action("analytics_settings", "enable", |c| c.arg("enable").bool().map(drop)),
-    Builtin::action("experimental_analytics_report", "tags", |c| c.arg("tags").map().map(drop)),
-    Builtin::action("experimental_telemetry_cmd", "cmd | cmd_bat period dir", |c| {
+    };
+};
+
+/// These serve only Tilt's web UI, cloud and analytics. They are checked, and do nothing.
+pub static WITHOUT_EFFECT: &[Builtin] = builtins! {
+    /// Turns Tilt's analytics on or off. kilter has none.
+    action "analytics_settings" ("enable": BOOL => NO_EFFECT) = |_| Ok(());
+    /// Adds tags to Tilt's analytics. kilter has none.
+    action "experimental_analytics_report" ("tags": MAP => NO_EFFECT) = |c| c.arg("tags").map().map(drop);
+    /// Names a command that gets Tilt's traces. kilter never runs it. It can be called only once.
+    action "experimental_telemetry_cmd" (
+        "cmd": COMMAND => NO_EFFECT,
+        "cmd_bat": ANY = _ => NO_EFFECT,
+        "period": STRING = "60s" => NO_EFFECT,
+        "dir": PATH | NONE + ANY = None => NO_EFFECT,
+    ) = |c| {
         c.arg("cmd").argv()?.context("cmd cannot be empty")?;
         c.arg("period").optional(Arg::duration)?;
         once(c)
-    }),
-    Builtin::action("experimental_metrics_settings", "* **", |_| Ok(())),
-    Builtin::action("set_team", "team_id", |c| {
+    };
+    /// Once set up Tilt's metrics. kilter has none.
+    action "experimental_metrics_settings" (
+        "*values": ANY => NO_EFFECT,
+        "**named": ANY => NO_EFFECT,
+    ) = |_| Ok(());
+    /// Names a team in Tilt's cloud, which kilter does not use. It can be called only once.
+    action "set_team" ("team_id": STRING => NO_EFFECT) = |c| {
         c.arg("team_id").filled_str()?.context("team_id cannot be empty")?;
         once(c)
-    }),
-    Builtin::action("enable_feature", "msg", feature),
-    Builtin::action("disable_feature", "msg", feature),
-    Builtin::action("disable_snapshots", "", |_| Ok(())),
-];
+    };
+    /// Turns on one of Tilt's feature flags. None of them changes kilter.
+    action "enable_feature" ("msg": STRING => "The flag, which must be one that Tilt knows.") = feature;
+    /// Turns off one of Tilt's feature flags. None of them changes kilter.
+    action "disable_feature" ("msg": STRING => "The flag, which must be one that Tilt knows.") = feature;
+    /// Hides the snapshot button of Tilt's web UI, which kilter does not have.
+    action "disable_snapshots" () = |_| Ok(());
+};
 
 impl Arg<'_, '_> {
     /// As Go writes it: `90s`, `1h30m`.

@@ -1,7 +1,6 @@
-//! Builtins, and the binding of their arguments.
+//! One call of a builtin, with its arguments bound and checked against the table.
 
 use std::{
-    any::Any,
     borrow::Cow,
     cell::RefCell,
     fmt,
@@ -22,86 +21,20 @@ use starlark::{
 };
 
 use super::{
-    Arg, Exit, Record, Site,
+    Arg, Builtin, Embedder, Exit, Record, Site,
+    builtin::Body,
     failure::{Failure, from_crate},
+    methods::type_of,
     names,
+    signature::{Binder, Fit, Form, Param, only_in_kilter},
     stack::{CallContext, LoadStack},
     text,
+    types::Shape,
 };
-use crate::model::suggestion;
-
-#[derive(Debug)]
-pub struct Builtin {
-    /// Dots put it inside modules.
-    pub name: &'static str,
-    /// Its parameters in order, between spaces. Those after `|` are optional, and those after `;`
-    /// can only be named. `*` takes any further positional arguments, and `**` any further named
-    /// ones. A `:suffix` on a name is for the builtin's own use.
-    pub params: &'static str,
-    body: Body,
-}
-
-#[derive(Debug)]
-enum Body {
-    Action(fn(&Call) -> Result<()>),
-    Function(for<'v> fn(&Call<'v, '_>) -> Result<Value<'v>>),
-    Positional(RangeInclusive<usize>, Positional),
-}
-
-pub(super) type Positional = for<'v> fn(&Operands<'v, '_>) -> Result<Value<'v>>;
-
-impl Builtin {
-    /// A builtin that returns `None`.
-    pub const fn action(
-        name: &'static str,
-        params: &'static str,
-        body: fn(&Call) -> Result<()>,
-    ) -> Self {
-        Self { name, params, body: Body::Action(body) }
-    }
-
-    pub const fn function(
-        name: &'static str,
-        params: &'static str,
-        body: for<'v> fn(&Call<'v, '_>) -> Result<Value<'v>>,
-    ) -> Self {
-        Self { name, params, body: Body::Function(body) }
-    }
-
-    /// A builtin of the language itself, which names no parameter. Loops are full of these, so
-    /// their calls allocate nothing.
-    pub(super) const fn positional(
-        name: &'static str,
-        count: RangeInclusive<usize>,
-        body: Positional,
-    ) -> Self {
-        Self { name, params: "", body: Body::Positional(count, body) }
-    }
-
-    /// Makes it a method of `this`. With `None` or a [`Record`] it prints as a plain function.
-    pub fn bound<V: ValueLifetimeless>(&'static self, this: V) -> FunctionGen<V> {
-        FunctionGen { builtin: self, this }
-    }
-
-    pub fn param_names(&self) -> impl Iterator<Item = &'static str> + use<> {
-        let names = self.params.split(' ').filter(|word| word.starts_with(char::is_alphabetic));
-        names.map(|name| name.split_once(':').map_or(name, |(name, _)| name))
-    }
-
-    fn params_before(&self, mark: char) -> usize {
-        let before = self.params.split(mark).next().unwrap_or_default();
-        before.split(' ').filter(|word| word.starts_with(char::is_alphabetic)).count()
-    }
-
-    fn takes(&self, mark: &str) -> bool {
-        self.params.split(' ').any(|word| word == mark)
-    }
-}
 
 pub struct Call<'v, 'c> {
     pub builtin: &'static Builtin,
-    /// The [`super::Embedder`], which knows its own type.
-    pub embedder: &'c dyn Any,
+    pub embedder: &'c dyn Embedder,
     pub heap: Heap<'v>,
     pub this: Value<'v>,
     /// What `*` took.
@@ -109,6 +42,8 @@ pub struct Call<'v, 'c> {
     /// What `**` took.
     pub named_rest: Vec<(&'v str, Value<'v>)>,
     given: Vec<(&'v str, Value<'v>)>,
+    /// What Tilt would refuse in this call.
+    refusals: RefCell<Vec<String>>,
     stack: &'c LoadStack,
     eval: &'c dyn Caller<'v>,
 }
@@ -227,45 +162,51 @@ impl<'v, 'c> Call<'v, 'c> {
         Ok(self.heap.alloc(value))
     }
 
-    fn bind(&mut self, args: &Arguments<'v, '_>) -> Result<()> {
-        let builtin = self.builtin;
-        let mut positional = from_crate(args.positions(self.heap))?;
-        for (name, value) in
-            builtin.param_names().take(builtin.params_before(';')).zip(&mut positional)
-        {
-            self.given.push((name, value));
+    /// Notes something that kilter takes and Tilt does not. If the call succeeds, it warns.
+    pub fn refused_by_tilt(&self, what: String) {
+        self.refusals.borrow_mut().push(what);
+    }
+
+    fn warn_of_refusals(&self) {
+        let refusals = self.refusals.borrow();
+        if !refusals.is_empty() {
+            let warning = only_in_kilter(self.builtin.name, &refusals);
+            self.stack.warn_once(self.embedder, &self.site(), &warning);
         }
-        self.rest.extend(positional);
-        let (taken, extra) = (self.given.len(), self.rest.len());
-        ensure!(
-            extra == 0 || builtin.takes("*"),
-            "got {} arguments, want at most {taken}",
-            taken + extra
-        );
+    }
+
+    fn bind(&mut self, args: &Arguments<'v, '_>) -> Result<()> {
+        let mut binder = Binder::new(self.builtin.params);
+        let mut positional = from_crate(args.positions(self.heap))?;
+        while let Some(value) = positional.next() {
+            match binder.positional() {
+                Some(param) if param.form == Form::Plain => self.take(param, value)?,
+                Some(_) => self.rest.push(value),
+                None => bail!(binder.too_many(self.given.len() + 1 + positional.count())),
+            }
+        }
         for (name, value) in from_crate(args.names_map())? {
             let name = match names::unescape(name.as_str()) {
                 Cow::Borrowed(name) => name,
                 Cow::Owned(name) => self.heap.alloc_str(&name).as_str(),
             };
-            if self.has(name) {
-                bail!("got multiple values for keyword argument {name:?}");
-            } else if builtin.param_names().any(|param| param == name) {
-                self.given.push((name, value));
-            } else if builtin.takes("**") {
-                self.named_rest.push((name, value));
-            } else {
-                let hint = suggestion(name, builtin.param_names());
-                bail!("unexpected keyword argument {name:?}{hint}");
+            match binder.named(name).map_err(anyhow::Error::msg)? {
+                param if param.form == Form::Plain => self.take(param, value)?,
+                _ => self.named_rest.push((name, value)),
             }
         }
-        match builtin.param_names().take(builtin.params_before('|')).find(|name| !self.has(name)) {
-            Some(name) => bail!("missing argument for {name}"),
-            None => Ok(()),
-        }
+        self.refusals.get_mut().extend(binder.refusal());
+        binder.finish().map_err(anyhow::Error::msg)
     }
 
-    fn has(&self, name: &str) -> bool {
-        self.given.iter().any(|(given, _)| *given == name)
+    fn take(&mut self, param: &Param<'static>, value: Value<'v>) -> Result<()> {
+        match param.fit(Shape::of(value)) {
+            Fit::Both => {}
+            Fit::OnlyKilter => self.refused_by_tilt(param.refusal(type_of(value))),
+            Fit::Neither => bail!(param.mismatch(type_of(value))),
+        }
+        self.given.push((param.name, value));
+        Ok(())
     }
 }
 
@@ -280,6 +221,13 @@ pub struct FunctionGen<V: ValueLifetimeless> {
     this: V,
 }
 starlark_complex_value!(pub Function);
+
+impl Builtin {
+    /// Makes it a method of `this`. With `None` or a [`Record`] it prints as a plain function.
+    pub fn bound<V: ValueLifetimeless>(&'static self, this: V) -> FunctionGen<V> {
+        FunctionGen { builtin: self, this }
+    }
+}
 
 impl Function<'_> {
     pub(super) fn name(&self) -> &'static str {
@@ -315,14 +263,29 @@ where
             let &CallContext { stack, embedder } = extra
                 .and_then(|it| it.downcast_ref::<CallContext>())
                 .context("no Tiltfile is running")?;
-            let (rest, named_rest, given) = Default::default();
-            let mut call =
-                Call { builtin, embedder, stack, heap, this, rest, named_rest, given, eval };
+            let (rest, named_rest, given, refusals) = Default::default();
+            let mut call = Call {
+                builtin,
+                embedder,
+                stack,
+                heap,
+                this,
+                rest,
+                named_rest,
+                given,
+                refusals,
+                eval,
+            };
             call.bind(args).map(|()| call)
         };
         let result = match &builtin.body {
-            Body::Action(body) => call().and_then(|call| body(&call)).map(|()| Value::new_none()),
-            Body::Function(body) => call().and_then(|call| body(&call)),
+            Body::Action(body) => call()
+                .and_then(|call| body(&call).inspect(|()| call.warn_of_refusals()))
+                .map(|()| Value::new_none()),
+            Body::Function(body) => {
+                call().and_then(|call| body(&call).inspect(|_| call.warn_of_refusals()))
+            }
+            Body::Constant => unreachable!("a constant is never made a function"),
             Body::Positional(count, body) => {
                 let values = [Value::new_none(); 4];
                 let mut operands = Operands { name, heap, this, eval, values, count: 0 };

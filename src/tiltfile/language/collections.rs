@@ -11,66 +11,109 @@ use starlark::{
 };
 
 use super::{
-    Builtin, Call,
+    Builtin, Call, Param, builtins,
     call::Operands,
     compare::{find, key},
     failure::from_crate,
     format::repr,
     numbers::int,
+    params,
     positions::{between, position},
     sequences, values,
 };
 
-pub static LIST_METHODS: &[Builtin] = &[
-    Builtin::positional("append", 1..=1, delegate),
-    Builtin::positional("clear", 0..=0, delegate),
-    Builtin::positional("extend", 1..=1, delegate),
-    Builtin::positional("index", 1..=3, |o| o.give(index(o)?)),
-    Builtin::positional("insert", 2..=2, |o| {
+const ITEM: &[Param] = params!(("item": ANY => "The item."));
+pub const ITEMS: &[Param] =
+    params!(("items": ANY => "A list, or anything else that a loop can go over."));
+const LOOKUP: &[Param] = params! {(
+    "key": ANY => "The key to look for.",
+    "default": ANY = _ => "The result if the key is missing.",
+)};
+pub const ENTRIES: &[Param] = params! {(
+    "*entries": ANY => "At most one dict, or one list of pairs.",
+    "**named": ANY => "More entries, by their keys.",
+)};
+
+pub static LIST_METHODS: &[Builtin] = builtins! {
+    /// Adds an item at the end.
+    positional "append" ITEM = delegate;
+    /// Removes every item.
+    positional "clear" () = delegate;
+    /// Adds several items at the end.
+    positional "extend" ITEMS = delegate;
+    /// Gives the position of the first equal item, and fails if there is none.
+    positional "index" (
+        "item": ANY => "What to look for.",
+        "start": INT | NONE = None => "Where to begin.",
+        "end": INT | NONE = None => "Where to stop.",
+    ) -> "int" = |o| o.give(index(o)?);
+    /// Adds an item in front of a position.
+    positional "insert" (
+        "position": INT => "Where it goes. A negative one counts from the end.",
+        "item": ANY => "The item.",
+    ) = |o| {
         let index = int::<i64>(o[0])?.clamp(-i64::from(i32::MAX), i32::MAX.into());
         delegate(&o.with_first(o.heap.alloc(index)))
-    }),
-    Builtin::positional("pop", 0..=1, |o| {
+    };
+    /// Removes an item, and gives it.
+    positional "pop" ("position": INT = _ => "Which item. By default, the last.") -> "any" = |o| {
         let index = o.get(0).unwrap_or_else(|| o.heap.alloc(-1));
         o.call_crate_method(o.this, "pop", &[o.heap.alloc(position(index, list(o).len())?)])
-    }),
-    Builtin::positional("remove", 1..=1, |o| {
+    };
+    /// Removes the first equal item, and fails if there is none.
+    positional "remove" ITEM = |o| {
         o.call_crate_method(o.this, "pop", &[o.heap.alloc(index(o)?)]).map(|_| Value::new_none())
-    }),
-];
+    };
+};
 
-pub static DICT_METHODS: &[Builtin] = &[
-    Builtin::positional("get", 1..=2, |o| Ok(lookup(o)?.unwrap_or(o[1]))),
-    Builtin::positional("clear", 0..=0, delegate),
-    Builtin::positional("items", 0..=0, delegate),
-    Builtin::positional("keys", 0..=0, delegate),
-    Builtin::positional("pop", 1..=2, with_key),
-    Builtin::positional("popitem", 0..=0, delegate),
-    Builtin::positional("setdefault", 1..=2, |o| lookup(o)?.map_or_else(|| delegate(o), Ok)),
-    Builtin::action("update", "* **", |c| update(c.this, c)),
-    Builtin::positional("values", 0..=0, delegate),
-];
+pub static DICT_METHODS: &[Builtin] = builtins! {
+    /// Gives the value of a key, or else the default, or else `None`.
+    positional "get" LOOKUP -> "any" = |o| Ok(lookup(o)?.unwrap_or(o[1]));
+    /// Removes every entry.
+    positional "clear" () = delegate;
+    /// Lists the pairs of key and value.
+    positional "items" () -> "list" = delegate;
+    /// Lists the keys.
+    positional "keys" () -> "list" = delegate;
+    /// Removes a key, and gives its value. A missing key fails unless there is a default.
+    positional "pop" LOOKUP -> "any" = with_key;
+    /// Removes the first entry, and gives it as a pair.
+    positional "popitem" () -> "tuple" = delegate;
+    /// Gives the value of a key. If the key is missing, it first sets it to the default.
+    positional "setdefault" LOOKUP -> "any" = |o| lookup(o)?.map_or_else(|| delegate(o), Ok);
+    /// Adds entries, and replaces those with the same keys.
+    action "update" ENTRIES = |c| update(c.this, c);
+    /// Lists the values.
+    positional "values" () -> "list" = delegate;
+};
 
-pub static SET_METHODS: &[Builtin] = &[
-    Builtin::positional(
-        "add",
-        1..=1,
-        |o| if has(o)? { Ok(Value::new_none()) } else { delegate(o) },
-    ),
-    Builtin::positional("clear", 0..=0, |o| if o.this.to_bool() { delegate(o) } else { Ok(o[0]) }),
-    Builtin::positional("difference", 1..=1, |o| from_crate(o.this.sub(to_set(o)?, o.heap))),
-    Builtin::positional("discard", 1..=1, |o| if has(o)? { delegate(o) } else { Ok(o[1]) }),
-    Builtin::positional("intersection", 1..=1, |o| from_crate(o.this.bit_and(to_set(o)?, o.heap))),
-    Builtin::positional("issubset", 1..=1, |o| o.give(is_subset(o)?)),
-    Builtin::positional("issuperset", 1..=1, |o| delegate(&o.with_first(members(o)?))),
-    Builtin::positional("pop", 0..=0, |o| {
+pub static SET_METHODS: &[Builtin] = builtins! {
+    /// Adds an item, unless the set has it.
+    positional "add" ITEM = |o| if has(o)? { Ok(Value::new_none()) } else { delegate(o) };
+    /// Removes every item.
+    positional "clear" () = |o| if o.this.to_bool() { delegate(o) } else { Ok(o[0]) };
+    /// Gives the items of the set that are not among the others.
+    positional "difference" ITEMS -> "set" = |o| from_crate(o.this.sub(to_set(o)?, o.heap));
+    /// Removes an item, if the set has it.
+    positional "discard" ITEM = |o| if has(o)? { delegate(o) } else { Ok(o[1]) };
+    /// Gives the items that are in both.
+    positional "intersection" ITEMS -> "set" = |o| from_crate(o.this.bit_and(to_set(o)?, o.heap));
+    /// Says whether every item of the set is among the others.
+    positional "issubset" ITEMS -> "bool" = |o| o.give(is_subset(o)?);
+    /// Says whether the set has all the others.
+    positional "issuperset" ITEMS -> "bool" = |o| delegate(&o.with_first(members(o)?));
+    /// Removes the first item, and gives it.
+    positional "pop" () -> "any" = |o| {
         let first = from_crate(o.this.iterate(o.heap))?.next().context("the set is empty")?;
         o.call_crate_method(o.this, "remove", &[first]).map(|_| first)
-    }),
-    Builtin::positional("remove", 1..=1, with_key),
-    Builtin::positional("symmetric_difference", 1..=1, symmetric_difference),
-    Builtin::positional("union", 1..=1, |o| from_crate(o.this.bit_or(to_set(o)?, o.heap))),
-];
+    };
+    /// Removes an item, and fails if the set lacks it.
+    positional "remove" ITEM = with_key;
+    /// Gives the items that are in only one of the two.
+    positional "symmetric_difference" ITEMS -> "set" = symmetric_difference;
+    /// Gives the items that are in either.
+    positional "union" ITEMS -> "set" = |o| from_crate(o.this.bit_or(to_set(o)?, o.heap));
+};
 
 /// Calls the crate's method of the same name.
 fn delegate<'v>(operands: &Operands<'v, '_>) -> Result<Value<'v>> {

@@ -34,6 +34,7 @@ pub trait Embedder: Any {
     fn locate(&self, target: &str) -> Result<(PathBuf, bool)>;
     /// A file's name in messages, and its text.
     fn read(&self, path: &Path) -> Result<(String, String)>;
+    fn warn(&self, message: String);
 }
 
 pub struct Interpreter {
@@ -129,11 +130,15 @@ impl Interpreter {
         source: &Arc<Source>,
         path: &Path,
     ) -> Result<Option<LoadedFile>> {
-        let Program { text, globals } = translate(source).map_err(|error| {
-            let location =
-                Location { source: source.clone(), offset: Offset::Original(error.offset) };
-            self.stack.site_of([location]).error(error.message)
-        })?;
+        let site = |offset| {
+            let offset = Offset::Original(offset);
+            self.stack.site_of([Location { source: source.clone(), offset }])
+        };
+        let Program { text, globals, warnings } =
+            translate(source).map_err(|error| site(error.offset).error(error.message))?;
+        for warning in warnings {
+            self.stack.warn_once(embedder, &site(warning.offset), &warning.message);
+        }
         let ast =
             AstModule::parse(&source.name, text, &DIALECT).map_err(|it| self.stack.blame(it))?;
         let loads =

@@ -14,6 +14,14 @@ use super::{
 };
 use crate::model::suggestion;
 
+/// The types whose methods a Tiltfile is likely to call.
+pub static METHODS: [(&str, &[Builtin]); 4] = [
+    ("string", STRING_METHODS),
+    ("list", LIST_METHODS),
+    ("dict", DICT_METHODS),
+    ("set", SET_METHODS),
+];
+
 fn of(value: Value) -> Option<&'static [Builtin]> {
     match value.get_type() {
         "list" => Some(LIST_METHODS),
@@ -26,8 +34,7 @@ fn of(value: Value) -> Option<&'static [Builtin]> {
 
 /// Whether some basic type has a method of this name.
 pub fn is_any(name: &str) -> bool {
-    let all = [STRING_METHODS, LIST_METHODS, DICT_METHODS, SET_METHODS];
-    all.into_iter().flatten().any(|method| method.name == name)
+    METHODS.iter().flat_map(|(_, methods)| *methods).any(|method| method.name == name)
 }
 
 /// Whether a call can go straight to the crate's method, which is quicker.

@@ -16,7 +16,7 @@ use starlark::{
 
 use super::{
     Builtin,
-    call::{Function, Operands, Positional},
+    call::{Function, Operands},
     collections::entries,
     compare::{equal, find, is_ordered, key},
     failure::from_crate,
@@ -28,49 +28,47 @@ use super::{
     values,
 };
 
-const fn operator(name: &'static str, run: Positional) -> Builtin {
-    Builtin::positional(name, 1..=4, run)
-}
-
 pub static OPERATORS: &[Builtin] = &[
-    operator("kilter__add", add),
-    operator("kilter__add_to", add_to),
-    operator("kilter__subtract", |o| arithmetic(o, Value::sub)),
-    operator("kilter__multiply", multiply),
-    operator("kilter__divide", numbers::divide),
-    operator("kilter__floor_divide", |o| arithmetic(o, Value::floor_div)),
-    operator("kilter__percent", |o| match o[0].unpack_str() {
+    Builtin::operator("kilter__add", add),
+    Builtin::operator("kilter__add_to", add_to),
+    Builtin::operator("kilter__subtract", |o| arithmetic(o, Value::sub)),
+    Builtin::operator("kilter__multiply", multiply),
+    Builtin::operator("kilter__divide", numbers::divide),
+    Builtin::operator("kilter__floor_divide", |o| arithmetic(o, Value::floor_div)),
+    Builtin::operator("kilter__percent", |o| match o[0].unpack_str() {
         Some(template) => percent(template, o[1], o.heap),
         None if text::as_bytes(o[0]).is_some() => bail!("the template is not UTF-8"),
         None => numbers::remainder(o),
     }),
-    operator("kilter__shift_left", numbers::shift_left),
-    operator("kilter__shift_right", numbers::shift_right),
-    operator("kilter__equal", |o| o.give(equal(o[0], o[1])?)),
-    operator("kilter__not_equal", |o| o.give(!equal(o[0], o[1])?)),
-    operator("kilter__less", |o| is_ordered(o, Ordering::is_lt)),
-    operator("kilter__greater", |o| is_ordered(o, Ordering::is_gt)),
-    operator("kilter__at_most", |o| is_ordered(o, Ordering::is_le)),
-    operator("kilter__at_least", |o| is_ordered(o, Ordering::is_ge)),
-    operator("kilter__is_in", |o| o.give(is_in(o[0], o[1])?)),
-    operator("kilter__index", sequences::index),
-    operator("kilter__slice", sequences::slice),
-    operator("kilter__word", |o| o.give(ByteString(text::string(o[0])?.into()))),
-    operator("kilter__key", |o| key(o[0])),
-    operator("kilter__attribute", |o| methods::required(o[0], text::string(o[1])?, o.heap)),
+    Builtin::operator("kilter__shift_left", numbers::shift_left),
+    Builtin::operator("kilter__shift_right", numbers::shift_right),
+    Builtin::operator("kilter__equal", |o| o.give(equal(o[0], o[1])?)),
+    Builtin::operator("kilter__not_equal", |o| o.give(!equal(o[0], o[1])?)),
+    Builtin::operator("kilter__less", |o| is_ordered(o, Ordering::is_lt)),
+    Builtin::operator("kilter__greater", |o| is_ordered(o, Ordering::is_gt)),
+    Builtin::operator("kilter__at_most", |o| is_ordered(o, Ordering::is_le)),
+    Builtin::operator("kilter__at_least", |o| is_ordered(o, Ordering::is_ge)),
+    Builtin::operator("kilter__is_in", |o| o.give(is_in(o[0], o[1])?)),
+    Builtin::operator("kilter__index", sequences::index),
+    Builtin::operator("kilter__slice", sequences::slice),
+    Builtin::operator("kilter__word", |o| o.give(ByteString(text::string(o[0])?.into()))),
+    Builtin::operator("kilter__key", |o| key(o[0])),
+    Builtin::operator("kilter__attribute", |o| {
+        methods::required(o[0], text::string(o[1])?, o.heap)
+    }),
     // The crate skips a loop over a constant '', where Tilt fails.
-    operator("kilter__iterated", |o| {
+    Builtin::operator("kilter__iterated", |o| {
         ensure!(o[0].unpack_str().is_none(), "a string cannot be looped over: use its elems()");
         Ok(o[0])
     }),
     // What follows `**` in a call, and in a function's parameters.
-    operator("kilter__passed", |o| renamed(o, names::escape)),
-    operator("kilter__received", |o| renamed(o, names::unescape)),
-    operator("kilter__grow", |o| growing::grow(o, add)),
-    operator("kilter__grow_in", |o| growing::grow(o, add_to)),
-    operator("kilter__read", |o| Ok(growing::read(o[0], o.heap))),
+    Builtin::operator("kilter__passed", |o| renamed(o, names::escape)),
+    Builtin::operator("kilter__received", |o| renamed(o, names::unescape)),
+    Builtin::operator("kilter__grow", |o| growing::grow(o, add)),
+    Builtin::operator("kilter__grow_in", |o| growing::grow(o, add_to)),
+    Builtin::operator("kilter__read", |o| Ok(growing::read(o[0], o.heap))),
     // The argument of whatever is named `len`. The builtin needs no copy of growing text.
-    operator("kilter__measured", |o| match Function::from_value(o[0]) {
+    Builtin::operator("kilter__measured", |o| match Function::from_value(o[0]) {
         Some(function) if function.name() == "len" => Ok(o[1]),
         _ => Ok(growing::read(o[1], o.heap)),
     }),

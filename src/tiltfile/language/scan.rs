@@ -12,7 +12,7 @@ use super::{
 /// `while x:` is parsed as a `for` loop over `x` with this variable.
 pub const WHILE_VARIABLE: &str = "kilter__turn";
 
-const KEYWORDS: [&str; 16] = [
+pub const KEYWORDS: [&str; 16] = [
     "and", "break", "continue", "def", "elif", "else", "for", "if", "in", "lambda", "load", "not",
     "or", "pass", "return", "while",
 ];
@@ -25,7 +25,7 @@ pub fn scan(text: &str) -> Result<Edits, SyntaxError> {
     let mut scanner = Scanner { text, ..Scanner::default() };
     scanner.scan().map_err(|message| SyntaxError { offset: scanner.at, message })?;
     scanner.edits.sort_by_key(|(range, _)| (range.start, range.end));
-    Ok(Edits(scanner.edits))
+    Ok(Edits::new(scanner.edits))
 }
 
 /// The state of one pair of brackets, or of a statement outside any.
@@ -275,6 +275,6 @@ impl<'a> Scanner<'a> {
     }
 }
 
-fn is_word(c: char) -> bool {
+pub fn is_word(c: char) -> bool {
     c.is_ascii_digit() || c == '_' || is_letter(c)
 }

@@ -38,12 +38,26 @@ impl Source {
 }
 
 /// The scanner's replacements. They are in order, and do not overlap.
-pub struct Edits(pub Vec<(Range<usize>, String)>);
+pub struct Edits {
+    edits: Vec<(Range<usize>, String)>,
+    /// Where each replacement starts in the edited text.
+    starts: Vec<usize>,
+}
 
 impl Edits {
+    pub fn new(edits: Vec<(Range<usize>, String)>) -> Self {
+        let (mut copied, mut written) = (0, 0);
+        let start = |(range, replacement): &(Range<usize>, String)| {
+            let start = written + range.start - copied;
+            (copied, written) = (range.end, start + replacement.len());
+            start
+        };
+        Self { starts: edits.iter().map(start).collect(), edits }
+    }
+
     pub fn apply(&self, text: &str) -> String {
         let (mut out, mut copied) = (String::with_capacity(text.len()), 0);
-        for (range, replacement) in &self.0 {
+        for (range, replacement) in &self.edits {
             out.extend([&text[copied..range.start], replacement]);
             copied = range.end;
         }
@@ -52,13 +66,11 @@ impl Edits {
 
     /// Where an offset in the edited text came from.
     pub fn offset_before(&self, edited: usize) -> usize {
-        let (mut left, mut copied) = (edited, 0);
-        for (range, replacement) in &self.0 {
-            let Some(past) = left.checked_sub(range.start - copied) else { break };
-            let Some(past) = past.checked_sub(replacement.len()) else { return range.start };
-            (left, copied) = (past, range.end);
-        }
-        copied + left
+        let before = self.starts.partition_point(|start| *start <= edited);
+        let Some(last) = before.checked_sub(1) else { return edited };
+        let (range, replacement) = &self.edits[last];
+        let past = edited.checked_sub(self.starts[last] + replacement.len());
+        past.map_or(range.start, |past| range.end + past)
     }
 }
 

@@ -1,9 +1,8 @@
 //! The files that are running, from which a call or an error gets its [`Site`].
 
 use std::{
-    any::Any,
     cell::{Cell, RefCell},
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -12,6 +11,7 @@ use anyhow::{Result, ensure};
 use starlark::{ErrorKind, codemap::FileSpan, eval::CallStack, values::ProvidesStaticType};
 
 use super::{
+    Embedder,
     failure::{Exit, Failure, Location, Offset, Site},
     names::{self, SHADOWED},
     source::Source,
@@ -24,7 +24,7 @@ const MAX_LOAD_DEPTH: usize = 100;
 #[derive(ProvidesStaticType)]
 pub struct CallContext<'e> {
     pub stack: &'e LoadStack,
-    pub embedder: &'e dyn Any,
+    pub embedder: &'e dyn Embedder,
 }
 
 #[derive(Default)]
@@ -35,6 +35,7 @@ pub struct LoadStack {
     running: RefCell<Vec<(PathBuf, Site)>>,
     /// The depth of the file that has saved a callback, until that file ends.
     pub callback_depth: Cell<Option<usize>>,
+    warnings: RefCell<HashSet<String>>,
 }
 
 impl LoadStack {
@@ -81,6 +82,14 @@ impl LoadStack {
         let running = self.running.borrow();
         let outer = running.last().into_iter().flat_map(|(_, from)| from.0.iter().cloned());
         Site(outer.chain(locations).collect())
+    }
+
+    /// A loop may pass the same place many times.
+    pub fn warn_once(&self, embedder: &dyn Embedder, site: &Site, message: &str) {
+        let warning = format!("{site}: {message}");
+        if self.warnings.borrow_mut().insert(warning.clone()) {
+            embedder.warn(warning);
+        }
     }
 
     /// Turns the crate's error into one that names the user's own file, line and column.

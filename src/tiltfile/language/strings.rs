@@ -11,67 +11,130 @@ use starlark::values::{
 };
 
 use super::{
-    Builtin,
-    call::{Operands, Positional},
+    Builtin, Param,
+    builtin::Positional,
+    builtins,
+    call::Operands,
     collections::collect,
     elements::{ElementKind, Elements},
     format::format,
     numbers::int,
+    params,
     positions::between,
     text::{self, ByteString, characters, string, string_bytes},
     unicode::{self, is_cased, is_digit, is_letter, lower, title, upper},
     values::items,
 };
 
+const SEARCH: &[Param] = params! {(
+    "part": ANY => "What to look for.",
+    "start": INT | NONE = None => "Where to begin.",
+    "end": INT | NONE = None => "Where to stop.",
+)};
+const SPLIT: &[Param] = params! {(
+    "separator": STRING | NONE = None => "What lies between the parts. By default, any run of white space.",
+    "most": INT = _ => "The greatest number of cuts to make.",
+)};
+const STRIP: &[Param] =
+    params!(("characters": STRING = _ => "The characters to remove. By default, white space."));
+const PART: &[Param] = params!(("part": STRING => "What to look for."));
+
 /// The common ones come first, since a call searches the list.
-pub static STRING_METHODS: &[Builtin] = &[
-    Builtin::function("format", "* **", format),
-    Builtin::positional("join", 1..=1, join),
-    Builtin::positional("split", 0..=2, |o| on_any_bytes(o, split)),
-    Builtin::positional("strip", 0..=1, |o| on_any_bytes(o, strip)),
-    Builtin::positional("replace", 2..=3, |o| on_any_bytes(o, replace)),
-    Builtin::positional("startswith", 1..=3, |o| has_affix(o, <[u8]>::starts_with)),
-    Builtin::positional("endswith", 1..=3, |o| has_affix(o, <[u8]>::ends_with)),
-    Builtin::positional("find", 1..=3, find),
-    Builtin::positional("lower", 0..=0, |o| recase(o, |_, c| lower(c))),
-    Builtin::positional("upper", 0..=0, |o| recase(o, |_, c| upper(c))),
-    Builtin::positional("capitalize", 0..=0, |o| {
+pub static STRING_METHODS: &[Builtin] = builtins! {
+    /// Fills each `{}`, `{0}` or `{name}` with an argument.
+    function "format" (
+        "*values": ANY => "The values for `{}` and `{0}`.",
+        "**named": ANY => "The values for `{name}`.",
+    ) -> "string" = format;
+    /// Joins strings, with this one between them.
+    positional "join" ("items": ANY => "The strings to join.") -> "string" = join;
+    /// Cuts the string into parts, from the left.
+    positional "split" SPLIT -> "list" = |o| on_any_bytes(o, split);
+    /// Removes characters from both ends.
+    positional "strip" STRIP -> "string" = |o| on_any_bytes(o, strip);
+    /// Replaces one part with another, wherever it occurs.
+    positional "replace" (
+        "old": STRING => "What to look for.",
+        "new": STRING => "What to put in its place.",
+        "most": INT = _ => "The greatest number of replacements to make.",
+    ) -> "string" = |o| on_any_bytes(o, replace);
+    /// Says whether the string starts with a part, or with one of a tuple of parts.
+    positional "startswith" SEARCH -> "bool" = |o| has_affix(o, <[u8]>::starts_with);
+    /// Says whether the string ends with a part, or with one of a tuple of parts.
+    positional "endswith" SEARCH -> "bool" = |o| has_affix(o, <[u8]>::ends_with);
+    /// Gives the position of the first match, or -1.
+    positional "find" SEARCH -> "int" = find;
+    /// Puts every letter in lower case.
+    positional "lower" () -> "string" = |o| recase(o, |_, c| lower(c));
+    /// Puts every letter in upper case.
+    positional "upper" () -> "string" = |o| recase(o, |_, c| upper(c));
+    /// Makes the first character a capital, and puts the rest in lower case.
+    positional "capitalize" () -> "string" = |o| {
         recase(o, |last, c| if last.is_none() { title(c) } else { lower(c) })
-    }),
-    Builtin::positional("codepoint_ords", 0..=0, |o| elements(o, ElementKind::CharacterNumbers)),
-    Builtin::positional("codepoints", 0..=0, |o| elements(o, ElementKind::Characters)),
-    Builtin::positional("count", 1..=3, |o| match (searched(o)?.1, string_bytes(o[0])?) {
+    };
+    /// Gives the code of each character, for a loop.
+    positional "codepoint_ords" () -> "iterable" = |o| elements(o, ElementKind::CharacterNumbers);
+    /// Gives each character, for a loop.
+    positional "codepoints" () -> "iterable" = |o| elements(o, ElementKind::Characters);
+    /// Counts the matches that do not overlap.
+    positional "count" SEARCH -> "int" = |o| match (searched(o)?.1, string_bytes(o[0])?) {
         (within, []) => o.give(characters(within).count() + 1),
         (within, part) => o.give(memmem::find_iter(within, part).count()),
-    }),
-    Builtin::positional("elem_ords", 0..=0, |o| elements(o, ElementKind::ByteNumbers)),
-    Builtin::positional("elems", 0..=0, |o| elements(o, ElementKind::Bytes)),
-    Builtin::positional("index", 1..=3, find),
-    Builtin::positional("isalnum", 0..=0, |o| is_all(o, |c| is_letter(c) || is_digit(c))),
-    Builtin::positional("isalpha", 0..=0, |o| is_all(o, is_letter)),
-    Builtin::positional("isdigit", 0..=0, |o| is_all(o, is_digit)),
-    Builtin::positional("islower", 0..=0, |o| has_case(o, lower)),
-    Builtin::positional("isspace", 0..=0, |o| is_all(o, char::is_whitespace)),
-    Builtin::positional("istitle", 0..=0, |o| o.give(is_title(string_bytes(o.this)?))),
-    Builtin::positional("isupper", 0..=0, |o| has_case(o, upper)),
-    Builtin::positional("lstrip", 0..=1, |o| on_any_bytes(o, strip)),
-    Builtin::positional("partition", 1..=1, |o| on_any_bytes(o, partition)),
-    Builtin::positional("removeprefix", 1..=1, |o| remove(o, <[u8]>::strip_prefix)),
-    Builtin::positional("removesuffix", 1..=1, |o| remove(o, <[u8]>::strip_suffix)),
-    Builtin::positional("rfind", 1..=3, find),
-    Builtin::positional("rindex", 1..=3, find),
-    Builtin::positional("rpartition", 1..=1, |o| on_any_bytes(o, partition)),
-    Builtin::positional("rsplit", 0..=2, |o| on_any_bytes(o, split)),
-    Builtin::positional("rstrip", 0..=1, |o| on_any_bytes(o, strip)),
-    Builtin::positional("splitlines", 0..=1, |o| on_any_bytes(o, splitlines)),
-    Builtin::positional("title", 0..=0, |o| {
+    };
+    /// Gives each byte as a number, for a loop.
+    positional "elem_ords" () -> "iterable" = |o| elements(o, ElementKind::ByteNumbers);
+    /// Gives each byte as a string, for a loop.
+    positional "elems" () -> "iterable" = |o| elements(o, ElementKind::Bytes);
+    /// Gives the position of the first match, and fails if there is none.
+    positional "index" SEARCH -> "int" = find;
+    /// Says whether the string holds only letters and digits, and at least one.
+    positional "isalnum" () -> "bool" = |o| is_all(o, |c| is_letter(c) || is_digit(c));
+    /// Says whether the string holds only letters, and at least one.
+    positional "isalpha" () -> "bool" = |o| is_all(o, is_letter);
+    /// Says whether the string holds only digits, and at least one.
+    positional "isdigit" () -> "bool" = |o| is_all(o, is_digit);
+    /// Says whether the string has letters, and all are in lower case.
+    positional "islower" () -> "bool" = |o| has_case(o, lower);
+    /// Says whether the string holds only white space, and is not empty.
+    positional "isspace" () -> "bool" = |o| is_all(o, char::is_whitespace);
+    /// Says whether each word has a capital first and nowhere else.
+    positional "istitle" () -> "bool" = |o| o.give(is_title(string_bytes(o.this)?));
+    /// Says whether the string has letters, and all are in upper case.
+    positional "isupper" () -> "bool" = |o| has_case(o, upper);
+    /// Removes characters from the start.
+    positional "lstrip" STRIP -> "string" = |o| on_any_bytes(o, strip);
+    /// Gives what lies before the first match, the match, and what lies after it.
+    positional "partition" PART -> "tuple" = |o| on_any_bytes(o, partition);
+    /// Removes a part from the start, if it is there.
+    positional "removeprefix" PART -> "string" = |o| remove(o, <[u8]>::strip_prefix);
+    /// Removes a part from the end, if it is there.
+    positional "removesuffix" PART -> "string" = |o| remove(o, <[u8]>::strip_suffix);
+    /// Gives the position of the last match, or -1.
+    positional "rfind" SEARCH -> "int" = find;
+    /// Gives the position of the last match, and fails if there is none.
+    positional "rindex" SEARCH -> "int" = find;
+    /// Gives what lies before the last match, the match, and what lies after it.
+    positional "rpartition" PART -> "tuple" = |o| on_any_bytes(o, partition);
+    /// Cuts the string into parts, from the right.
+    positional "rsplit" SPLIT -> "list" = |o| on_any_bytes(o, split);
+    /// Removes characters from the end.
+    positional "rstrip" STRIP -> "string" = |o| on_any_bytes(o, strip);
+    /// Cuts the string into lines.
+    positional "splitlines" (
+        "keep_ends": BOOL = False => "Whether each line keeps its line break.",
+    ) -> "list" = |o| on_any_bytes(o, splitlines);
+    /// Gives each word a capital first, and puts the rest in lower case.
+    positional "title" () -> "string" = |o| {
         recase(o, |last, c| if last.is_some_and(is_cased) { lower(c) } else { title(c) })
-    }),
-];
+    };
+};
 
-pub static BYTES_METHODS: &[Builtin] = &[Builtin::positional("elems", 0..=0, |o| {
-    o.give(Elements::new(text::binary(o.this).unwrap_or_default(), ElementKind::OfBinary))
-})];
+pub static BYTES_METHODS: &[Builtin] = builtins! {
+    /// Gives each byte as a number, for a loop.
+    positional "elems" () -> "iterable" = |o| {
+        o.give(Elements::new(text::binary(o.this).unwrap_or_default(), ElementKind::OfBinary))
+    };
+};
 
 fn elements<'v>(operands: &Operands<'v, '_>, kind: ElementKind) -> Result<Value<'v>> {
     operands.give(Elements::new(string_bytes(operands.this)?, kind))

@@ -12,88 +12,160 @@ use starlark::{
 };
 
 use super::{
-    Builtin, Call,
+    Builtin, Call, Param, builtins,
     call::Operands,
-    collections::{collect, to_set, update},
+    collections::{ENTRIES, ITEMS, collect, to_set, update},
     compare::{is_less, sort},
     failure::from_crate,
     format, methods,
     numbers::{self, int},
     operators::{Forever, OPERATORS},
+    params,
     sequences::{Range, length},
     text::{self, characters, string},
     values::{FrozenRecord, Record},
 };
 
+const VALUE: &[Param] = params!(("value": ANY => "The value."));
+const MAYBE_ITEMS: &[Param] = params!(("items": ANY = _ => "Anything that a loop can go over."));
+const EXTREME: &[Param] = params! {(
+    "*values": ANY => "Several values, or one list of them.",
+    "key": FUNCTION = _ => "Gives what to compare in place of each value.",
+)};
+
 /// None of the crate's functions are kept: most differ from Tilt's at some edge, and all in how
 /// they print.
-static BUILTINS: &[Builtin] = &[
-    Builtin::positional("abs", 1..=1, numbers::abs),
-    Builtin::positional("all", 1..=1, |o| {
+pub static BUILTINS: &[Builtin] = builtins! {
+    /// The absence of a value.
+    constant "None" () -> "NoneType";
+    /// One of the two values of a condition.
+    constant "True" () -> "bool";
+    /// One of the two values of a condition.
+    constant "False" () -> "bool";
+    /// The absolute path of the file in which this name is written.
+    constant "__file__" () -> "string";
+    /// `"__main__"` in the main Tiltfile, and the file's own name in one that was loaded.
+    constant "__name__" () -> "string";
+    /// Gives a number without its sign.
+    positional "abs" VALUE -> "int | float" = numbers::abs;
+    /// Says whether every item is true.
+    positional "all" ITEMS -> "bool" = |o| {
         o.give(from_crate(o[0].iterate(o.heap))?.all(Value::to_bool))
-    }),
-    Builtin::positional("any", 1..=1, |o| {
+    };
+    /// Says whether at least one item is true.
+    positional "any" ITEMS -> "bool" = |o| {
         o.give(from_crate(o[0].iterate(o.heap))?.any(Value::to_bool))
-    }),
-    Builtin::positional("bool", 0..=1, |o| o.give(o[0].to_bool())),
-    Builtin::positional("bytes", 1..=1, bytes),
-    Builtin::positional("chr", 1..=1, |o| o.give(format::character(o[0])?)),
-    Builtin::function("dict", "* **", |c| {
+    };
+    /// Says whether a value is true. `None`, zero and anything empty are false.
+    positional "bool" ("value": ANY = False => "The value.") -> "bool" = |o| o.give(o[0].to_bool());
+    /// Makes bytes from a string, or from a list of numbers.
+    positional "bytes" VALUE -> "bytes" = bytes;
+    /// Gives the character with a Unicode code.
+    positional "chr" ("code": INT => "The code.") -> "string" = |o| o.give(format::character(o[0])?);
+    /// Makes a dict.
+    function "dict" ENTRIES -> "dict" = |c| {
         let dict = c.heap.alloc(AllocDict::EMPTY);
         update(dict, c).map(|()| dict)
-    }),
-    Builtin::positional("dir", 1..=1, |o| o.give(methods::names(o[0]))),
-    Builtin::positional("enumerate", 1..=2, |o| {
+    };
+    /// Lists the names of a value's fields and methods.
+    positional "dir" VALUE -> "list" = |o| o.give(methods::names(o[0]));
+    /// Lists pairs of a position and an item.
+    positional "enumerate" (
+        "items": ANY => "Anything that a loop can go over.",
+        "start": INT = 0 => "The first position.",
+    ) -> "list" = |o| {
         let (start, items) = (o.get(1).map_or(Ok(0), int::<i64>)?, items(o)?);
         start
             .checked_add(items.len().saturating_sub(1) as i64)
             .context("this range does not fit in 64 bits")?;
         o.give(AllocList(items.into_iter().zip(0..).map(|(item, at)| (start + at, item))))
-    }),
-    Builtin::positional("float", 0..=1, numbers::to_float),
-    Builtin::positional("getattr", 2..=3, |o| match o.get(2) {
+    };
+    /// Makes a float from a number, a bool or a string.
+    positional "float" ("value": ANY = 0 => "The value.") -> "float" = numbers::to_float;
+    /// Gives a field or method by its name. A missing one fails unless there is a default.
+    positional "getattr" (
+        "value": ANY => "What has the field.",
+        "name": STRING => "The field's name.",
+        "default": ANY = _ => "The result if the field is missing.",
+    ) -> "any" = |o| match o.get(2) {
         Some(default) => Ok(methods::attribute(o[0], string(o[1])?, o.heap)?.unwrap_or(default)),
         None => methods::required(o[0], string(o[1])?, o.heap),
-    }),
-    Builtin::positional("hasattr", 2..=2, |o| {
-        o.give(methods::attribute(o[0], string(o[1])?, o.heap)?.is_some())
-    }),
-    Builtin::positional("hash", 1..=1, hash),
-    Builtin::function("int", "x | base", numbers::to_int),
-    Builtin::positional("len", 1..=1, |o| o.give(length(o[0])?)),
-    Builtin::positional("list", 0..=1, |o| o.give(items(o)?)),
-    Builtin::function("max", "| * ; key", extreme),
-    Builtin::function("min", "| * ; key", extreme),
-    Builtin::function("module", "* **", module),
-    Builtin::positional("ord", 1..=1, |o| match text::binary(o[0]) {
+    };
+    /// Says whether a value has a field or method.
+    positional "hasattr" (
+        "value": ANY => "What may have the field.",
+        "name": STRING => "The field's name.",
+    ) -> "bool" = |o| o.give(methods::attribute(o[0], string(o[1])?, o.heap)?.is_some());
+    /// Gives a number that depends only on the content of a string or of bytes.
+    positional "hash" VALUE -> "int" = hash;
+    /// Makes an int from a number, a bool or a string.
+    function "int" (
+        "x": ANY => "The value.",
+        "base": INT = 10 => "The base of a string's digits. With 0, a prefix such as `0x` decides.",
+    ) -> "int" = numbers::to_int;
+    /// Counts the items of a collection, or the bytes of a string.
+    positional "len" VALUE -> "int" = |o| o.give(length(o[0])?);
+    /// Makes a list.
+    positional "list" MAYBE_ITEMS -> "list" = |o| o.give(items(o)?);
+    /// Gives the greatest value.
+    function "max" EXTREME -> "any" = extreme;
+    /// Gives the least value.
+    function "min" EXTREME -> "any" = extreme;
+    /// Makes a record like a `struct`, but with a name.
+    function "module" (
+        "*name": ANY => "Its name, which is one string.",
+        "**fields": ANY => "Its fields.",
+    ) -> "module" = module;
+    /// Gives the Unicode code of one character.
+    positional "ord" VALUE -> "int" = |o| match text::binary(o[0]) {
         Some(bytes) => {
             o.give(u32::from(*bytes.iter().exactly_one().ok().context("want one byte")?))
         }
         None => o.give(format::only_character(o[0])? as u32),
-    }),
-    Builtin::positional("range", 1..=3, |o| {
+    };
+    /// Counts, for a loop. With one argument, it counts from 0 up to that.
+    positional "range" (
+        "start": INT => "The first number.",
+        "stop": INT = _ => "The number before which it stops.",
+        "step": INT = 1 => "What it adds each time.",
+    ) -> "range" = |o| {
         let number = |index, default| o.get(index).map_or(Ok(default), int::<i64>).map(i128::from);
         match o.given() {
             [_] => o.give(Range::new(0, number(0, 0)?, 1)?),
             _ => o.give(Range::new(number(0, 0)?, number(1, 0)?, number(2, 1)?)?),
         }
-    }),
-    Builtin::positional("repr", 1..=1, |o| {
+    };
+    /// Writes a value as Starlark would, so that a string gets its quotes.
+    positional "repr" VALUE -> "string" = |o| {
         Ok(text::from_bytes(&format::literal(o[0], o.heap)?, o.heap))
-    }),
-    Builtin::positional("reversed", 1..=1, |o| o.give(AllocList(items(o)?.into_iter().rev()))),
-    Builtin::positional("set", 0..=1, to_set),
-    Builtin::function("sorted", "iterable | key reverse", sorted),
-    Builtin::positional("str", 1..=1, |o| match text::binary(o[0]) {
+    };
+    /// Lists the items from last to first.
+    positional "reversed" ITEMS -> "list" = |o| o.give(AllocList(items(o)?.into_iter().rev()));
+    /// Makes a set.
+    positional "set" MAYBE_ITEMS -> "set" = to_set;
+    /// Lists the items from least to greatest.
+    function "sorted" (
+        "iterable": ANY => "Anything that a loop can go over.",
+        "key": FUNCTION = _ => "Gives what to compare in place of each item.",
+        "reverse": BOOL = False => "Puts the greatest first.",
+    ) -> "list" = sorted;
+    /// Makes a string from any value. For a blob, that is its content.
+    positional "str" VALUE -> "string" = |o| match text::binary(o[0]) {
         Some(bytes) => o.give(characters(bytes).collect::<String>()),
         None if o[0].unpack_str().is_some() => Ok(o[0]),
         None => Ok(text::from_bytes(&format::content(o[0], o.heap)?, o.heap)),
-    }),
-    Builtin::function("struct", "**", |c| c.give(Record::new("struct", c.named_rest.clone()))),
-    Builtin::positional("tuple", 0..=1, |o| o.give(AllocTuple(items(o)?))),
-    Builtin::positional("type", 1..=1, |o| o.give(methods::type_of(o[0]))),
-    Builtin::function("zip", "*", zip),
-];
+    };
+    /// Makes a record whose fields are read with a dot, and cannot change.
+    function "struct" ("**fields": ANY => "Its fields.") -> "struct" = |c| {
+        c.give(Record::new("struct", c.named_rest.clone()))
+    };
+    /// Makes a tuple.
+    positional "tuple" MAYBE_ITEMS -> "tuple" = |o| o.give(AllocTuple(items(o)?));
+    /// Gives the name of a value's type, such as `"string"`, `"list"` or `"blob"`.
+    positional "type" VALUE -> "string" = |o| o.give(methods::type_of(o[0]));
+    /// Lists a tuple of the first items, a tuple of the second, and so on to the shortest's end.
+    function "zip" ("*lists": ANY => "Anything that a loop can go over.") -> "list" = zip;
+};
 
 /// Starts building the crate's own tables, which is most of a small first load, so that it overlaps
 /// with kilter's start. If no thread can be had, the load builds them.
@@ -117,15 +189,17 @@ pub struct Predeclared {
 }
 
 impl Predeclared {
-    pub fn new() -> Self {
+    /// The builtins must include [`BUILTINS`].
+    pub fn new(builtins: impl Iterator<Item = &'static Builtin>) -> Self {
         let mut this = Self { globals: GlobalsBuilder::new(), values: Vec::new() };
         this.value("None", FrozenValue::new_none());
         this.value("True", true);
         this.value("False", false);
         this.value("kilter__none", FrozenValue::new_none());
         this.value("kilter__forever", Forever);
-        this.builtins(OPERATORS);
-        this.builtins(BUILTINS);
+        for builtin in builtins.chain(OPERATORS).filter(|builtin| !builtin.is_constant()) {
+            this.value(builtin.name, builtin.bound(FrozenValue::new_none()));
+        }
         this
     }
 
@@ -141,12 +215,6 @@ impl Predeclared {
         payload: impl std::any::Any + Send + Sync,
     ) {
         self.value(name, FrozenRecord::opaque(type_name, name.into(), payload));
-    }
-
-    pub fn builtins(&mut self, builtins: &'static [Builtin]) {
-        for builtin in builtins {
-            self.value(builtin.name, builtin.bound(FrozenValue::new_none()));
-        }
     }
 
     pub(super) fn build(mut self) -> Globals {

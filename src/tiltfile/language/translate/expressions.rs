@@ -9,7 +9,7 @@ use starlark_syntax::{
     },
 };
 
-use super::Writer;
+use super::{SyntaxError, Writer, too_long_for_tilt};
 use crate::{
     formats::text::first_stray_byte,
     tiltfile::language::{
@@ -168,6 +168,10 @@ impl Writer<'_> {
     }
 
     fn call(&mut self, function: &AstExpr, arguments: &[AstArgument]) -> &mut Self {
+        if let Some(message) = too_long_for_tilt(arguments) {
+            let offset = function.span.begin().get() as usize;
+            self.warnings.push(SyntaxError { offset, message });
+        }
         match (&function.node, arguments) {
             (Expr::Dot(owner, name), _) if methods::is_same_in_crate(name) => {
                 self.expression(owner).put(".").put(name)

@@ -6,19 +6,20 @@
 mod expressions;
 mod statements;
 
-use std::collections::HashSet;
+use std::{collections::HashSet, ops::Range};
 
 use indexmap::IndexMap;
 use starlark::{
-    codemap::Span,
+    codemap::{Pos, Span},
     syntax::{AstModule, Dialect},
 };
-use starlark_syntax::syntax::ast::{AstNoPayload, AstStmt, LoadArgP, Stmt};
+use starlark_syntax::syntax::ast::{Argument, AstArgument, AstNoPayload, AstStmt, LoadArgP, Stmt};
 
 use super::{
     names,
     scan::{WHILE_VARIABLE, scan},
-    source::{Source, SourceMap, SyntaxError},
+    signature::only_in_kilter,
+    source::{Edits, Source, SourceMap, SyntaxError},
 };
 
 pub const DIALECT: Dialect = Dialect {
@@ -32,23 +33,64 @@ pub struct Program {
     pub text: String,
     /// The file's globals by their escaped names, each with whether `load` binds it.
     pub globals: IndexMap<String, bool>,
+    /// What only Tilt would refuse.
+    pub warnings: Vec<SyntaxError>,
+}
+
+/// A file's syntax tree. Its offsets and names are those of the text that the scanner has edited.
+pub struct Parsed {
+    pub ast: AstModule,
+    edits: Edits,
+    edited: String,
+}
+
+impl Parsed {
+    pub fn new(name: &str, text: &str) -> Result<Self, SyntaxError> {
+        let edits = scan(text)?;
+        let edited = edits.apply(text);
+        match AstModule::parse(name, edited.clone(), &DIALECT) {
+            Ok(ast) => Ok(Self { ast, edits, edited }),
+            Err(error) => {
+                let offset = error.span().map_or(0, |at| at.span.begin().get() as usize);
+                Err(SyntaxError {
+                    offset: text.floor_char_boundary(edits.offset_before(offset)),
+                    message: names::unescape(&error.without_diagnostic().to_string()).into(),
+                })
+            }
+        }
+    }
+
+    /// Where a part of the tree is in the text that was given.
+    pub fn range(&self, span: Span) -> Range<usize> {
+        let offset = |position: Pos| self.edits.offset_before(position.get() as usize);
+        offset(span.begin())..offset(span.end())
+    }
 }
 
 pub fn translate(source: &Source) -> Result<Program, SyntaxError> {
-    let edits = scan(&source.text)?;
-    let edited = edits.apply(&source.text);
-    let parsed = AstModule::parse(&source.name, edited.clone(), &DIALECT);
-    let parsed = parsed.map_err(|error| SyntaxError {
-        offset: error.span().map_or(0, |at| at.span.begin().get() as usize),
-        message: names::unescape(&error.without_diagnostic().to_string()).into(),
-    });
-    let (program, source_map) =
-        parsed.and_then(|ast| write_program(ast.statement(), &edited)).map_err(|error| {
-            let offset = source.text.floor_char_boundary(edits.offset_before(error.offset));
-            SyntaxError { offset, ..error }
-        })?;
+    let Parsed { ast, edits, edited } = Parsed::new(&source.name, &source.text)?;
+    let original = |offset| source.text.floor_char_boundary(edits.offset_before(offset));
+    let (mut program, source_map) = write_program(ast.statement(), &edited)
+        .map_err(|error| SyntaxError { offset: original(error.offset), ..error })?;
+    program.warnings.iter_mut().for_each(|warning| warning.offset = original(warning.offset));
     source.set_translation(edits, source_map);
     Ok(program)
+}
+
+/// The warning for a file that starts with one.
+pub fn byte_order_mark(file: &[u8]) -> Option<String> {
+    let is_marked = file.starts_with("\u{feff}".as_bytes());
+    is_marked.then(|| only_in_kilter("parser", &["a byte-order mark".into()]))
+}
+
+/// The warning for a call with more arguments than Tilt's compiler has room for.
+pub fn too_long_for_tilt(arguments: &[AstArgument]) -> Option<String> {
+    const MAX_OF_ONE_KIND: usize = 255;
+    let named = arguments.iter().filter(|it| matches!(it.node, Argument::Named(..))).count();
+    let positional = arguments.iter().filter(|it| matches!(it.node, Argument::Positional(_)));
+    let refusal = || format!("more than {MAX_OF_ONE_KIND} arguments of one kind");
+    (positional.count().max(named) > MAX_OF_ONE_KIND)
+        .then(|| only_in_kilter("parser", &[refusal()]))
 }
 
 fn write_program(file: &AstStmt, text: &str) -> Result<(Program, SourceMap), SyntaxError> {
@@ -59,7 +101,10 @@ fn write_program(file: &AstStmt, text: &str) -> Result<(Program, SourceMap), Syn
     writer.statement(file);
     match writer.error {
         Some(error) => Err(error),
-        None => Ok((Program { text: writer.out, globals: writer.globals }, writer.source_map)),
+        None => {
+            let Writer { out, globals, warnings, source_map, .. } = writer;
+            Ok((Program { text: out, globals, warnings }, source_map))
+        }
     }
 }
 
@@ -69,6 +114,7 @@ struct Writer<'a> {
     out: String,
     source_map: SourceMap,
     error: Option<SyntaxError>,
+    warnings: Vec<SyntaxError>,
     indent: usize,
     /// How many functions and comprehensions are around this point.
     scopes: usize,
