@@ -256,7 +256,7 @@ async fn run(command: Command, global: &Global) -> Result<()> {
         Command::Snapshot(snapshot) => snapshot.run(global).await,
         Command::Env(env) => env.run(global).await,
         Command::Ls(ls) => ls.run(global).await,
-        Command::Lsp(lsp) => lsp.run().await,
+        Command::Lsp(lsp) => lsp.run(global).await,
         Command::Check(check) => check.run().await,
         Command::Init(init) => init.run().await,
         Command::Mcp(mcp) => mcp.run(global).await,

@@ -49,6 +49,17 @@ pub fn repo_and_path(
     (repo.into(), path)
 }
 
+/// Where the Tiltfile of `ext://NAME` is or would be, after these declarations. It fetches nothing.
+pub fn cached_extension(declarations: Vec<Declaration>, name: &str) -> Option<PathBuf> {
+    let mut objects = IndexMap::new();
+    for declaration in declarations {
+        let object = DeclaredObject { declaration, site: Site::default(), is_loaded: false };
+        objects.entry(object.declaration.key()).or_insert(object);
+    }
+    let (repo, path) = repo_and_path(&mut objects, name);
+    Some(repo_folder(&repo).ok()?.join(file_in_repo(&repo, &path).ok()?))
+}
+
 /// Where a repository is on this machine, or will be once it has been cloned.
 pub fn repo_folder(repo: &ExtensionRepo) -> Result<PathBuf> {
     match repo.url.strip_prefix("file://") {

@@ -21,7 +21,7 @@
 //! extensions
 //! session
 //! builtins, assembly
-//! worker
+//! worker, dialect
 //! supervisor
 //! ```
 
@@ -30,6 +30,7 @@ mod assembly;
 mod builtins;
 mod connection;
 mod declared;
+pub mod dialect;
 mod extensions;
 mod ignores;
 mod language;

@@ -47,6 +47,7 @@ pub use scan::{KEYWORDS, WHILE_VARIABLE, is_word};
 pub use signature::{Binder, Fit, Form, Param, only_in_kilter};
 pub(super) use signature::{builtins, params};
 pub use source::SyntaxError;
+pub use stack::STACK_BYTES;
 pub use text::ByteString;
 pub use translate::{Parsed, byte_order_mark, too_long_for_tilt};
 pub use types::Shape;

@@ -17,6 +17,8 @@ use super::{
     source::Source,
 };
 
+/// Starlark recurses on the native stack. Only the pages that a load reaches take memory.
+pub const STACK_BYTES: usize = 256 << 20;
 pub const MAX_CALL_DEPTH: usize = 3_000;
 const MAX_LOAD_DEPTH: usize = 100;
 

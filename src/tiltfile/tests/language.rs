@@ -37,7 +37,7 @@ a *= 2";
 #[test]
 fn files_saved_on_windows_run_the_same() {
     let tiltfile = "\u{feff}x = '''a\r\nb''' + \\\r\n  'c'\r\nif x:\r\n\tprint(repr(x))\r\n";
-    assert_eq!(project(tiltfile).printed(), "\"a\\nbc\"\n");
+    assert!(project(tiltfile).printed().ends_with("a byte-order mark\n\"a\\nbc\"\n"));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod images;
 mod kubernetes;
 mod language;
 mod output;
+mod signatures;
 
 use std::{fs, path::PathBuf, sync::Arc};
 
@@ -91,8 +92,8 @@ fn names(plan: &Plan) -> Vec<&str> {
 fn assert_values(cases: &[(&str, &str)]) {
     for (expression, expected) in cases {
         assert_eq!(
-            project(&format!("print(repr({expression}))")).printed().trim_end(),
-            *expected,
+            project(&format!("print(repr({expression}))")).printed().lines().last(),
+            Some(*expected),
             "{expression}"
         );
     }

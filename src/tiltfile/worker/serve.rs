@@ -24,7 +24,7 @@ use crate::{
     process::{Host, rename_process},
     tiltfile::{
         connection::{Connection, receive},
-        language,
+        language::{self, STACK_BYTES},
         wire::LoadRequest,
     },
 };
@@ -33,8 +33,6 @@ use crate::{
 pub const FLAG: &str = "--tiltfile-worker";
 /// What `ps` shows.
 const NAME: &CStr = c"tiltfile-worker";
-/// Starlark recurses on the native stack. Only the pages that a load reaches take memory.
-const STACK_BYTES: usize = 256 << 20;
 
 /// If this process was started as a worker, it does that job and never returns.
 pub fn serve_if_worker() {
