@@ -1,11 +1,11 @@
 services:
   migrate:
-    image: ${BASE}
+    image: ${BASE:-busybox}
     command: touch /data/orders
     volumes: [orders:/data]
   orders:
     image: ${COMPOSE_PROJECT_NAME}-orders
-    ports: ["127.0.0.1:${ORDERS_PORT}:8000"]
+    ports: ["127.0.0.1:${ORDERS_PORT:-8002}:8000"]
     volumes: [orders:/data]
     stop_signal: SIGKILL
     depends_on:

@@ -100,16 +100,33 @@ fn provider<'a>(
     found.with_context(|| format!("it no longer has an OIDC user {user:?}. Start kilter again"))
 }
 
-/// Replaces the old value where it stands, which keeps comments and layout. Failing that, it writes
-/// all the data anew, as `kubectl` does.
+/// Replaces the old value where it stands, or puts a new one before the issuer's address, which
+/// keeps comments and layout. Failing that, it writes all the data anew, as `kubectl` does.
 fn with_setting(text: &str, user: &str, key: &str, value: &str) -> Result<String> {
     let mut wanted = yaml::decode_stream(text)?;
     let old = provider(&mut wanted, user)?.insert(key.into(), value.into());
     let places = old.iter().filter_map(Value::as_str).filter(|old| !old.is_empty());
     let places = places.flat_map(|old| text.match_indices(old));
-    let mut edits = places.map(|(at, old)| [&text[..at], value, &text[at + old.len()..]].concat());
+    let edits = places.map(|(at, old)| [&text[..at], value, &text[at + old.len()..]].concat());
+    let mut edits = edits.chain(additions(text, key, value));
     let edited = edits.find(|edited| yaml::decode_stream(edited).is_ok_and(|it| it == wanted));
     Ok(edited.unwrap_or_else(|| wanted.iter().map(yaml::encode).join("---\n")))
+}
+
+/// Ways to set a key that is empty or missing, in a block or between braces. The caller sees which
+/// of them means the right thing.
+fn additions(text: &str, key: &str, value: &str) -> impl Iterator<Item = String> {
+    let entry = format!("{key}: {}", Value::from(value));
+    let empty = [" \"\"", " ''", " null", ""].map(|empty| format!("{key}:{empty}"));
+    let found = empty.iter().flat_map(|empty| text.match_indices(empty.as_str()));
+    let filled = found.map(|(at, empty)| (at..at + empty.len(), entry.clone()));
+    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let added = text.match_indices("idp-issuer-url:").flat_map(|(at, _)| {
+        let indent = text[..at].rsplit('\n').next().unwrap_or_default();
+        [format!("{entry}{newline}{indent}"), format!("{entry}, ")].map(|new| (at..at, new))
+    });
+    let edits = filled.chain(added).collect_vec();
+    edits.into_iter().map(move |(old, new)| [&text[..old.start], &new, &text[old.end..]].concat())
 }
 
 #[cfg(test)]
@@ -125,12 +142,32 @@ mod tests {
             format!("# old\nmine: [1]\nusers:\n{}\n{}\n", user("a", "old"), user("b", token))
         };
         assert_eq!(with_setting(&file("old"), "b", "t", "new").unwrap(), file("new"));
-        // These cannot stand where the old one did.
+        // These cannot stand unquoted where the old one did.
         for (old, new) in [("''", "new"), ("old", "a, b"), ("old", "123")] {
             let written = with_setting(&file(old), "b", "t", new).unwrap();
             let wanted = yaml::decode_stream(&file(&format!("'{new}'"))).unwrap();
             assert_eq!(yaml::decode_stream(&written).unwrap(), wanted);
         }
         assert!(with_setting(&file("old"), "c", "t", "new").is_err());
+    }
+
+    #[test]
+    fn a_first_token_is_added_and_comments_stay() {
+        let file = |config: &str| {
+            format!(
+                "# mine\nusers:\n- name: a\n  user:\n    auth-provider:\n      config:{config}\n"
+            )
+        };
+        for (before, after) in [
+            (
+                "\n        idp-issuer-url: u # ours",
+                "\n        t: \"new\"\n        idp-issuer-url: u # ours",
+            ),
+            (" {idp-issuer-url: u}", " {t: \"new\", idp-issuer-url: u}"),
+            ("\n        t: '' # none yet", "\n        t: \"new\" # none yet"),
+            ("\n        t:", "\n        t: \"new\""),
+        ] {
+            assert_eq!(with_setting(&file(before), "a", "t", "new").unwrap(), file(after));
+        }
     }
 }

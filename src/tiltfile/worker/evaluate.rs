@@ -47,7 +47,11 @@ fn start(request: LoadRequest, kilter: &Connection) -> Result<Session> {
 fn locate(origin: &Origin, kilter: &Connection, reads: &Reads) -> Result<PathBuf> {
     match origin {
         Origin::Main(path) => {
-            ensure!(reads.find(path)?.is_some(), "No Tiltfile found at {}", path.display());
+            ensure!(
+                reads.find(path)?.is_some(),
+                "No Tiltfile found at {}. `kilter init` writes one from what the project holds",
+                path.display()
+            );
             let real = path.canonicalize()?;
             ensure!(real.to_str().is_some(), "the path {real:?} is not valid UTF-8");
             Ok(real)

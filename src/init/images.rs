@@ -1,0 +1,160 @@
+//! Matches the images that workloads name to the Dockerfiles that build them.
+
+use std::{
+    cmp::Reverse,
+    path::{Path, PathBuf},
+};
+
+use itertools::Itertools;
+
+use super::{
+    dockerfile::{Evidence, Recipe},
+    names::{Likeness, is_third_party, is_unreleased, last_part, slug, words},
+    text::{call, section, suggestions},
+};
+use crate::formats::reference::Reference;
+
+pub struct Wanted {
+    pub image: Reference,
+    /// The workload or service that runs it. A base image has none.
+    pub user: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Builds<'a>(Vec<Build<'a>>);
+
+struct Build<'a> {
+    image: Reference,
+    recipe: &'a Recipe,
+    is_base: bool,
+    /// Nothing ties the two together, except that there is no other choice.
+    is_by_elimination: bool,
+}
+
+impl<'a> Builds<'a> {
+    pub fn of(mut wanted: Vec<Wanted>, recipes: &'a [Recipe]) -> Self {
+        let mut this = Self::default();
+        this.pair(&wanted, recipes);
+        if this.is_empty() {
+            this.0.extend(by_elimination(&wanted, recipes));
+        }
+        let mut seen = 0;
+        while seen < this.0.len() {
+            let bases = this.0[seen..].iter().flat_map(|build| &build.recipe.bases);
+            let bases = bases.filter(|base| is_unreleased(base) && !is_third_party(base));
+            wanted = bases.map(|base| Wanted { image: base.clone(), user: None }).collect();
+            seen = this.0.len();
+            this.pair(&wanted, recipes);
+        }
+        this
+    }
+
+    /// The closest pairs go first, so that a loose match takes nothing from a better one.
+    fn pair(&mut self, wanted: &[Wanted], recipes: &'a [Recipe]) {
+        let pairs = wanted
+            .iter()
+            .cartesian_product(recipes)
+            .filter_map(|(wanted, recipe)| Some((likeness(wanted, recipe)?, wanted, recipe)));
+        let pairs = pairs.sorted_by_cached_key(|(likeness, wanted, recipe)| {
+            // This tells `users/api` from `orders/api`.
+            let path = words(&recipe.dockerfile.to_string_lossy());
+            let shared = words(last_part(&wanted.image)).into_iter().filter(|it| path.contains(it));
+            let is_stage = recipe.evidence == Evidence::Stage;
+            (is_stage, Reverse((*likeness, shared.count())), recipe.preference())
+        });
+        for (likeness, Wanted { image, user }, recipe) in pairs {
+            let is_twin = |other: &Recipe| {
+                other.subject() == recipe.subject()
+                    || (&other.dockerfile, &other.target) == (&recipe.dockerfile, &recipe.target)
+            };
+            let is_taken = likeness < Likeness::Same && self.0.iter().any(|it| is_twin(it.recipe));
+            let is_base = user.is_none();
+            let is_user = |it: &Build| it.recipe.is_built_on(image);
+            let is_cycle = self.0.iter().any(|it| is_user(it) && recipe.is_built_on(&it.image));
+            if !is_taken && !is_cycle && self.find(image).is_none() {
+                let image = image.clone();
+                self.0.push(Build { image, recipe, is_base, is_by_elimination: false });
+            }
+        }
+    }
+
+    fn find(&self, image: &Reference) -> Option<&Build<'a>> {
+        self.0.iter().find(|build| build.image.same_name(image))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn dockerfiles(&self) -> impl Iterator<Item = PathBuf> {
+        self.0.iter().map(|build| build.recipe.dockerfile.clone())
+    }
+
+    pub fn exposed(&self, image: &Reference) -> Vec<u16> {
+        self.find(image).map(|build| build.recipe.stage.exposed.clone()).unwrap_or_default()
+    }
+
+    /// `after_sync` are the steps that each suggested live update ends with.
+    pub fn write(&self, root: &Path, after_sync: &[&str]) -> String {
+        let write = |build: &Build| {
+            let after_sync = (!build.is_base).then_some(after_sync);
+            let statement = build.recipe.write(&build.image.name(), root, after_sync);
+            match build.is_by_elimination {
+                true => {
+                    format!("# This is the only image that the Dockerfile can be for.\n{statement}")
+                }
+                false => statement,
+            }
+        };
+        let builds = self.0.iter().sorted_by_key(|build| (!build.is_base, build.image.name()));
+        let lines = builds.map(write).collect_vec();
+        let mut heading = "# Build images, and again when their files change.".to_owned();
+        if lines.iter().any(|line| line.contains("# live_update=")) {
+            heading += " If a program picks up changed files\n\
+                # while it runs, uncomment its `live_update` to copy them in, which is much quicker.";
+        }
+        section(&heading, lines)
+    }
+}
+
+impl Recipe {
+    fn is_built_on(&self, image: &Reference) -> bool {
+        self.bases.iter().any(|base| base.same_name(image))
+    }
+}
+
+fn likeness(wanted: &Wanted, recipe: &Recipe) -> Option<Likeness> {
+    let by_image = Likeness::of(&recipe.label, last_part(&wanted.image));
+    let by_user = wanted.user.as_ref().and_then(|user| Likeness::of(&recipe.label, user));
+    let by_user = by_user.filter(|it| *it >= Likeness::Nearly).map(|_| Likeness::Part);
+    let needed = match (recipe.evidence, &wanted.user) {
+        (Evidence::Stage, _) | (_, None) => Likeness::Ending,
+        _ => Likeness::Part,
+    };
+    by_image.max(by_user).filter(|it| *it >= needed && !recipe.is_built_on(&wanted.image))
+}
+
+/// The project's one program, if only one image can be its.
+fn by_elimination<'a>(wanted: &[Wanted], recipes: &'a [Recipe]) -> Option<Build<'a>> {
+    let recipe = distinct(recipes).into_iter().exactly_one().ok()?;
+    let images = wanted.iter().map(|it| &it.image).filter(|it| !recipe.is_built_on(it));
+    let images = images.filter(|it| is_unreleased(it)).unique_by(|it| it.name());
+    let image = images.exactly_one().ok()?.clone();
+    Some(Build { image, recipe, is_base: false, is_by_elimination: true })
+}
+
+/// The best variant of each thing that the project has a Dockerfile for.
+pub fn distinct(recipes: &[Recipe]) -> Vec<&Recipe> {
+    let whole = recipes.iter().filter(|recipe| recipe.evidence == Evidence::Path);
+    whole.sorted_by_key(|it| it.preference()).unique_by(|it| it.subject()).collect()
+}
+
+pub fn write_unused(root: &Path, recipes: &[Recipe], built: &[PathBuf]) -> String {
+    let used = recipes.iter().filter(|it| built.contains(&it.dockerfile));
+    let used = used.map(Recipe::subject).collect_vec();
+    let unused = distinct(recipes).into_iter().filter(|it| !used.contains(&it.subject()));
+    suggestions(
+        "No workload seems to use these. If one does, put its `image:` as the first argument:",
+        unused.map(|it| call("docker_build", &it.args(&slug(&it.label), root))),
+    )
+}
