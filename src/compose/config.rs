@@ -192,23 +192,37 @@ impl BuildInputs {
     }
 
     fn files(&self) -> impl Iterator<Item = PathBuf> {
-        self.dockerfile.iter().cloned().chain(self.ignore_files())
+        let additional = self.additional_contexts.iter().map(|dir| dir.join(".dockerignore"));
+        self.dockerfile.iter().cloned().chain(self.ignore_files()).chain(additional)
     }
 
     /// What is mounted reaches the container without a build, and the Dockerfile reloads.
     fn watch(self, service: &ComposeService) -> FileSet {
-        let Some(context) = self.context.clone() else { return FileSet::default() };
+        let paths =
+            self.context.iter().chain(&self.additional_contexts).unique().cloned().collect_vec();
         let mounted = service.mounts().into_iter().filter_map(|(_, source)| source);
-        let whole = mounted.chain(self.dockerfile.clone()).chain([context.join(".git")]);
+        let whole =
+            mounted.chain(self.dockerfile.clone()).chain(paths.iter().map(|it| it.join(".git")));
         let mut ignores: Vec<_> =
             whole.map(|base| IgnoreRules { base, patterns: Vec::new() }).collect();
 
-        let listed = self.ignore_files().find_map(|file| read(&file));
-        let patterns = patterns::parse(&listed.unwrap_or_default());
-        if !patterns.is_empty() {
-            ignores.push(IgnoreRules { base: context.clone(), patterns });
+        for dir in &paths {
+            let listed = match Some(dir) == self.context.as_ref() {
+                true => self.ignore_files().find_map(|file| read(&file)),
+                // The context around it may read what this one ignores.
+                false if paths.iter().any(|outer| outer != dir && dir.starts_with(outer)) => None,
+                false => read(&dir.join(".dockerignore")),
+            };
+            let mut patterns = patterns::parse(&listed.unwrap_or_default());
+            if !patterns.is_empty() {
+                // A context inside this one is read whatever this one ignores.
+                let inner =
+                    paths.iter().filter(|it| *it != dir).filter_map(|it| it.strip_prefix(dir).ok());
+                patterns.extend(inner.map(|inner| format!("!{}", inner.display())));
+                ignores.push(IgnoreRules { base: dir.clone(), patterns });
+            }
         }
-        FileSet { paths: vec![context], ignores }
+        FileSet { paths, ignores }
     }
 }
 
@@ -247,6 +261,24 @@ mod tests {
         });
         let service = ComposeService { config: json!({"build": build}), ..Default::default() };
         assert_eq!(base_images(&service).iter().join(" "), "base:1 kit");
+    }
+
+    #[test]
+    fn every_local_context_of_a_build_is_watched() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |path: &str| root.path().join(path);
+        for (dir, ignored) in [("web", "assets\nout"), ("lib", "tmp")] {
+            fs::create_dir(at(dir)).unwrap();
+            fs::write(at(dir).join(".dockerignore"), ignored).unwrap();
+        }
+        let more =
+            json!({"lib": at("lib"), "assets": at("web/assets"), "kit": "docker-image://kit"});
+        let build = json!({"context": at("web"), "additional_contexts": more});
+        let watch = BuildInputs::new(&build).watch(&ComposeService::default());
+        assert_eq!(watch.paths, ["web", "lib", "web/assets"].map(at));
+        let ignores = patterns::Ignores::new(&watch.ignores).unwrap();
+        let files = ["web/out/a", "lib/tmp/a", "web/a", "lib/a", "web/assets/a"];
+        assert_eq!(files.map(|file| ignores.ignores(&at(file))), [true, true, false, false, false]);
     }
 
     #[test]

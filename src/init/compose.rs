@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::{
     dockerfile::Recipe,
-    images::{Wanted, distinct},
+    images::{RESTART, Wanted, distinct},
     names::{Purpose, is_among, is_third_party, slug, words},
     ports::Ports,
     survey::{Survey, folder, name, read_yaml, yaml_stem},
@@ -160,7 +160,7 @@ fn live_update(service: &ComposeService, root: &Path, recipes: &[Recipe]) -> Opt
     let is_its =
         |it: &&Recipe| it.dockerfile == file && it.target.as_deref() == build["target"].as_str();
     let recipe = recipes.iter().find(is_its).filter(|_| !is_mounted && build["args"].is_null())?;
-    let update = recipe.stage.live_update(&recipe.context, root, &["restart_container()"])?;
+    let update = recipe.stage.live_update(&recipe.context, root, &[RESTART])?;
     let image = Reference::parse(&service.image).ok()?.name();
     Some(call("docker_build", &[recipe.args(&image, root), vec![update]].concat()))
 }
@@ -177,7 +177,7 @@ pub fn write_without_file(root: &Path, recipes: &[Recipe], ports: &mut Ports) ->
         let image = format!("{name}-dev");
         let publish = |port: &u16| quote(&format!("127.0.0.1:{}:{port}", ports.near(*port)));
         let published = list(&recipe.stage.exposed.iter().unique().map(publish).collect_vec());
-        lines.push(recipe.write(&image, root, Some(&["restart_container()"])));
+        lines.push(recipe.write(&image, root, Some(&[RESTART])));
         let (name, image) = (quote(&name), quote(&image));
         services.push(format!("    {name}: {{'image': {image}, 'ports': {published}}},\n"));
     }

@@ -14,6 +14,9 @@ use super::{
 };
 use crate::formats::reference::Reference;
 
+/// The last step of a live update under Compose.
+pub const RESTART: &str = "restart_container()";
+
 pub struct Wanted {
     pub image: Reference,
     /// The workload or service that runs it. A base image has none.
@@ -23,6 +26,7 @@ pub struct Wanted {
 #[derive(Default)]
 pub struct Builds<'a>(Vec<Build<'a>>);
 
+#[derive(Clone)]
 struct Build<'a> {
     image: Reference,
     recipe: &'a Recipe,
@@ -40,8 +44,7 @@ impl<'a> Builds<'a> {
         }
         let mut seen = 0;
         while seen < this.0.len() {
-            let bases = this.0[seen..].iter().flat_map(|build| &build.recipe.bases);
-            let bases = bases.filter(|base| is_unreleased(base) && !is_third_party(base));
+            let bases = this.0[seen..].iter().flat_map(Build::own_bases);
             wanted = bases.map(|base| Wanted { image: base.clone(), user: None }).collect();
             seen = this.0.len();
             this.pair(&wanted, recipes);
@@ -95,7 +98,7 @@ impl<'a> Builds<'a> {
     }
 
     /// `after_sync` are the steps that each suggested live update ends with.
-    pub fn write(&self, root: &Path, after_sync: &[&str]) -> String {
+    fn statements(&self, root: &Path, after_sync: &[&str]) -> Vec<String> {
         let write = |build: &Build| {
             let after_sync = (!build.is_base).then_some(after_sync);
             let statement = build.recipe.write(&build.image.name(), root, after_sync);
@@ -107,13 +110,35 @@ impl<'a> Builds<'a> {
             }
         };
         let builds = self.0.iter().sorted_by_key(|build| (!build.is_base, build.image.name()));
-        let lines = builds.map(write).collect_vec();
-        let mut heading = "# Build images, and again when their files change.".to_owned();
-        if lines.iter().any(|line| line.contains("# live_update=")) {
-            heading += " If a program picks up changed files\n\
-                # while it runs, uncomment its `live_update` to copy them in, which is much quicker.";
-        }
-        section(&heading, lines)
+        builds.map(write).collect()
+    }
+}
+
+pub fn write(root: &Path, in_cluster: &Builds, in_compose: &Builds) -> String {
+    let mut lines = in_cluster.statements(root, &[]);
+    // An image that both run is declared once, and only Compose can restart a container.
+    let rest = in_compose.0.iter().filter(|it| in_cluster.find(&it.image).is_none());
+    lines.extend(Builds(rest.cloned().collect()).statements(root, &[RESTART]));
+    let mut heading = "# Build images, and again when their files change.".to_owned();
+    if lines.iter().any(|line| line.contains("# live_update=")) {
+        heading += " If a program picks up changed files\n\
+            # while it runs, uncomment its `live_update` to copy them in, which is much quicker.";
+    }
+    section(&heading, lines)
+}
+
+impl Build<'_> {
+    /// Those that the project may build too: they have no account, or that of this image.
+    fn own_bases(&self) -> impl Iterator<Item = &Reference> {
+        let account = |image: &Reference| Some(image.name().rsplit_once('/')?.0.to_owned());
+        let is_own = move |base: &&Reference| {
+            account(base).is_none() || account(base) == account(&self.image)
+        };
+        self.recipe
+            .bases
+            .iter()
+            .filter(is_own)
+            .filter(|it| is_unreleased(it) && !is_third_party(it))
     }
 }
 

@@ -76,10 +76,9 @@ pub async fn tiltfile(root: &Path, scope: &Scope) -> Result<String> {
     let mut ports = Ports::default();
     ports.reserve(composition.published());
     let mut sections = vec![
-        in_cluster.write(root, &[]),
+        images::write(root, &in_cluster, &in_compose),
         deployment.write(root),
         deployment.write_forwards(&in_cluster, &mut ports),
-        in_compose.write(root, &["restart_container()"]),
         composition.write(root, &recipes),
     ];
     let builds = in_cluster.dockerfiles().chain(in_compose.dockerfiles());
