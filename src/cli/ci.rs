@@ -70,7 +70,7 @@ impl Ci {
         let logs = instance.handle.logs.clone();
         instance.remains.capture(conclusion.snapshot.clone());
         if let Err(why) = &conclusion.result {
-            instance.remains.failure.get_or_init(|| why.clone());
+            instance.remains.failure.get_or_init(|| format!("ci failed: {why}"));
         }
         // One that fails must neither prevent nor hide another.
         let results = [

@@ -139,11 +139,11 @@ impl Instance {
             };
             // On its own thread, since the terminal may be stalled.
             tokio::task::spawn_blocking(move || say(notice));
-            self.impatient.run_until_cancelled(self.remains.save_early(&self.handle)).await;
+            self.give_time(self.remains.save_early(&self.handle)).await;
             self.handle.ended().await;
         }
-        let saved = self.remains.finish(self.handle.clone());
-        let saved = self.impatient.run_until_cancelled(saved).await.unwrap_or(Ok(()));
+        let saved = self.give_time(self.remains.clone().finish(self.handle.clone())).await;
+        let saved = saved.unwrap_or_else(|| Err(anyhow!("stopped before all was saved")));
         if let Some(server) = self.server {
             self.impatient.run_until_cancelled(server).await;
         }
@@ -154,6 +154,19 @@ impl Instance {
             None => Ok(()),
         };
         fail_if_crashed(&self.handle).and(fail_if_left_up(&self.handle)).and(saved).and(printed)
+    }
+
+    /// A closing terminal and a CI service each send several signals, which must not cost what
+    /// `saving` keeps. But a disk that is stuck must not keep kilter.
+    async fn give_time<T>(&self, saving: impl Future<Output = T>) -> Option<T> {
+        let last_chance = async {
+            self.impatient.cancelled().await;
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        };
+        tokio::select! {
+            saved = saving => Some(saved),
+            () = last_chance => None,
+        }
     }
 }
 

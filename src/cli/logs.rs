@@ -98,7 +98,8 @@ impl Logs {
             Fate::Ended => "has ended",
             Fate::CutOff => "did not end cleanly",
         };
-        say(format!("This is the log of the start of {}, which {fate}.", date(start.at)));
+        let (tiltfile, at) = (start.owner.tiltfile.display(), date(start.at));
+        say(format!("This is the log of {tiltfile} from its start at {at}, which {fate}."));
         Ok((start.logs()?, Arc::new(start.resources())))
     }
 }

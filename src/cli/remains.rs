@@ -33,13 +33,13 @@ pub struct Remains {
 impl Remains {
     pub fn begin(store: &Store, owner: &Owner, snapshot_file: Option<PathBuf>) -> Arc<Self> {
         let logs = store.reader();
+        let start = OwnStart::begin(&logs, owner).ok();
         if let Some(last) = Start::before(&logs).filter(|last| last.fate() == Fate::CutOff) {
             store.log(&Name::tiltfile(), Source::Build).warn(format!(
-                "The start of {} did not end cleanly. `kilter logs --previous` prints its log",
+                "The last start ({}) did not end cleanly. `kilter logs --previous` prints its log",
                 date(last.at)
             ));
         }
-        let start = OwnStart::begin(&logs, owner).ok();
         let (before_quitting, failure) = Default::default();
         Arc::new(Self { start, snapshot_file, before_quitting, failure })
     }

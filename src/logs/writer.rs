@@ -119,22 +119,8 @@ fn write_all(
     grown: watch::Sender<()>,
     backlog: &AtomicUsize,
 ) {
-    let (mut grown, mut edge) = (Some(grown), None);
-    loop {
-        let next =
-            if edge.is_some() { writes.recv_timeout(EDGE_WAIT).ok() } else { writes.recv().ok() };
-        let due = edge.take().into_iter().chain(next);
-        let mut batch: Vec<_> = due.chain(writes.try_iter()).take(BATCH).collect();
-        match &batch[..] {
-            [] => return,
-            [.., Write::Lines(whole, _, text), Write::Lines(rest, ..)]
-                if (rest.kind, rest.stream) == (Kind::Draft, whole.stream)
-                    && text.len() > FULL_BUFFER =>
-            {
-                edge = batch.pop();
-            }
-            _ => {}
-        }
+    let (mut grown, mut batches) = (Some(grown), Batches { writes, flooding: None, edge: None });
+    while let Some(batch) = batches.next() {
         for (write, size) in merged(batch) {
             match write {
                 Write::Lines(record, name, text) => appender.append(record, &name, &text),
@@ -146,6 +132,45 @@ fn write_all(
             backlog.fetch_sub(size, Ordering::SeqCst);
         }
         grown.iter().for_each(|grown| grown.send_replace(()));
+    }
+}
+
+struct Batches<'a> {
+    writes: &'a mpsc::Receiver<Write>,
+    /// The stream whose lines came last, if they were a full buffer.
+    flooding: Option<u32>,
+    /// Its draft, while that waits for its end.
+    edge: Option<Write>,
+}
+
+impl Batches<'_> {
+    /// Waits for writes. `None` once no more can come.
+    fn next(&mut self) -> Option<Vec<Write>> {
+        let mut batch = Vec::new();
+        while batch.is_empty() {
+            let first = match self.edge {
+                Some(_) => self.writes.recv_timeout(EDGE_WAIT).ok(),
+                None => Some(self.writes.recv().ok()?),
+            };
+            batch.extend(self.edge.take());
+            for write in first.into_iter().chain(self.writes.try_iter()).take(BATCH) {
+                batch.extend(self.edge.take());
+                match (self.flooding.take(), &write) {
+                    (Some(stream), Write::Lines(it, ..))
+                        if it.kind == Kind::Draft && it.stream == stream =>
+                    {
+                        self.edge = Some(write);
+                        continue;
+                    }
+                    (_, Write::Lines(it, _, text)) if text.len() > FULL_BUFFER => {
+                        self.flooding = Some(it.stream);
+                    }
+                    _ => {}
+                }
+                batch.push(write);
+            }
+        }
+        Some(batch)
     }
 }
 

@@ -51,11 +51,13 @@ fn an_unclean_end_loses_nothing_and_is_told_once() {
 }
 
 #[test]
-fn each_checkout_and_each_named_instance_has_a_history_of_its_own() {
+fn each_checkout_and_each_named_or_isolated_instance_has_a_history_of_its_own() {
     let project = Project::new(SAYS);
     project.write("other/Tiltfile", SAYS).write("other/word", "other");
     project.write("word", "one").ok("ci");
     project.write("word", "named").ok("ci --port 7");
+    project.write("word", "apart").ok("ci --isolate=apart");
+    assert_has(&project.fails("logs --previous"), "no earlier start");
     project.sh("cd other && $KILTER ci").expect_code(0);
     project.write("word", "two").ok("ci");
     assert_eq!(project.ok("logs api --tail 1 --previous"), "one\n");

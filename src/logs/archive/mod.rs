@@ -4,7 +4,7 @@
 //! [`Entry`] for each write to the log. `docs/snapshots.md` describes it for users.
 //!
 //! Files outlive releases. So a new field, here or anywhere in `Snapshot`, needs a default, and any
-//! other change needs a new [`VERSION`]. The sample in `testdata/snapshots` must always open.
+//! other change needs a new [`VERSION`]. `tests/e2e/history/v1.snapshot` must always open.
 
 mod read;
 #[cfg(test)]

@@ -49,7 +49,7 @@ fn ci_leaves_a_snapshot_however_it_ends() {
     let running = ci("exec sleep 600");
     project.await_status("task", "update", "running");
     running.quit().expect_code(1);
-    assert_has(&project.ok("snapshot view s"), "ERROR: kilter was stopped before it had finished");
+    assert_has(&project.ok("snapshot view s"), "ERROR: ci failed: kilter was stopped");
     assert_eq!(state_of(&project, "s", "task")["update"], "Running");
 
     let failed =
