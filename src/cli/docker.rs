@@ -14,7 +14,7 @@ use crate::{
     runtime::Workspace,
 };
 
-/// Run `docker` against the engine that kilter builds in, which on minikube is the cluster's own.
+/// Run `docker` against the engine that kilter builds in. On minikube that is the cluster's own.
 #[derive(Args)]
 pub struct Docker {
     /// For example: kilter docker -- images

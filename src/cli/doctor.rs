@@ -17,7 +17,7 @@ use crate::{
     support::diagnostics::crash,
 };
 
-/// Show what kilter finds on this machine: Docker, Compose, the cluster and its registry.
+/// Show the Docker engine, Compose, cluster and registry that kilter finds.
 ///
 /// If kilter.yaml asks for builds in the cluster, it evaluates the Tiltfile and checks those too.
 /// It exits 1 only if they cannot work, or kilter.yaml is wrong: a project may need none of the rest.

@@ -64,7 +64,7 @@ pub async fn take_down(flags: &ProjectFlags, options: DownOptions) -> Result<()>
         {
             bail!("this checkout is isolated under a name. Use `kilter down --isolate={name}`")
         }
-        (Some(isolation), _) if flags.args.is_empty() && flags.profile.is_none() => {
+        (Some(isolation), _) if !flags.project()?.selects() => {
             for instance in api::running() {
                 if instance.isolation.as_ref() == Some(&isolation.name) {
                     stop_instance(&Global::default(), &instance).await?;

@@ -18,8 +18,8 @@ use crate::{
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// A number that names the instance, to run one Tiltfile twice. No port is opened. With 0 it
-    /// cannot be talked to.
+    /// A number that tells instances of one Tiltfile apart. No port is opened. An instance that is
+    /// started with 0 has no socket, so commands such as `status` cannot reach it.
     #[arg(long, env = "TILT_PORT", global = true, hide_env_values = true)]
     pub port: Option<u16>,
     /// Where port-forwards listen, instead of loopback.
@@ -85,6 +85,9 @@ pub struct ProjectFlags {
     /// Enable only the resources of this profile in kilter.yaml.
     #[arg(long)]
     pub profile: Option<String>,
+    /// Enable only the resources that have one of these labels.
+    #[arg(short, long, value_name = "LABEL", value_delimiter = ',')]
+    pub labels: Vec<String>,
     /// The Kubernetes context, instead of the kubeconfig's current one.
     #[arg(long)]
     pub context: Option<String>,
@@ -107,7 +110,7 @@ fn parse_isolate(value: &str) -> Result<Isolate, String> {
 
 impl ProjectFlags {
     pub fn project(&self) -> Result<Project> {
-        let Self { args, file, profile, context, namespace, isolate } = self.clone();
+        let Self { args, file, profile, labels, context, namespace, isolate } = self.clone();
         let file = std::path::absolute(file.unwrap_or("Tiltfile".into()))
             .context("cannot find the Tiltfile")?;
         let mut tiltfile = PathBuf::new();
@@ -122,6 +125,7 @@ impl ProjectFlags {
             tiltfile,
             args,
             profile,
+            labels,
             context: given(context),
             namespace: given(namespace),
             isolate,

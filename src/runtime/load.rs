@@ -48,13 +48,8 @@ impl Workspace {
                 self.project
                     .check_isolation(&self.checkout, &found)
                     .map_err(|it| it.to_string())?;
-                if let Some(profile) = &self.project.profile {
-                    settings::select_profile(
-                        Arc::make_mut(&mut plan),
-                        &found,
-                        profile,
-                        &tiltfile.args,
-                    )?;
+                if self.project.selects_groups() {
+                    self.project.select_groups(Arc::make_mut(&mut plan), &found, &tiltfile.args)?;
                 }
                 *self.shared.lock() = found.shared.clone();
                 settings = Some(Arc::new(found));

@@ -19,6 +19,7 @@ mod local;
 mod prompt;
 mod remove;
 mod restart;
+mod selection;
 mod shared;
 mod systems;
 mod tasks;

@@ -32,6 +32,7 @@ pub struct Project {
     pub tiltfile: PathBuf,
     pub args: Vec<String>,
     pub profile: Option<String>,
+    pub labels: Vec<String>,
     pub context: Option<String>,
     pub namespace: Option<String>,
     /// `None` leaves it to `kilter.yaml`.

@@ -6,12 +6,11 @@ mod forwards;
 mod tests;
 mod values;
 
-use std::{collections::HashSet, io::Read, path::Path};
+use std::{io::Read, path::Path};
 
 use crate::{
     formats::text,
     model::{FileRead, Kind, Name, Plan, Resource, Seen, Settings, suggestion},
-    support::graph::closure,
 };
 
 const FILE: &str = "kilter.yaml";
@@ -59,24 +58,10 @@ fn parse(text: &str, plan: Option<&Plan>) -> Result<Settings, String> {
     Ok(settings)
 }
 
-/// Leaves enabled only the profile's resources, any that `args` name, and what those need.
-pub fn select_profile(
-    plan: &mut Plan,
-    settings: &Settings,
-    profile: &str,
-    args: &[String],
-) -> Result<(), String> {
-    let Some(members) = settings.profiles.get(profile) else {
-        let nearest = suggestion(profile, settings.profiles.keys().map(String::as_str));
-        return Err(format!("{FILE} has no profile named {profile:?}{nearest}"));
-    };
-    let named = args.iter().map(|arg| arg.as_str().into()).chain([Name::UNCATEGORIZED.into()]);
-    let deps: std::collections::HashMap<_, _> =
-        plan.resources.iter().map(|it| (&it.name, &it.resource_deps)).collect();
-    let needs = |name: &Name| deps.get(name).map(|deps| deps.to_vec()).unwrap_or_default();
-    let enabled: HashSet<_> =
-        closure(members.iter().cloned().chain(named).collect(), needs).into_iter().collect();
-    plan.disabled =
-        deps.keys().filter(|name| !enabled.contains(**name)).map(|name| (*name).clone()).collect();
-    Ok(())
+/// The members of a profile.
+pub fn profile<'a>(settings: &'a Settings, name: &str) -> Result<&'a [Name], String> {
+    settings.profiles.get(name).map(Vec::as_slice).ok_or_else(|| {
+        let nearest = suggestion(name, settings.profiles.keys().map(String::as_str));
+        format!("{FILE} has no profile named {name:?}{nearest}")
+    })
 }

@@ -113,12 +113,10 @@ fn ready_when_takes_a_condition_or_a_path_and_is_for_custom_objects() {
 }
 
 #[test]
-fn a_profile_brings_its_dependencies() {
-    let mut plan = plan();
-    let settings = parse("profiles: {backend: [api]}", Some(&plan)).unwrap();
-    select_profile(&mut plan, &settings, "backend", &[]).unwrap();
-    assert_eq!(plan.disabled, ["web".into()].into());
-    let error = select_profile(&mut plan, &settings, "backed", &[]).unwrap_err();
+fn a_mistyped_profile_gets_the_nearest() {
+    let settings = parse("profiles: {backend: [api]}", Some(&plan())).unwrap();
+    assert_eq!(profile(&settings, "backend").unwrap(), ["api".into()]);
+    let error = profile(&settings, "backed").unwrap_err();
     assert!(error.ends_with(r#"Did you mean "backend"?"#), "{error}");
 }
 

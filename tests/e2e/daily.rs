@@ -47,6 +47,23 @@ fn a_label_stands_for_its_resources_wherever_names_are_taken() {
 }
 
 #[test]
+fn a_start_takes_labels_beside_names() {
+    let project = Project::new(
+        "local_resource('db', 'touch db')
+local_resource('api', 'touch api', resource_deps=['db'], labels=['back'])
+local_resource('web', 'touch web', labels=['front'])
+local_resource('docs', 'touch docs')",
+    );
+    let ran = || ["db", "api", "web", "docs"].map(|file| project.path(file).exists());
+    project.ok("ci -l back");
+    assert_eq!(ran(), [true, true, false, false]);
+    project.ok("ci docs -l back");
+    assert_eq!(ran(), [true, true, false, true]);
+    assert_has(&project.fails("ci -l frnot"), r#"Did you mean "front"?"#);
+    assert_has(&project.fails("plan front"), "Did you mean `-l front`?");
+}
+
+#[test]
 fn a_watched_status_prints_each_change_until_kilter_ends() {
     let project = Project::new(LABELLED);
     let up = project.up();

@@ -28,7 +28,7 @@ pub enum Command {
     Delete(write::Delete),
     /// List the types of object that `get` knows.
     ApiResources,
-    /// Print the resources and their dependencies, as extensions read them from `tilt dump engine`.
+    /// Print the resources and their dependencies. Extensions read them from `tilt dump engine`.
     Dump {
         /// Only `engine`.
         what: String,

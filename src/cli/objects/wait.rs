@@ -23,7 +23,7 @@ use crate::{
 
 const TILT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Wait until resources are ready: `wait api web`, or with no names, all that `ci` would wait for.
+/// Wait until resources are ready. With no names, it waits for all that `ci` would.
 ///
 /// It covers every edit made before it was called, and fails at once, with the error's lines, when an
 /// update that it waits for fails. So "edit, wait, test" is safe.

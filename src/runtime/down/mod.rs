@@ -107,7 +107,7 @@ impl Down<'_> {
     async fn run(&self, loader: &Loader, main: Tiltfile, history: &History) -> Result<()> {
         let scope = |name: &Name| self.scope(name);
         let isolation = self.workspace.checkout.isolation.as_ref();
-        let selects = !main.args.is_empty() || self.workspace.project.profile.is_some();
+        let selects = !main.args.is_empty() || self.workspace.project.selects_groups();
         let loaded = Targets::load(self.workspace, loader, main, history, &scope).await;
         let (main, mut errors) = (scope(&Name::tiltfile()), Vec::new());
         let mut targets = match loaded {

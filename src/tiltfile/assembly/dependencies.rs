@@ -42,8 +42,13 @@ pub fn disabled(
         .join(", ");
     if !unknown.is_empty() {
         let known = drafts.iter().map(|draft| format!("{:?}", draft.name)).join(", ");
+        let labels = || drafts.iter().flat_map(|draft| &draft.options.labels);
+        let label = (requested.iter())
+            .find(|name| !walk.drafts.contains_key(name.as_str()) && labels().contains(name));
+        let hint = label.map(|it| format!("\n{it:?} is a label. Did you mean `-l {it}`?"));
+        let hint = hint.unwrap_or_default();
         return Err(site.error(format_args!(
-            "You specified some resources that could not be found: {unknown}\nExisting resources: {known}"
+            "You specified some resources that could not be found: {unknown}\nExisting resources: {known}{hint}"
         )));
     }
     requested.iter().try_for_each(|name| walk.visit(name))?;
