@@ -1,7 +1,10 @@
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{flags::Global, print};
+use crate::runtime::Workspace;
 
 /// Print the variables that kilter gives its commands, for your own shell.
 ///
@@ -22,8 +25,11 @@ impl Env {
         if self.json {
             return print(format!("{:#}", serde_json::json!(*variables)));
         }
-        variables.iter().try_for_each(|(name, value)| {
-            print(format!("export {name}={}", shlex::try_quote(value)?))
+        let mut all = BTreeMap::from_iter(Workspace::stale_variables());
+        all.extend(variables.iter().map(|(name, value)| (name.clone(), Some(value.clone()))));
+        all.iter().try_for_each(|(name, value)| match value {
+            Some(value) => print(format!("export {name}={}", shlex::try_quote(value)?)),
+            None => print(format!("unset {}", shlex::try_quote(name)?)),
         })
     }
 }

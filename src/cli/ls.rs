@@ -31,7 +31,7 @@ use crate::{
 /// A suspended instance never answers.
 const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 
-/// List this machine's running instances, and the isolated checkouts that were left up.
+/// List the running instances, and the isolated checkouts that were left up.
 #[derive(Args)]
 pub struct Ls {
     /// Stop this isolated checkout and remove all that belongs to it, as `kilter down --isolate` does.

@@ -71,6 +71,12 @@ impl Kubeconfig {
         Ok(Some(env::join_paths([&first].into_iter().chain(kubeconfigs))?.to_string_lossy().into()))
     }
 
+    /// This process's `KUBECONFIG` without what [`Self::for_shell`] has put into it, if it has that.
+    pub fn before_shell() -> Option<String> {
+        env::var("KUBECONFIG").ok().filter(|list| list.contains(SHELL_FILE))?;
+        env::join_paths(usual_paths(Path::new(""))).ok()?.into_string().ok()
+    }
+
     fn read(
         paths: &[PathBuf],
         home: &Path,

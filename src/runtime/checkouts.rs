@@ -80,9 +80,9 @@ pub async fn admit(shared: &Shared, job: &Job, scope: &Scope) -> Result<()> {
     let (checkout, list) = (&workspace.checkout, &job.settings.shared);
     let admit = async {
         match &resource.kind {
-            Kind::Kubernetes(_) => systems.cluster().await?.admit(resource, list).await,
+            Kind::Kubernetes(_) => systems.cluster().await?.admit(resource, list, &scope.log).await,
             Kind::Compose(service) => {
-                systems.compose().await?.admit(resource, service, list, checkout).await
+                systems.compose().await?.admit(resource, service, checkout).await
             }
             Kind::Local(_) if checkout.isolation.is_some() && may_use_cluster(shared, job) => {
                 match systems.cluster().await {

@@ -3,6 +3,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    env,
     net::{IpAddr, Ipv4Addr},
     sync::Arc,
     time::Duration,
@@ -16,6 +17,7 @@ use super::Workspace;
 use crate::{
     compose::{self, Compose, Existing},
     image::Docker,
+    k8s::Kubeconfig,
     model::{Isolation, Kind, Kubernetes, Plan, Probe, ProbeAction, Resource, SharedList},
     process::ports::{LOCALHOST, is_held},
     support::checkout::Checkout,
@@ -23,6 +25,9 @@ use crate::{
 
 /// A load does not wait longer for Docker, which may be down.
 const DOCKER_WITHIN: Duration = Duration::from_secs(20);
+
+const ENDPOINT: &str = "KILTER_ENDPOINT_";
+const PROJECT: &str = "COMPOSE_PROJECT_NAME";
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -56,6 +61,20 @@ pub fn move_forwards(checkout: &Checkout, spec: &mut Kubernetes) {
 }
 
 impl Workspace {
+    /// What takes back an earlier `kilter env` in the shell that started this process. That may have been
+    /// another checkout's.
+    pub fn stale_variables() -> Vec<(String, Option<String>)> {
+        let own_projects =
+            format!("{}{}_", Isolation::PREFIX, env::var("KILTER_INSTANCE").unwrap_or_default());
+        let all = env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let stale = all.filter(|(name, value)| {
+            name.starts_with(ENDPOINT) || name == PROJECT && value.starts_with(&own_projects)
+        });
+        let kubeconfig = Kubeconfig::before_shell().map(|list| ("KUBECONFIG".into(), Some(list)));
+        stale.map(|(name, _)| (name, None)).chain(kubeconfig).collect()
+    }
+
     /// Returns the variables for this plan's endpoints.
     pub(super) async fn place(&self, plan: &mut Plan, shared: &SharedList) -> Result<Variables> {
         let Some(isolation) = &self.checkout.isolation else { return Ok(self.endpoints(plan)) };
@@ -79,7 +98,7 @@ impl Workspace {
 
         let mut variables = self.endpoints(plan);
         if let Ok(only) = projects.into_iter().all_equal_value() {
-            variables.insert("COMPOSE_PROJECT_NAME".into(), only);
+            variables.insert(PROJECT.into(), only);
         }
         let moved = written.iter().filter_map(|it| Some((*it, self.checkout.moved_port(*it)?)));
         let (moves, mut services) = (Moves { ports: moved.collect(), hosts }, Vec::new());
@@ -117,7 +136,7 @@ impl Workspace {
                 let host = Some(host).filter(|it| !it.is_empty()).or(default).unwrap_or_default();
                 let address = address(host, moved.unwrap_or(written));
                 let name = resource.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-                let name = format!("KILTER_ENDPOINT_{}", name.to_ascii_uppercase());
+                let name = format!("{ENDPOINT}{}", name.to_ascii_uppercase());
                 variables.insert(format!("{name}_{written}"), address.clone());
                 variables.entry(name).or_insert(address);
             }

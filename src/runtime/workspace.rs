@@ -83,6 +83,9 @@ impl Workspace {
             Err(error) => Err(format!("{error:#}")),
         };
         let host = Host::from_env();
+        Self::stale_variables()
+            .iter()
+            .for_each(|(name, value)| host.set_var(name, value.as_deref()));
         host.lead_path_with(&dirs::in_run_folder(self_as_tilt)?);
         let pin = |kubeconfig| dirs::in_run_folder(|dir| Pinned::write(kubeconfig, dir));
         let pinned = kubeconfig.as_ref().ok().map(pin).transpose()?;

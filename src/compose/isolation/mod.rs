@@ -21,7 +21,7 @@ use super::{
     containers::PROJECT_LABEL,
 };
 use crate::{
-    model::{ComposeService, Isolation, Resource, SharedList, WrittenAt},
+    model::{ComposeService, Isolation, Resource, WrittenAt},
     support::checkout::{Checkout, Want},
 };
 
@@ -75,7 +75,6 @@ impl Compose {
         &self,
         resource: &Resource,
         service: &ComposeService,
-        shared: &SharedList,
         checkout: &Checkout,
     ) -> Result<()> {
         let project = &service.project.name;
@@ -97,7 +96,7 @@ impl Compose {
         if !service.shared {
             let what = format!("The service {} of the Compose project {project}", service.service);
             let key = format!("{} {}", self.project_key(project), service.service);
-            wants.push(Want { key, exclusive: (!shared.has(resource)).then_some(what) });
+            wants.push(Want { key, exclusive: Some(what) });
         }
         Ok(checkout.holdings.take(&resource.name, &wants)?)
     }

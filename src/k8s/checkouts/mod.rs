@@ -7,20 +7,26 @@ mod commands;
 mod namespace;
 mod shared;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::HashSet, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
+use tokio::time::{Instant, timeout_at};
 
 pub use self::commands::calls_cluster;
-use super::{Cluster, manifest::is_a};
+use super::{
+    Cluster,
+    manifest::{is_a, items},
+};
 use crate::{
+    logs::Log,
     model::{Isolation, KubeContext, Object, ObjectId, Resource, SharedList},
     support::checkout::{Checkout, Want},
 };
 
 /// The manager of what is written here. No apply takes these fields for its own, and so none removes them.
 const AS_MANAGER: &str = "fieldManager=kilter-isolation";
+const PLACE_WITHIN: Duration = Duration::from_secs(5);
 /// The built-in kinds with no namespace that manifests often have, and sometimes give one all the same.
 const CLUSTER_WIDE: [&str; 10] = [
     "ClusterRole",
@@ -71,13 +77,9 @@ impl Tenant {
 impl Cluster {
     /// Fails if the resource cannot be isolated, or another running checkout has what it deploys.
     /// Otherwise that is this checkout's from now on, and its namespace is there.
-    pub async fn admit(&self, resource: &Resource, shared: &SharedList) -> Result<()> {
+    pub async fn admit(&self, resource: &Resource, shared: &SharedList, log: &Log) -> Result<()> {
         let (tenant, mut wants, mut pinned) = (&self.tenant, Vec::new(), Vec::new());
-        for object in resource.objects() {
-            // Applying it will say what is wrong with one that cannot be placed.
-            let place = self.api.locate(&object.id).await.ok().flatten();
-            let id =
-                place.map_or_else(|| placed_by_guess(&object.id, self.api.namespace()), |it| it.id);
+        for (object, id) in resource.objects().iter().zip(self.place_all(resource).await) {
             let is_own = id.namespace.is_some() && !shared.has_object(resource, &id);
             pinned.extend(
                 tenant.isolation().filter(|_| is_own).and_then(|it| why_pinned(object, it)),
@@ -91,7 +93,27 @@ impl Cluster {
         wants.extend(tenant.command_want(resource, shared));
         tenant.checkout.holdings.take(&resource.name, &wants)?;
         tenant.checkout.unapplied.lock().remove(&resource.name);
+        resource.objects().iter().for_each(|object| warn_of_hosts(object, tenant, log));
         self.enter_namespace().await
+    }
+
+    /// Where each object goes. A kind that the cluster does not know yet, or is slow to tell of, is
+    /// guessed at. Applying it will say what is wrong.
+    async fn place_all(&self, resource: &Resource) -> Vec<ObjectId> {
+        let (deadline, default) = (Instant::now() + PLACE_WITHIN, self.api.namespace());
+        let (mut unknown, mut placed) = (HashSet::new(), Vec::new());
+        for Object { id, .. } in resource.objects().iter().map(|object| &**object) {
+            let kind = (&id.api_version, &id.kind);
+            if !unknown.contains(&kind)
+                && let Ok(Ok(Some(place))) = timeout_at(deadline, self.api.locate(id)).await
+            {
+                placed.push(place.id);
+            } else {
+                unknown.insert(kind);
+                placed.push(placed_by_guess(id, default));
+            }
+        }
+        placed
     }
 }
 
@@ -103,6 +125,19 @@ pub fn pins(resource: &Resource, shared: &SharedList, isolation: &Isolation) -> 
     });
     let pinned = objects.filter_map(|object| why_pinned(object, isolation));
     pinned.chain(commands::why_pinned(resource, shared, isolation)).collect_vec()
+}
+
+/// The cluster accepts the same host in two namespaces, and sends its requests to either.
+fn warn_of_hosts(Object { id, body, .. }: &Object, tenant: &Tenant, log: &Log) {
+    let Some(isolation) = tenant.isolation().filter(|_| is_a(id, "Ingress")) else { return };
+    let mut hosts =
+        items(&body["spec"]["rules"]).iter().map(|rule| rule["host"].as_str().unwrap_or("*"));
+    if let Some(host) = hosts.find(|host| !host.contains(&isolation.name)) {
+        log.warn(format!(
+            "{id} has the host {host} in every checkout, so its requests may reach another one. Put \
+             KILTER_INSTANCE in the host, or use a forward"
+        ));
+    }
 }
 
 fn placed_by_guess(id: &ObjectId, default: &str) -> ObjectId {

@@ -40,7 +40,12 @@ fn three_checkouts_run_side_by_side_through_edits_a_crash_and_down() {
     };
     for (checkout, up) in [(one, &one_up), (two, &two_up)] {
         checkout.await_page(up, "web", "first");
-        assert_eq!(up.count("from Dockerfile"), 0, "{}", up.output());
+        assert_eq!(
+            up.count(&format!("Building {} from", stack.namespace.as_ref().unwrap())),
+            0,
+            "{}",
+            up.output()
+        );
         assert_eq!(exec(checkout, "web", "ls /data; echo own >/data/who"), "");
     }
 

@@ -50,6 +50,9 @@ fn three_checkouts_run_side_by_side_through_edits_a_crash_and_down() {
         assert_has(&checkout.ok("status"), &format!("localhost:{}/docs", checkout.port("web")));
     }
 
+    let back = "cd ../project && eval \"$(\"$KILTER\" env)\" && kubectl config view --minify";
+    assert_has(&one.sh(back), project.namespace.as_ref().unwrap());
+
     one.write("index.html", "one");
     two.write("index.html", "two");
     one.await_page(&one_up, "web", "one");
