@@ -154,3 +154,24 @@ fn a_slip_never_runs_or_takes_down_the_wrong_thing() {
     one.write("kilter.yaml", "shared: [Secret/none]");
     up.await_output("kilter.yaml:1: no object is named \"Secret/none\"");
 }
+
+#[test]
+fn a_port_stays_from_start_to_start_unless_it_is_taken() {
+    let written = free_port();
+    let project = Project::new(&format!(
+        "k8s_yaml('k8s.yaml')\nk8s_resource('web', port_forwards={written})"
+    ));
+    project.write("k8s.yaml", crate::kubernetes::deployment("web", "true").to_string());
+    let [_, one, _] = &checkouts(&project);
+    let port = || {
+        let up = one.up("--isolate");
+        (one.port("web"), up.quit()).0
+    };
+    let first = port();
+    assert!(first >= written + 100 && port() == first);
+    let taken = std::net::TcpListener::bind(("127.0.0.1", first)).unwrap();
+    let second = port();
+    drop(taken);
+    assert!(second > first && port() == second);
+    assert_has(&one.ok("plan --isolate"), &format!("{second}:{written}"));
+}

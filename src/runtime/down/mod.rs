@@ -21,7 +21,7 @@ use super::{Workspace, remove::run_delete_cmd, shared::Shared, systems::Systems}
 use crate::{
     k8s::{self, Deletion, Doomed, Guard},
     logs::Source,
-    model::{ComposeService, Kind, Name, ObjectRef, Resource, Snapshot, Tiltfile, Update},
+    model::{ComposeService, Kind, Name, Object, ObjectRef, Resource, Snapshot, Tiltfile, Update},
     process::{Canceled, Scope},
     tiltfile::Loader,
 };
@@ -134,9 +134,9 @@ impl Down<'_> {
             }
         }
         match isolation.filter(|_| is_through) {
-            Some(_) if targets.leaves_some => main.log.info(
-                "Only the chosen resources were taken down. With no arguments, the rest goes too",
-            ),
+            Some(_) if targets.leaves_some => main
+                .log
+                .info("The namespace and the volumes stay, since only some resources were chosen"),
             Some(isolation) => left
                 .errors
                 .extend(main.unless_canceled(self.remove_the_rest(isolation, &main)).await.err()),
@@ -205,8 +205,16 @@ impl Down<'_> {
         scope: &Scope,
     ) -> Result<Vec<(usize, Doomed)>> {
         let (mut owners, mut listed) = (Vec::new(), Vec::new());
+        let isolation = self.workspace.checkout.isolation.as_ref().filter(|_| !targets.leaves_some);
+        // These go with the isolated namespace, so the log must not say that they are kept.
+        let goes_last = |Object { id, body, .. }: &Object| {
+            isolation.is_some_and(|it| match k8s::manifest::is_a(id, "Namespace") {
+                true => it.owns(id),
+                false => it.pin(id).is_none() && k8s::asks_to_be_kept(body).is_some(),
+            })
+        };
         for (owner, resource) in targets.resources.iter().enumerate() {
-            for object in resource.objects() {
+            for object in resource.objects().iter().filter(|it| !goes_last(it)) {
                 // The cluster may not have been given the annotation yet.
                 if let Some(reason) = k8s::asks_to_be_kept(&object.body) {
                     scope.log.info(format!("Keeping {}: {reason}", object.id));
