@@ -29,6 +29,8 @@ pub struct Tracked {
     pub live: Arc<Value>,
     /// As the deploy returned it.
     applied: Arc<Value>,
+    /// Its latest state that has a pod template, which a watch leaves out.
+    whole: Arc<Value>,
     pub is_deleted: bool,
     /// False once the cluster has refused the watch of its kind.
     pub is_watched: bool,
@@ -55,6 +57,7 @@ impl Tracked {
             uid: uid.clone(),
             live: live.clone(),
             applied: live.clone(),
+            whole: live.clone(),
             is_deleted: is_terminating(live),
             is_watched: true,
             is_helm_hook: !live["metadata"]["annotations"]["helm.sh/hook"].is_null(),
@@ -62,10 +65,11 @@ impl Tracked {
         }
     }
 
-    /// How its pods now differ from those that were deployed, if something else has changed them. A
-    /// restart, a new scale or an added sidecar leaves them running the same code.
+    /// How its pods now differ from those that were deployed, if something else has changed them.
     pub fn replacement(&self) -> Option<String> {
-        let (applied, live) = (template(&self.id, &self.applied)?, template(&self.id, &self.live)?);
+        let (applied, live) =
+            (template(&self.id, &self.applied)?, template(&self.id, &self.whole)?);
+        // A restart, a new scale or an added sidecar leaves them running the same code.
         let other_image = containers(applied).find_map(|ours| {
             let theirs = containers(live).find(|it| it["name"] == ours["name"])?;
             (theirs["image"] != ours["image"]).then(|| format!("runs {}", text(theirs, "/image")))
@@ -78,7 +82,6 @@ impl Tracked {
 
     fn see(&mut self, live: &Arc<Value>) {
         let uid = text(live, "/metadata/uid");
-        let generation = |live: &Value| live["metadata"]["generation"].as_i64();
         // Pods belong to the uid that was applied. What makes none is as good when made by hand.
         let is_stand_in = self.is_deleted
             && uid != self.uid
@@ -88,6 +91,9 @@ impl Tracked {
         if is_stand_in || (uid == self.uid && generation(live) >= generation(&self.live)) {
             (self.uid, self.live, self.awaited_in) = (uid.to_owned(), live.clone(), None);
             self.is_deleted &= !is_stand_in;
+            if template(&self.id, live).is_some() {
+                self.whole = live.clone();
+            }
         }
     }
 }
@@ -112,8 +118,10 @@ impl Objects {
     /// False if it is none of these objects.
     pub fn see(&mut self, seen: &AppliedObject) -> bool {
         let Some(object) = self.all.get_mut(&seen.id) else { return false };
+        let is_edited = generation(&seen.live) > generation(&object.live);
         object.see(&seen.live);
-        if is_terminating(&seen.live) {
+        // Only a read tells whether an edit has changed a workload's template.
+        if is_terminating(&seen.live) || is_edited && template_pointer(&seen.id).is_some() {
             self.check(|object| object.uid == seen.uid);
         }
         true
@@ -199,6 +207,10 @@ async fn completed_unseen(api: &Api, job: &Value) -> Option<Value> {
     let mut job = job.clone();
     set(&mut job, &["status", "conditions"], json!([{"type": "Complete", "status": "True"}]));
     Some(job)
+}
+
+fn generation(live: &Value) -> Option<i64> {
+    live["metadata"]["generation"].as_i64()
 }
 
 fn is_terminating(live: &Value) -> bool {
