@@ -227,7 +227,9 @@ fn stated(survey: &Survey) -> Vec<Stated> {
         for (name, service) in read_yaml(file)["services"].as_object().into_iter().flatten() {
             let Some(build) = service.get("build") else { continue };
             let image = service["image"].as_str().filter(|image| !image.contains('$'));
-            add(file, image.unwrap_or(name), build.get("context").unwrap_or(build), build);
+            for name in image.into_iter().chain([&**name]) {
+                add(file, name, build.get("context").unwrap_or(build), build);
+            }
         }
     }
     all

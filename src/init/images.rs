@@ -17,6 +17,9 @@ use crate::formats::reference::Reference;
 /// The last step of a live update under Compose.
 pub const RESTART: &str = "restart_container()";
 
+const LOOSE: &str = "# The names match only in part: check that this is the image's Dockerfile.";
+const LAST: &str = "# This is the only image that the Dockerfile can be for.";
+
 pub struct Wanted {
     pub image: Reference,
     /// The workload or service that runs it. A base image has none.
@@ -31,24 +34,22 @@ struct Build<'a> {
     image: Reference,
     recipe: &'a Recipe,
     is_base: bool,
-    /// Nothing ties the two together, except that there is no other choice.
-    is_by_elimination: bool,
+    /// A comment, if the names alone do not show that the two belong together.
+    doubt: Option<&'static str>,
 }
 
 impl<'a> Builds<'a> {
-    pub fn of(mut wanted: Vec<Wanted>, recipes: &'a [Recipe]) -> Self {
+    pub fn of(wanted: &[Wanted], recipes: &'a [Recipe]) -> Self {
         let mut this = Self::default();
-        this.pair(&wanted, recipes);
-        if this.is_empty() {
-            this.0.extend(by_elimination(&wanted, recipes));
-        }
+        this.pair(wanted, recipes);
         let mut seen = 0;
         while seen < this.0.len() {
             let bases = this.0[seen..].iter().flat_map(Build::own_bases);
-            wanted = bases.map(|base| Wanted { image: base.clone(), user: None }).collect();
+            let bases = bases.map(|base| Wanted { image: base.clone(), user: None }).collect_vec();
             seen = this.0.len();
-            this.pair(&wanted, recipes);
+            this.pair(&bases, recipes);
         }
+        this.0.extend(this.by_elimination(wanted, recipes));
         this
     }
 
@@ -76,9 +77,27 @@ impl<'a> Builds<'a> {
             let is_cycle = self.0.iter().any(|it| is_user(it) && recipe.is_built_on(&it.image));
             if !is_taken && !is_cycle && self.find(image).is_none() {
                 let image = image.clone();
-                self.0.push(Build { image, recipe, is_base, is_by_elimination: false });
+                let doubt = (likeness == Likeness::Part).then_some(LOOSE);
+                self.0.push(Build { image, recipe, is_base, doubt });
             }
         }
+    }
+
+    /// Pairs the one Dockerfile that is left with the one image that it can be for. Once others are
+    /// paired, their account shows which images are the project's own.
+    fn by_elimination(&self, wanted: &[Wanted], recipes: &'a [Recipe]) -> Option<Build<'a>> {
+        let recipe =
+            unused(recipes, &self.dockerfiles().collect_vec()).into_iter().exactly_one().ok()?;
+
+        let is_own = |image: &&Reference| {
+            self.is_empty() || self.0.iter().any(|it| account(&it.image) == account(image))
+        };
+        let images = wanted.iter().map(|it| &it.image).filter(is_own);
+        let images = images
+            .filter(|it| is_unreleased(it) && self.find(it).is_none() && !recipe.is_built_on(it));
+        let image = images.unique_by(|it| it.name()).exactly_one().ok()?.clone();
+        let is_certain = self.0.iter().all(|build| build.doubt.is_none());
+        is_certain.then_some(Build { image, recipe, is_base: false, doubt: Some(LAST) })
     }
 
     fn find(&self, image: &Reference) -> Option<&Build<'a>> {
@@ -102,12 +121,7 @@ impl<'a> Builds<'a> {
         let write = |build: &Build| {
             let after_sync = (!build.is_base).then_some(after_sync);
             let statement = build.recipe.write(&build.image.name(), root, after_sync);
-            match build.is_by_elimination {
-                true => {
-                    format!("# This is the only image that the Dockerfile can be for.\n{statement}")
-                }
-                false => statement,
-            }
+            build.doubt.into_iter().chain([&*statement]).join("\n")
         };
         let builds = self.0.iter().sorted_by_key(|build| (!build.is_base, build.image.name()));
         builds.map(write).collect()
@@ -130,7 +144,6 @@ pub fn write(root: &Path, in_cluster: &Builds, in_compose: &Builds) -> String {
 impl Build<'_> {
     /// Those that the project may build too: they have no account, or that of this image.
     fn own_bases(&self) -> impl Iterator<Item = &Reference> {
-        let account = |image: &Reference| Some(image.name().rsplit_once('/')?.0.to_owned());
         let is_own = move |base: &&Reference| {
             account(base).is_none() || account(base) == account(&self.image)
         };
@@ -159,13 +172,8 @@ fn likeness(wanted: &Wanted, recipe: &Recipe) -> Option<Likeness> {
     by_image.max(by_user).filter(|it| *it >= needed && !recipe.is_built_on(&wanted.image))
 }
 
-/// The project's one program, if only one image can be its.
-fn by_elimination<'a>(wanted: &[Wanted], recipes: &'a [Recipe]) -> Option<Build<'a>> {
-    let recipe = distinct(recipes).into_iter().exactly_one().ok()?;
-    let images = wanted.iter().map(|it| &it.image).filter(|it| !recipe.is_built_on(it));
-    let images = images.filter(|it| is_unreleased(it)).unique_by(|it| it.name());
-    let image = images.exactly_one().ok()?.clone();
-    Some(Build { image, recipe, is_base: false, is_by_elimination: true })
+fn account(image: &Reference) -> Option<String> {
+    Some(image.name().rsplit_once('/')?.0.to_owned())
 }
 
 /// The best variant of each thing that the project has a Dockerfile for.
@@ -174,10 +182,14 @@ pub fn distinct(recipes: &[Recipe]) -> Vec<&Recipe> {
     whole.sorted_by_key(|it| it.preference()).unique_by(|it| it.subject()).collect()
 }
 
-pub fn write_unused(root: &Path, recipes: &[Recipe], built: &[PathBuf]) -> String {
+fn unused<'a>(recipes: &'a [Recipe], built: &[PathBuf]) -> Vec<&'a Recipe> {
     let used = recipes.iter().filter(|it| built.contains(&it.dockerfile));
     let used = used.map(Recipe::subject).collect_vec();
-    let unused = distinct(recipes).into_iter().filter(|it| !used.contains(&it.subject()));
+    distinct(recipes).into_iter().filter(|it| !used.contains(&it.subject())).collect()
+}
+
+pub fn write_unused(root: &Path, recipes: &[Recipe], built: &[PathBuf]) -> String {
+    let unused = unused(recipes, built).into_iter();
     suggestions(
         "No workload seems to use these. If one does, put its `image:` as the first argument:",
         unused.map(|it| call("docker_build", &it.args(&slug(&it.label), root))),

@@ -56,8 +56,8 @@ pub async fn tiltfile(root: &Path, scope: &Scope) -> Result<String> {
 
     let mut deployment = Deployment::choose(manifests::find(&survey), &trial).await?;
     let mut composition = Composition::choose(&survey, &trial).await?;
-    let mut in_cluster = Builds::of(deployment.images(), &recipes);
-    let mut in_compose = Builds::of(composition.images(), &recipes);
+    let mut in_cluster = Builds::of(&deployment.images(), &recipes);
+    let mut in_compose = Builds::of(&composition.images(), &recipes);
     let composed = composition.dockerfiles().chain(in_compose.dockerfiles()).collect_vec();
     if deployment.names().next().is_some() {
         let names: HashSet<_> = deployment.names().collect();
