@@ -236,7 +236,8 @@ pub fn asks_to_be_kept(object: &Value) -> Option<&'static str> {
 }
 
 /// True of a custom resource if it is a volume's snapshot, or owns a volume or a namespace, which
-/// would be collected with it.
+/// would be collected with it. An operator may also delete claims that it has only labelled with
+/// the resource's name.
 pub async fn may_hold_data(api: &Api, id: &ObjectId, live: &Value) -> api::Result<bool> {
     if is_built_in(id) {
         let kinds =
@@ -260,6 +261,13 @@ pub async fn may_hold_data(api: &Api, id: &ObjectId, live: &Value) -> api::Resul
             listed => listed?.unwrap_or_default(),
         };
         for metadata in items(&listed["items"]).iter().map(|holder| &holder["metadata"]) {
+            let mut labels = metadata["labels"].as_object().into_iter().flatten();
+            // Every namespace has its own name as a label, so only claims count.
+            let is_loose_claim =
+                list.ends_with("claims") && items(&metadata["ownerReferences"]).is_empty();
+            if is_loose_claim && labels.any(|(_, value)| *value == *id.name) {
+                return Ok(true);
+            }
             let direct = Vec::deserialize(&metadata["ownerReferences"]).unwrap_or_default();
             let above = owners.trace(api, metadata["namespace"].as_str(), direct).await;
             if above.uids.iter().any(|uid| uid == text(live, "/metadata/uid")) {

@@ -103,12 +103,14 @@ fn down_keeps_namespaces_unless_asked_and_honours_the_policy() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn a_custom_resource_that_owns_a_claim_is_kept() {
+fn a_custom_resource_that_owns_or_labels_a_claim_is_kept() {
     let [crd, mut owner] = custom_kind();
     let mut plain = owner.clone();
     plain["metadata"]["name"] = "plain".into();
+    let mut labelling = owner.clone();
+    labelling["metadata"]["name"] = "minnie".into();
     let jerry = format!("{}/jerry", crd["metadata"]["name"].as_str().unwrap());
-    let project = deploying(&[crd.clone(), owner.clone(), plain.clone()], "");
+    let project = deploying(&[crd.clone(), owner.clone(), plain.clone(), labelling.clone()], "");
     let up = project.up();
     up.await_output("Mouse/jerry created");
     let original = uid(&project, &jerry);
@@ -116,11 +118,16 @@ fn a_custom_resource_that_owns_a_claim_is_kept() {
     owned["metadata"]["ownerReferences"] = json!([{"apiVersion": owner["apiVersion"], "kind": "Mouse", "name": "jerry", "uid": original}]);
     project.write("../claim.json", owned.to_string()).kubectl("create -f ../claim.json");
 
+    let mut labelled = claim("slow");
+    labelled["metadata"] = json!({"name": "pgdata-0", "labels": {"cluster-name": "minnie"}});
+    project.write("../claim.json", labelled.to_string()).kubectl("create -f ../claim.json");
+
     owner["spec"]["colour"] = "grey".into();
-    declare(&project, &[crd.clone(), owner, plain]);
+    declare(&project, &[crd.clone(), owner, plain, labelling]);
     up.await_output("Mouse/jerry cannot be changed in place, and is kept");
     declare(&project, &[crd]);
     up.await_output("Keeping Mouse/jerry: it may hold data");
+    up.await_output("Keeping Mouse/minnie: it may hold data");
     up.await_output("Deleted Mouse/plain");
     assert!(stands(&project, "pvc/data"));
     assert_eq!(uid(&project, &jerry), original);
