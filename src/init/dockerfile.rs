@@ -157,6 +157,10 @@ fn context<'a>(
     source_roots: &[&'a Path],
     survey: &'a Survey,
 ) -> &'a Path {
+    // A wider context would only cause needless builds.
+    if BuildOptions::default().reads(text).is_ok_and(|reads| reads.is_empty()) {
+        return folder(file);
+    }
     let is_namesake = |dir: &&Path| Likeness::of(name(dir), label) >= Some(Likeness::Nearly);
     let is_source = |file: &Path| variant(name(file)).is_none() && yaml_stem(name(file)).is_none();
     let is_code = |dir: &&Path| !is_among(name(dir), GENERIC) && survey.under(dir).any(is_source);

@@ -104,6 +104,12 @@ impl<'a> Builds<'a> {
         self.0.iter().find(|build| build.image.same_name(image))
     }
 
+    /// Those of these images that none of the builds makes.
+    pub fn lacking(&self, wanted: Vec<Wanted>) -> Vec<Reference> {
+        let images = wanted.into_iter().map(|it| it.image);
+        images.filter(|it| self.find(it).is_none()).unique_by(Reference::name).collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -26,6 +26,8 @@ use crate::{
 
 const MAX_SOURCES: usize = 2000;
 const SPARE: &str = "Left out, since they look like alternatives or extras:";
+const ADD_ON: &str =
+    "Left out, since `kilter down` would then delete a part of the cluster itself:";
 
 #[derive(Default)]
 pub struct Deployment {
@@ -65,6 +67,9 @@ impl Deployment {
                     let loaded = Loaded { source, objects };
                     match loaded.workloads().count() {
                         0 => without_workloads.push(loaded),
+                        _ if loaded.is_add_on() => {
+                            this.left_out.push((ADD_ON.into(), loaded.source))
+                        }
                         _ => this.consider(!this.is_repeat(&loaded), loaded),
                     }
                 }
@@ -162,6 +167,14 @@ impl Deployment {
         let foreign = objects().filter(|it| !is_built_in(&it.id) && !is_defined(&it.id.kind));
         let foreign = foreign.map(|it| &it.id.kind).unique().join(", ");
         let mut lines = self.statements(root);
+        let is_made = |name: &str| {
+            name == "default"
+                || name.starts_with("kube-")
+                || objects().any(|it| it.id.kind == "Namespace" && it.id.name == name)
+        };
+        let workloads = self.chosen.iter().flat_map(Loaded::workloads);
+        let namespaces = workloads.filter_map(|it| it.id.namespace.as_deref()).unique();
+        lines.extend(namespaces.filter(|name| !is_made(name)).map(namespace));
         if !foreign.is_empty() {
             lines.push(comment(&format!("The cluster must already have the CRDs of {foreign}.")));
         }
@@ -194,9 +207,21 @@ impl Deployment {
 }
 
 impl Loaded {
+    /// It runs only other people's programs in the cluster's own namespace, as a metrics server does.
+    fn is_add_on(&self) -> bool {
+        self.workloads().all(|it| {
+            it.id.namespace.as_deref() == Some("kube-system") && images(it).next().is_none()
+        })
+    }
+
     fn workloads(&self) -> impl Iterator<Item = &Object> {
         self.objects.iter().map(|object| &**object).filter(|object| pods(object).is_some())
     }
+}
+
+fn namespace(name: &str) -> String {
+    let metadata = format!("'metadata': {{'name': {}}}", quote(name));
+    format!("k8s_yaml(encode_yaml({{'apiVersion': 'v1', 'kind': 'Namespace', {metadata}}}))")
 }
 
 fn pods(object: &Object) -> Option<&Value> {

@@ -9,8 +9,9 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::{
-    names::{Purpose, is_among, slug, words},
-    survey::{Survey, folder, name, read, read_yaml, yaml_stem},
+    charts::releases,
+    names::{Purpose, is_among},
+    survey::{Survey, folder, read, read_yaml, yaml_stem},
     text::{self, call, list, quote},
 };
 use crate::{
@@ -99,8 +100,10 @@ pub fn find(survey: &Survey) -> Vec<Source> {
     let overlays = closure(outermost, stand_ins).into_iter();
     let overlays = overlays.filter(|dir| kustomizations[dir]["kind"] != "Component");
     let overlays = overlays.map(|dir| (dir, tool(dir)));
-    let own_charts = charts.iter().filter(|chart| !is_in_chart(folder(chart)));
-    let own_charts = own_charts.filter_map(|chart| Some((*chart, helm(chart, survey)?)));
+    let own = charts.iter().copied().filter(|chart| !is_in_chart(folder(chart))).collect_vec();
+    let own_charts = own.iter().flat_map(|chart| {
+        releases(chart, own.len() == 1, survey).into_iter().map(move |tool| (*chart, tool))
+    });
     let manifests = survey
         .named(|name| yaml_stem(name).is_some())
         .filter(|file| !is_in_chart(file) && !used.contains(*file))
@@ -133,22 +136,6 @@ fn kustomize(overlay: &Path, all: &BTreeMap<&Path, Value>) -> Tool {
     let is_remote = |it: &str| it.contains([':', '?']) || it.starts_with("github.com/");
     let downloads = has_charts || parts.into_iter().flat_map(references).any(is_remote);
     Tool::Kustomize { has_charts, downloads }
-}
-
-fn helm(chart: &Path, survey: &Survey) -> Option<Tool> {
-    let about = read_yaml(&chart.join("Chart.yaml"));
-    let is_for_development = |file: &&Path| {
-        folder(file) == chart
-            && yaml_stem(name(file)).is_some_and(|stem| words(stem).contains(&"values".into()))
-            && Purpose::of(name(file)) == Purpose::Development
-    };
-    let values = survey.under(chart).find(is_for_development).map(Path::to_owned);
-    let image = read_yaml(&chart.join("values.yaml"))["image"].get("repository").cloned();
-    (about["type"] != "library").then(|| Tool::Helm {
-        release: slug(about["name"].as_str().unwrap_or(name(chart))),
-        needs_image: values.is_none() && image.is_some_and(|it| it.is_null() || it == ""),
-        values,
-    })
 }
 
 fn is_manifest(file: &Path) -> bool {

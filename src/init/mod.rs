@@ -4,6 +4,7 @@
 //! it would make, or why it cannot be used. `images` then finds a Dockerfile for what those
 //! workloads run. Whatever is a guess, or did not load, is written as a comment.
 
+mod charts;
 mod compose;
 mod dockerfile;
 mod images;
@@ -16,6 +17,7 @@ mod stage;
 mod survey;
 mod text;
 mod trial;
+mod unbuilt;
 
 use std::{collections::HashSet, path::Path};
 
@@ -77,6 +79,7 @@ pub async fn tiltfile(root: &Path, scope: &Scope) -> Result<String> {
     ports.reserve(composition.published());
     let mut sections = vec![
         images::write(root, &in_cluster, &in_compose),
+        unbuilt::write(&survey, in_cluster.lacking(deployment.images())),
         deployment.write(root),
         deployment.write_forwards(&in_cluster, &mut ports),
         composition.write(root, &recipes),

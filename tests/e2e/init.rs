@@ -136,6 +136,37 @@ fn one_description_of_the_project_is_taken_and_the_rest_are_comments() {
 }
 
 #[test]
+fn a_missing_namespace_is_made_and_the_clusters_own_is_left_alone() {
+    let placed = |namespace: &str, name: &str, image: &str| {
+        let mut object: Value = serde_json::from_str(&workload(name, image, &[])).unwrap();
+        object["metadata"]["namespace"] = namespace.into();
+        object.to_string()
+    };
+    let project = holding(&[
+        ("k8s/db.yaml", &placed("shop", "db", "postgres")),
+        ("k8s/metrics.yaml", &placed("kube-system", "metrics", "registry.k8s.io/metrics-server")),
+    ]);
+    assert_eq!(init(&project), ["db", "uncategorized"]);
+    assert_has(&project.ok("plan --json"), "Namespace");
+    assert_has(&project.read("Tiltfile"), "itself:\n# k8s_yaml('k8s/metrics.yaml')");
+}
+
+#[test]
+fn an_image_with_no_dockerfile_is_built_by_spring_boot_or_named() {
+    let project = holding(&[
+        ("orders/build.gradle", "plugins { id 'org.springframework.boot' }"),
+        ("orders/gradlew", ""),
+        ("users/pom.xml", "<groupId>org.springframework.boot</groupId>"),
+        ("k8s/orders.yaml", &workload("orders", "order-desk", &[])),
+        ("k8s/billing.yaml", &workload("billing", "orders-service", &[])),
+        ("k8s/users.yaml", &workload("users", "shop/users:0.1", &[])),
+        ("k8s/proxy.yaml", &workload("proxy", "someone/proxy", &[])),
+    ]);
+    assert_eq!(init(&project), ["billing orders-service", "orders", "proxy", "users shop/users"]);
+    insta::assert_snapshot!(project.read("Tiltfile"));
+}
+
+#[test]
 fn a_procfile_runs_as_it_is() {
     let procfile =
         "\u{feff}# ours\r\nweb: echo \"on 'port' $PORT\"; sleep 99\r\nrelease: exit 1\r\n";
@@ -226,6 +257,34 @@ fn charts_and_overlays_are_rendered_to_find_their_workloads() {
     uncomment(&project);
     assert_eq!(plan(&project), ["api api [8000,8000]", "my-web shop/web [8080,80]"]);
     assert_tilt_loads(&project, &["api", "my-web"]);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_chart_that_serves_several_programs_is_released_for_each() {
+    let project = Project::on_rig("");
+    fill(
+        &project,
+        &[
+            ("api/Dockerfile", "FROM scratch\n"),
+            ("web/Dockerfile", "FROM scratch\n"),
+            ("chart/Chart.yaml", "{apiVersion: v2, name: base, version: 1.0.0}"),
+            ("chart/values.yaml", "image: example"),
+            (
+                "chart/templates/it.yaml",
+                &workload("{{ .Release.Name }}", "{{ .Values.image }}", &[]),
+            ),
+            ("deploy/api/values.yaml", "image: registry.example/api"),
+            ("deploy/api/values.local.yaml", "image: shop/api"),
+            ("deploy/values-web.yaml", "image: shop/web"),
+            ("deploy/prod/values-backup.yaml", "image: shop/backup"),
+            ("deploy/queue/values.yaml", "{image: other/queue, auth: none, shards: 3}"),
+        ],
+    );
+    project.ok("init");
+    uncomment(&project);
+    assert_eq!(plan(&project), ["api shop/api", "web shop/web"]);
+    assert_tilt_loads(&project, &["api", "web"]);
 }
 
 #[test]
