@@ -27,16 +27,10 @@ pub struct Batches {
     turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
-/// Only services that agree on these share a call.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Flags {
-    pub force: bool,
-    pub spares_orphans: bool,
-}
-
 struct Member {
     service: ComposeService,
-    flags: Flags,
+    /// Only services that agree on this share a call.
+    force: bool,
     scope: Scope,
     /// Gets `None` if the shared call failed. The service then tries alone, to learn whether it was the cause.
     done: oneshot::Sender<Option<Result<()>>>,
@@ -50,22 +44,22 @@ impl Batches {
     pub async fn up(
         self: &Arc<Self>,
         service: &ComposeService,
-        flags: Flags,
+        force: bool,
         scope: &Scope,
     ) -> Result<()> {
         let (done, result) = oneshot::channel();
         self.waiting.lock().push(Member {
             service: service.clone(),
-            flags,
+            force,
             scope: scope.clone(),
             done,
         });
-        tokio::spawn(self.clone().lead(service.project.clone(), flags));
+        tokio::spawn(self.clone().lead(service.project.clone(), force));
         match result.await? {
             _ if scope.cancel.is_cancelled() => Err(Canceled.into()),
             Some(result) => result,
             None => {
-                call(&[(service, scope)], flags, self.turn(&service.project.name).await).await.0
+                call(&[(service, scope)], force, self.turn(&service.project.name).await).await.0
             }
         }
     }
@@ -76,10 +70,10 @@ impl Batches {
     }
 
     /// Starts all that is waiting, unless another leader has.
-    async fn lead(self: Arc<Self>, project: Arc<ComposeProject>, flags: Flags) {
+    async fn lead(self: Arc<Self>, project: Arc<ComposeProject>, force: bool) {
         tokio::time::sleep(GATHER).await;
         let turn = self.turn(&project.name).await;
-        let fits = |it: &mut Member| it.service.project == project && it.flags == flags;
+        let fits = |it: &mut Member| it.service.project == project && it.force == force;
         let mut members: Vec<_> = self.waiting.lock().extract_if(.., fits).collect();
         for canceled in members.extract_if(.., |it| it.scope.cancel.is_cancelled()) {
             canceled.done.send(None).ok();
@@ -88,7 +82,7 @@ impl Batches {
             return;
         }
         let services: Vec<_> = members.iter().map(|it| (&it.service, &it.scope)).collect();
-        let (result, started) = call(&services, flags, turn).await;
+        let (result, started) = call(&services, force, turn).await;
         if members.len() == 1 {
             members.remove(0).done.send(Some(result)).ok();
         } else {
@@ -103,14 +97,13 @@ impl Batches {
 /// It is cancelled once every one of the services is. Also says which of them were started.
 async fn call(
     services: &[(&ComposeService, &Scope)],
-    flags: Flags,
+    force: bool,
     turn: Turn,
 ) -> (Result<()>, Vec<bool>) {
     let (first, scope) = services[0];
     let scope = Scope { cancel: CancellationToken::new(), ..scope.clone() };
     let mut args = vec!["up", "--detach", "--no-deps", "--no-build"];
-    args.extend((!flags.spares_orphans).then_some("--remove-orphans"));
-    args.extend(flags.force.then_some("--force-recreate"));
+    args.extend(force.then_some("--force-recreate"));
     args.push("--");
     args.extend(services.iter().map(|(it, _)| it.service.as_str()));
 

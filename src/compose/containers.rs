@@ -6,21 +6,18 @@ use anyhow::Result;
 use bollard::{
     Docker,
     errors::Error,
-    models::{
-        ContainerInspectResponse, ContainerSummary, ContainerSummaryStateEnum as Phase, MountPoint,
-    },
+    models::{ContainerInspectResponse, ContainerSummary, MountPoint},
     query_parameters::ListContainersOptions,
 };
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 
-use crate::{image, model::ComposeProject};
+use crate::image;
 
 pub const PROJECT_LABEL: &str = "com.docker.compose.project";
 pub const SERVICE_LABEL: &str = "com.docker.compose.service";
 /// Leaves out what `compose run` started.
 pub const NOT_ONE_OFF: &str = "com.docker.compose.oneoff=False";
-const FILES_LABEL: &str = "com.docker.compose.project.config_files";
 
 /// The containers of one service or of all, running or not.
 pub async fn list(
@@ -87,16 +84,6 @@ pub fn id(container: &ContainerInspectResponse) -> &str {
 
 pub fn name(container: &ContainerInspectResponse) -> &str {
     container.name.as_deref().unwrap_or_default().trim_start_matches('/')
-}
-
-/// Whether a container must not be removed as an orphan: it was stopped and kept for its anonymous
-/// volumes, or it comes from other Compose files that share the project's name.
-pub fn must_stay(container: &ContainerSummary, project: &ComposeProject) -> bool {
-    let is_kept = matches!(container.state, Some(Phase::EXITED | Phase::STOPPED))
-        && anonymous_volumes(&container.mounts).next().is_some();
-    let files = container.labels.as_ref().and_then(|labels| labels.get(FILES_LABEL));
-    let is_ours = |file: &str| project.files.iter().any(|ours| ours.as_os_str() == file);
-    is_kept || !files.is_some_and(|files| files.split(',').all(is_ours))
 }
 
 /// Where it can write to a volume. Only a volume's mount has a name.

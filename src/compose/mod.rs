@@ -11,6 +11,7 @@ mod events;
 mod exec;
 mod follow;
 mod isolation;
+mod orphans;
 mod progress;
 mod published;
 mod remove;
@@ -24,10 +25,12 @@ mod tail;
 mod tool;
 mod up;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 pub use config::{Config, base_images, config};
 pub use isolation::{Existing, isolate, pin, published_ports};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 pub use tool::version;
 
 use crate::{image, process::Transport};
@@ -41,6 +44,8 @@ pub struct Compose {
     listings: Arc<containers::Listings>,
     cursors: Arc<tail::Cursors>,
     started: Arc<replaced::Started>,
+    /// By project: whether its orphans have been dealt with.
+    swept: Arc<Mutex<HashMap<String, Arc<OnceCell<()>>>>>,
 }
 
 impl Compose {
@@ -54,6 +59,7 @@ impl Compose {
             listings: Arc::default(),
             cursors: Arc::default(),
             started: Arc::default(),
+            swept: Arc::default(),
         }
     }
 

@@ -29,7 +29,11 @@ impl Compose {
     }
 
     /// Only its container ties an anonymous volume to a service, so one that has any is kept.
-    async fn remove_one(&self, container: &ContainerInspectResponse, log: &Log) -> Result<()> {
+    pub(super) async fn remove_one(
+        &self,
+        container: &ContainerInspectResponse,
+        log: &Log,
+    ) -> Result<()> {
         let (id, name) = (containers::id(container), containers::name(container));
         unless_gone(self.api().stop_container(id, None).await)?;
         if anonymous_volumes(&container.mounts).next().is_some() {
@@ -52,38 +56,48 @@ impl Compose {
         delete_volumes: bool,
         scope: &Scope,
     ) -> Result<()> {
-        let mut args = vec!["down", "--remove-orphans"];
-        let mut anonymous = Vec::new();
-        if delete_volumes {
-            args.push("--volumes");
-            anonymous = self.anonymous_volumes(project, scope).await?;
+        let mut args = vec!["down"];
+        let before = containers::inspect(&self.engine, &project.name, None).await?;
+        if !self.spare_strangers(project, scope).await? {
+            args.push("--remove-orphans");
         }
+        args.extend(delete_volumes.then_some("--volumes"));
         tool::run(project, &args, scope, |launch| launch).await?;
-        // Compose misses those that a recreated container took over from an earlier one.
-        for volume in anonymous {
+        let left = containers::list(self.api(), &project.name, None).await?;
+        let mut gone = before;
+        gone.retain(|it| left.iter().all(|other| other.id != it.id));
+        let anonymous = undeclared_volumes(&gone, project, scope).await?;
+        for (volume, container) in anonymous {
+            if !delete_volumes {
+                // Nothing else says any longer whose it was.
+                scope.log.info(format!("Keeping the anonymous volume {volume} of {container}"));
+                continue;
+            }
+            // Compose misses those that a recreated container took over from an earlier one.
             if let Err(error) =
-                unless_gone(self.api().remove_volume(&volume, None::<RemoveVolumeOptions>).await)
+                unless_gone(self.api().remove_volume(volume, None::<RemoveVolumeOptions>).await)
             {
                 scope.log.warn(format!("Volume {volume} is kept: {error}"));
             }
         }
         Ok(())
     }
+}
 
-    /// The containers' anonymous volumes, less any that the project declares as external.
-    async fn anonymous_volumes(
-        &self,
-        project: &ComposeProject,
-        scope: &Scope,
-    ) -> Result<Vec<String>> {
-        let found = containers::inspect(&self.engine, &project.name, None).await?;
-        let (model, _) = resolve(project, &[], scope).await?;
-        let is_declared =
-            |name: &str| fields(&model["volumes"]).any(|(_, volume)| volume["name"] == name);
-        let volumes = found
-            .iter()
-            .flat_map(|it| anonymous_volumes(&it.mounts))
-            .filter(|name| !is_declared(name));
-        Ok(volumes.map(str::to_owned).collect())
+/// Each anonymous volume with its container's name, less any that the project declares as external.
+async fn undeclared_volumes<'a>(
+    found: &'a [ContainerInspectResponse],
+    project: &ComposeProject,
+    scope: &Scope,
+) -> Result<Vec<(&'a str, &'a str)>> {
+    let mut volumes = Vec::new();
+    for container in found {
+        let name = containers::name(container);
+        volumes.extend(anonymous_volumes(&container.mounts).map(|volume| (volume, name)));
     }
+    if !volumes.is_empty() {
+        let (model, _) = resolve(project, &[], scope).await?;
+        volumes.retain(|(name, _)| fields(&model["volumes"]).all(|(_, it)| it["name"] != *name));
+    }
+    Ok(volumes)
 }

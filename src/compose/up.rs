@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bollard::{
     models::ContainerSummary,
     query_parameters::{InspectImageOptions, TagImageOptions},
@@ -12,8 +12,7 @@ use tokio::time::timeout;
 
 use super::{
     Compose,
-    batch::Flags,
-    containers::{self, must_stay, unless_gone},
+    containers::{self, unless_gone},
     events::Connection,
     follow::after,
     published,
@@ -21,7 +20,11 @@ use super::{
     status::{self, ContainerStatus},
     tool,
 };
-use crate::{formats::reference::Reference, model::*, process::Scope};
+use crate::{
+    formats::reference::Reference,
+    model::*,
+    process::{Canceled, Scope},
+};
 
 const LISTING: Duration = Duration::from_secs(20);
 
@@ -43,17 +46,20 @@ impl Compose {
         self.provide_image(service, built, scope).await?;
         let before =
             scope.unless_canceled(self.listings.of(self.api(), &service.project.name)).await?;
+        if let Err(error) =
+            scope.unless_canceled(self.sweep(&before, &service.project, scope)).await
+        {
+            ensure!(!scope.cancel.is_cancelled(), Canceled);
+            scope.log.warn(format!("Cannot remove the containers of earlier services: {error:#}"));
+        }
         let own = before.iter().filter(|it| containers::is_of(it, &service.service));
         let own =
             scope.unless_canceled(join_all(own.map(|it| self.with_marks(it))).map(Ok)).await?;
         let force = own.iter().fold(force, |force, container| must_go(container) | force)
             || scope.unless_canceled(self.is_cut_off(service)).await?;
-        // Compose takes every container for an orphan that is not of a service in these files.
-        let spares_orphans = before.iter().any(|it| must_stay(it, &service.project));
-        let flags = Flags { force, spares_orphans };
         self.started.set(service, Vec::new());
         let replacing = self.events.replacing(&service.project.name, &service.service);
-        let started = self.batches.up(service, flags, scope).await;
+        let started = self.batches.up(service, force, scope).await;
         drop(replacing);
         let untouched = if started.is_ok() { &[] } else { &before[..] };
         let made = self.footprint(service, untouched).await;

@@ -232,8 +232,45 @@ fn only_down_with_the_flag_deletes_a_volume() {
 
     stack.ok("ci");
     let volumes = stack.docker("inspect -f '{{range .Mounts}}{{.Name}} {{end}}' $STACK-db-1");
-    stack.ok("down");
+    let anonymous = volumes.split(' ').find(|name| name.len() == 64).unwrap();
+    assert_has(&stack.ok("down"), &format!("Keeping the anonymous volume {anonymous} of "));
     stack.docker(&format!("volume rm {volumes}"));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_service_that_left_while_kilter_was_off_is_stopped_and_keeps_its_data() {
+    let staying = "\n  web: *base\n  off: {<<: *base, profiles: [tools]}";
+    let all = format!("{staying}\n  db: {{<<: *base, volumes: [/data]}}\n  cache: *base");
+    let stack = Stack::new("compose()", &all);
+    stack.ok("ci");
+    stack.docker("compose -p $STACK up --detach off");
+    stack.exec("db", "echo rows >/data/file");
+
+    stack.set_services(staying);
+    assert_has(&stack.ok("ci"), "kept for its anonymous volumes");
+    assert_eq!(stack.container("db"), "");
+    assert_eq!(stack.docker("ps -aq --filter name=$STACK-cache"), "");
+    assert_ne!(stack.container("off"), "");
+
+    stack.set_services(&all);
+    stack.ok("ci");
+    assert_eq!(stack.exec("db", "cat /data/file"), "rows\n");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn down_spares_another_folders_project_of_the_same_name() {
+    let stack = Stack::new("compose()", "\n  guest: {<<: *base, volumes: [/data]}");
+    stack.write("elsewhere/compose.yaml", stack.read("compose.yaml"));
+    stack.docker("compose -p $STACK -f elsewhere/compose.yaml up --detach");
+    let guest = stack.container("guest");
+    stack.set_services("\n  web: *base\n  old: *base");
+    stack.ok("ci");
+    stack.set_services("\n  web: *base");
+    assert_has(&stack.ok("down --delete-volumes"), "-guest-1: Compose started it in ");
+    assert_eq!(stack.docker("ps -aq --filter name=$STACK"), guest);
+    assert_eq!(stack.container("guest"), guest);
 }
 
 #[test]

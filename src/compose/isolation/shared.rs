@@ -17,7 +17,6 @@ use super::{
 use crate::{
     compose::{
         Compose,
-        batch::Flags,
         config::{items, text},
         containers::{self, PROJECT_LABEL},
     },
@@ -39,7 +38,7 @@ impl Compose {
         let list = || containers::list(self.api(), &service.project.name, Some(&service.service));
         if scope.unless_canceled(list()).await?.is_empty() {
             self.provide_image(service, built, scope).await?;
-            self.batches.up(service, Flags { force: false, spares_orphans: true }, scope).await?;
+            self.batches.up(service, false, scope).await?;
         }
         let connect = async {
             for container in list().await? {

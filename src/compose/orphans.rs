@@ -1,0 +1,110 @@
+//! Containers that bear a project's name, but are of no service in its files.
+//!
+//! Compose's own `--remove-orphans` takes them all. It would part a database from its anonymous
+//! volume, and remove the containers of another project whose folder has the same name.
+
+use anyhow::Result;
+use bollard::models::{ContainerSummary, ContainerSummaryStateEnum as Phase};
+use futures::future::try_join_all;
+
+use super::{
+    Compose,
+    config::{fields, read},
+    containers::{self, anonymous_volumes, is_of},
+    tool,
+};
+use crate::{formats::yaml, model::ComposeProject, process::Scope};
+
+const FILES_LABEL: &str = "com.docker.compose.project.config_files";
+const DIR_LABEL: &str = "com.docker.compose.project.working_dir";
+
+impl Compose {
+    /// Takes down the services that left the files while kilter was not running, since they may hold
+    /// a port that another now needs. One that leaves later is a removed resource, so once is enough.
+    pub(super) async fn sweep(
+        &self,
+        listed: &[ContainerSummary],
+        project: &ComposeProject,
+        scope: &Scope,
+    ) -> Result<()> {
+        let once = self.swept.lock().entry(project.name.clone()).or_default().clone();
+        let sweep = || async {
+            let left = listed.iter().filter(|it| is_from_files(it, project) && !is_kept(it));
+            self.remove_orphans(orphans(left.collect(), project, scope).await?, scope).await
+        };
+        once.get_or_try_init(sweep).await.copied()
+    }
+
+    /// For `down`. If another folder's containers are among the orphans, it takes down the rest itself,
+    /// and gives `true`.
+    pub(super) async fn spare_strangers(
+        &self,
+        project: &ComposeProject,
+        scope: &Scope,
+    ) -> Result<bool> {
+        let listed = containers::list(self.api(), &project.name, None).await?;
+        let is_stranger = |it: &ContainerSummary| project.dir.as_os_str() != label(it, DIR_LABEL);
+        if !listed.iter().any(is_stranger) {
+            return Ok(false);
+        }
+        let orphans = orphans(listed.iter().collect(), project, scope).await?;
+        let (strangers, own): (Vec<_>, Vec<_>) =
+            orphans.into_iter().partition(|it| is_stranger(it));
+        for stranger in &strangers {
+            let name =
+                stranger.names.iter().flatten().next().map_or("", |it| it.trim_start_matches('/'));
+            let dir = label(stranger, DIR_LABEL);
+            scope.log.info(format!("Keeping container {name}: Compose started it in {dir}"));
+        }
+        if !strangers.is_empty() {
+            self.remove_orphans(own, scope).await?;
+        }
+        Ok(!strangers.is_empty())
+    }
+
+    async fn remove_orphans(&self, orphans: Vec<&ContainerSummary>, scope: &Scope) -> Result<()> {
+        let mut removals = Vec::new();
+        for id in orphans.into_iter().filter_map(|it| it.id.as_deref()) {
+            removals.push(async move {
+                let Some(container) = self.engine.container(id).await? else { return Ok(()) };
+                self.remove_one(&container, &scope.log).await
+            });
+        }
+        try_join_all(removals).await.map(drop)
+    }
+}
+
+/// Compose is slow, so it is asked only about services that the files do not plainly name.
+async fn orphans<'a>(
+    mut found: Vec<&'a ContainerSummary>,
+    project: &ComposeProject,
+    scope: &Scope,
+) -> Result<Vec<&'a ContainerSummary>> {
+    for text in project.files.iter().filter_map(|file| read(file)) {
+        for document in yaml::decode_stream(&text).unwrap_or_default() {
+            found.retain(|it| !fields(&document["services"]).any(|(name, _)| is_of(it, name)));
+        }
+    }
+    if !found.is_empty() {
+        let everything = ComposeProject { profiles: vec!["*".into()], ..project.clone() };
+        let said = tool::run(&everything, &["config", "--services"], scope, tool::capture).await?;
+        let names = String::from_utf8_lossy(&said.stdout);
+        found.retain(|it| !names.lines().any(|name| is_of(it, name)));
+    }
+    Ok(found)
+}
+
+fn label<'a>(container: &'a ContainerSummary, key: &str) -> &'a str {
+    container.labels.as_ref().and_then(|labels| labels.get(key)).map_or("", String::as_str)
+}
+
+fn is_from_files(container: &ContainerSummary, project: &ComposeProject) -> bool {
+    let is_ours = |file: &str| project.files.iter().any(|ours| ours.as_os_str() == file);
+    label(container, FILES_LABEL).split(',').all(is_ours)
+}
+
+/// It has been stopped, and stays for its anonymous volumes.
+fn is_kept(container: &ContainerSummary) -> bool {
+    matches!(container.state, Some(Phase::EXITED | Phase::STOPPED))
+        && anonymous_volumes(&container.mounts).next().is_some()
+}
