@@ -65,9 +65,23 @@ impl Client {
 
     /// With no names, every object of the kind.
     pub async fn list(&mut self, kind: ObjectKind, names: &[String]) -> Result<Listing> {
+        self.listing(&ClientRequest::List { kind, names: names.iter().cloned().collect() }).await
+    }
+
+    /// What has changed since the last call with this `watch` number: at first, everything.
+    pub async fn list_changes(
+        &mut self,
+        watch: usize,
+        kind: ObjectKind,
+        names: &[String],
+    ) -> Result<Listing> {
+        let names = names.iter().cloned().collect();
+        self.listing(&ClientRequest::ListChanges { watch, kind, names }).await
+    }
+
+    async fn listing(&mut self, request: &ClientRequest) -> Result<Listing> {
         let began = Instant::now();
-        let request = ClientRequest::List { kind, names: names.iter().cloned().collect() };
-        let listing = serde_json::from_value(self.ask(&request).await?)?;
+        let listing = serde_json::from_value(self.ask(request).await?)?;
         self.listing_took += began.elapsed();
         Ok(listing)
     }

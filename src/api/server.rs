@@ -3,12 +3,19 @@
 //! Each client has a task of its own, which sends only the latest of everything. So one that stops
 //! reading, or talks nonsense, costs nothing but its own connection.
 
-use std::{sync::Arc, time::Duration};
+mod answers;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::StreamExt;
 use serde_json::{Value, json};
 use tokio::{
+    io::AsyncWriteExt,
     net::{
         UnixStream,
         unix::{OwnedReadHalf, OwnedWriteHalf},
@@ -19,14 +26,17 @@ use tokio::{
 };
 use tokio_util::codec::{FramedRead, LinesCodec};
 
+use self::answers::Answers;
 use super::{
-    Claim, objects, socket,
-    wire::{ClientRequest, GREETING, MAX_REQUEST, ServerMessage, SnapshotDelta, send},
+    Claim,
+    objects::{self, Page},
+    socket,
+    wire::{ClientRequest, GREETING, MAX_REQUEST, ServerMessage, SnapshotDelta, send, send_reply},
 };
 use crate::{
     handle::Handle,
     logs::{Feed, archive},
-    model::{Details, Snapshot},
+    model::{Details, Snapshot, v1alpha1::ObjectKind},
 };
 
 /// The pause between two updates to one client. Anything that comes meanwhile is merged into the next.
@@ -44,12 +54,13 @@ pub fn serve(
     for listener in claim.listeners.drain(..) {
         socket::greet(listener, greeted.clone()).context("cannot start a thread")?;
     }
+    let answers = Arc::new(Answers::new(details));
     Ok(tokio::spawn(async move {
         let mut clients = JoinSet::new();
         loop {
             tokio::select! {
                 Some(stream) = arrivals.recv() => if let Ok(stream) = UnixStream::from_std(stream) {
-                    clients.spawn(attend(stream, handle.clone(), details.clone()));
+                    clients.spawn(attend(stream, handle.clone(), answers.clone()));
                 },
                 Some(_) = clients.join_next() => {}
                 () = handle.ended() => break,
@@ -60,12 +71,13 @@ pub fn serve(
     }))
 }
 
-async fn attend(stream: UnixStream, handle: Handle, details: watch::Receiver<Arc<Details>>) {
+async fn attend(stream: UnixStream, handle: Handle, answers: Arc<Answers>) {
     let (from, to) = stream.into_split();
     let lines = FramedRead::new(from, LinesCodec::new_with_max_length(MAX_REQUEST));
     let mut awaited = handle.snapshots.clone();
     awaited.mark_unchanged();
-    let mut connection = Connection { awaited, to, handle, details, follower: None };
+    let mut connection =
+        Connection { awaited, to, handle, answers, pages: HashMap::new(), follower: None };
     if let Err(error) = connection.converse(lines).await {
         let _ = send(&mut connection.to, &ServerMessage::Reply(Err(format!("{error:#}")))).await;
     }
@@ -78,7 +90,9 @@ struct Connection {
     awaited: watch::Receiver<Arc<Snapshot>>,
     to: OwnedWriteHalf,
     handle: Handle,
-    details: watch::Receiver<Arc<Details>>,
+    answers: Arc<Answers>,
+    /// What it was last sent from, by watch number. Holding them also lets others share them.
+    pages: HashMap<Option<usize>, Arc<Page>>,
     follower: Option<Follower>,
 }
 
@@ -133,10 +147,11 @@ impl Connection {
                     }
                 }
             }
-            ClientRequest::List { kind, names } => {
-                Ok(json!(objects::list(&self.details(), kind, &names)))
+            ClientRequest::List { kind, names } => return self.list(None, kind, &names).await,
+            ClientRequest::ListChanges { watch, kind, names } => {
+                return self.list(Some(watch), kind, &names).await;
             }
-            ClientRequest::DumpEngine => Ok(objects::dump_engine(&self.details())),
+            ClientRequest::DumpEngine => Ok(objects::dump_engine(&self.answers.details())),
             ClientRequest::SaveSnapshot(file) => {
                 let capture = archive::Capture::now(self.handle.snapshot());
                 let logs = self.handle.logs.clone();
@@ -145,7 +160,8 @@ impl Connection {
             }
             ClientRequest::Write { kind, name, change, dir } => {
                 let written =
-                    objects::write(&self.handle, &self.details, kind, &name, change, dir).await;
+                    objects::write(&self.handle, &self.answers.details, kind, &name, change, dir)
+                        .await;
                 written.map(|written| json!(written))
             }
             ClientRequest::AwaitChange => tokio::select! {
@@ -170,9 +186,16 @@ impl Connection {
         send(&mut self.to, &ServerMessage::Reply(reply)).await
     }
 
-    /// A copy, since the engine cannot publish while the channel's value is borrowed.
-    fn details(&self) -> Arc<Details> {
-        self.details.borrow().clone()
+    async fn list(
+        &mut self,
+        watch: Option<usize>,
+        kind: ObjectKind,
+        names: &HashSet<String>,
+    ) -> Result<()> {
+        let page = self.answers.page(kind).await;
+        let earlier = self.pages.insert(watch, page.clone()).filter(|_| watch.is_some());
+        self.send_news().await?;
+        send_reply(&mut self.to, &page.listing(&earlier.unwrap_or_default(), names)).await
     }
 
     /// The logs go first, so that a client has every line that came before its snapshot.
@@ -185,8 +208,8 @@ impl Connection {
         if Arc::ptr_eq(&follower.snapshot, &latest) {
             return Ok(());
         }
-        let delta = SnapshotDelta::between(&follower.snapshot, &latest);
+        let delta = self.answers.delta(&follower.snapshot, &latest).await?;
         follower.snapshot = latest;
-        send(&mut self.to, &ServerMessage::Snapshot(delta)).await
+        Ok(self.to.write_all(&delta).await?)
     }
 }

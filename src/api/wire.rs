@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
 
 use super::objects::Write;
 use crate::{
@@ -32,6 +32,12 @@ pub enum ClientRequest {
     Follow,
     /// List the objects of one kind that have these names. With no names, list them all.
     List {
+        kind: ObjectKind,
+        names: HashSet<String>,
+    },
+    /// As `List`, with only what has changed since the last `ListChanges` with this `watch` number.
+    ListChanges {
+        watch: usize,
         kind: ObjectKind,
         names: HashSet<String>,
     },
@@ -90,10 +96,23 @@ impl SnapshotDelta {
     }
 }
 
-pub async fn send(to: &mut (impl AsyncWrite + Unpin), value: &impl Serialize) -> Result<()> {
+pub fn line(value: &impl Serialize) -> Result<Vec<u8>> {
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');
-    Ok(to.write_all(&line).await?)
+    Ok(line)
+}
+
+pub async fn send(to: &mut (impl AsyncWrite + Unpin), value: &impl Serialize) -> Result<()> {
+    Ok(to.write_all(&line(value)?).await?)
+}
+
+/// Sends a [`ServerMessage::Reply`] whose value is JSON already, without making a copy of it all.
+pub async fn send_reply(to: &mut (impl AsyncWrite + Unpin), pieces: &[&str]) -> Result<()> {
+    let mut to = BufWriter::with_capacity(32 << 10, to);
+    for piece in [&[r#"{"Reply":{"Ok":"#], pieces, &["}}\n"]].concat() {
+        to.write_all(piece.as_bytes()).await?;
+    }
+    Ok(to.flush().await?)
 }
 
 #[cfg(test)]

@@ -234,3 +234,33 @@ v1alpha1.cmd('go', args=['sh', '-c', 'echo $ENV >> ran'], start_on={'ui_buttons'
     click(&project, "go", r#"[{"name": "ENV", "choice": {"value": "dev"}}]"#);
     until("the command", || project.read("ran") == "dev\n");
 }
+
+#[test]
+fn each_watcher_is_told_of_what_it_selects_as_that_comes_changes_and_goes() {
+    let project = Project::new("local_resource('api', 'true')");
+    let _up = project.up();
+    let put = |name: &str, team: &str, value: &str| {
+        let metadata = format!("{{name: {name}, labels: {{team: {team}}}}}");
+        let object = format!("kind: ConfigMap\nmetadata: {metadata}\ndata: {{k: {value}}}");
+        project.write("../map", format!("apiVersion: tilt.dev/v1alpha1\n{object}"));
+        project.ok("apply -f ../map");
+    };
+    put("a", "red", "a1");
+    put("b", "blue", "b1");
+    let watch =
+        |selection| project.start(&format!("get {selection} -w -o 'jsonpath={{.data.k}} '"));
+    let watchers = [watch("cm -l team=red"), watch("cm/a cm/b")];
+    let expect = |outputs: [&str; 2]| {
+        for (watcher, output) in watchers.iter().zip(outputs) {
+            watcher.until(output, || watcher.output() == output);
+        }
+    };
+    expect(["a1 ", "a1 b1 "]);
+    put("b", "red", "b2");
+    expect(["a1 b2 ", "a1 b1 b2 "]);
+    // What leaves a selection is printed as it last was.
+    put("a", "blue", "a2");
+    expect(["a1 b2 a1 ", "a1 b1 b2 a2 "]);
+    project.ok("delete cm b");
+    expect(["a1 b2 a1 b2 ", "a1 b1 b2 a2 b2 "]);
+}

@@ -7,18 +7,21 @@ mod cluster;
 mod commands;
 mod extensions;
 mod kinds;
+mod page;
 mod resources;
 mod session;
 mod switches;
 mod watches;
 mod write;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use jiff::Timestamp;
 pub use kinds::{KINDS, KindNames};
+pub use page::Listing;
+pub(super) use page::Page;
 pub(super) use resources::dump_engine;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 pub use write::Write;
 pub(super) use write::write;
@@ -27,18 +30,6 @@ use crate::model::{
     Details, ResourceDetail, Snapshot, StoredObject,
     v1alpha1::{API_VERSION, ObjectKind, Spec},
 };
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Listing {
-    pub items: Vec<Value>,
-    /// A Tiltfile is loading, so more objects may come.
-    pub loading: bool,
-}
-
-pub(super) fn list(details: &Details, kind: ObjectKind, names: &HashSet<String>) -> Listing {
-    let items = items(details, kind, |name| names.is_empty() || names.contains(name));
-    Listing { items, loading: details.snapshot.is_loading() }
-}
 
 /// The objects of one kind whose names are `wanted`.
 fn items(details: &Details, kind: ObjectKind, wanted: impl Fn(&str) -> bool) -> Vec<Value> {

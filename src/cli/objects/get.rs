@@ -1,13 +1,15 @@
 use anyhow::Result;
 use clap::Args;
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use super::{
     full_name,
     output::{Format, HELP, relaxed},
-    selection::{Selection, fetch},
+    selection::{Matches, Query, Selection},
 };
 use crate::{
+    api::Client,
     cli::{flags::Global, say},
     formats::jsonpath::Template,
     support::children::{Change, diff},
@@ -42,7 +44,7 @@ impl Get {
         let (queries, format) =
             (self.selection.queries()?, self.output.clone().unwrap_or_default());
         let mut client = global.client().await?;
-        let mut matches = fetch(&mut client, &queries).await?;
+        let (mut matches, _) = fetch_changes(&mut client, &queries).await?;
         if let Some(path) = &self.sort_by {
             matches
                 .found
@@ -66,8 +68,9 @@ impl Get {
         let mut known: IndexMap<_, _> = by_name(matches.found).collect();
         // The watch ends when the instance does.
         while watching && client.await_change().await.is_ok() {
-            let Ok(matches) = fetch(&mut client, &queries).await else { break };
-            for change in diff(&known, by_name(matches.found)) {
+            let Ok((matches, changed)) = fetch_changes(&mut client, &queries).await else { break };
+            let before = changed.iter().unique().filter_map(|name| known.get_key_value(name));
+            for change in diff(before, by_name(matches.found)) {
                 let object = match change {
                     Change::Delete(name) => known.swap_remove(&name).unwrap_or_default(),
                     Change::Create(name, object) | Change::Update(name, object) => {
@@ -83,4 +86,16 @@ impl Get {
         }
         Ok(())
     }
+}
+
+/// The selected objects that have changed since the last call, and the full name of each that has
+/// changed or gone, selected or not.
+async fn fetch_changes(client: &mut Client, queries: &[Query]) -> Result<(Matches, Vec<String>)> {
+    let (mut matches, mut changed) = (Matches::default(), Vec::new());
+    for (watch, query) in queries.iter().enumerate() {
+        let listing = client.list_changes(watch, query.of.kind, &query.names).await?;
+        query.pick(&listing.items, &mut matches);
+        changed.extend(listing.items.iter().chain(&listing.gone).map(full_name));
+    }
+    Ok((matches, changed))
 }
