@@ -59,8 +59,8 @@ impl State {
         let Some(progress) = tiltfile.and_then(ResourceState::progress_mut) else { return };
         let compared = reads.iter().filter(|read| !matches!(read.seen, Seen::Since(_)));
         let compared: HashSet<_> = compared.map(|read| &*read.path).collect();
-        progress.pending.files.retain(|file| !compared.contains(&**file));
-        progress.pending.add_files([], instance.project());
+        let others = progress.pending.files.iter().filter(|file| !compared.contains(&***file));
+        progress.pending.set_files(others.cloned().collect(), instance.project());
         progress.self_triggering.file.take_if(|_| progress.pending.files.is_empty());
         self.loads.entry(name.clone()).or_default().reads = reads;
         // Even the same reads must be compared again.
@@ -170,7 +170,7 @@ impl State {
         let evidence = &mut progress.self_triggering;
         evidence.file = evidence.suspect.then(|| shown(&files[0], instance.project()));
         self.resource(name).add_reason(|pending| {
-            pending.add_files(files.iter().cloned(), instance.project());
+            pending.add_files(files.clone(), instance.project());
             pending.rebuild = pending.rebuild.take().or(rebuild.clone());
         });
         self.slow_if_self_triggering(name);

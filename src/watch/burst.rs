@@ -1,16 +1,11 @@
-//! One watch's changes, from the first event until all is quiet.
+//! When one watch's burst ends: it lasts from the first event until all is quiet.
 
 use std::{
-    collections::BTreeMap,
     mem,
-    path::Path,
-    rc::Rc,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
-use super::file::Version;
-use crate::model::{ChangedPaths, Touches};
+use super::changes::Changes;
 
 /// The most that a long burst adds to the quiet that ends it.
 const MAX_GROWTH: Duration = Duration::from_millis(200);
@@ -20,51 +15,13 @@ const MAX_LENGTH: Duration = Duration::from_secs(10);
 const RECHECK: Duration = Duration::from_millis(100);
 const LONG_HOLD: Duration = Duration::from_secs(2);
 
-/// What one look found at a path, or several looks in a row.
-#[derive(Clone, Copy)]
-pub struct Change {
-    pub before: Version,
-    pub now: Version,
-    /// In between it had other bytes, or may have had.
-    pub differed_meanwhile: bool,
-    pub wrote: bool,
-    /// Its time was set.
-    pub touched: bool,
-}
-
-impl Change {
-    pub const CERTAIN: Self = Self::from_to(Version::UNKNOWN, Version::UNKNOWN);
-
-    pub const fn from_to(before: Version, now: Version) -> Self {
-        Self { before, now, differed_meanwhile: false, wrote: false, touched: false }
-    }
-
-    fn then(&mut self, next: Self) {
-        // A file that is briefly missing is being replaced.
-        let differed_meanwhile =
-            self.now != Version::Missing && !self.now.has_bytes_of(self.before);
-        self.differed_meanwhile |= differed_meanwhile || next.differed_meanwhile;
-        self.wrote |= next.wrote;
-        self.touched |= next.touched;
-        self.now = next.now;
-    }
-
-    fn counts(&self, path: &Path, touches: &Touches) -> bool {
-        // What came and went was a temporary file.
-        !self.now.is_same_as(self.before)
-            || (self.differed_meanwhile && self.before != Version::Missing)
-            || (self.touched && !self.wrote && touches.count_at(path))
-    }
-}
-
 pub struct Burst {
     debounce: Duration,
     began: Instant,
     stirred: Instant,
     held_until: Instant,
     pub was_held_long: bool,
-    /// Shared with the other watches that saw them, since dozens may cover one large tree.
-    changes: BTreeMap<Arc<Path>, Rc<Change>>,
+    pub changes: Changes,
 }
 
 impl Burst {
@@ -75,7 +32,7 @@ impl Burst {
             stirred: now,
             held_until: now,
             was_held_long: false,
-            changes: BTreeMap::new(),
+            changes: Changes::default(),
         }
     }
 
@@ -97,35 +54,5 @@ impl Burst {
 
     pub fn limit(&self) -> Instant {
         self.began + MAX_LENGTH.max(self.debounce)
-    }
-
-    pub fn record(&mut self, path: Arc<Path>, change: Rc<Change>) {
-        let follow_up = |earlier: &mut Rc<Change>| Rc::make_mut(earlier).then(*change);
-        self.changes.entry(path).and_modify(follow_up).or_insert(change);
-    }
-
-    /// Its reader has seen the path as it is now.
-    pub fn forget(&mut self, path: &Path) {
-        self.changes.remove(path);
-    }
-
-    /// A run reads the files now: whatever differs stays a change, even if it is undone.
-    pub fn pin(&mut self) {
-        let differing = self.changes.values_mut().filter(|it| !it.now.is_same_as(it.before));
-        differing.for_each(|change| Rc::make_mut(change).before = Version::UNKNOWN);
-    }
-
-    /// The paths that changed, sorted. A new folder is listed only if nothing in it is.
-    pub fn finish(self, touches: &Touches) -> ChangedPaths {
-        let mut changes =
-            self.changes.into_iter().filter(|(path, it)| it.counts(path, touches)).peekable();
-        let mut paths = Vec::new();
-        while let Some((path, change)) = changes.next() {
-            let is_new_folder = (change.before, change.now) == (Version::Missing, Version::Folder);
-            if !(is_new_folder && changes.peek().is_some_and(|(next, _)| next.starts_with(&path))) {
-                paths.push(path);
-            }
-        }
-        paths.into()
     }
 }

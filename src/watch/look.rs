@@ -4,13 +4,12 @@ use std::{
     collections::{BTreeSet, HashSet},
     path::Path,
     rc::Rc,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::{
     backlog::Activity,
-    burst::Change,
+    changes::{Change, Finding},
     file::{File, Version},
     gitignore,
     index::OnDisk,
@@ -57,21 +56,27 @@ impl Service {
 
     /// Stirs the watches that want `path`, and queues a look at it.
     pub(super) fn note(&mut self, path: &Path, what: PathEvent) {
-        let mut wanted = false;
-        for (route, _) in self.routes.wanting(path, Interest::File) {
-            self.watches.stir(&route.key);
-            wanted = true;
-        }
-        let mut entered = false;
-        if what == PathEvent::Replaced {
-            for (route, _) in self.routes.wanting(path, Interest::Contents) {
-                self.watches.stir(&route.key);
-                entered = true;
-            }
-        }
+        let wanted = self.stir(path, Interest::File);
+        let entered = what == PathEvent::Replaced && self.stir(path, Interest::Contents);
         if wanted || entered || self.index.covers(path) {
             self.backlog.note(path, what, wanted);
         }
+    }
+
+    /// Says whether any watch wants the path.
+    fn stir(&mut self, path: &Path, of: Interest) -> bool {
+        let (now, mut wanted) = (Instant::now(), false);
+        for route in self.routes.above(path) {
+            // In a flood of events, this saves matching each one against every watch.
+            let is_stirred = |then| self.watches.is_still_stirred(then, now);
+            let can_skip = wanted && route.stirred.get().is_some_and(is_stirred);
+            if !can_skip && self.routes.name(route, path, of).is_some() {
+                self.watches.stir(&route.key, now);
+                route.stirred.set(Some(now));
+                wanted = true;
+            }
+        }
+        wanted
     }
 
     /// Looks at everything that has no writer.
@@ -169,12 +174,12 @@ impl Service {
         let is_file =
             [change.before, change.now].iter().any(|it| matches!(it, Version::File { .. }));
         let interest = if is_file { Interest::File } else { Interest::Folder };
-        // Two deps of one watch can overlap.
-        let wanting = self.routes.wanting(path, interest).map(|(route, name)| (&route.key, name));
-        let (shared, change) = (Arc::<Path>::from(path), Rc::new(change));
-        for (key, name) in wanting.collect::<HashSet<_>>() {
-            let name = if name.as_os_str() == path { shared.clone() } else { name.into() };
-            self.watches.record(key, name, change.clone());
+        // One for each name that the path has, through symlinks.
+        let mut findings: Vec<Rc<Finding>> = Vec::new();
+        for (route, name) in self.routes.wanting(path, interest) {
+            let known = findings.iter().find(|it| it.path.as_os_str() == name.as_os_str()).cloned();
+            let new = || findings.push_mut(Rc::new(Finding { path: name.into(), change })).clone();
+            self.watches.record(&route.key, known.unwrap_or_else(new));
         }
     }
 }

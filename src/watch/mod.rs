@@ -14,6 +14,7 @@
 mod backlog;
 mod baseline;
 mod burst;
+mod changes;
 mod cover;
 mod dep;
 mod file;

@@ -3,12 +3,14 @@
 
 use std::{
     borrow::Cow,
+    cell::Cell,
     collections::{BTreeSet, HashMap},
     ffi::{OsStr, OsString},
     mem,
     os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    path::Path,
     rc::Rc,
+    time::Instant,
 };
 
 use super::{
@@ -30,6 +32,8 @@ pub struct Route {
     pub resolution: Resolution,
     /// All that it covers is in the index, so whatever else turns up there is new.
     pub live: bool,
+    /// When an event last stirred its watch.
+    pub stirred: Cell<Option<Instant>>,
 }
 
 /// What is asked of a path.
@@ -53,7 +57,8 @@ pub struct Routes {
 impl Routes {
     pub fn add(&mut self, key: WatchKey, dep: Dep, ignores: Rc<Ignores>) -> RouteId {
         self.added += 1;
-        let route = Route { key, dep, ignores, resolution: Resolution::default(), live: false };
+        let (resolution, stirred) = Default::default();
+        let route = Route { key, dep, ignores, resolution, live: false, stirred };
         self.routes.insert(self.added, route);
         self.added
     }
@@ -97,10 +102,18 @@ impl Routes {
         self.by_step.0.keys().filter_map(|step| Path::new(step).parent())
     }
 
+    /// The routes that end at this real path or above it.
+    pub fn above(&self, path: &Path) -> impl Iterator<Item = &Route> {
+        path.ancestors().flat_map(|root| self.by_end.get(root)).map(|id| &self[id])
+    }
+
     /// The routes that want this real path, each with the name that it knows it by.
-    pub fn wanting(&self, path: &Path, of: Interest) -> impl Iterator<Item = (&Route, PathBuf)> {
-        let above = path.ancestors().flat_map(|root| self.by_end.get(root)).map(|id| &self[id]);
-        above.filter_map(move |route| Some((route, self.name(route, path, of)?.into_owned())))
+    pub fn wanting<'a>(
+        &self,
+        path: &'a Path,
+        of: Interest,
+    ) -> impl Iterator<Item = (&Route, Cow<'a, Path>)> {
+        self.above(path).filter_map(move |route| Some((route, self.name(route, path, of)?)))
     }
 
     pub fn want(&self, path: &Path, of: Interest) -> bool {

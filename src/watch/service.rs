@@ -151,7 +151,7 @@ impl Service {
         for path in self.backlog.open() {
             for (route, name) in self.routes.wanting(&path, Interest::File) {
                 if route.key.resource == *resource {
-                    self.watches.report(&route.key, name);
+                    self.watches.report(&route.key, name.into_owned());
                 }
             }
         }

@@ -4,18 +4,20 @@ use std::{
     collections::{HashMap, HashSet},
     path::{Path, PathBuf},
     rc::Rc,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::{
-    burst::{Burst, Change},
+    burst::Burst,
+    changes::{Finding, Outcomes},
     routes::RouteId,
 };
 use crate::model::{Name, Notice, Touches, WatchKey, WatchSettings, backoff};
 
 /// A longer debounce is cut to this.
 const MAX_DEBOUNCE: Duration = Duration::from_hours(24);
+/// Events that follow each other within this time need not each prolong a burst.
+const MOMENT: Duration = Duration::from_millis(1);
 
 pub struct Watch {
     pub routes: Vec<RouteId>,
@@ -28,6 +30,9 @@ pub struct Watches {
     pub notices: Vec<Notice>,
     watches: HashMap<WatchKey, Watch>,
     bursts: HashMap<WatchKey, Burst>,
+    outcomes: Outcomes,
+    /// When a burst last ended or began to wait for a writer.
+    last_upset: Instant,
     troubles: Troubles,
     /// When to try the troubled ones again, and how often that has been done.
     retry: Option<(Instant, u32)>,
@@ -46,6 +51,8 @@ impl Default for Watches {
             notices: Vec::new(),
             watches: HashMap::new(),
             bursts: HashMap::new(),
+            outcomes: Outcomes::default(),
+            last_upset: Instant::now(),
             troubles: Troubles::default(),
             retry: None,
         }
@@ -60,6 +67,7 @@ impl Watches {
             Some(watch) => self.watches.insert(key.clone(), watch),
             None => {
                 self.bursts.remove(key);
+                self.last_upset = Instant::now();
                 self.troubles.told.remove(key);
                 self.watches.remove(key)
             }
@@ -80,30 +88,35 @@ impl Watches {
     }
 
     /// Opens a burst, or starts its quiet period anew.
-    pub fn stir(&mut self, key: &WatchKey) {
-        self.burst(key).stir(Instant::now());
+    pub fn stir(&mut self, key: &WatchKey, now: Instant) {
+        self.burst(key).stir(now);
+    }
+
+    /// Whether a watch that was stirred `then` has no need of another stir.
+    pub fn is_still_stirred(&self, then: Instant, now: Instant) -> bool {
+        then > self.last_upset && now - then < MOMENT
     }
 
     /// A long wait is explained, since it would look like a lost change.
     pub fn wait_for_writer(&mut self, key: &WatchKey, now: Instant, open: &Path) {
+        self.last_upset = Instant::now();
         if self.burst(key).wait_for_writer(now) && !self.troubles.told.contains(key) {
             let why = format!("waiting for {} to be closed", open.display());
             self.notices.push(Notice::Trouble(key.clone(), Some(why)));
         }
     }
 
-    pub fn record(&mut self, key: &WatchKey, path: Arc<Path>, change: Rc<Change>) {
-        self.burst(key).record(path, change);
+    pub fn record(&mut self, key: &WatchKey, finding: Rc<Finding>) {
+        self.burst(key).changes.add(finding);
     }
 
     /// Counts `path` as changed, whatever else happens to it.
     pub fn report(&mut self, key: &WatchKey, path: PathBuf) {
-        self.forget(key, &path);
-        self.record(key, path.into(), Change::CERTAIN.into());
+        self.burst(key).changes.add_certain(path.into());
     }
 
     pub fn forget(&mut self, key: &WatchKey, path: &Path) {
-        self.bursts.get_mut(key).into_iter().for_each(|burst| burst.forget(path));
+        self.bursts.get_mut(key).into_iter().for_each(|burst| burst.changes.forget(path));
     }
 
     pub fn is_changing(&self, resource: &Name) -> bool {
@@ -114,7 +127,7 @@ impl Watches {
         self.bursts
             .iter_mut()
             .filter(|(key, _)| key.resource == *resource)
-            .for_each(|(_, it)| it.pin());
+            .for_each(|(_, it)| it.changes.pin());
     }
 
     /// The bursts that could end now, and for each whether it must.
@@ -128,12 +141,12 @@ impl Watches {
             if burst.was_held_long && !self.troubles.told.contains(&key) {
                 self.notices.push(Notice::Trouble(key.clone(), None));
             }
-            let paths = burst.finish(&watch.touches);
-            let paths = match self.notices.last() {
-                Some(Notice::Settled(_, same)) if *same == paths => same.clone(),
-                _ => paths,
-            };
+            let paths = self.outcomes.of(burst.changes, &watch.touches);
             self.notices.push(Notice::Settled(key, paths));
+        }
+        self.last_upset = Instant::now();
+        if self.bursts.is_empty() {
+            self.outcomes = Outcomes::default();
         }
     }
 

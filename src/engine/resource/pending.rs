@@ -1,13 +1,12 @@
 //! The reasons that a resource has gathered for its next run.
 
-use std::{path::Path, sync::Arc};
+use std::{collections::HashSet, path::Path};
 
-use indexmap::IndexSet;
 use jiff::Timestamp;
 
 use crate::{
     engine::rebuild::Rebuild,
-    model::{ChangedFiles, Name, Reason, Uptime},
+    model::{ChangedFiles, ChangedPaths, Name, Reason, Uptime},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -28,7 +27,8 @@ pub struct Pending {
     pub retry: u32,
     /// A retry, or a resource that triggers itself, waits until then.
     pub not_before: Option<Uptime>,
-    pub files: IndexSet<Arc<Path>>,
+    /// In the order in which they first changed.
+    pub files: ChangedPaths,
     /// `files`, as users read them.
     pub shown: ChangedFiles,
     /// `None` as long as a live update can carry all of `files`.
@@ -72,8 +72,21 @@ impl Pending {
         self.trigger = self.trigger.max(Some(trigger));
     }
 
-    pub fn add_files(&mut self, files: impl IntoIterator<Item = Arc<Path>>, project: &Path) {
-        self.files.extend(files);
+    pub fn add_files(&mut self, files: ChangedPaths, project: &Path) {
+        if self.files.is_empty() {
+            return self.set_files(files, project);
+        }
+        let mut new: HashSet<_> = files.iter().map(|file| file.as_os_str()).collect();
+        self.files.iter().for_each(|known| _ = new.remove(known.as_os_str()));
+        if !new.is_empty() {
+            let new = files.iter().filter(|file| new.contains(file.as_os_str()));
+            self.set_files(self.files.iter().chain(new).cloned().collect(), project);
+        }
+    }
+
+    /// The list stays shared with the other resources that the same files are a reason for.
+    pub fn set_files(&mut self, files: ChangedPaths, project: &Path) {
+        self.files = files;
         self.shown = ChangedFiles::new(self.files.iter().map(|file| shown(file, project)));
     }
 
