@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+use futures::{TryFutureExt, future::try_join};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::timeout;
 
@@ -40,12 +41,14 @@ impl Cluster {
         let name = context.name.clone();
         let connect = async {
             let api = Api::log_in(kubeconfig.client_config()?, prompts).await?;
-            // The first request goes alone, so that the rest share its connection.
-            let (since, version) =
-                timeout(CONNECT_TIMEOUT, api.time_and_version()).await.context("no answer")??;
-            let skew = since.duration_since(Timestamp::now());
-            let info = timeout(CONNECT_TIMEOUT, registry::describe(&api, context));
-            let info = Arc::new(ClusterInfo { version, ..info.await.context("no answer")?? });
+            // Side by side, since each is a round trip to a cluster that may be far away.
+            let clock = api.time_and_version().map_ok(|(since, version)| {
+                (since, since.duration_since(Timestamp::now()), version)
+            });
+            let both = try_join(clock, registry::describe(&api, context));
+            let ((since, skew, version), info) =
+                timeout(CONNECT_TIMEOUT, both).await.context("no answer")??;
+            let info = Arc::new(ClusterInfo { version, ..info });
             anyhow::Ok(Self {
                 api,
                 tenant: kubeconfig.tenant.clone(),

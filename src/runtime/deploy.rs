@@ -24,6 +24,7 @@ pub async fn update(
     if let Some(applied) = job.object.as_ref().and_then(|object| object.discovers.clone()) {
         return Ok(Deployed { applied, ..Deployed::default() });
     }
+    let _watches = shared.systems.connected_cluster().map(|it| it.watch_ahead(&job.resource));
     let built = images::build_all(shared, job, recipe, scope).await?;
     shared.step(job, "deploy".into(), None);
     let mut footprint = Footprint::default();

@@ -5,6 +5,7 @@
 //! `objects`, keeps a task per container log (`tails`) and per local port (`ports`), and reports a
 //! `verdict`.
 
+mod ahead;
 mod claim;
 mod container_log;
 mod event;
