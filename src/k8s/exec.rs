@@ -1,39 +1,33 @@
-//! Processes in containers, over Kubernetes' WebSocket channels. Each message's first byte names
-//! its stream. (kube's own version moves 4 KiB at a time, and its writes hang once the process ends.)
+//! Processes in containers: a command goes in, and its pipes come out. (kube's own version moves
+//! 4 KiB at a time, and its writes hang once the process ends.)
+
+mod channels;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use futures::{FutureExt, SinkExt, StreamExt};
-use http::Request;
 use itertools::Itertools;
 use serde_json::Value;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex},
     sync::oneshot,
-    time::timeout,
+    time::sleep,
 };
-use tokio_tungstenite::tungstenite::Message;
 use tokio_util::{
     io::{InspectReader, InspectWriter},
     task::AbortOnDropHandle,
 };
 
+use self::channels::{Channels, Outgoing, STATUS, STDERR, STDOUT};
 use super::{
     Cluster,
-    api::{self, Probe, escape},
+    api::{Probe, escape},
     manifest::{items, text},
 };
 use crate::{model::Container, process::Pipes};
 
-const STDIN: u8 = 0;
-const STDOUT: u8 = 1;
-const STDERR: u8 = 2;
-const STATUS: u8 = 3;
-const CLOSE: u8 = 255;
-
 const BUFFER: usize = 256 * 1024;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Load balancers drop a connection that is idle for a minute.
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
 
@@ -46,22 +40,14 @@ impl Cluster {
             container.name,
             argv.iter().map(|word| format!("&command={}", escape(word))).join(""),
         );
-        let connect = self.api.client.connect(Request::get(path).body(Vec::new())?);
-        let connection = (timeout(CONNECT_TIMEOUT, connect).await.context("no answer"))
-            .and_then(|connected| match connected.map_err(api::Error::from) {
-                // A WebSocket opens with a GET, which a role written for older clients lacks.
-                Err(error) if error.is(403) => {
-                    bail!("your role needs both get and create on pods/exec: {error}")
-                }
-                connected => Ok(connected?),
-            })
-            .with_context(|| format!("cannot run a command in pod {pod}"))?;
+        let channels = Channels::open(&self.api, &path).await;
+        let channels = channels.with_context(|| format!("cannot run a command in pod {pod}"))?;
 
         let [(stdin, input), (stdout, output), (stderr, errors)] = [(); 3].map(|()| duplex(BUFFER));
         let (exited, exit) = oneshot::channel();
         let probe = Probe::new(self.api.severed.clone());
         let task = tokio::spawn(async move {
-            let _ = exited.send(carry(connection, probe, input, [output, errors]).await);
+            let _ = exited.send(carry(channels, probe, input, [output, errors]).await);
         });
         // Each of the pipes holds a share of the task, which ends when the last is dropped.
         let task = Arc::new(AbortOnDropHandle::new(task));
@@ -76,53 +62,39 @@ impl Cluster {
 }
 
 async fn carry(
-    connection: kube::client::Connection,
+    Channels { mut outgoing, mut incoming }: Channels,
     mut probe: Probe,
     mut input: DuplexStream,
     mut outputs: [DuplexStream; 2],
 ) -> Result<i32> {
-    let can_close_stdin = connection.supports_stream_close();
-    let (mut sink, mut messages) = connection.into_stream().split();
     let ping = probe.ping.clone();
     let send = async {
-        let mut open = true;
+        let mut is_open = true;
         loop {
-            let mut message = Vec::with_capacity(BUFFER / 4);
-            message.push(STDIN);
-            let read = async {
-                if open { input.read_buf(&mut message).await } else { std::future::pending().await }
-            };
-            let read = tokio::select! {
-                read = timeout(KEEP_ALIVE, read) => read,
-                () = ping.notified() => match sink.send(Message::Ping(<_>::default())).await {
-                    Ok(()) => continue,
-                    Err(_) => return,
-                },
-            };
-            // After a timeout the message is empty, which is only a sign of life.
-            if let Ok(Ok(0) | Err(_)) = read {
-                open = false;
-                if !can_close_stdin {
-                    // Before Kubernetes 1.30, nothing else says "no more".
-                    let _ = sink.close().await;
-                    return;
+            let mut bytes = Vec::with_capacity(BUFFER / 4);
+            let next = tokio::select! {
+                read = input.read_buf(&mut bytes), if is_open => {
+                    is_open = matches!(read, Ok(1..));
+                    if is_open { Outgoing::Input(bytes.into()) } else { Outgoing::EndOfInput }
                 }
-                message = vec![CLOSE, STDIN];
-            }
-            if sink.send(message.into()).await.is_err() {
+                () = ping.notified() => Outgoing::Ping,
+                // No bytes are only a sign of life.
+                () = sleep(KEEP_ALIVE) => Outgoing::Input(<_>::default()),
+            };
+            if outgoing.send(next).await.is_err() {
                 return;
             }
         }
     };
     let receive = async {
         let lost = "the connection to the cluster was lost";
-        while let Some(message) = probe.unless_dead(messages.next()).await.context(lost)? {
-            match message?.into_data().split_first() {
-                Some((&stream @ (STDOUT | STDERR), bytes)) => {
+        while let Some(message) = probe.unless_dead(incoming.next()).await.context(lost)? {
+            match message? {
+                Some((stream @ (STDOUT | STDERR), bytes)) => {
                     // A reader that has gone does not care.
-                    let _ = outputs[usize::from(stream - STDOUT)].write_all(bytes).await;
+                    let _ = outputs[usize::from(stream - STDOUT)].write_all(&bytes).await;
                 }
-                Some((&STATUS, status)) if !status.is_empty() => return exit_code(status),
+                Some((STATUS, status)) if !status.is_empty() => return exit_code(&status),
                 _ => {}
             }
         }

@@ -4,6 +4,7 @@ mod connections;
 mod kinds;
 mod login;
 mod probe;
+pub mod spdy;
 mod watch;
 
 use std::{iter::successors, mem::replace, sync::Arc, time::Duration};

@@ -6,8 +6,7 @@
 
 use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
-use bytes::{Buf, BufMut, Bytes};
-use flate2::{Compression, write::ZlibEncoder};
+use bytes::{Buf, Bytes};
 use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio::{
@@ -15,21 +14,15 @@ use tokio::{
     sync::{Notify, mpsc, oneshot},
     time::timeout,
 };
-use tokio_util::{codec::LengthDelimitedCodec, task::AbortOnDropHandle};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::upgrade;
-use crate::k8s::api::{self, Api, Probe};
+use crate::k8s::api::{
+    self, Api, Probe,
+    spdy::{FIN, GOAWAY, Opener, PING, PING_ID, RST_STREAM, SYN_REPLY, SYN_STREAM, frame, frames},
+};
 
-/// The first four bytes of control frames: a marker bit, the version and the type.
-const SYN_STREAM: u32 = 0x8003_0001;
-const SYN_REPLY: u32 = 0x8003_0002;
-const RST_STREAM: u32 = 0x8003_0003;
-const PING: u32 = 0x8003_0006;
-const GOAWAY: u32 = 0x8003_0007;
-const FIN: u8 = 1;
 const CANCEL: u32 = 5;
-/// The server echoes a ping whose id is odd.
-const PING_ID: [u8; 4] = 1u32.to_be_bytes();
 
 /// Kubernetes' SPDY has no flow control, so a full queue holds up the whole session.
 const QUEUED_FRAMES: usize = 256;
@@ -148,15 +141,9 @@ async fn receive(
     mut probe: Probe,
     streams: &Streams,
 ) -> io::Result<()> {
-    let mut frames = LengthDelimitedCodec::builder()
-        .length_field_offset(5)
-        .length_field_length(3)
-        .length_adjustment(8)
-        .num_skip(0)
-        .new_read(reader);
+    let mut frames = frames(reader);
     while let Some(frame) = probe.unless_dead(frames.next()).await.flatten() {
-        let mut frame = frame?.freeze();
-        let (kind, flags) = (frame.try_get_u32()?, frame.try_get_u32()?.to_be_bytes()[0]);
+        let (kind, flags, mut frame) = frame?;
         let (id, event) = match kind {
             GOAWAY => break,
             SYN_REPLY => (frame.try_get_u32()?, Some(Incoming::Accepted)),
@@ -187,8 +174,7 @@ async fn send(
     streams: &Streams,
 ) -> io::Result<()> {
     let mut writer = BufWriter::new(writer);
-    // All headers of a session are one zlib stream.
-    let mut compressor = ZlibEncoder::new(Vec::new(), Compression::none());
+    let mut opener = Opener::default();
     let mut next_id = 1;
     loop {
         let mut bytes = Vec::new();
@@ -204,8 +190,10 @@ async fn send(
                     if id.send(data).is_ok() {
                         next_id += 4;
                         streams.lock().extend([(errors, incoming.clone()), (data, incoming)]);
+                        let (port, pair) = (port.to_string(), data.to_string());
                         for (id, kind) in [(errors, "error"), (data, "data")] {
-                            let opening = opening(&mut compressor, id, kind, port, data)?;
+                            let headers = ["streamtype", kind, "port", &port, "requestid", &pair];
+                            let opening = opener.opening(id, &headers)?;
                             frame(&mut bytes, SYN_STREAM, if id == errors { FIN } else { 0 }, &opening);
                         }
                     }
@@ -221,38 +209,6 @@ async fn send(
             writer.flush().await?;
         }
     }
-}
-
-fn frame(out: &mut Vec<u8>, kind: u32, flags: u8, payload: &[u8]) {
-    out.put_u32(kind);
-    out.put_u8(flags);
-    out.put_uint(payload.len() as u64, 3);
-    out.put_slice(payload);
-}
-
-/// The payload of a `SYN_STREAM`.
-fn opening(
-    compressor: &mut ZlibEncoder<Vec<u8>>,
-    id: u32,
-    kind: &str,
-    port: u16,
-    pair: u32,
-) -> io::Result<Vec<u8>> {
-    let headers = ["streamtype", kind, "port", &port.to_string(), "requestid", &pair.to_string()];
-    let mut block = Vec::new();
-    block.put_u32(headers.len() as u32 / 2);
-    for text in headers {
-        block.put_u32(text.len() as u32);
-        block.put_slice(text.as_bytes());
-    }
-    io::Write::write_all(compressor, &block)?;
-    io::Write::flush(compressor)?;
-
-    let mut payload = id.to_be_bytes().to_vec();
-    // No associated stream, priority or credential slot.
-    payload.put_bytes(0, 6);
-    payload.append(compressor.get_mut());
-    Ok(payload)
 }
 
 #[cfg(test)]

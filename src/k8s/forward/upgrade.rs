@@ -4,10 +4,7 @@ use std::{future::ready, io};
 
 use bytes::Bytes;
 use futures::{SinkExt, StreamExt, TryStreamExt};
-use http::{Request, header, request::Builder};
-use hyper::upgrade::Upgraded;
-use hyper_util::rt::TokioIo;
-use kube::client::Body;
+use http::{Request, header};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_tungstenite::{
     WebSocketStream,
@@ -29,10 +26,7 @@ pub async fn connect(api: &Api, namespace: &str, pod: &str) -> api::Result<Halve
 }
 
 async fn plain(api: &Api, path: &str) -> api::Result<Halves> {
-    let request = Request::post(path)
-        .header(header::UPGRADE, "SPDY/3.1")
-        .header("X-Stream-Protocol-Version", "portforward.k8s.io");
-    let (reader, writer) = tokio::io::split(upgrade(api, request).await?);
+    let (reader, writer) = tokio::io::split(api.open_spdy(path, "portforward.k8s.io").await?);
     Ok((Box::new(reader), Box::new(writer)))
 }
 
@@ -43,7 +37,7 @@ async fn in_websocket(api: &Api, path: &str) -> api::Result<Halves> {
         .header(header::SEC_WEBSOCKET_VERSION, "13")
         .header(header::SEC_WEBSOCKET_KEY, generate_key())
         .header(header::SEC_WEBSOCKET_PROTOCOL, "SPDY/3.1+portforward.k8s.io");
-    let socket = WebSocketStream::from_raw_socket(upgrade(api, request).await?, Role::Client, None);
+    let socket = WebSocketStream::from_raw_socket(api.upgrade(request).await?, Role::Client, None);
     let (sink, messages) = socket.await.split();
     let data = messages.try_filter(|message| ready(message.is_binary())).map_ok(Message::into_data);
     let sink = sink.sink_map_err(io::Error::other);
@@ -52,10 +46,4 @@ async fn in_websocket(api: &Api, path: &str) -> api::Result<Halves> {
         Box::new(StreamReader::new(data.map_err(io::Error::other))),
         Box::new(SinkWriter::new(CopyToBytes::new(sink))),
     ))
-}
-
-async fn upgrade(api: &Api, request: Builder) -> api::Result<TokioIo<Upgraded>> {
-    let request = request.header(header::CONNECTION, "Upgrade").body(Body::empty())?;
-    let upgraded = hyper::upgrade::on(api.send(request).await?).await;
-    upgraded.map(TokioIo::new).map_err(|error| api::Error::from_cause(&error))
 }

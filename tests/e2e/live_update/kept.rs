@@ -193,7 +193,7 @@ fn the_documented_rights_are_enough() {
         kubectl create role a --verb get,create,patch,delete --resource deployments
         kubectl create role b --verb list,watch --resource pods
         kubectl create role c --verb get --resource replicasets,pods/log
-        kubectl create role d --verb get,create --resource pods/exec
+        kubectl create role d --verb create --resource pods/exec
         for role in a b c d; do kubectl create rolebinding $role --role $role --serviceaccount $account; done
         kubectl config set-credentials dev --token $(kubectl create token default)
         kubectl config set-context dev --cluster rig --user dev --namespace $STACK
