@@ -6,7 +6,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     fs::{self, File, Metadata},
-    io::{self, BufWriter, ErrorKind, Seek},
+    io::{self, BufWriter, ErrorKind},
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
 };
@@ -17,7 +17,7 @@ use tar::{EntryType, Header};
 use tempfile::SpooledTempFile;
 
 use super::{
-    shell::{Code, ShellRequest},
+    shell::{Code, ShellCommand, ShellRequest},
     target::{ImageSync, destination},
 };
 
@@ -148,11 +148,12 @@ impl Patch {
                 *change = Change::DeleteFile;
             }
         }
-        let mut input = archive.into_inner()?.into_inner()?;
-        let has_files = self.copied().next().is_some();
-        let size = input.stream_position()?;
-        let code = self.code(has_files.then_some(size));
-        Ok(ShellRequest { code, input: has_files.then_some(input), log: None })
+        let input = archive.into_inner()?.into_inner()?;
+        let command = ShellCommand { code: self.code(), ..ShellCommand::default() };
+        Ok(ShellRequest {
+            commands: Vec::from_iter((!self.is_empty()).then_some(command)),
+            input: self.copied().next().map(|_| input),
+        })
     }
 
     fn with(&self, wanted: Change) -> impl Iterator<Item = &Path> {
@@ -163,7 +164,7 @@ impl Patch {
         self.with(Change::File).chain(self.with(Change::Link))
     }
 
-    fn code(&self, archive_size: Option<u64>) -> Code {
+    fn code(&self) -> Code {
         let staged = self.copied().filter_map(|it| it.parent().zip(it.file_name()));
         let staged = staged.map(|(folder, name)| (folder.join(&self.stage), name)).into_group_map();
         let mut code = Code::default();
@@ -191,8 +192,8 @@ impl Patch {
                 code.raw(&format!("; k_then k_folders {mode:o}")).words(paths);
             }
         }
-        if let Some(size) = archive_size {
-            code.raw(&format!("; k_then k_unpack {size}"));
+        if !staged.is_empty() {
+            code.raw("; k_then k_unpack");
         }
         let puts = staged.iter().flat_map(|(stage, names)| {
             names.chunks(PATHS_PER_COMMAND).map(move |names| (stage, names))

@@ -16,7 +16,7 @@ use super::{
     patch::Patch,
     record::SyncRecord,
     restart::{Restart, Restarted, count_listeners},
-    shell::{Shell, ShellRequest},
+    shell::{Replies, Shell, ShellCommand, ShellRequest},
     target::ImageSync,
 };
 use crate::{logs::Log, model::*, process::Transport};
@@ -103,20 +103,25 @@ impl Replica {
 
     /// With `shares_log`, others write to the log at the same time.
     pub async fn catch_up(&self, log: &Log, shares_log: bool) -> Result<()> {
-        self.copy(log).await?;
-        self.lacks.lock().paths.clear();
-
+        let (patch, mut request) = self.prepare(log).await?;
         let runs = self.lacks.lock().runs.clone();
         let own_log = if shares_log { &log.prefixed(&format!("[{}] ", self.name())) } else { log };
-        for (number, index) in (1..).zip(&runs) {
-            let step = &self.target.steps.runs[*index];
-            if !step.echo_off {
-                own_log.info(format!("[CMD {number}/{}] {}", runs.len(), step.cmd));
+        request.commands.extend((1..).zip(&runs).map(|(number, index)| {
+            self.command(*index, &format!("{number}/{}", runs.len()), own_log)
+        }));
+        let mut replies = self.shell.start(request);
+
+        if !patch.is_empty() {
+            match replies.next().await {
+                Ok(reply) if reply.status == 0 => {}
+                Ok(reply) => return Err(self.failure(anyhow!(patch.explain(&reply.output)))),
+                Err(error) => return Err(self.failure(error)),
             }
-            let restarts =
-                self.target.restarts_process && index + 1 == self.target.steps.runs.len();
-            self.run(step, restarts, own_log).await?;
-            self.lacks.lock().runs.remove(index);
+        }
+        self.lacks.lock().paths.clear();
+        for index in runs {
+            self.await_step(index, &mut replies).await?;
+            self.lacks.lock().runs.remove(&index);
         }
 
         if self.lacks.lock().restart {
@@ -139,7 +144,8 @@ impl Replica {
         *self.restart.lock() = Some(Restart { began: Instant::now(), of });
     }
 
-    async fn copy(&self, log: &Log) -> Result<()> {
+    /// Reads what it lacks from the disk, and records that this is about to be sent.
+    async fn prepare(&self, log: &Log) -> Result<(Patch, ShellRequest)> {
         let paths = self.lacks.lock().paths.clone();
         let target = self.target.clone();
         let prepare = move || {
@@ -149,32 +155,40 @@ impl Replica {
         let (request, patch, paths) = tokio::task::spawn_blocking(prepare).await??;
         // With the files of a folder, so that one that is deleted later is missed.
         self.record.add(paths.iter().chain(patch.sources()), log);
-        if patch.is_empty() {
-            return Ok(());
+        if !patch.is_empty() {
+            log.info(format!("Syncing to {}:\n{}", self.name(), patch.summary()));
         }
-
-        log.info(format!("Syncing to {}:\n{}", self.name(), patch.summary()));
-        match self.shell.run(request).await {
-            Ok(reply) if reply.status == 0 => Ok(()),
-            Ok(reply) => Err(self.failure(anyhow!(patch.explain(&reply.output)))),
-            Err(error) => Err(self.failure(error)),
-        }
+        Ok((patch, request))
     }
 
-    async fn run(&self, step: &RunStep, restarts: bool, log: &Log) -> Result<()> {
-        let mut request = ShellRequest { log: Some(log.stream()), ..ShellRequest::default() };
-        if restarts {
-            self.note_restart(Restarted::Process);
-            request.code.raw("k_before_restart; ");
+    fn restarts_process(&self, step: usize) -> bool {
+        self.target.restarts_process && step + 1 == self.target.steps.runs.len()
+    }
+
+    /// `place` is the step's among those that run now, as in `1/2`.
+    fn command(&self, index: usize, place: &str, log: &Log) -> ShellCommand {
+        let step = &self.target.steps.runs[index];
+        let heading = (!step.echo_off).then(|| format!("[CMD {place}] {}", step.cmd));
+        let mut command = ShellCommand { log: Some(log.clone()), heading, ..Default::default() };
+        if self.restarts_process(index) {
+            command.code.raw("k_before_restart; ");
         }
-        request.code.raw("k_step").words(&step.cmd.argv);
+        command.code.raw("k_step").words(&step.cmd.argv);
+        command
+    }
+
+    async fn await_step(&self, index: usize, replies: &mut Replies) -> Result<()> {
+        let step = &self.target.steps.runs[index];
+        if self.restarts_process(index) {
+            self.note_restart(Restarted::Process);
+        }
         let what = if step.echo_off {
             "A run step".into()
         } else {
             format!("Command {:?}", step.cmd.to_string())
         };
         let failed = format!("{what} failed in {}", self.name());
-        let status = self.shell.run(request).await.context(failed.clone())?.status;
+        let status = replies.next().await.context(failed.clone())?.status;
         ensure!(status == 0, "{failed}: exit code {status}");
         Ok(())
     }

@@ -9,10 +9,7 @@ use std::{
 
 use tokio::time::sleep;
 
-use super::{
-    replica::Replica,
-    shell::{Shell, ShellRequest},
-};
+use super::{replica::Replica, shell::Shell};
 use crate::logs::Log;
 
 /// The entrypoint that the `restart_process` extension gives an image. Its last step is the restart.
@@ -38,9 +35,7 @@ pub enum Restarted {
 
 /// Zero if the container has no shell to ask.
 pub async fn count_listeners(shell: &Shell) -> usize {
-    let mut request = ShellRequest::default();
-    request.code.raw("k_listeners; echo $k_count");
-    let reply = shell.run(request).await.ok();
+    let reply = shell.run("k_listeners; echo $k_count").await.ok();
     reply.and_then(|it| it.output.lines().last()?.parse().ok()).unwrap_or(0)
 }
 
@@ -64,14 +59,13 @@ impl Restart {
 
     async fn is_over(self, replica: &Replica, log: &Log) -> bool {
         let is_overdue = self.began.elapsed() > PORT_TIMEOUT;
-        let mut request = ShellRequest::default();
-        match self.of {
+        let before = match self.of {
             Restarted::Container(0) => return true,
-            Restarted::Container(ports) => request.code.raw(&format!("k_ports={ports}; ")),
-            Restarted::Process => &mut request.code,
-        }
-        .raw(if is_overdue { "k_restarted anyway" } else { "k_restarted" });
-        match replica.shell.run(request).await.map(|reply| reply.status) {
+            Restarted::Container(ports) => format!("k_ports={ports}; "),
+            Restarted::Process => String::new(),
+        };
+        let code = before + if is_overdue { "k_restarted anyway" } else { "k_restarted" };
+        match replica.shell.run(&code).await.map(|reply| reply.status) {
             Ok(0) => true,
             Ok(2) if is_overdue => {
                 let name = replica.container.full_name();

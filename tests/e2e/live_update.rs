@@ -1,6 +1,7 @@
 //! Live updates of real pods and Compose containers.
 
 mod kept;
+mod routes;
 
 use rustix::process::Signal;
 

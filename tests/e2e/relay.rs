@@ -6,9 +6,10 @@ use std::{
     os::{fd::OwnedFd, unix::net::UnixStream},
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     thread,
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -23,12 +24,16 @@ struct State {
     down: AtomicBool,
     dropped: AtomicBool,
     links: Mutex<Vec<Arc<Link>>>,
+    reply_delay: Arc<Mutex<Duration>>,
 }
 
 struct Link {
     ends: [TcpStream; 2],
     silent: AtomicBool,
     offered_http2: AtomicBool,
+    /// In bytes, from the client.
+    sent: AtomicUsize,
+    reply_delay: Arc<Mutex<Duration>>,
 }
 
 impl Relay {
@@ -58,6 +63,8 @@ impl Relay {
                             ends,
                             silent: false.into(),
                             offered_http2: false.into(),
+                            sent: 0.into(),
+                            reply_delay: state.reply_delay.clone(),
                         }))
                         .start();
                 }
@@ -78,6 +85,16 @@ impl Relay {
         let mut links = self.state.links.lock();
         let watches = links.extract_if(.., |link| link.offered_http2.load(SeqCst));
         assert_ne!(watches.inspect(|link| link.close()).count(), 0);
+    }
+
+    /// A distant server: from now on, all that it says waits this long.
+    pub fn delay_replies(&self, delay: Duration) {
+        *self.state.reply_delay.lock() = delay;
+    }
+
+    /// How many bytes clients have sent.
+    pub fn sent(&self) -> usize {
+        self.state.links.lock().iter().map(|link| link.sent.load(SeqCst)).sum()
     }
 
     pub fn restore(&self) {
@@ -107,15 +124,23 @@ impl Link {
     fn start(self: &Arc<Self>) {
         for from in 0..2 {
             let link = self.clone();
-            thread::spawn(move || link.copy(&link.ends[from], &link.ends[1 - from]));
+            thread::spawn(move || link.copy(from));
         }
     }
 
-    fn copy(&self, mut from: &TcpStream, mut to: &TcpStream) -> std::io::Result<()> {
+    /// From the client if `end` is 0, and else from the server.
+    fn copy(&self, end: usize) -> std::io::Result<()> {
+        let (mut from, mut to) = (&self.ends[end], &self.ends[1 - end]);
         let _if_it_is_tcp = to.set_nodelay(true);
         let mut buffer = [0; 32 * 1024];
         loop {
             let length = from.read(&mut buffer).unwrap_or(0);
+            if end == 0 {
+                self.sent.fetch_add(length, SeqCst);
+            } else {
+                let delay = *self.reply_delay.lock();
+                thread::sleep(delay);
+            }
             // TLS lists a client's protocols in the clear.
             if memchr::memmem::find(&buffer[..length], b"\x02h2\x08http/1.1").is_some() {
                 self.offered_http2.store(true, SeqCst);

@@ -1,16 +1,27 @@
 # The far end of a `Shell`, in POSIX sh. It arrives on stdin, after a line that sets `k_mark`.
 # Every name starts with `k_`, so that no variable of the container's is changed.
 
-k_home=$PWD k_jobs=
+k_home=$PWD k_jobs= k_can=
 k_nl='
 '
 
-# Copies the next $1 bytes of input. Where `dd` can, it is five times quicker than busybox's `head`.
+# Copies the next $1 bytes of input. Where `dd` can, it is five times quicker than busybox's `head`,
+# which also reads past them.
 if dd iflag=fullblock,count_bytes count=0 </dev/null >/dev/null 2>&1; then
   k_take() { dd iflag=fullblock,count_bytes bs=65536 count="$1" 2>/dev/null; }
+  k_can=exact
 else
   k_take() { head -c "$1"; }
 fi
+if command -v gzip >/dev/null; then k_can="$k_can gzip"; fi
+
+# Copies input that comes in pieces. A line before each gives its form, its size and whether more follow.
+k_receive() {
+  while read -r k_form k_size k_more; do
+    if [ "$k_form" = gzip ]; then k_take "$k_size" | gzip -dc; else k_take "$k_size"; fi || return
+    [ "$k_more" ] || return 0
+  done
+}
 
 # Runs a command, unless an earlier one has failed.
 k_then() { [ "$k_failed" ] || "$@" || k_failed=1; }
@@ -22,7 +33,7 @@ k_join() {
   k_jobs=
 }
 
-k_unpack() { k_take "$1" | tar -xmpf - -C /; }
+k_unpack() { k_receive | tar -xmpf - -C /; }
 
 # MODE PATH...: makes folders, in place of anything that does not lead to one.
 k_folders() {
@@ -108,13 +119,16 @@ k_restarted() {
   k_ports=0 && return 2
 }
 
+# Says that one command of a request has succeeded, and the next begins.
+k_next() { echo "${k_mark}0"; }
+
 # A request is the mark, then a line of code, then any bytes that the code takes. Checking the mark
 # ensures that bytes left over by a failure are never taken for code.
 k_serve() {
   for k_tool in head mkdir mv rm tar; do
     command -v "$k_tool" >/dev/null || { echo "the image has no $k_tool"; exit; }
   done
-  echo "$k_mark"
+  echo "$k_mark$k_can"
   while read -r k_key && [ "$k_key" = "$k_mark" ] && echo "$k_mark" && read -r k_code; do
     eval "$k_code"
     echo "$k_mark$?"

@@ -1,22 +1,20 @@
 //! A shell that stays open in a container, since opening one costs far more than using it.
 
 mod code;
+mod link;
 mod session;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 pub use code::Code;
 use futures::{TryFutureExt, future::OptionFuture};
 use session::Session;
 use tempfile::SpooledTempFile;
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::timeout,
-};
+use tokio::{sync::mpsc, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{logs::Stream, model::Container, process::Transport};
+use crate::{logs::Log, model::Container, process::Transport};
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
 /// A stream that has not acknowledged a request by then went dead unseen, as over a laptop's sleep.
@@ -24,13 +22,21 @@ const ACK_TIMEOUT: Duration = Duration::from_secs(3);
 /// A stream that dies younger than this is not replaced until it is needed.
 const SHORT_LIFE: Duration = Duration::from_secs(1);
 
+/// Commands that run in order until one fails. All of them together take one round trip.
 #[derive(Default)]
 pub struct ShellRequest {
-    pub code: Code,
-    /// The bytes that the code takes from its input.
+    pub commands: Vec<ShellCommand>,
+    /// The bytes that the first command takes with `k_receive`.
     pub input: Option<SpooledTempFile>,
+}
+
+#[derive(Default)]
+pub struct ShellCommand {
+    pub code: Code,
     /// Where its output goes, and that of whatever it leaves running. Without, into the [`ShellReply`].
-    pub log: Option<Stream>,
+    pub log: Option<Log>,
+    /// A line for the log when it begins.
+    pub heading: Option<String>,
 }
 
 pub struct ShellReply {
@@ -38,7 +44,17 @@ pub struct ShellReply {
     pub output: String,
 }
 
-type Exchange = (ShellRequest, oneshot::Sender<Result<ShellReply>>);
+/// One for each command that has run. Dropping it sooner closes the stream, which ends the command.
+pub struct Replies(mpsc::UnboundedReceiver<Result<ShellReply>>);
+
+impl Replies {
+    pub async fn next(&mut self) -> Result<ShellReply> {
+        self.0.recv().await.context("its shell was closed")?
+    }
+}
+
+type ReplySender = mpsc::UnboundedSender<Result<ShellReply>>;
+type Exchange = (ShellRequest, ReplySender);
 
 /// Dropping it closes the stream.
 pub struct Shell {
@@ -59,11 +75,19 @@ impl Shell {
         self.jobs.send(None).ok();
     }
 
-    /// Dropping the future closes the stream, which ends the command.
-    pub async fn run(&self, request: ShellRequest) -> Result<ShellReply> {
-        let (answer, reply) = oneshot::channel();
-        self.jobs.send(Some((request, answer))).ok();
-        reply.await?
+    pub fn start(&self, request: ShellRequest) -> Replies {
+        let (sender, replies) = mpsc::unbounded_channel();
+        if !request.commands.is_empty() {
+            self.jobs.send(Some((request, sender))).ok();
+        }
+        Replies(replies)
+    }
+
+    /// Runs code that holds no text of a user's.
+    pub async fn run(&self, code: &str) -> Result<ShellReply> {
+        let mut command = ShellCommand::default();
+        command.code.raw(code);
+        self.start(ShellRequest { commands: vec![command], input: None }).next().await
     }
 }
 
@@ -81,9 +105,11 @@ impl Connection {
             tokio::select! {
                 biased;
                 job = queue.recv() => match job {
-                    Some(Some((request, mut answer))) => tokio::select! {
-                        reply = self.run(request) => drop(answer.send(reply)),
-                        () = answer.closed() => {}
+                    Some(Some((request, replies))) => tokio::select! {
+                        done = self.run(request, &replies) => if let Err(error) = done {
+                            replies.send(Err(error)).ok();
+                        },
+                        () = replies.closed() => {}
                     },
                     Some(None) => self.warm().await,
                     None => return,
@@ -111,27 +137,30 @@ impl Connection {
         timeout(OPEN_TIMEOUT, open).await.context("no shell opened in time")?
     }
 
-    async fn run(&mut self, mut request: ShellRequest) -> Result<ShellReply> {
+    async fn run(&mut self, mut request: ShellRequest, replies: &ReplySender) -> Result<()> {
         if let Some(kept) = self.session.take()
-            && let Some(reply) = self.ask(kept, &mut request, ACK_TIMEOUT).await?
+            && self.ask(kept, &mut request, replies, ACK_TIMEOUT).await?
         {
-            return Ok(reply);
+            return Ok(());
         }
         let new = self.open().await?;
-        self.ask(new, &mut request, OPEN_TIMEOUT).await?.context("its shell does not answer")
+        let is_heard = self.ask(new, &mut request, replies, OPEN_TIMEOUT).await?;
+        ensure!(is_heard, "its shell does not answer");
+        Ok(())
     }
 
-    /// The session is kept only if it is ready for another request.
+    /// False if it was not acknowledged. The session is kept only if it is ready for another request.
     async fn ask(
         &mut self,
         mut session: Session,
         request: &mut ShellRequest,
+        replies: &ReplySender,
         patience: Duration,
-    ) -> Result<Option<ShellReply>> {
-        let reply = session.exchange(request, patience).await?;
-        // After a failure, there is no telling how much of the input was taken.
-        let is_ready = reply.as_ref().is_some_and(|it| it.status == 0 || request.input.is_none());
+    ) -> Result<bool> {
+        let succeeded = session.exchange(request, replies, patience).await?;
+        // If the first command failed, there is no telling how much of the input it took.
+        let is_ready = succeeded.is_some_and(|count| count > 0 || request.input.is_none());
         self.session = is_ready.then_some(session);
-        Ok(reply)
+        Ok(succeeded.is_some())
     }
 }

@@ -1,23 +1,18 @@
 //! One exec stream, and the protocol that `agent.sh` speaks on it.
 
-use std::{
-    io::{self, Read, Seek},
-    pin::Pin,
-    time::Duration,
-};
+use std::{io, pin::Pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::BytesMut;
 use futures::StreamExt;
 use memchr::{memchr, memmem};
-use tempfile::SpooledTempFile;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     time::{Instant, timeout},
 };
 use tokio_util::codec::{Decoder, FramedRead};
 
-use super::{ShellReply, ShellRequest};
+use super::{ReplySender, ShellCommand, ShellReply, ShellRequest, link::Link};
 use crate::{logs::Stream, process::Pipes};
 
 /// Of output, what is kept for an error message, and what is held back for want of a line end.
@@ -27,6 +22,7 @@ pub struct Session {
     input: Pin<Box<dyn AsyncWrite + Send>>,
     output: ShellOutput,
     mark: String,
+    link: Link,
     opened: Instant,
     /// Some transports close the connection when any part of it is dropped.
     _rest: Box<dyn Send>,
@@ -41,9 +37,9 @@ impl Session {
         // If `sh` did not start, its output tells more than the failed write.
         let send = async { stdin.write_all(agent.as_bytes()).await.and(stdin.flush().await) };
         let mut said = Vec::new();
-        if while_sending(send, output.until_mark(Some(&mut said))).await.is_some() {
-            let _rest = Box::new((stderr, exit));
-            return Ok(Self { input: stdin, output, mark, opened: Instant::now(), _rest });
+        if let Some(abilities) = while_sending(send, output.until_mark(Some(&mut said))).await {
+            let (link, _rest) = (Link::new(&abilities), Box::new((stderr, exit)));
+            return Ok(Self { input: stdin, output, mark, link, opened: Instant::now(), _rest });
         }
         stderr.read_to_end(&mut said).await.ok();
         match String::from_utf8_lossy(&said).trim() {
@@ -52,17 +48,22 @@ impl Session {
         }
     }
 
-    /// `None` if the request was not acknowledged within `patience`.
+    /// How many commands succeeded, or `None` if the request was not acknowledged within `patience`.
     pub async fn exchange(
         &mut self,
-        request: &mut ShellRequest,
+        ShellRequest { commands, input: bytes }: &mut ShellRequest,
+        replies: &ReplySender,
         patience: Duration,
-    ) -> Result<Option<ShellReply>> {
-        let Self { input, output, mark, .. } = self;
+    ) -> Result<Option<usize>> {
+        let Self { input, output, mark, link, .. } = self;
+        let grouped = commands.iter().map(|it| [b"{ ", &it.code.0[..], b"; }"].concat());
+        let code = Vec::from_iter(grouped).join(&b" && k_next && "[..]);
+        let (request, began) =
+            ([mark.as_bytes(), b"\n", &link.line(&code)].concat(), Instant::now());
         let send = async {
-            input.write_all(&[mark.as_bytes(), b"\n", &request.code.0, b"\n"].concat()).await?;
-            if let Some(bytes) = &mut request.input {
-                copy(bytes, input).await?;
+            input.write_all(&request).await?;
+            if let Some(bytes) = bytes {
+                link.send(bytes, input).await?;
             }
             input.flush().await
         };
@@ -70,12 +71,16 @@ impl Session {
             let Ok(Some(_)) = timeout(patience, output.until_mark(None)).await else {
                 return Ok(None);
             };
-            let mut said = Vec::new();
-            let keep = request.log.is_none().then_some(&mut said);
-            output.log = request.log.take().or(output.log.take());
-            let status = output.until_mark(keep).await;
-            let status = status.context("the connection to the container was lost")?.parse()?;
-            Ok(Some(ShellReply { status, output: String::from_utf8_lossy(&said).into_owned() }))
+            link.note_round_trip(began.elapsed());
+            for (succeeded, command) in commands.iter().enumerate() {
+                let reply = output.until_ended(command).await?;
+                let has_failed = reply.status != 0;
+                replies.send(Ok(reply)).ok();
+                if has_failed {
+                    return Ok(Some(succeeded));
+                }
+            }
+            Ok(Some(commands.len()))
         };
         while_sending(send, receive).await
     }
@@ -97,21 +102,23 @@ async fn while_sending<T>(send: impl Future, receive: impl Future<Output = T>) -
     }
 }
 
-async fn copy(from: &mut SpooledTempFile, to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-    from.rewind()?;
-    let mut chunk = vec![0; 256 << 10];
-    while let length @ 1.. = from.read(&mut chunk)? {
-        to.write_all(&chunk[..length]).await?;
-    }
-    Ok(())
-}
-
 struct ShellOutput {
     frames: FramedRead<Pin<Box<dyn AsyncRead + Send>>, Separator>,
     log: Option<Stream>,
 }
 
 impl ShellOutput {
+    async fn until_ended(&mut self, command: &ShellCommand) -> Result<ShellReply> {
+        if let Some(log) = &command.log {
+            command.heading.iter().for_each(|heading| log.info(heading));
+            self.log = Some(log.stream());
+        }
+        let mut said = Vec::new();
+        let status = self.until_mark(command.log.is_none().then_some(&mut said)).await;
+        let status = status.context("the connection to the container was lost")?.parse()?;
+        Ok(ShellReply { status, output: String::from_utf8_lossy(&said).into_owned() })
+    }
+
     /// What follows the next mark on its line, or `None` if the stream ends first.
     async fn until_mark(&mut self, mut keep: Option<&mut Vec<u8>>) -> Option<String> {
         loop {

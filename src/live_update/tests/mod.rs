@@ -288,6 +288,25 @@ async fn a_file_is_replaced_whole() {
 }
 
 #[tokio::test]
+async fn many_files_and_their_step_arrive_whichever_tools_there_are() {
+    for optional in [&["dd", "gzip"][..], &["dd"], &["gzip"]] {
+        let fixture = Fixture::new(|steps, _| steps.runs = vec![step("echo >ran", &[])]);
+        fs::create_dir(fixture.at("tools")).unwrap();
+        for tool in ["sh", "head", "mkdir", "mv", "rm", "tar"].iter().chain(optional) {
+            let places = ["/bin", "/usr/bin"].map(|folder| Path::new(folder).join(tool));
+            let real = places.iter().find(|it| it.exists()).unwrap();
+            symlink(real, fixture.at("tools").join(tool)).unwrap();
+        }
+        *fixture.machine.path.lock() = Some(fixture.at("tools"));
+        let write = |n| fixture.write(format!("src/it's\n\u{81} file {n}"), format!("{n:2000}"));
+        let files = Vec::from_iter((0..500).map(write));
+        fixture.deploy("1").0.sync(&files, &fixture.scope()).await.unwrap();
+        assert!(fixture.tree("app") == fixture.tree("src"), "with {optional:?}");
+        assert_eq!(fixture.read("ran"), "\n");
+    }
+}
+
+#[tokio::test]
 async fn a_single_file_keeps_its_name_only_after_a_slash() {
     let fixture = Fixture::new(|steps, dir| {
         let sync = |local, remote| SyncStep {
@@ -331,6 +350,7 @@ async fn a_failed_step_is_tried_again_by_any_save() {
     save("src/fix").await.unwrap();
     save("src/other").await.unwrap();
     assert_eq!(counts(), [2, 3]);
+    assert_eq!(fixture.machine.shells.lock().len(), 1);
 }
 
 #[tokio::test]
@@ -425,7 +445,7 @@ async fn what_is_mounted_is_left_alone_but_its_steps_run() {
 
 #[tokio::test]
 async fn a_target_that_cannot_be_written_asks_for_one_rebuild() {
-    let fixture = Fixture::new(|_, _| {});
+    let fixture = Fixture::new(|steps, _| steps.runs = vec![step("touch hit", &[])]);
     fs::remove_dir(fixture.at("app")).unwrap();
     fixture.write("app", "not a folder");
     let script = fixture.write("src/script", "\ntouch hit\n".repeat(100_000));
