@@ -63,7 +63,7 @@ impl Journals {
     }
 
     /// `None` if it is damaged.
-    fn read(&self, name: &str) -> Option<BTreeSet<PathBuf>> {
+    pub fn read(&self, name: &str) -> Option<BTreeSet<PathBuf>> {
         let Ok(folder) = &self.0 else { return Some(BTreeSet::new()) };
         let file = folder.join(name);
         match fs::read(&file) {
@@ -75,6 +75,14 @@ impl Journals {
         }
     }
 
+    pub fn write(&self, name: &str, paths: &BTreeSet<PathBuf>) -> Result<()> {
+        let folder = self.0.as_ref().map_err(|why| anyhow!("{why}"))?;
+        let mut draft = tempfile::NamedTempFile::new_in(dirs::private(folder.clone())?)?;
+        draft.write_all(&bytes(paths))?;
+        draft.persist(folder.join(name))?;
+        Ok(())
+    }
+
     fn prune(&self) {
         let age = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
         for entry in self.0.iter().flat_map(fs::read_dir).flatten().flatten() {
@@ -83,6 +91,15 @@ impl Journals {
             }
         }
     }
+}
+
+fn bytes(paths: &BTreeSet<PathBuf>) -> Vec<u8> {
+    let mut bytes = HEADER.to_vec();
+    for path in paths {
+        bytes.extend(path.as_os_str().as_bytes());
+        bytes.push(0);
+    }
+    bytes
 }
 
 fn parse(bytes: &[u8]) -> Option<BTreeSet<PathBuf>> {
@@ -102,11 +119,7 @@ impl Journal {
         if self.paths.len() == known {
             return Ok(());
         }
-        let folder = self.folder.0.as_ref().map_err(|why| anyhow!("{why}"))?;
-        let mut draft = tempfile::NamedTempFile::new_in(dirs::private(folder.clone())?)?;
-        draft.write_all(&self.bytes())?;
-        draft.persist(folder.join(&self.name))?;
-        Ok(())
+        self.folder.write(&self.name, &self.paths)
     }
 
     /// What a container carries once these paths have been synced into it by these steps.
@@ -120,17 +133,8 @@ impl Journal {
         let folder = self.folder.0.clone().unwrap_or_default();
         Mark {
             writer: dirs::key(&folder.join(&self.name).join(machine)),
-            digest: digest.update(&self.bytes()).finalize().to_hex()[..32].to_owned(),
+            digest: digest.update(&bytes(&self.paths)).finalize().to_hex()[..32].to_owned(),
             destinations: syncs.iter().map(|sync| sync.remote.clone().into()).collect(),
         }
-    }
-
-    fn bytes(&self) -> Vec<u8> {
-        let mut bytes = HEADER.to_vec();
-        for path in &self.paths {
-            bytes.extend(path.as_os_str().as_bytes());
-            bytes.push(0);
-        }
-        bytes
     }
 }

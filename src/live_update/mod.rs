@@ -5,6 +5,7 @@
 //! `audit` tells whether a container that was already there can be brought up to date at all.
 
 mod audit;
+mod inventory;
 mod journal;
 mod patch;
 mod record;

@@ -35,6 +35,8 @@ const LISTED: usize = 10;
 pub struct Patch {
     /// The name of its staging folders.
     stage: String,
+    /// Where the container has volumes and bind mounts.
+    mounts: Vec<PathBuf>,
     /// By destination.
     changes: BTreeMap<PathBuf, (PathBuf, Change)>,
 }
@@ -53,21 +55,29 @@ enum Change {
     /// The source of a `sync` is gone. If that was a folder, its destination may hold other things,
     /// so only the files that were in it are deleted.
     DeleteFile,
+    /// It is in a mount or holds one, where data lasts. So a folder goes only if nothing is left in it.
+    Prune,
 }
 
 impl Patch {
     /// Looks at each path. It blocks.
-    pub fn new(target: &ImageSync, paths: &BTreeSet<PathBuf>) -> Result<Self> {
+    pub fn new(target: &ImageSync, paths: &BTreeSet<PathBuf>, volumes: &[PathBuf]) -> Result<Self> {
         let stage = format!(".kilter-{:08x}", fastrand::u32(..));
-        let mut patch = Self { stage, changes: BTreeMap::new() };
+        let mounts = volumes.iter().chain(target.mount_points()).cloned().collect();
+        let mut patch = Self { stage, mounts, changes: BTreeMap::new() };
         let mut folders = HashMap::new();
         let mut walked: Option<&Path> = None;
-        for path in paths {
-            let Some(sync) = target.steps.sync_of(path) else { continue };
-            let path = reachable(path, &sync.local, &mut folders);
+        for changed in paths {
+            let Some(sync) = target.steps.sync_of(changed) else { continue };
+            let path = reachable(changed, &sync.local, &mut folders);
             let found = if path == sync.local { path.metadata() } else { path.symlink_metadata() };
             let found = unless_gone(found).with_context(|| cannot_read(path))?;
             patch.add(target, path, found.as_ref(), true);
+            if found.is_none() && patch.meets_mount(&destination(sync, path)) {
+                for inner in changed.ancestors().take_while(|it| *it != path) {
+                    patch.add(target, inner, None, true);
+                }
+            }
 
             let is_walked = walked.is_some_and(|folder| path.starts_with(folder));
             if found.is_some_and(|it| it.is_dir()) && !is_walked {
@@ -83,8 +93,10 @@ impl Patch {
 
     fn add(&mut self, target: &ImageSync, path: &Path, found: Option<&Metadata>, is_new: bool) {
         let Some(sync) = target.steps.sync_of(path) else { return };
+        let remote = destination(sync, path);
         let change = match (found, path == sync.local) {
             (None, true) => Change::DeleteFile,
+            (None, false) if self.meets_mount(&remote) => Change::Prune,
             (None, false) => Change::Delete,
             (Some(it), false) if it.is_dir() => {
                 Change::Folder { mode: it.mode() & 0o7777 | 0o700, is_new }
@@ -94,7 +106,6 @@ impl Patch {
             // A source folder's destination stays as it is. Sockets and devices do not travel.
             (Some(_), _) => return,
         };
-        let remote = destination(sync, path);
         if target.is_mounted(path, &remote) {
             return;
         }
@@ -102,6 +113,10 @@ impl Patch {
         if found.is_some() || !self.changes.contains_key(&remote) {
             self.changes.insert(remote, (path.to_owned(), change));
         }
+    }
+
+    fn meets_mount(&self, remote: &Path) -> bool {
+        self.mounts.iter().any(|mount| remote.starts_with(mount) || mount.starts_with(remote))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -120,7 +135,7 @@ impl Patch {
         let lines = self.changes.iter().map(|(remote, (_, change))| match change {
             Change::File | Change::Link => format!("  copy {remote:?}"),
             Change::Folder { .. } => format!("  create {remote:?}"),
-            Change::Delete | Change::DeleteFile => format!("  delete {remote:?}"),
+            Change::Delete | Change::DeleteFile | Change::Prune => format!("  delete {remote:?}"),
         });
         let rest = self.changes.len().saturating_sub(LISTED);
         lines.take(LISTED).chain((rest > 0).then(|| format!("  and {rest} more"))).join("\n")
@@ -173,6 +188,13 @@ impl Patch {
         let deleted = self.with(Change::Delete).map(bytes).collect_vec();
         for paths in deleted.chunks(PATHS_PER_COMMAND) {
             code.raw("; k_then rm -rf").words(paths);
+        }
+        let pruned = self.with(Change::Prune).map(bytes).collect_vec();
+        for paths in pruned.chunks(PATHS_PER_COMMAND) {
+            code.raw("; k_then k_unlink_all").words(paths);
+        }
+        for paths in pruned.rchunks(PATHS_PER_COMMAND) {
+            code.raw("; rmdir 2>/dev/null").words(paths.iter().rev());
         }
         for path in self.with(Change::DeleteFile) {
             code.raw("; k_then k_unlink").words([bytes(path)]);

@@ -147,9 +147,9 @@ impl Replica {
     /// Reads what it lacks from the disk, and records that this is about to be sent.
     async fn prepare(&self, log: &Log) -> Result<(Patch, ShellRequest)> {
         let paths = self.lacks.lock().paths.clone();
-        let target = self.target.clone();
+        let (target, volumes) = (self.target.clone(), self.container.volumes.clone());
         let prepare = move || {
-            let mut patch = Patch::new(&target, &paths)?;
+            let mut patch = Patch::new(&target, &paths, &volumes)?;
             anyhow::Ok((patch.pack()?, patch, paths))
         };
         let (request, patch, paths) = tokio::task::spawn_blocking(prepare).await??;

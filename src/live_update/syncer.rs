@@ -11,7 +11,10 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{NeedsRebuild, audit::Audit, journal::Journals, replica::Replica, target::ImageSync};
+use super::{
+    NeedsRebuild, audit::Audit, inventory::Inventory, journal::Journals, replica::Replica,
+    target::ImageSync,
+};
 use crate::{
     logs::Log,
     model::*,
@@ -20,6 +23,7 @@ use crate::{
 
 /// Keeps the containers of one deploy of one resource up to date.
 pub struct Syncer {
+    resource: Name,
     transport: Arc<dyn Transport>,
     pub audit: Audit,
     groups: Mutex<Vec<ReplicaGroup>>,
@@ -43,6 +47,7 @@ struct ReplicaGroup {
     changed: BTreeSet<PathBuf>,
     /// What was synced into a volume before the deploy. A new container gets these too.
     in_volumes: Vec<PathBuf>,
+    inventories: Vec<Inventory>,
     /// By container id.
     replicas: IndexMap<String, (Arc<Replica>, ContainerState)>,
     /// There are containers, and each has exited or keeps crashing.
@@ -74,12 +79,13 @@ impl Syncer {
             target,
             changed: BTreeSet::new(),
             in_volumes: Vec::new(),
+            inventories: Vec::new(),
             replicas: IndexMap::new(),
             all_ended: false,
         };
         let groups = Mutex::new(targets.iter().cloned().map(group).collect());
         let audit = Audit::new(resource, targets, journals, earlier.map(|it| &it.audit));
-        Self { transport, audit, groups, stale: Mutex::default() }
+        Self { resource: resource.name.clone(), transport, audit, groups, stale: Mutex::default() }
     }
 
     /// The deploy is over. A volume still holds what was synced into the containers that it replaced,
@@ -135,7 +141,7 @@ impl Syncer {
         join_all(records.iter().map(|record| record.until_marked())).await;
     }
 
-    fn adopt(&self, container: &Container, group: &ReplicaGroup) -> Arc<Replica> {
+    fn adopt(&self, container: &Container, group: &mut ReplicaGroup) -> Arc<Replica> {
         let replica = Replica::new(
             container.clone(),
             group.target.clone(),
@@ -143,6 +149,15 @@ impl Syncer {
             &self.audit,
         );
         replica.lack(group.changed.iter().chain(&group.in_volumes));
+        let ReplicaGroup { target, inventories, .. } = group;
+        if let Some(name) = Inventory::name(&self.resource, target, container) {
+            let known = inventories.iter().position(|it| it.name == name).unwrap_or_else(|| {
+                let journals = self.audit.journals.clone();
+                inventories.push(Inventory::take(journals, name, target, &container.volumes));
+                inventories.len() - 1
+            });
+            replica.lack(&inventories[known].changed);
+        }
         Arc::new(replica)
     }
 
@@ -154,6 +169,7 @@ impl Syncer {
         let all = join_all(behind.iter().map(|it| it.catch_up(&scope.log, behind.len() > 1)));
         let results = scope.unless_canceled(all.map(Ok)).await;
         behind.iter().for_each(|replica| replica.record.update_mark(&scope.log));
+        self.groups.lock().iter_mut().for_each(ReplicaGroup::settle_inventories);
 
         // A container that was replaced meanwhile no longer matters: its successor will catch up.
         let is_current = |replica: &Arc<Replica>| {
@@ -200,6 +216,7 @@ impl Syncer {
                 ));
             }
             group.replicas.values().for_each(|(replica, _)| replica.lack(own.iter().copied()));
+            group.inventories.iter_mut().for_each(|inventory| inventory.note(&own));
             group.changed.extend(own.into_iter().cloned());
         }
         Ok(())
@@ -211,6 +228,13 @@ impl Syncer {
 }
 
 impl ReplicaGroup {
+    fn settle_inventories(&mut self) {
+        let mut replicas = self.replicas.values();
+        if !self.replicas.is_empty() && replicas.all(|(replica, _)| !replica.lacks_changes()) {
+            self.inventories.iter_mut().for_each(Inventory::settle);
+        }
+    }
+
     fn running(&self) -> impl Iterator<Item = &Arc<Replica>> {
         let running = self.replicas.values().filter(|(_, state)| *state == ContainerState::Running);
         running.map(|(replica, _)| replica)

@@ -7,6 +7,8 @@ use std::{
     sync::Arc,
 };
 
+use itertools::Itertools;
+
 use super::restart::WRAPPER;
 use crate::{
     formats::patterns::{self, Ignores},
@@ -73,6 +75,24 @@ impl ImageSync {
     pub fn lands_in(&self, folders: &[PathBuf], path: &Path) -> bool {
         let remote = self.steps.sync_of(path).map(|sync| destination(sync, path));
         remote.is_some_and(|remote| folders.iter().any(|folder| remote.starts_with(folder)))
+    }
+
+    /// The files and folders here that are synced into these folders of a container.
+    pub fn sources_of(&self, folders: &[PathBuf]) -> Vec<PathBuf> {
+        let source = |(sync, folder): (&SyncStep, &PathBuf)| {
+            let remote = patterns::clean(Path::new(&sync.remote));
+            match remote.starts_with(folder) {
+                true => Some(sync.local.clone()),
+                false => Some(sync.local.join(folder.strip_prefix(remote).ok()?)),
+            }
+        };
+        let pairs = self.steps.syncs.iter().cartesian_product(folders);
+        pairs.filter_map(source).sorted().dedup().collect()
+    }
+
+    /// Where a Compose service mounts anything.
+    pub fn mount_points(&self) -> impl Iterator<Item = &PathBuf> {
+        self.mounts.iter().map(|(place, _)| place)
     }
 
     /// Whether `remote` is `local` itself, seen through a bind mount. Writing it would replace the

@@ -207,7 +207,13 @@ fn declared_ports(pod: &core::PodSpec) -> Vec<DeclaredPort> {
 
 /// Where a container can write to a volume that outlives its pod.
 fn lasting_mounts(container: &core::Container, pod: &core::PodSpec) -> Vec<PathBuf> {
-    let lasts = |volume: &&core::Volume| volume.empty_dir.is_none() && volume.ephemeral.is_none();
+    let lasts = |it: &&core::Volume| {
+        let is_made_from_objects = it.config_map.is_some()
+            || it.secret.is_some()
+            || it.projected.is_some()
+            || it.downward_api.is_some();
+        it.empty_dir.is_none() && it.ephemeral.is_none() && !is_made_from_objects
+    };
     let mounts = container.volume_mounts.iter().flatten().filter(|mount| {
         mount.read_only != Some(true)
             && pod.volumes.iter().flatten().filter(lasts).any(|volume| volume.name == mount.name)

@@ -48,6 +48,15 @@ k_folders() {
 k_unlink() { [ -d "$1" ] || rm -f "$1"; }
 k_drop_link() { [ ! -h "$1" ] || rm -f "$1"; }
 
+# PATH...: deletes those that are files or links. A link goes at once, so that no later path follows it.
+k_unlink_all() {
+  for k_path; do
+    shift && k_drop_link "$k_path" || return
+    [ ! -f "$k_path" ] || set -- "$@" "$k_path"
+  done
+  [ $# = 0 ] || rm -f "$@"
+}
+
 # STAGE NAME...: renames files out of a staging folder into its parent, in place of anything.
 k_put() (
   cd -P "$1" && shift || exit

@@ -1,6 +1,7 @@
 //! The syncer against this machine's own `sh` and `tar`, with a folder standing in for a container.
 
 mod kept;
+mod volumes;
 
 use std::{
     collections::BTreeMap,

@@ -167,6 +167,25 @@ fn a_volume_under_a_read_only_root_is_synced_again_and_keeps_its_data() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn a_volume_gets_the_edits_that_an_image_cannot_bring_and_keeps_its_data() {
+    let app = App::composed("volumes: [/app/src]");
+    app.stack.write("app/src/folder/seed", "");
+    app.stack.ok("ci");
+    app.prints("echo kept >/app/src/folder/data");
+    app.stack.write("app/src/page", "while off").sh("rm -r app/src/folder");
+    app.stack.ok("ci");
+    assert_eq!(app.prints("cat /app/src/page; ls /app/src/folder"), "while offdata\n");
+
+    let up = app.stack.up();
+    app.stack.await_status("app", "runtime", "ready");
+    app.stack.ok("disable app");
+    app.stack.write("app/src/page", "with a rebuild").write("app/outside", "");
+    app.stack.ok("enable app");
+    up.until("the edit", || app.files() == "with a rebuild");
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn a_reload_or_a_flag_that_ends_a_live_update_replaces_the_pod() {
     let app = App::applied(&deployment(1));
     app.undo(app.edit(""));
