@@ -149,6 +149,7 @@ impl Default for ResourceSettings {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Restart {
     Never,
@@ -157,6 +158,7 @@ pub enum Restart {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum OnChange {
     Queue,
@@ -220,6 +222,7 @@ pub struct Shipwright {
 
 /// The variants are named as Shipwright's kinds are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(description = ""))]
 pub enum StrategyKind {
     #[default]
     ClusterBuildStrategy,

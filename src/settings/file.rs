@@ -3,100 +3,22 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
 use serde_saphyr::{Error, Spanned};
 
 use super::{
     FILE,
-    forwards::ForwardKeys,
-    values::{ByName, GoDuration, Signal, TimeLimit},
+    keys::{BuilderName, ImageKeys, IsolateWhen, ResourceKeys, SettingsFile, WatchKeys},
 };
 use crate::{
     formats::reference::Reference,
     k8s::is_built_in,
     model::{
-        Build, Image, ImageBuilder, ImageSettings, Kind, OnChange, Plan, PortForward, ReadyWhen,
-        Resource, ResourceSettings, Restart, Settings, Shipwright, Stop, StrategyKind,
-        WatchSettings, suggestion,
+        Build, Image, ImageBuilder, ImageSettings, Kind, Plan, PortForward, ReadyWhen, Resource,
+        ResourceSettings, Restart, Settings, Shipwright, Stop, WatchSettings, suggestion,
     },
 };
 
 const ALL: &str = "*";
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct SettingsFile {
-    watch: Option<WatchKeys>,
-    profiles: ByName<Vec<Spanned<String>>>,
-    resources: ByName<ResourceKeys>,
-    images: ByName<ImageKeys>,
-    /// `worktrees` isolates every linked git worktree, as if it were started with `--isolate`.
-    isolate: Option<IsolateWhen>,
-    /// What all checkouts use one of: resources by name, and Kubernetes objects as `Kind/name`.
-    shared: Option<Vec<Spanned<String>>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum IsolateWhen {
-    Never,
-    Worktrees,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct WatchKeys {
-    debounce: Option<GoDuration>,
-    poll: bool,
-    gitignore: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ResourceKeys {
-    timeout: Option<TimeLimit>,
-    retries: Option<u32>,
-    restart: Option<Restart>,
-    on_change: Option<OnChange>,
-    rerun_with_deps: Option<bool>,
-    stop: Option<StopKeys>,
-    tty: Option<bool>,
-    debounce: Option<GoDuration>,
-    ready_when: Option<ReadyWhen>,
-    restart_on_config: Option<bool>,
-    cache: Option<bool>,
-    teardown: Option<String>,
-    forwards: Option<Vec<Spanned<ForwardKeys>>>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct StopKeys {
-    signal: Option<Signal>,
-    grace: Option<GoDuration>,
-    cmd: Option<String>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ImageKeys {
-    builder: Option<BuilderName>,
-    timeout: Option<TimeLimit>,
-    patch: Option<bool>,
-    strategy: Option<String>,
-    strategy_kind: Option<StrategyKind>,
-    push_secret: Option<String>,
-    pull_secret: Option<String>,
-    service_account: Option<String>,
-    params: Option<BTreeMap<String, serde_json::Value>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum BuilderName {
-    Docker,
-    Shipwright,
-}
 
 pub fn parse(text: &str) -> Result<SettingsFile, String> {
     serde_saphyr::from_str::<Option<SettingsFile>>(text).map(Option::unwrap_or_default).map_err(

@@ -7,14 +7,25 @@ use serde::Deserialize;
 use crate::model::{ForwardTo, PortForward};
 
 #[derive(Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ForwardKeys {
+    /// The local port.
+    #[cfg_attr(test, schemars(with = "super::schema::Port"))]
     port: String,
+    /// The Service's or the pod's port, by number or by name.
+    #[cfg_attr(test, schemars(with = "Option<super::schema::Word>"))]
     to: Option<String>,
+    /// Lead to the pods that this Service selects.
     service: Option<String>,
+    /// Lead to the pods that have these labels.
+    #[cfg_attr(test, schemars(with = "Option<BTreeMap<String, super::schema::Word>>"))]
     selector: Option<BTreeMap<String, String>>,
+    /// Where the Service or the selected pods are. The default is the resource's namespace.
     namespace: Option<String>,
+    /// The address to listen on. The default is loopback.
     host: Option<String>,
+    /// The name of the forward's link.
     name: Option<String>,
 }
 

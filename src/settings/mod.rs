@@ -2,6 +2,9 @@
 
 mod file;
 mod forwards;
+mod keys;
+#[cfg(test)]
+mod schema;
 #[cfg(test)]
 mod tests;
 mod values;

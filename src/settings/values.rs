@@ -31,6 +31,17 @@ impl From<GoDuration> for TimeLimit {
     }
 }
 
+pub const SIGNALS: [(&str, Known); 8] = [
+    ("TERM", Known::TERM),
+    ("INT", Known::INT),
+    ("HUP", Known::HUP),
+    ("QUIT", Known::QUIT),
+    ("USR1", Known::USR1),
+    ("USR2", Known::USR2),
+    ("WINCH", Known::WINCH),
+    ("KILL", Known::KILL),
+];
+
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Signal(pub i32);
@@ -39,22 +50,13 @@ impl TryFrom<String> for Signal {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let known = [
-            ("TERM", Known::TERM),
-            ("INT", Known::INT),
-            ("HUP", Known::HUP),
-            ("QUIT", Known::QUIT),
-            ("USR1", Known::USR1),
-            ("USR2", Known::USR2),
-            ("WINCH", Known::WINCH),
-            ("KILL", Known::KILL),
-        ];
         let name = text.to_uppercase();
-        let found = known.iter().find(|(known, _)| *known == name.trim_start_matches("SIG"));
+        let name = name.trim_start_matches("SIG");
+        let found = SIGNALS.iter().find(|(known, _)| *known == name);
         found.map(|(_, signal)| Self(signal.as_raw())).ok_or_else(|| {
             format!(
                 "unknown signal {text:?}. Use one of: {}",
-                known.map(|(name, _)| name).join(", ")
+                SIGNALS.map(|(name, _)| name).join(", ")
             )
         })
     }
