@@ -172,7 +172,7 @@ pub fn with_arg(
     let mut text = text.trim_start_matches('\u{feff}').to_owned();
     let declares = |word: &str| word.split('=').next() == Some(name);
     let mut edits = Vec::new();
-    for instruction in parse_dockerfile::parse_iter(&text)? {
+    for instruction in parse_dockerfile::parse_iter(&super::parsable(&text))? {
         if let Instruction::Arg(arg) = instruction?
             && words(&arg.arguments.value).any(declares)
         {

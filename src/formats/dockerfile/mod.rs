@@ -29,6 +29,19 @@ pub fn images(text: &str, build_args: &[(String, String)]) -> Result<Vec<Referen
     Ok(mentions.into_iter().map(|mention| mention.image).unique().collect())
 }
 
+/// The parser refuses `ENTRYPOINT []`, which is how an image drops that of its base. So that becomes a
+/// `CMD` of the same length, and every position stays as it was.
+pub fn parsable(text: &str) -> String {
+    const KEYWORD: &str = "ENTRYPOINT";
+    let line = |line: &str| {
+        let words = line.split_whitespace().join("").to_ascii_uppercase();
+        let is_reset = words.trim_start_matches("ONBUILD").strip_prefix(KEYWORD) == Some("[]");
+        let stand_in = |line: String| line.replace(KEYWORD, "CMD       ");
+        if is_reset { stand_in(line.to_ascii_uppercase()) } else { line.to_owned() }
+    };
+    text.split_inclusive('\n').map(line).collect()
+}
+
 pub struct Dockerfile<'a> {
     text: &'a str,
     mentions: Vec<ImageMention>,
@@ -69,7 +82,8 @@ impl<'a> Dockerfile<'a> {
         };
         let given = Args::given(build_args);
         let mut args = VisibleArgs { to_docker: Args::default(), to_tilt: Args::given(build_args) };
-        let instructions = parse_dockerfile::parse_iter(text);
+        let parsable = parsable(text);
+        let instructions = parse_dockerfile::parse_iter(&parsable);
         file.knows_all_inputs = instructions.is_ok();
         for instruction in instructions.into_iter().flatten() {
             match instruction {

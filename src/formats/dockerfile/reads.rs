@@ -49,7 +49,8 @@ struct Stage<'a, 'text> {
 impl BuildOptions {
     /// A source with a variable that only the builder knows becomes a pattern for all it may be.
     pub fn reads(&self, text: &str) -> Result<Vec<ContextRead>> {
-        let file = parse_dockerfile::parse(text.trim_start_matches('\u{feff}'))?;
+        let text = &super::parsable(text.trim_start_matches('\u{feff}'));
+        let file = parse_dockerfile::parse(text)?;
         let (given, mut global) = (Args::given(&self.build_args), Args::default());
         file.global_args().for_each(|arg| global.declare(&arg.arguments.value, &given));
         let mut stages: Vec<Stage> = Vec::new();
@@ -67,7 +68,7 @@ impl BuildOptions {
             let mut stage = Stage { name, vars, uses: vec![from], ..Stage::default() };
 
             let triggers = image.into_iter().flat_map(|image| &image.triggers).join("\n");
-            let triggers = format!("FROM scratch\n{triggers}");
+            let triggers = super::parsable(&format!("FROM scratch\n{triggers}"));
             let of_image = parse_dockerfile::parse(&triggers)?.instructions;
             let of_parents = parents.iter().flat_map(|parent| stages[*parent].triggers.clone());
             of_image.iter().for_each(|trigger| stage.follow(trigger, &given, &global));

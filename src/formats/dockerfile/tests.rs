@@ -151,3 +151,15 @@ proptest! {
         prop_assert!(file.rewrite(|_| Some("new".into())).lines().count() == text.lines().count());
     }
 }
+
+#[test]
+fn an_empty_entrypoint_hides_nothing_that_follows() {
+    for reset in ["ENTRYPOINT []", "  entrypoint [ ]\r", "ONBUILD ENTRYPOINT []"] {
+        let text = format!("FROM a AS first\n{reset}\nFROM b\nARG V\nCOPY src /\n");
+        let file = Dockerfile::parse(&text, &[]);
+        assert_eq!(file.inputs().map(|all| all.len()), Some(2));
+        assert_eq!(file.rewrite(|it| Some(format!("{}2", it.name()))).matches('2').count(), 2);
+        assert_eq!(BuildOptions::default().reads(&text).unwrap()[0].pattern, "src");
+        assert!(with_arg(&text, "V", "$", |_| true).unwrap().0.contains(reset));
+    }
+}
