@@ -111,7 +111,7 @@ fn row(resource: &ResourceStatus) -> String {
         }
         (verdict, _) => verdict.to_string(),
     };
-    let links = resource.links.iter().map(|link| &link.url).join(" ");
+    let links = resource.links.iter().map(|link| link.address()).join(" ");
     let cells = [
         &resource.name,
         update(resource),

@@ -47,7 +47,12 @@ pub fn links(config: &Value) -> Vec<Link> {
         true => format!("http://localhost:{}/", address.port()),
         false => format!("http://{address}/"),
     };
-    fixed(config).map(url).unique().map(|url| Link { url, ..Link::default() }).collect()
+    let link = |entry: &Value| {
+        let url = url(address(entry["host_ip"].as_str(), number(entry)?));
+        let behind = entry["target"].as_u64().and_then(|port| port.try_into().ok());
+        Some(Link::new(url, "").leading_to(behind.unwrap_or_default()))
+    };
+    items(&config["ports"]).filter_map(link).unique_by(|link| link.url.clone()).collect()
 }
 
 /// Names a program that takes some of `localhost`'s clients from a port that Docker has opened.
@@ -95,9 +100,12 @@ mod tests {
     fn only_fixed_ports_become_links() {
         let ports = json!([
             {"published": "80"}, {"published": 80, "host_ip": "::1"}, {"published": "7-9"}, {},
-            {"published": "81", "host_ip": "127.0.0.2"},
+            {"published": "81", "host_ip": "127.0.0.2"}, {"published": "82", "target": 5432},
         ]);
-        let urls = links(&json!({"ports": ports})).into_iter().map(|link| link.url);
-        assert_eq!(Vec::from_iter(urls), ["http://localhost:80/", "http://127.0.0.2:81/"]);
+        let urls = links(&json!({"ports": ports})).into_iter().map(|link| link.address());
+        assert_eq!(
+            Vec::from_iter(urls),
+            ["http://localhost:80/", "http://127.0.0.2:81/", "postgres://localhost:82"]
+        );
     }
 }

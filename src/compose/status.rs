@@ -50,9 +50,9 @@ impl ContainerStatus {
             (Phase::RUNNING, None) if young.is_some() => (Health::Starting, "has started".into()),
             (Phase::RUNNING, None) => (Health::Ready, "is running".into()),
             (Phase::PAUSED, _) => (Health::Starting, "is paused".into()),
-            _ if !error.is_empty() => (Health::Crashed, format!("failed: {error}")),
+            _ if !error.is_empty() => (Health::Crashed, error),
             _ if code != 0 && state.oom_killed == Some(true) => {
-                (Health::Crashed, format!("ran out of memory, and exited with code {code}"))
+                (Health::Crashed, format!("out of memory (exit code {code})"))
             }
             _ if code != 0 => (Health::Crashed, format!("exited with code {code}")),
             (Phase::EXITED | Phase::STOPPED, _) => (Health::Completed, "exited with code 0".into()),
@@ -69,6 +69,15 @@ impl ContainerStatus {
         };
         let name = containers::name(inspected);
         let last_output = || checks.log?.pop()?.output;
+        let check_output =
+            (check == Some(Check::UNHEALTHY)).then(|| last_output().unwrap_or_default());
+        let said = check_output.as_deref().and_then(|it| it.trim().lines().last());
+        // A row of the UI has room for only the first words.
+        let message = match said {
+            Some(said) => format!("health check failed: {said:.300} (container {name} {what})"),
+            None if health.is_failure() && !running => format!("{what}: container {name}"),
+            None => format!("container {name} {what}"),
+        };
         Self {
             container: Container {
                 id: containers::id(inspected).to_owned(),
@@ -97,10 +106,9 @@ impl ContainerStatus {
             published: published::opened(inspected),
             origin: Origin::of(inspected.config.as_ref().and_then(|it| it.labels.as_ref())),
             health,
-            message: format!("container {name} {what}"),
+            message,
             check,
-            check_output: (check == Some(Check::UNHEALTHY))
-                .then(|| last_output().unwrap_or_default()),
+            check_output,
             recheck_in: young,
         }
     }
@@ -178,7 +186,7 @@ mod tests {
         assert_eq!(ended("restarting", 0).health, Health::Pending);
         assert_eq!(ended("restarting", 3).health, Health::Failing);
         assert_eq!(ended("exited", 3).health, Health::Crashed);
-        assert_eq!(ended("restarting", 3).message, "container db-1 exited with code 3");
+        assert_eq!(ended("restarting", 3).message, "exited with code 3: container db-1");
     }
 
     #[test]

@@ -12,6 +12,7 @@
 //! [`State`], by subject, and do what involves several resources or has an effect.
 
 mod awaits;
+mod buttons;
 mod commands;
 mod effect;
 mod event;

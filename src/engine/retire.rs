@@ -30,9 +30,9 @@ impl Platform {
 impl State {
     /// Its dependencies are the caller's business.
     pub(super) fn enable(&mut self, name: &Name) {
-        let tick = self.tick();
+        let (tick, now) = (self.tick(), self.now.wall);
         if !self.resources[name].is_enabled() {
-            self.resource(name).enable(tick);
+            self.resource(name).enable(tick, now);
             self.rewatch(name);
             self.reconsider(name);
         }

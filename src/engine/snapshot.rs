@@ -23,13 +23,21 @@ impl State {
             _ => Vec::new(),
         };
         let behind = self.behind();
-        let details: Vec<_> =
+        let buttons = self.buttons();
+        let mut details: Vec<_> =
             self.order.iter().map(|name| self.detail(&self.resources[name], &behind)).collect();
+        for (button, trouble) in buttons.iter().filter_map(|it| Some((it, it.trouble()?))) {
+            let owner =
+                details.iter_mut().find(|it| Some(&it.status.name) == button.resource.as_ref());
+            owner
+                .into_iter()
+                .for_each(|it| Arc::make_mut(&mut it.status).warnings.push(trouble.clone()));
+        }
         let shown = details.iter().filter(|detail| detail.object.is_none());
         let snapshot = Arc::new(Snapshot {
             instance: self.launch.instance.clone(),
             resources: shown.map(|detail| detail.status.clone()).collect(),
-            buttons: self.objects.values().filter_map(|it| it.object.button.clone()).collect(),
+            buttons,
             args,
             ci: self.options.ci,
             stopping: self.stopping.is_some(),
@@ -92,6 +100,8 @@ impl State {
             health_since: progress.readiness.since,
             last_ended: progress.last_run.map(|last| last.ended).unwrap_or_default(),
             restarting: restarting.map(|server| server.exits),
+            server_restarts: progress.supervised.server().map_or(0, |server| server.restarts),
+            enabled: progress.enabled,
             first_started: progress.first_started,
             first_ready: progress.readiness.first_ready,
             warnings: warnings.chain(&self.loads_of(&spec.name).warnings).cloned().collect(),

@@ -111,6 +111,7 @@ impl State {
             && let Some(server) = progress.supervised.server_mut()
             && server.restart_at.take_if(|at| *at <= now.uptime).is_some()
         {
+            server.restarts += 1;
             server.job = Job { run, settings, ..server.job.clone() };
             let effect = Effect::Supervise(server.job.clone(), Deployed::default());
             let crash = progress.readiness.workload.clone();

@@ -27,3 +27,47 @@ pub fn is_surely_error(line: &str) -> bool {
 pub fn may_be_error(line: &[u8]) -> bool {
     ERROR.is_match(line) && !NO_ERROR.is_match(line)
 }
+
+/// The line of a failed command's output that best says why: its first sure error, or else a last line
+/// that reads like one, as a traceback's does. It comes without a leading `Error: `.
+pub fn error_line<'a>(lines: impl DoubleEndedIterator<Item = &'a str> + Clone) -> Option<&'a str> {
+    const LONGEST: usize = 400;
+    const COMPLAINTS: [&str; 7] =
+        ["not found", "no such ", "denied", "refused", "cannot ", "unable to ", "already in use"];
+    let last = lines.clone().rfind(|line| !line.trim().is_empty());
+    let mut sure = lines.filter(|line| is_surely_error(line));
+    let complains = |line: &&str| {
+        may_be_error(line.as_bytes())
+            || COMPLAINTS.iter().any(|it| line.to_lowercase().contains(it))
+    };
+    let line = sure.next().or(last.filter(complains))?.trim();
+    let has_label = line.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("error: "));
+    let line = if has_label { &line[7..] } else { line };
+    Some(&line[..line.floor_char_boundary(LONGEST)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_telling_line_is_the_first_error_or_a_tracebacks_last() {
+        let table = [
+            (
+                "# api\ndb.go:4:9: undefined: pool\ndb.go:5:1: more",
+                Some("db.go:4:9: undefined: pool"),
+            ),
+            ("Error: parse error at (x.yaml:3)\n\nUse --debug", Some("parse error at (x.yaml:3)")),
+            (
+                "Traceback (most recent call last):\n  File\nKeyError: 'a'\n\n",
+                Some("KeyError: 'a'"),
+            ),
+            ("sh: 1: gofmt: not found\n", Some("sh: 1: gofmt: not found")),
+            ("an error was handled\nbye", None),
+            ("", None),
+        ];
+        for (output, line) in table {
+            assert_eq!(error_line(output.lines()), line);
+        }
+    }
+}

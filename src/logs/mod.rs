@@ -28,7 +28,7 @@ mod style;
 mod tests;
 mod writer;
 
-pub use errors::{is_surely_error, may_be_error};
+pub use errors::{error_line, is_surely_error, may_be_error};
 pub use inert::Inert;
 pub use level::{LEVEL_KEYS, json_level, json_object, stated_level};
 pub use lines::plain;

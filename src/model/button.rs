@@ -1,3 +1,4 @@
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Name;
@@ -12,6 +13,19 @@ pub struct Button {
     pub disabled: bool,
     pub requires_confirmation: bool,
     pub inputs: Vec<Input>,
+    /// The commands of its last press have yet to end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_running: bool,
+    /// When it was last pressed and what went wrong, if something did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<(Timestamp, String)>,
+}
+
+impl Button {
+    /// Its failure, in words that name it.
+    pub fn trouble(&self) -> Option<String> {
+        self.failure.as_ref().map(|(_, why)| format!("[{}] failed: {why}", self.text))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

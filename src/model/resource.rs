@@ -2,7 +2,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ComposeService, Condition, Image, Kubernetes, Local, Name};
+use super::{ComposeService, Condition, Image, Kubernetes, Link, Local, Name};
 
 /// A resource, as its Tiltfile declares it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,12 +75,6 @@ pub enum TriggerMode {
     #[default]
     Auto,
     Manual,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Link {
-    pub url: String,
-    pub name: String,
 }
 
 impl TriggerMode {

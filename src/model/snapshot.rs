@@ -109,7 +109,13 @@ pub struct ResourceStatus {
     pub last_ended: Uptime,
     /// Its server has exited this many times in a row, and will be started again.
     pub restarting: Option<u32>,
-    /// When it first started to run, and was first ready.
+    /// How often its server has been started again after an exit, since its last run.
+    #[serde(default)]
+    pub server_restarts: u32,
+    /// When it was last enabled, or came back into the Tiltfile.
+    #[serde(default)]
+    pub enabled: Option<Timestamp>,
+    /// When it first started to run since then, and was first ready.
     pub first_started: Option<Timestamp>,
     pub first_ready: Option<Timestamp>,
     /// Trouble that fails nothing: a spare replica with no room, a watch that broke.

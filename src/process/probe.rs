@@ -17,8 +17,13 @@ const EAGER: (Duration, Duration) = (Duration::from_millis(10), Duration::from_s
 const STARTING: Duration = Duration::from_secs(1);
 const MAX_REDIRECTS: usize = 10;
 
-/// Probes until dropped, and reports each change of readiness. It starts out not ready.
-pub async fn probe(probe: &Probe, scope: &Scope, mut ready: impl FnMut(bool) + Send) -> Infallible {
+/// Probes until dropped, and reports each change of readiness or of the reason. It starts out not ready,
+/// and a server that is not ready comes with what its probe said.
+pub async fn probe(
+    probe: &Probe,
+    scope: &Scope,
+    mut report: impl FnMut(Result<(), String>) + Send,
+) -> Infallible {
     // A probe's command is dropped with the probe, never stopped as the server is.
     let scope = &Scope::new(scope.host.clone(), scope.log.clone());
     sleep(probe.initial_delay).await;
@@ -28,11 +33,12 @@ pub async fn probe(probe: &Probe, scope: &Scope, mut ready: impl FnMut(bool) + S
         let timed_out = |_| Err(anyhow!("no answer in {}", brief(probe.timeout)));
         let result = timeout(probe.timeout, check(&probe.action, scope)).await;
         let result = result.unwrap_or_else(timed_out);
-        if let Some(why) = tally.news(&result, began.elapsed()) {
+        let news = tally.news(&result, began.elapsed());
+        if let Some(why) = news {
             scope.log.info(format!("Readiness probe failed: {why:#}"));
         }
-        if tally.flips(probe, result.is_ok()) {
-            ready(tally.ready);
+        if tally.flips(probe, result.is_ok()) || news.is_some() && !tally.ready {
+            report(result.map_err(|why| in_one_line(&why)));
         }
         let wait = match tally.answered {
             true => probe.period.saturating_sub(attempt.elapsed()),
@@ -41,6 +47,13 @@ pub async fn probe(probe: &Probe, scope: &Scope, mut ready: impl FnMut(bool) + S
         };
         sleep(wait.max(EAGER.0)).await;
     }
+}
+
+/// What a probe's command printed says more than how it exited, so it comes first.
+fn in_one_line(failure: &Error) -> String {
+    let parts =
+        failure.chain().rev().filter_map(|it| Some(it.to_string().lines().last()?.to_owned()));
+    parts.collect::<Vec<_>>().join("; ")
 }
 
 #[derive(Default)]

@@ -5,12 +5,13 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::{Context, Result};
 use futures::FutureExt;
 
-use super::{follow, images, shared::Shared};
+use super::{cause, follow, images, shared::Shared};
 use crate::{
     engine::{Failure, Job, Recipe, RunReport},
     image::WentSilent,
     k8s::Deployment,
     live_update::{NeedsRebuild, Syncer},
+    logs::Source,
     model::{Applied, BuiltImage, Container, Deployed, Footprint, Kind, System},
     process::{Canceled, Scope, TimedOut},
 };
@@ -138,5 +139,8 @@ pub async fn explain(shared: &Shared, job: &Job, error: anyhow::Error, scope: &S
             return Failure::Unreachable(system, format!("{outage:#}"));
         }
     }
-    Failure::Error(message)
+    Failure::Error(match cause::is_missing(&message) {
+        true => cause::put_first(shared, job, Source::Build, message).await,
+        false => message,
+    })
 }

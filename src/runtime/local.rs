@@ -5,9 +5,10 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
-use super::{command_cache::CacheEntry, shared::Shared};
+use super::{cause, command_cache::CacheEntry, shared::Shared};
 use crate::{
     engine::{Event, Job, RunReport, WorkloadReport},
+    logs::Source,
     model::{Health, Kind, Local, Probe, Process, Workload},
     process::{self, Canceled, Child, Exit, Scope},
     support::diagnostics::crash,
@@ -76,14 +77,21 @@ pub async fn serve(shared: Arc<Shared>, job: Job, scope: Scope) {
         Err(error) => (false, format!("{error:#}")),
         Ok(child) => {
             let pid = child.pid();
-            let report = |ready| {
-                let (health, state) =
-                    if ready { (Health::Ready, "ready") } else { (Health::Starting, "not ready") };
-                let message = format!("process {pid} {state}");
+            let report = |found: Result<(), String>| {
+                let (health, message) = match found {
+                    Ok(()) => (Health::Ready, format!("process {pid} ready")),
+                    Err(why) if why.is_empty() => {
+                        (Health::Starting, format!("process {pid} not ready"))
+                    }
+                    Err(why) => {
+                        let why = shared.workspace.store.scrub(&why);
+                        (Health::Starting, format!("probe failed: {why:.300} (process {pid})"))
+                    }
+                };
                 let workload = Workload { health, message, pid: Some(pid), ..Workload::default() };
                 tell(WorkloadReport::Changed(workload));
             };
-            report(false);
+            report(Err(String::new()));
             crash::test_point("server");
             tokio::select! {
                 biased;
@@ -93,21 +101,25 @@ pub async fn serve(shared: Arc<Shared>, job: Job, scope: Scope) {
         }
     };
     if !scope.cancel.is_cancelled() {
+        let explained = match success {
+            true => message.clone(),
+            false => cause::put_first(&shared, &job, Source::Runtime, message.clone()).await,
+        };
         if !success || job.object.is_none() {
-            scope.log.error(&message);
+            scope.log.error(message);
         }
-        tell(WorkloadReport::ServerExited { success, message });
+        tell(WorkloadReport::ServerExited { success, message: explained });
     }
 }
 
 async fn readiness(
     probe: Option<&Probe>,
     scope: &Scope,
-    report: impl Fn(bool) + Send,
+    report: impl Fn(Result<(), String>) + Send,
 ) -> Infallible {
     let Some(probe) = probe else {
         tokio::time::sleep(SURVIVAL).await;
-        report(true);
+        report(Ok(()));
         return std::future::pending().await;
     };
     process::probe(probe, scope, report).await

@@ -6,6 +6,7 @@
 //! A panic of this task, or of anything else that is vital, ends the instance: the last snapshot
 //! names the crash, and every process is stopped before the snapshots close.
 
+mod cause;
 mod checkouts;
 mod command_cache;
 mod deploy;

@@ -18,6 +18,7 @@ use crate::{
     compose,
     formats::text,
     k8s::{Cluster, calls_cluster},
+    logs::error_line,
     model::{FileRead, Seen},
     process::{Canceled, Scope, Sink},
 };
@@ -139,7 +140,11 @@ impl<'a> Supervisor<'a> {
             Ok(exit) => exit.status.to_string().replace(": ", " "),
             Err(error) => format!("{error:#}"),
         };
-        let mut message = format!("command \"{cmd}\" failed.\nerror: {problem}");
+        // Front ends show only the first line, so that is the tool's own.
+        let complaints = String::from_utf8_lossy(&stderr);
+        let cause =
+            error_line(complaints.lines()).map(|line| format!("{line}\n")).unwrap_or_default();
+        let mut message = format!("{cause}command \"{cmd}\" failed.\nerror: {problem}");
         for (name, bytes) in [("stdout", &stdout[..]), ("stderr", &stderr)] {
             if !shown && !bytes.is_empty() {
                 message += &format!("\n{name}:\n{}", text::from_bytes(bytes).trim_end());

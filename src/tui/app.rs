@@ -154,6 +154,7 @@ impl App {
         if !Arc::ptr_eq(&snapshot, &self.list.snapshot) {
             self.typing.take_if(|typing| snapshot.resource(&typing.name).is_none());
             self.show_login_prompt(snapshot.login_prompt.as_deref());
+            self.show_failed_button(&snapshot.buttons);
             self.list.update(snapshot);
             self.follow_the_fix();
         }
@@ -265,6 +266,9 @@ impl App {
             Some(Action::Endpoint) if self.offers(Action::Endpoint) => {
                 let nth = self.config.keymap.keys(Action::Endpoint).position(|other| other == key);
                 self.open_endpoint(nth.unwrap_or(0));
+            }
+            Some(Action::Quit) if matches!(key, Key::Char(_)) && self.is_covered() => {
+                self.uncover()
             }
             Some(action) => self.perform(action),
             None => {}

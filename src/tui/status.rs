@@ -152,7 +152,7 @@ pub fn kind(resource: &ResourceStatus) -> &'static str {
 /// Of its containers or its server.
 pub fn restarts(resource: &ResourceStatus) -> u32 {
     let containers = resource.workload.containers.iter().map(|container| container.restarts);
-    containers.fold(resource.restarting.unwrap_or(0), u32::saturating_add)
+    containers.fold(resource.server_restarts, u32::saturating_add)
 }
 
 /// `:8080` for a port of this machine, or else the host.
@@ -186,7 +186,7 @@ impl Note {
         let note = match (resource.verdict(), resource.warnings.first()) {
             (Verdict::Disabled, _) => Self::words("disabled"),
             (verdict @ (Verdict::Held(_) | Verdict::Behind(_)), _) => Self::words(verdict),
-            _ if status.is_broken() => Self::words(cause(trouble(resource))),
+            _ if status.is_broken() => Self::words(cause(resource)),
             (Verdict::UpdateFailed(outcome, _), _) => Self::words(outcome),
             (Verdict::Starting(it), _) if !it.message.is_empty() => Self::words(&it.message),
             (_, Some(warning)) if status == Status::Warning => Self::words(warning),
@@ -215,11 +215,15 @@ impl Note {
     }
 }
 
-/// A row has no room for the command that failed, only for how it did.
-fn cause(trouble: &str) -> &str {
-    let of_command =
-        trouble.strip_prefix("Command \"").and_then(|it| it.rsplit_once("\" failed: "));
-    of_command.map_or(trouble, |(_, how)| how)
+/// Its trouble for a row, which has no room for the command that failed or for a place in the Tiltfile.
+pub fn cause(resource: &ResourceStatus) -> &str {
+    let trouble = trouble(resource);
+    let is_place = |it: &str| it.rsplit_once(':').is_some_and(|(_, it)| it.parse::<u32>().is_ok());
+    let parts = match resource.kind {
+        ResourceType::Tiltfile => trouble.split_once(": ").filter(|(start, _)| is_place(start)),
+        _ => trouble.strip_prefix("Command \"").and_then(|it| it.rsplit_once("\" failed: ")),
+    };
+    parts.map_or(trouble, |(_, how)| how)
 }
 
 /// A run's duration: in whole seconds while it lasts, so that its clock moves once a second.

@@ -36,7 +36,7 @@ pub fn shorten<'a>(
     let shared = |other: &str| name.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
     let fork = others.filter(|other| *other != name).map(shared).max().unwrap_or(0);
     let fork = name.floor_char_boundary(fork);
-    if name[..name.ceil_char_boundary(fork + 1)].width() < width {
+    if name[..fork].width() <= width / 2 {
         return [start(name, width - 1), ellipsis].concat();
     }
     let word = name[..fork].rfind(['-', '_', '.', ':', '/', ' ']).map_or(0, |at| at + 1);

@@ -138,6 +138,7 @@ fn ci_fails_with_the_cause_and_every_line() {
     let output =
         fails("\n  db: {<<: *base, healthcheck: {test: echo no disk; false, interval: 100ms}}", 0);
     assert_has(&output, "healthcheck: no disk");
+    assert_has(&output, "health check failed: no disk (container ");
     assert_has(&output, "is unhealthy");
     assert_has(&fails("\n  db: {<<: *base, prots: []}", 0), "prots");
 }

@@ -11,7 +11,7 @@ local_resource('api', serve_cmd='exec sleep 600', resource_deps=['slow', 'gen'],
     );
     project.write("source", "first error\n");
     let _up = project.up();
-    let cause = "api waits for slow, and needs gen\n  gen failed: Command";
+    let cause = "api waits for slow, and needs gen\n  gen failed: first error (Command";
     for args in ["wait api", "wait --for=condition=Ready uiresource/api --timeout=1h"] {
         let error = project.fails(args);
         assert_has(&error, cause);

@@ -132,7 +132,7 @@ fn status(view: &View, detail: &ResourceDetail, order: usize) -> Value {
         "buildHistory": history.map(build).collect_vec(),
         "currentBuild": runs().next().filter(|run| run.end.is_none()).map(build),
         "waiting": if let Update::Held(hold) = &resource.update { Some(waiting(hold)) } else { None },
-        "endpointLinks": resource.links.iter().map(|link| omit_empty(json!(link))).collect_vec(),
+        "endpointLinks": resource.links.iter().map(|link| omit_empty(json!({"url": link.url, "name": link.name}))).collect_vec(),
         "specs": specs(detail),
         "disableStatus": disable_status(resource),
     }));

@@ -13,6 +13,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+use jiff::Timestamp;
 pub use pending::{Pending, Trigger, shown};
 pub use phase::{ActiveRun, Ending, Mode, Phase, Stage, Teardown};
 pub use progress::{LastRun, Progress};
@@ -90,8 +91,8 @@ impl ResourceState {
         }
     }
 
-    pub fn enable(&mut self, tick: u64) {
-        self.presence = Presence::Enabled(Box::new(Progress::new(&self.spec, tick)));
+    pub fn enable(&mut self, tick: u64, now: Timestamp) {
+        self.presence = Presence::Enabled(Box::new(Progress::new(&self.spec, tick, now)));
     }
 
     /// Forgets its progress, and notes what must be taken down.

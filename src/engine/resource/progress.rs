@@ -21,6 +21,7 @@ const FILE_EVENTS: usize = 20;
 pub struct Progress {
     /// The logical time at which it was enabled.
     pub enabled_at: u64,
+    pub enabled: Option<Timestamp>,
     pub pending: Pending,
     pub files: FileActivity,
     pub self_triggering: SelfTriggering,
@@ -79,9 +80,9 @@ pub struct Readiness {
 }
 
 impl Progress {
-    pub(super) fn new(spec: &Resource, tick: u64) -> Self {
+    pub(super) fn new(spec: &Resource, tick: u64, now: Timestamp) -> Self {
         let pending = Pending { first: spec.auto_init, ..Pending::default() };
-        Self { enabled_at: tick, pending, ..Self::default() }
+        Self { enabled_at: tick, enabled: Some(now), pending, ..Self::default() }
     }
 
     /// Returns the reasons for the run that starts now. A restart, or a run that only fills a new

@@ -33,6 +33,7 @@ pub struct Server {
     pub process: Option<Process>,
     /// How often it has exited in a row.
     pub exits: u32,
+    pub restarts: u32,
     pub restart_at: Option<Uptime>,
 }
 
@@ -43,8 +44,13 @@ impl Supervised {
         let earlier = self.deployed_by().filter(|_| deployed.restarted.is_some());
         *self = match resource.kind {
             Kind::Local(_) => {
-                let server =
-                    |_| Server { job: job.clone(), process: None, exits: 0, restart_at: None };
+                let server = |_| Server {
+                    job: job.clone(),
+                    process: None,
+                    exits: 0,
+                    restarts: 0,
+                    restart_at: None,
+                };
                 Self::Local { command: self.command(), server: resource.server().map(server) }
             }
             _ => Self::Deployed {

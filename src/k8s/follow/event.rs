@@ -1,5 +1,6 @@
 //! The events that are worth a line in a log: warnings, and image pulls.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Event, apimachinery::pkg::apis::meta::v1::OwnerReference};
 
@@ -12,6 +13,8 @@ pub struct EventView {
     pub count: i32,
     pub warning: bool,
     pub line: String,
+    /// The uid of a pod that a probe keeps from being ready, and what the probe said.
+    pub failed_probe: Option<(String, String)>,
     /// Of the object that it is about.
     pub lineage: Lineage,
 }
@@ -42,7 +45,12 @@ impl EventView {
             Some(namespace) => format!("{namespace}/{}", object.name),
         };
         let message = event.message.unwrap_or_default();
+        let failure = ["Readiness ", "Startup "].iter().find_map(|kind| message.strip_prefix(kind));
+        let failure = failure.filter(|_| event.reason.as_deref() == Some("Unhealthy"));
+        let in_one_line =
+            |text: &str| text.split_whitespace().join(" ").trim_end_matches(':').into();
         Some(Self {
+            failed_probe: failure.map(|text| (object.uid.clone(), in_one_line(text))),
             uid: event.metadata.uid?,
             count: series.count.or(event.count).unwrap_or(1),
             warning,

@@ -105,6 +105,7 @@ impl Cluster {
             started: HashMap::new(),
             finished: HashMap::new(),
             events_shown: HashMap::new(),
+            failed_probes: HashMap::new(),
             deletions_shown: Vec::new(),
             unlisted: HashSet::new(),
             trouble: None,
@@ -175,6 +176,8 @@ struct Follower {
     deletions_shown: Vec<String>,
     /// How often each event had happened when it was last logged, by uid.
     events_shown: HashMap<String, i32>,
+    /// By the uid of its pod, what a probe last said. Only events tell.
+    failed_probes: HashMap<String, String>,
     /// The watches that have yet to list their pods. Until they have, no pod is known to be gone.
     unlisted: HashSet<Topic>,
     /// Why pods cannot be watched at the moment.
@@ -215,6 +218,9 @@ impl Follower {
                             || (!object.is_watched && pod.lineage.uids.contains(&object.uid))
                     });
                 }
+                if pod.is_ready() {
+                    self.failed_probes.remove(&pod.summary.uid);
+                }
                 self.tails.update(&pod, &claim.logs);
                 self.pods.insert(pod.summary.uid.clone(), (pod, relation));
                 true
@@ -222,7 +228,10 @@ impl Follower {
             FeedUpdate::Object(object) => self.objects.see(&object),
             FeedUpdate::Event(event) => {
                 self.show(&event, claim);
-                false
+                let failed = event.failed_probe.clone().filter(|_| self.is_ours(&event, claim));
+                failed.is_some_and(|(pod, said)| {
+                    self.failed_probes.insert(pod, said.clone()) != Some(said)
+                })
             }
             FeedUpdate::Started { pod, container } => {
                 self.pods.contains_key(&pod)
@@ -231,6 +240,7 @@ impl Follower {
             FeedUpdate::Gone(uid) => {
                 self.started.remove(&uid);
                 self.events_shown.remove(&uid);
+                self.failed_probes.remove(&uid);
                 self.objects.check(|object| object.uid == uid);
                 let was_ours = self.pods.remove(&uid).is_some();
                 if was_ours {
@@ -284,12 +294,15 @@ impl Follower {
     }
 
     fn show(&mut self, event: &EventView, claim: &Claim) {
-        let ours = |uid: &String| claim.owns(uid) || self.pods.contains_key(uid);
-        if event.lineage.uids.iter().any(ours)
+        if self.is_ours(event, claim)
             && self.events_shown.insert(event.uid.clone(), event.count) != Some(event.count)
         {
             if event.warning { self.log.warn(&event.line) } else { self.log.info(&event.line) }
         }
+    }
+
+    fn is_ours(&self, event: &EventView, claim: &Claim) -> bool {
+        event.lineage.uids.iter().any(|uid| claim.owns(uid) || self.pods.contains_key(uid))
     }
 
     /// Brings the log streams and forwards in line with the pods. `None` while what there is to
@@ -339,6 +352,11 @@ impl Follower {
             .map(|(pod, _)| pod)
             .sorted_by_key(|pod| Reverse(pod.age_rank()))
             .collect_vec();
+        let mut unready = current.iter().filter(|pod| !pod.is_ready());
+        let said = unready.find_map(|pod| self.failed_probes.get(&pod.summary.uid));
+        if let Some(said) = said.filter(|_| workload.health == Health::Starting) {
+            workload.message = format!("{said:.300} ({})", workload.message);
+        }
         if current.len() >= self.awaited_pods {
             self.awaited_pods = 0;
         } else if workload.admits_dependents() {

@@ -80,7 +80,7 @@ fn no_secret_is_written_and_none_breaks_the_state() {
         log.add_secret("db", "key", secret.as_bytes());
     }
     let mut capture = capture([ResourceStatus {
-        links: vec![Link { url: "db://me:hunter2@localhost".into(), name: "".into() }],
+        links: vec![Link::new("db://me:hunter2@localhost", "")],
         workload: Workload { health: Health::Ready, ..Workload::default() },
         ..named("postgres")
     }]);

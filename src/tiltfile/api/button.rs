@@ -26,6 +26,7 @@ pub fn compile(name: &str, spec: &UIButtonSpec) -> Result<Button> {
         disabled: *spec.disabled,
         requires_confirmation: *spec.requires_confirmation,
         inputs,
+        ..Button::default()
     })
 }
 

@@ -69,7 +69,7 @@ impl Arg<'_, '_> {
     }
 
     fn link(self) -> Result<Link> {
-        self.payload().map_or_else(|| Ok(Link { url: self.url()?, name: String::new() }), Ok)
+        self.payload().map_or_else(|| Ok(Link::new(self.url()?, "")), Ok)
     }
 
     fn url(self) -> Result<String> {
@@ -96,7 +96,7 @@ impl Arg<'_, '_> {
 }
 
 fn link<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
-    let link = Link { url: call.arg("url").url()?, name: call.arg("name").str()? };
+    let link = Link::new(call.arg("url").url()?, call.arg("name").str()?);
     let fields = [("url", call.heap.alloc(&link.url)), ("name", call.heap.alloc(&link.name))];
     let [url, name] = fields.map(|(_, value)| repr(value, call.heap));
     let text = format!("link(name = {name}, url = {url})");

@@ -108,7 +108,7 @@ trigger_mode(TRIGGER_MODE_MANUAL)",
     };
     let expected = Resource {
         labels: vec!["y".into(), "z".into()],
-        links: vec![Link { url: "http://x.y".into(), name: String::new() }],
+        links: vec![Link::new("http://x.y", "")],
         trigger_mode: TriggerMode::Manual,
         auto_init: false,
         ..Resource::new("a", Kind::Local(local.into()))

@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use crate::{
-    model::{Name, ResourceStatus, RunId},
+    model::{Name, ResourceStatus, RunId, Verdict},
     tui::{app::App, status::Status},
 };
 
-/// A broken resource, and the id and number of its latest run.
-type Failure = (Name, RunId, u32);
+/// A broken resource, the id of its latest run, and that run's number if it is what failed.
+type Failure = (Name, RunId, Option<u32>);
 
 impl App {
     /// Jumps to the selected resource's failure if it has one, or else to the latest.
@@ -30,7 +30,10 @@ impl App {
     fn go_to_failure(&mut self, failure: Option<&Failure>) {
         let Some((name, id, number)) = failure else { return self.tell("Nothing is broken") };
         self.show_log_of(name);
-        self.log.next_error(*number);
+        match number {
+            Some(number) => self.log.next_error(*number),
+            None => self.log.last_words(),
+        }
         self.visited_error = Some((name.clone(), *id));
     }
 
@@ -58,7 +61,8 @@ impl App {
     fn failures(&self) -> Vec<Failure> {
         let failure = |resource: &ResourceStatus| {
             let run = resource.runs.last().filter(|_| Status::of(resource).is_broken())?;
-            Some((resource.name.clone(), run.id, run.number))
+            let has_failed = matches!(resource.verdict(), Verdict::UpdateFailed(..));
+            Some((resource.name.clone(), run.id, has_failed.then_some(run.number)))
         };
         let failures = self.list.snapshot.resources.iter().filter_map(|it| failure(it));
         failures.sorted_by_key(|(_, id, _)| Reverse(*id)).collect()

@@ -97,6 +97,18 @@ impl App {
         }
     }
 
+    /// A button can be pressed from any row, so its failure is a notice.
+    pub fn show_failed_button(&mut self, latest: &[Button]) {
+        let before = &self.list.snapshot.buttons;
+        let is_news = |now: &&Button| {
+            before.iter().any(|it| it.name == now.name && it.failure != now.failure)
+        };
+        let failed = latest.iter().filter(|it| it.failure.is_some()).find(is_news);
+        if let Some(trouble) = failed.and_then(Button::trouble) {
+            self.complain(trouble);
+        }
+    }
+
     pub(super) fn press(&mut self, name: &str) {
         match self.list.snapshot.buttons.iter().find(|button| button.name == name).cloned() {
             Some(button) if button.disabled => self.tell(format!("{} is disabled", button.text)),

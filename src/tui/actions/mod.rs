@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     logs::{Direction, Level},
-    model::Field,
+    model::{Field, Link},
     support::dirs,
 };
 
@@ -146,6 +146,10 @@ impl App {
             Clickable::Run(name, number) => {
                 self.show_log_of(&name);
                 self.log.show_run(number);
+            }
+            Clickable::Link(address) if Link::is_for_a_client(&address) => {
+                self.tell(format!("Copied {address}"));
+                self.effects.push(Effect::Copy(address));
             }
             Clickable::Link(url) => {
                 self.tell(format!("Opening {url}"));

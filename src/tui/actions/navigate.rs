@@ -99,6 +99,18 @@ impl App {
         }
     }
 
+    /// Whether something stands in for the main screen. Whoever presses `q` there means to close it.
+    pub fn is_covered(&self) -> bool {
+        self.list.is_table() || self.zoomed
+    }
+
+    pub fn uncover(&mut self) {
+        match self.list.is_table() {
+            true => self.list.show_table(false),
+            false => self.zoomed = false,
+        }
+    }
+
     pub(super) fn back(&mut self) {
         match self.focus {
             Focus::Detail if self.view == View::Log && self.log.dismiss() => {}

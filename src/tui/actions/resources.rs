@@ -79,7 +79,7 @@ impl App {
     pub fn open_endpoint(&mut self, index: usize) {
         let Some(resource) = self.require_resource() else { return };
         match resource.links.get(index) {
-            Some(link) => self.go_to(Clickable::Link(link.url.clone())),
+            Some(link) => self.go_to(Clickable::Link(link.address())),
             None => self.tell(format!("{} has no endpoint {}", label(&resource.name), index + 1)),
         }
     }

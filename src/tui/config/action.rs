@@ -83,7 +83,8 @@ macro_rules! actions {
 
 actions! {
     Global {
-        /// Quits, or in `kilter attach` only detaches. While a box is open, `q` closes the box instead.
+        /// Quits, or in `kilter attach` only detaches. While a box, the overview or a zoomed pane is
+        /// open, `q` closes that instead.
         Quit "quit" "q ctrl-c" "quit",
         /// Shows the keys and the glyphs.
         Help "help" "?" "help",
@@ -95,8 +96,8 @@ actions! {
         Mouse "mouse" "M" "mouse on or off",
         /// Shows only the focused pane.
         Zoom "zoom" "z" "zoom the pane",
-        /// Goes to the first error of a resource that is broken now, then to its next error, and then
-        /// to the next broken resource.
+        /// Goes to what is broken now: to each error of a failed run, or to the last words of what has
+        /// crashed. Then it goes on to the next broken resource.
         Error "error" "e" "go to the next error",
         /// Opens the nearest `file:line` of the log in your editor.
         Edit "edit" "o" "edit the nearest file:line",

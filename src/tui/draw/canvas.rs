@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::{
     logs::plain,
-    model::{Run, Snapshot, elapsed},
+    model::{Name, Run, Snapshot, elapsed},
     tui::{
         app::Clickable,
         config::{Role, Theme},
@@ -31,6 +31,8 @@ pub struct Canvas {
     pub targets: Vec<(Rect, Clickable)>,
     /// How soon something on it changes by itself.
     pub tick: Option<Duration>,
+    /// Empty until a name has to be cut.
+    pub sorted_names: Vec<Name>,
 }
 
 impl Canvas {
@@ -73,12 +75,16 @@ impl Canvas {
         self.buffer.set_style(area, self.theme[Role::Text]);
     }
 
-    /// Shows a row as selected. Its first `lead` columns keep their own colours.
+    /// Shows a row as selected. Its first `lead` columns keep their own colours, and so does a match.
     pub fn select(&mut self, area: Rect, lead: u16) {
-        let style = self.theme[Role::Selection];
-        self.buffer.set_style(area, Style { bg: style.bg, ..Style::new() });
-        let rest = Rect { x: area.x + lead, width: area.width.saturating_sub(lead), ..area };
-        self.buffer.set_style(rest, style.remove_modifier(ratatui::style::Modifier::DIM));
+        let style = self.theme[Role::Selection].remove_modifier(ratatui::style::Modifier::DIM);
+        let (band, found) = (Style { bg: style.bg, ..Style::new() }, self.theme[Role::Match]);
+        for at in area.intersection(self.buffer.area).positions() {
+            let cell = &mut self.buffer[at];
+            if (Some(cell.fg), Some(cell.bg)) != (found.fg, found.bg) {
+                cell.set_style(if at.x - area.x < lead { band } else { style });
+            }
+        }
     }
 }
 
@@ -167,9 +173,17 @@ impl Strip<'_> {
         all: &Snapshot,
         paint: impl Paint,
     ) -> &mut Self {
-        let others = all.resources.iter().map(|resource| label(&resource.name));
-        let short =
-            shorten(label(name), width.min(self.room()), others, self.canvas.pick("…", "~"));
+        let (name, room) = (label(name), width.min(self.room()));
+        let ellipsis = self.canvas.pick("…", "~");
+        let sorted = &mut self.canvas.sorted_names;
+        if sorted.is_empty() && name.width() > room {
+            sorted.extend(all.resources.iter().map(|resource| resource.name.clone()));
+            sorted.sort_unstable();
+        }
+        // The names that share most with it are beside it.
+        let at = sorted.partition_point(|other| **other < *name);
+        let others = sorted[at.saturating_sub(1)..].iter().take(3).map(|other| &**other);
+        let short = shorten(name, room, others, ellipsis);
         self.split_left(width).put(&short, paint);
         self
     }

@@ -84,8 +84,11 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) {
         ]),
         (None, _) => {
             // These two always show, and the others as far as they fit.
-            let last =
-                hints(app, &[(Action::Help, "help"), (Action::Quit, app.describe(Action::Quit))]);
+            let is_letter =
+                matches!(app.config.keymap.keys(Action::Quit).next(), Some(Key::Char(_)));
+            let quit =
+                if app.is_covered() && is_letter { "close" } else { app.describe(Action::Quit) };
+            let last = hints(app, &[(Action::Help, "help"), (Action::Quit, quit)]);
             let mut room = strip.room().saturating_sub(last.iter().map(Hint::width).sum());
             let fits =
                 |hint: &Hint| room.checked_sub(hint.width()).map(|left| room = left).is_some();
@@ -137,7 +140,6 @@ fn useful(app: &App) -> Vec<(Action, &'static str)> {
             (Action::ReverseSort, "reverse"),
             (Action::FilterList, "filter"),
             (Action::Open, "log"),
-            (Action::Back, "back"),
             (Action::Trigger, "trigger"),
             (Action::Mark, "mark"),
         ];
@@ -153,7 +155,11 @@ fn useful(app: &App) -> Vec<(Action, &'static str)> {
         (in_log && !log.is_following(), Action::Bottom, "follow"),
         (in_log, Action::Search, "search"),
         (is(Update::Disabled), Action::Disable, "enable"),
-        (!is(Update::Disabled), Action::Trigger, "trigger"),
+        (
+            !is(Update::Disabled),
+            Action::Trigger,
+            if app.list.shows_marks() { "trigger marked" } else { "trigger" },
+        ),
         (in_list, Action::Open, if app.view == View::Log { "log" } else { "focus" }),
         (!in_list && !in_log, Action::Open, "open"),
         (!in_list, Action::Back, "back"),

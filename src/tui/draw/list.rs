@@ -19,6 +19,8 @@ pub const LEAD: usize = 5;
 const DURATION: usize = 5;
 /// The room that a note would like, and the room for which a name is cut.
 const NOTE: (usize, usize) = (15, 13);
+/// The widths to which names are cut before the durations go, and at the very most.
+const NAME: (usize, usize) = (20, 14);
 /// A longer endpoint has a host's name, and shows only if there is room to spare.
 const PORT: usize = ":65535".len();
 
@@ -56,9 +58,12 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, titled: bool) {
     canvas.targets.push((body, Clickable::Pane(Focus::List)));
 
     let (list, marks) = (&app.list, marks_width(&app.list));
-    let beside_names = LEAD + marks + 1 + NOTE.1 + ports_width(list) + 1;
-    let names =
-        longest_name(list).min(usize::from(area.width).saturating_sub(beside_names).max(14));
+    let room = usize::from(area.width).saturating_sub(LEAD + marks + 2 + ports_width(list));
+    let beside = |facts: usize| room.saturating_sub(facts);
+    let has_durations = beside(DURATION + 1 + NOTE.1) >= longest_name(list).min(NAME.0);
+    let least_facts = NOTE.1 + if has_durations { DURATION + 1 } else { 0 };
+    let names = longest_name(list).min(beside(least_facts).max(NAME.1));
+    let facts = beside(names);
     let trigger = app.config.keymap.hint(Action::Trigger);
     for (line, index) in visible.clone().enumerate() {
         let selected = index == app.list.cursor.at;
@@ -111,8 +116,14 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, titled: bool) {
                 }
             }
             Item::Resource { resource, .. } => {
+                let note = Note::of(resource, &trigger);
+                // Words that say what is wrong matter more than straight columns.
+                let own = label(&resource.name).width() + 1;
+                let spare = if resource.links.is_empty() { ports_width(list) } else { 0 };
+                let lacking = note.0.words.width().saturating_sub(facts + spare);
+                let names = names.saturating_sub(lacking).max(own.min(names));
                 draw_lead(&mut strip, resource, list, names, name_role);
-                draw_facts(strip.skip(1), resource, &trigger);
+                draw_facts(strip.skip(1), resource, note, has_durations);
             }
         }
         if selected && focused {
@@ -169,22 +180,25 @@ pub fn draw_lead(
 }
 
 /// Its duration, its note and its first endpoint, of which the duration is the first to go.
-fn draw_facts(strip: &mut Strip, resource: &ResourceStatus, trigger: &str) {
-    let (status, (note, role)) = (Status::of(resource), Note::of(resource, trigger));
+fn draw_facts(
+    strip: &mut Strip,
+    resource: &ResourceStatus,
+    (note, role): (Note, Role),
+    has_durations: bool,
+) {
+    let status = Status::of(resource);
     if let Some(link) = resource.links.first().filter(|_| resource.update != Update::Disabled) {
         let short = short_link(link);
         let is_port = short.width() <= PORT && !status.is_broken();
         let needed = if is_port { 0 } else { note.words.width() + note.path.width() };
         if strip.room() > needed + short.width() {
-            let target = Clickable::Link(link.url.clone());
+            let target = Clickable::Link(link.address());
             strip.split_right(short.width()).leads_to(target).put(&short, Role::Link);
             strip.split_right(1);
         }
     }
-    let file_name = note.path.rsplit('/').next().unwrap_or_default();
-    let least = note.words.width() + file_name.width() + usize::from(file_name != note.path);
     let run = resource.runs.last().filter(|_| !matches!(status, Status::Held | Status::Disabled));
-    if strip.room() > DURATION + least {
+    if status == Status::Running || has_durations && strip.room() > DURATION + note.words.width() {
         let mut duration = run.map(|run| strip.canvas.duration(run)).unwrap_or_default();
         if duration.len() > DURATION {
             // `12m30s` becomes `12m`.

@@ -44,6 +44,7 @@ pub fn frame(app: &mut App, area: Rect, now: Timestamp) -> (Frame, Option<Durati
         zone: app.config.zone.clone(),
         targets: Vec::new(),
         tick: None,
+        sorted_names: Vec::new(),
     };
     canvas.buffer.set_style(area, canvas.theme[Role::Text]);
     if area.width < 4 {

@@ -13,7 +13,7 @@ use crate::{
         app::{App, Clickable, Focus},
         config::{Action, Role},
         list::{Column, Item, List},
-        status::{Note, Status, kind, restarts, short_link, state},
+        status::{Note, Status, kind, label, restarts, short_link, state},
     },
 };
 
@@ -22,7 +22,11 @@ const GAP: usize = 2;
 const ROOMY: u16 = 160;
 
 pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
-    let body = below(area, if area.height > 4 { 2 } else { 0 });
+    let mut body = below(area, if area.height > 4 { 2 } else { 0 });
+    if area.height > 8 {
+        body.height -= 1;
+        draw_whole_note(canvas.strip(area, usize::from(area.height) - 1).skip(1), app);
+    }
     let visible = app.list.cursor.visible(app.list.items.len(), body.height);
     let (list, trigger) = (&app.list, app.config.keymap.hint(Action::Trigger));
     let (lead, widths) = (LEAD - 1 + marks_width(list), widths(list, area.width));
@@ -49,6 +53,14 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect) {
             canvas.select(whole, lead as u16);
         }
     }
+}
+
+/// The last column has little room, or none.
+fn draw_whole_note(strip: &mut Strip, app: &App) {
+    let Some(resource) = app.list.selected_resource() else { return };
+    let (note, role) = Note::of(resource, &app.config.keymap.hint(Action::Trigger));
+    strip.put(label(&resource.name), Role::Header).skip(2);
+    strip.put(&note.words, role).put_end(&note.path, Role::Text);
 }
 
 /// The columns that show, each with its width. The note gets what is left.
@@ -98,7 +110,7 @@ fn draw_cell(cell: &mut Strip, column: Column, resource: &ResourceStatus, screen
         },
         Column::Endpoints => {
             for (text, url) in endpoints(resource, screen) {
-                cell.link(Clickable::Link(url.into()), |cell| cell.put(&text, Role::Link)).skip(1);
+                cell.link(Clickable::Link(url), |cell| cell.put(&text, Role::Link)).skip(1);
             }
             return;
         }
@@ -107,8 +119,8 @@ fn draw_cell(cell: &mut Strip, column: Column, resource: &ResourceStatus, screen
 }
 
 /// How each reads, and where it leads.
-fn endpoints(resource: &ResourceStatus, screen: u16) -> impl Iterator<Item = (String, &str)> {
+fn endpoints(resource: &ResourceStatus, screen: u16) -> impl Iterator<Item = (String, String)> {
     resource.links.iter().map(move |link| {
-        (if screen >= ROOMY { link.url.clone() } else { short_link(link) }, &*link.url)
+        (if screen >= ROOMY { link.address() } else { short_link(link) }, link.address())
     })
 }

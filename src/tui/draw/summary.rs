@@ -6,17 +6,20 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, Strip};
 use crate::{
-    model::{Health, ResourceStatus, ResourceType, TriggerMode, Update},
+    model::{Button, Health, ResourceStatus, ResourceType, TriggerMode, Update},
     tui::{
         app::{App, Clickable},
         config::{Action, Role},
-        status::{Note, Status, label, trouble},
+        status::{Note, Status, cause, label, trouble},
         text::wrap,
+        views::View,
     },
 };
 
-/// The most lines of a failure, of warnings, or of broken resources.
+/// The most lines of warnings, or of broken resources.
 const TROUBLES: usize = 3;
+const MESSAGE_LINES: usize = 5;
+const STATES: usize = "+ update ok 59m ago  o starting: ".len();
 
 /// Returns how many lines it would like.
 pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) -> usize {
@@ -24,28 +27,41 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) -> usize {
     let mut next = || (lines, lines += 1).0;
     let resource = app.list.resource();
     if let Some(resource) = resource {
-        if Status::of(resource).is_broken() {
-            // The line with its states must fit too.
-            let most = usize::from(area.height).saturating_sub(1).clamp(1, TROUBLES);
-            draw_trouble(canvas, area, resource, most, &mut next);
+        // The line with its states must fit too.
+        let most = usize::from(area.height).saturating_sub(1).clamp(1, MESSAGE_LINES);
+        let (status, message) = (Status::of(resource), &resource.workload.message);
+        if status.is_broken() {
+            draw_message(canvas, area, (Status::Failed, trouble(resource)), most, &mut next);
         }
-        draw_states(&mut canvas.strip(area, next()), resource);
+        // Why it is not ready must not be cut off.
+        let is_long = status == Status::Starting && message.width() + STATES > area.width.into();
+        draw_states(&mut canvas.strip(area, next()), resource, !is_long);
+        if is_long {
+            draw_message(canvas, area, (Status::Starting, message), most, &mut next);
+        }
         for warning in resource.warnings.iter().take(TROUBLES) {
             canvas.strip(area, next()).glyph(Status::Warning).skip(1).put(warning, Role::Warning);
         }
-    } else {
+    } else if app.view == View::Log {
         let broken =
             app.list.resources().iter().filter(|resource| Status::of(resource).is_broken());
-        for resource in broken.take(TROUBLES) {
+        let most = TROUBLES.min(area.height.into());
+        let more = broken.clone().count().saturating_sub(most);
+        for (index, resource) in broken.take(most).enumerate() {
             let mut strip = canvas.strip(area, next());
+            if index + 1 == most && more > 0 {
+                strip.put_right(&format!("  +{more} more"), Role::Error);
+            }
             strip
                 .leads_to(Clickable::Resource(resource.name.clone()))
                 .glyph(Status::of(resource))
                 .skip(1);
-            strip
-                .put(label(&resource.name), Role::Error)
-                .skip(2)
-                .put(trouble(resource), Role::Text);
+            strip.put(label(&resource.name), Role::Error).skip(2).put(cause(resource), Role::Text);
+        }
+        // A resource's own buttons are among its warnings.
+        let global = app.buttons().filter(|it| it.resource.is_none() && app.list.shows_all());
+        for trouble in global.filter_map(Button::trouble).take(TROUBLES) {
+            canvas.strip(area, next()).glyph(Status::Warning).skip(1).put(&trouble, Role::Warning);
         }
     }
 
@@ -57,7 +73,7 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) -> usize {
     let links =
         resource.iter().flat_map(|resource| &resource.links).zip(keys).map(|(link, key)| {
             let lead = [key, link.name.clone()].map(|it| if it.is_empty() { it } else { it + " " });
-            (lead, link.url.clone(), Role::Link, Clickable::Link(link.url.clone()))
+            (lead, link.address(), Role::Link, Clickable::Link(link.address()))
         });
     let buttons = app.buttons().filter(|button| match button.resource {
         Some(_) => resource.is_some(),
@@ -65,10 +81,15 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) -> usize {
     });
     let buttons = buttons.enumerate().map(|(index, button)| {
         let key = if index == 0 { keymap.hint(Action::Buttons) + " " } else { String::new() };
-        let role = if button.disabled { Role::Disabled } else { Role::Header };
+        let (state, role) = match button.failure {
+            _ if button.disabled => ("", Role::Disabled),
+            _ if button.is_running => (": running", Role::Running),
+            Some(_) => (": failed", Role::Error),
+            None => ("", Role::Header),
+        };
         (
             [key, String::new()],
-            format!("[{}]", button.text),
+            format!("[{}{state}]", button.text),
             role,
             Clickable::Button(button.name.clone()),
         )
@@ -87,27 +108,28 @@ pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) -> usize {
     lines
 }
 
-/// What went wrong, on at most `most` of the lines that `next` hands out.
-fn draw_trouble(
+/// On at most `most` of the lines that `next` hands out.
+fn draw_message(
     canvas: &mut Canvas,
     area: Rect,
-    resource: &ResourceStatus,
+    (status, message): (Status, &str),
     most: usize,
     mut next: impl FnMut() -> usize,
 ) {
-    let mut lines = wrap(trouble(resource), usize::from(area.width).saturating_sub(2));
+    let mut lines = wrap(message, usize::from(area.width).saturating_sub(2));
     if lines.len() > most {
         let rest = lines.split_off(most - 1).join(" ");
         lines.push(rest);
     }
     for (index, text) in lines.iter().enumerate() {
         let mut strip = canvas.strip(area, next());
-        let strip = if index == 0 { strip.glyph(Status::Failed).skip(1) } else { strip.skip(2) };
-        strip.put(text, Role::Error);
+        let leads = index == 0 && status.is_broken();
+        let strip = if leads { strip.glyph(status).skip(1) } else { strip.skip(2) };
+        strip.put(text, status.role());
     }
 }
 
-fn draw_states(strip: &mut Strip, resource: &ResourceStatus) {
+fn draw_states(strip: &mut Strip, resource: &ResourceStatus, with_message: bool) {
     let status = Status::of_update(resource);
     let noun = if resource.kind == ResourceType::Tiltfile { "load" } else { "update" };
     let run = resource.runs.last();
@@ -151,7 +173,7 @@ fn draw_states(strip: &mut Strip, resource: &ResourceStatus) {
             .skip(1)
             .put(name, if runtime.is_broken() { Role::Error } else { Role::Text });
         let message = &resource.workload.message;
-        if !message.is_empty() {
+        if with_message && !message.is_empty() {
             let details = message.strip_suffix(name).filter(|_| runtime == Status::Ready);
             strip.put(&format!(": {}", details.unwrap_or(message).trim_end()), Role::Muted);
         }

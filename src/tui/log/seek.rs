@@ -14,6 +14,8 @@ use crate::{
 };
 
 const ALL: Range<Position> = Position::START..Position::END;
+/// How many lines before a crash may explain it.
+const LAST_WORDS: usize = 50;
 
 impl Pane {
     /// Goes to the newest match.
@@ -83,6 +85,30 @@ impl Pane {
                 Some(at) => app.log.reveal(Mark { at, is_error: true }, app.log.context()),
                 None => app.go_to_next_failure(),
             });
+        }));
+    }
+
+    /// Goes to the newest error among the last lines, or else to the very last. What a server logged long
+    /// before it broke is not why it did. From there, the app chooses where to go on.
+    pub fn last_words(&mut self) {
+        let has_been_there = self.mark.is_some_and(|mark| mark.is_error);
+        if self.filter.is_active() {
+            self.clear_filters();
+        }
+        let (reader, filter) = (self.reader.clone(), self.filter.clone());
+        self.seeking = Some(self.jobs.spawn(move |job| {
+            if has_been_there {
+                return job.send(App::go_to_next_failure);
+            }
+            let chunks = filter.chunks(&reader, ALL, Direction::Backward, job);
+            let lines = chunks.flat_map(|it| Vec::from_iter(it.lines().rev().map(|(at, _)| at)));
+            let last = Vec::from_iter(lines.take(LAST_WORDS));
+            let error = last.last().and_then(|&from| {
+                let errors = filter.only(Only::Errors);
+                errors.find(&reader, from..Position::END, Direction::Backward, job)
+            });
+            let at = error.or(last.first().copied()).unwrap_or_default();
+            job.send(move |app| app.log.reveal(Mark { at, is_error: true }, 2 * app.log.context()));
         }));
     }
 

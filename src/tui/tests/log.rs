@@ -157,3 +157,17 @@ async fn the_log_is_marked_and_cleared_with_nothing_lost() {
     has(&ui.keys("[[").await, ">== mark 1");
     assert_eq!(numbers(&ui.keys("g").await)[0], 0);
 }
+
+#[tokio::test]
+async fn a_key_handles_a_few_screens_however_long_the_list_and_the_log() {
+    let mut ui = long_log().await;
+    let many = (0..1000).map(|number| resource(&format!("service-{number}"), "many", &[], vec![]));
+    ui.change(|shop| shop.resources.extend(many.map(Arc::new)));
+    let height = usize::from(ui.area.height);
+    for keys in ["g", "G", "/line\r", "g", "\tg", "a", "\rg", "\tAO", "G"] {
+        ui.log("web").info("flood\n".repeat(5000));
+        ui.keys(keys).await;
+        assert!(ui.app.log.lines().0.count() < 10 * height, "{keys:?}");
+        assert!(ui.app.targets.len() < 10 * height, "{keys:?}");
+    }
+}

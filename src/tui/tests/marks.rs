@@ -81,7 +81,7 @@ async fn disabling_asks_before_it_deletes_or_hits_several() {
 async fn q_closes_an_overlay_and_quits_only_without_one() {
     let mut ui = Ui::new().await;
     let before = ui.screen().await;
-    for keys in ["?q", "Tjq", "bq", "b\r\tq"] {
+    for keys in ["?q", "Tjq", "bq", "b\r\tq", "Oq", "zq"] {
         assert_eq!(ui.keys(keys).await, before, "{keys:?}");
         assert!(ui.app.effects.is_empty() && ui.app.config.theme.name == "default", "{keys:?}");
     }

@@ -6,6 +6,7 @@ mod keys;
 mod log;
 mod marks;
 mod screens;
+mod sizes;
 mod troubles;
 
 use std::{sync::Arc, time::Duration};
@@ -57,7 +58,7 @@ fn resource(name: &str, label: &str, deps: &[&str], runs: Vec<Run>) -> ResourceS
 }
 
 fn serving(mut resource: ResourceStatus, port: u16, ready: f64) -> ResourceStatus {
-    resource.links = vec![Link { url: format!("http://localhost:{port}"), name: String::new() }];
+    resource.links = vec![Link::new(format!("http://localhost:{port}"), "").leading_to(port)];
     resource.workload.health = Health::Ready;
     resource.workload.message = format!("pod {}-7d9f Running, 0 restarts", resource.name);
     ResourceStatus {

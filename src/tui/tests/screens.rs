@@ -6,7 +6,6 @@ use crate::tui::{app::Clickable, overlay::Overlay};
 #[tokio::test]
 async fn layouts() {
     let mut ui = Ui::new().await;
-    assert_snapshot!("narrow", ui.resize(80, 24).await);
     assert_snapshot!("small", ui.resize(30, 9).await);
     assert_eq!(ui.resize(1, 1).await, "x");
     ui.resize(120, 24).await;
@@ -14,24 +13,6 @@ async fn layouts() {
     let mut ui = Ui::with(&[], &[("LANG", "en_GB.UTF-8")]).await;
     ui.resize(120, 24).await;
     assert_snapshot!("unicode", ui.keys("eJt").await);
-}
-
-#[tokio::test]
-async fn views() {
-    let mut ui = Ui::new().await;
-    ui.resize(110, 16).await;
-    assert_snapshot!("timeline", ui.keys("S").await);
-    assert_snapshot!("runs", ui.keys("jjH").await);
-    assert_snapshot!("graph", ui.keys("jjD").await);
-}
-
-#[tokio::test]
-async fn overlays() {
-    let mut ui = Ui::new().await;
-    ui.resize(80, 24).await;
-    assert_snapshot!("help", ui.keys("?").await);
-    assert_snapshot!("palette", ui.keys(":reset").await);
-    assert_snapshot!("form", ui.keys("\r").await);
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Line;
 use crate::{
-    model::{Health, Name, ResourceStatus, Update, brief, elapsed},
+    model::{Health, Name, ResourceStatus, ResourceType, Snapshot, Update, brief, elapsed},
     tui::{
         app::Clickable,
         config::Role,
@@ -23,6 +23,8 @@ use crate::{
 
 /// A run that starts this soon after a dependency is ready was waiting for it.
 const AT_ONCE: Duration = Duration::from_millis(50);
+/// Resources that were enabled within this time of each other started up together.
+const TOGETHER: Duration = Duration::from_secs(1);
 const TOTAL: usize = 7;
 
 /// Held, updating and getting ready: the symbols, the role and the name of each.
@@ -35,7 +37,7 @@ const PHASES: [(&str, &str, Role, &str); 3] = [
 #[derive(Clone, Copy)]
 struct Bar<'a> {
     resource: &'a ResourceStatus,
-    /// When each phase ended, since the instance started. One that goes on ends now.
+    /// When each phase ended, since its start-up began. One that goes on ends now.
     ends: [Duration; 3],
     live: bool,
 }
@@ -44,7 +46,8 @@ impl<'a> Bar<'a> {
     fn new(resource: &'a ResourceStatus, origin: Timestamp, now: Timestamp) -> Option<Self> {
         let due = resource.first_started.is_some() || matches!(resource.update, Update::Held(_));
         (due && (resource.auto_init || resource.name.is_tiltfile())).then_some(())?;
-        let first_run = resource.runs.first().filter(|run| run.number == 1);
+        let first_run =
+            resource.runs.iter().find(|run| Some(run.started) == resource.first_started);
         let updated = match first_run {
             Some(run) => run.end.as_ref().map(|end| end.at),
             None => resource.first_ready.or(resource.first_started),
@@ -63,12 +66,43 @@ impl<'a> Bar<'a> {
     }
 }
 
+/// Resources that were enabled together: by the first load, a later one, or the user.
+struct StartUp<'a> {
+    began: Timestamp,
+    resources: Vec<&'a ResourceStatus>,
+}
+
+/// The earliest first. One that came back after a branch switch is timed from then.
+fn start_ups(snapshot: &Snapshot) -> Vec<StartUp<'_>> {
+    let origin = snapshot.instance.started.wall;
+    let enabled =
+        |it: &ResourceStatus| it.enabled.filter(|_| !it.name.is_tiltfile()).unwrap_or(origin);
+    let (mut all, mut latest) = (vec![StartUp { began: origin, resources: Vec::new() }], origin);
+    for resource in snapshot.resources.iter().sorted_by_key(|it| enabled(it)) {
+        let began = enabled(resource);
+        if elapsed(latest, began) > TOGETHER {
+            all.push(StartUp { began, resources: Vec::new() });
+        }
+        all.last_mut().into_iter().for_each(|it| it.resources.push(resource));
+        // What a Tiltfile declares is enabled when its load ends.
+        let load = resource.runs.iter().find(|run| Some(run.started) == resource.first_started);
+        let loaded =
+            load.filter(|_| resource.kind == ResourceType::Tiltfile).and_then(|it| it.end.as_ref());
+        latest = latest.max(loaded.map_or(began, |end| end.at));
+    }
+    all
+}
+
 pub fn lines(list: &List, now: Timestamp) -> Vec<Line<'_>> {
-    let snapshot = &list.snapshot;
-    let all = snapshot
-        .resources
-        .iter()
-        .filter_map(|resource| Bar::new(resource, snapshot.instance.started.wall, now));
+    let (snapshot, start_ups) = (&*list.snapshot, start_ups(&list.snapshot));
+    let wanted: HashSet<&Name> = list.resources().iter().map(|resource| &resource.name).collect();
+    let count = |it: &StartUp| {
+        let due = it.resources.iter().filter(|it| it.auto_init && it.update != Update::Disabled);
+        due.filter(|it| wanted.contains(&it.name) && !it.name.is_tiltfile()).count()
+    };
+    let start_up = start_ups.iter().find(|it| count(it) > 0).unwrap_or(&start_ups[0]);
+    let elsewhere = start_ups.iter().map(count).sum::<usize>() - count(start_up);
+    let all = start_up.resources.iter().filter_map(|it| Bar::new(it, start_up.began, now));
     let bars: HashMap<&Name, Bar> = all.clone().map(|bar| (&bar.resource.name, bar)).collect();
     let chosen = list.resources().iter().filter_map(|resource| bars.get(&resource.name));
     let Some(last) = chosen
@@ -96,17 +130,28 @@ pub fn lines(list: &List, now: Timestamp) -> Vec<Line<'_>> {
     let span =
         shown.iter().map(|bar| bar.ends[2]).max().unwrap_or_default().max(Duration::from_millis(1));
     let names =
-        shown.iter().map(|bar| label(&bar.resource.name).width()).max().unwrap_or(0).min(20);
+        shown.iter().map(|bar| label(&bar.resource.name).width()).max().unwrap_or(0).min(24);
 
     let axis = Line::new(Clickable::Nothing, move |strip| draw_axis(strip, names, span));
     let bars = shown.into_iter().map(|bar| {
         let critical = path.contains(&bar.resource.name);
         Line::new(Clickable::Resource(bar.resource.name.clone()), move |strip| {
-            draw_bar(strip, bar, critical, names, span)
+            draw_bar(strip, bar, critical, names, span, snapshot)
         })
     });
     let legend = [Line::words("", Role::Text), Line::new(Clickable::Nothing, draw_legend)];
-    [axis].into_iter().chain(bars).chain(legend).collect()
+    let late =
+        (start_up.began != snapshot.instance.started.wall).then_some(start_up.began).map(|began| {
+            Line::new(Clickable::Nothing, move |strip| {
+                let time = strip.canvas.zone.to_datetime(began).strftime("%H:%M:%S");
+                strip.put(&format!("Timed from {time}, when it was enabled"), Role::Muted);
+            })
+        });
+    let elsewhere = (elsewhere > 0).then(|| {
+        let words = format!("{elsewhere} more started later: select one to see its timeline");
+        Line::new(Clickable::Nothing, move |strip| _ = strip.put(&words, Role::Muted))
+    });
+    [axis].into_iter().chain(bars).chain(legend).chain(late).chain(elsewhere).collect()
 }
 
 /// From `last`, back through whatever each bar was waiting for.
@@ -145,14 +190,19 @@ fn draw_axis(strip: &mut Strip, names: usize, span: Duration) {
     }
 }
 
-fn draw_bar(strip: &mut Strip, bar: Bar, critical: bool, names: usize, span: Duration) {
+fn draw_bar(
+    strip: &mut Strip,
+    bar: Bar,
+    critical: bool,
+    names: usize,
+    span: Duration,
+    all: &Snapshot,
+) {
     strip
         .put(if critical { "* " } else { "  " }, Role::Warning)
         .glyph(Status::of(bar.resource))
         .skip(1);
-    strip
-        .split_left(names)
-        .put(label(&bar.resource.name), if critical { Role::Header } else { Role::Text });
+    strip.name(&bar.resource.name, names, all, if critical { Role::Header } else { Role::Text });
     let total = if bar.live { format!("{}s", bar.ends[2].as_secs()) } else { brief(bar.ends[2]) };
     strip.skip(1).put_right(&format!("{total:>TOTAL$}"), Role::Muted);
     if bar.live {

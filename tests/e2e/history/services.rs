@@ -51,7 +51,10 @@ local_resource('fine', 'true', allow_parallel=True)",
     let [c, a] = commands(&output).into_iter().sorted().rev().collect_vec()[..] else {
         panic!("{output}")
     };
-    assert_has(a, "::error file=project/src/db.go,line=41,title=a%2C b failed::Command ");
+    assert_has(
+        a,
+        "::error file=project/src/db.go,line=41,title=a%2C b failed::src/db.go:41:2: 100%25 wrong (Command ",
+    );
     assert_has(a, "%0Asrc/db.go:41:2: 100%25 wrong");
     assert_has(c, "::error title=c failed::Command \"exit 3\" failed");
 

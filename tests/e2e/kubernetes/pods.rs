@@ -11,7 +11,7 @@ fn ci_prints_all_of_a_failed_job_before_it_fails() {
     let output = deploying(&[seed], "").fails("ci");
     assert_has(&output, "│ [prepare] prepared");
     assert_has(&output, "│ last words");
-    assert_has(&output, "container seed exited with code 7");
+    assert_has(&output, "exited with code 7: container seed");
     let numbers = output.lines().filter_map(|line| line.split_once("│ ")?.1.parse::<u32>().ok());
     assert!(numbers.eq(1..=5000));
 }

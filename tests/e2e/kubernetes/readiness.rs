@@ -45,10 +45,7 @@ fn a_custom_deploys_job_counts_and_runs_again_after_it_has_failed() {
     let project = by_command(&[]);
     let seed = sharing(&project, job("seed", "sleep 2; test -e /shared/mended"));
     declare(&project, &[seed, deployment("web", IDLE)]);
-    assert_has(
-        &project.fails("ci"),
-        "Job/seed failed (BackoffLimitExceeded): container seed exited",
-    );
+    assert_has(&project.fails("ci"), "; Job/seed failed (BackoffLimitExceeded)");
     project.write("shared/mended", "");
     assert_has(&project.ok("ci"), "Job/seed failed earlier, and will run again");
     let finished = uid(&project, "job/seed");
@@ -125,7 +122,7 @@ fn a_crash_loop_beside_a_healthy_workload_fails_until_it_recovers() {
     let old = deployment("old", &format!("test -e /shared/mended && {IDLE}; sleep 2; exit 3"));
     declare(&project, &[sharing(&project, old), deployment("new", IDLE)]);
     let up = project.up();
-    await_said(&project, "app", "failing", "container old exited with code 3");
+    await_said(&project, "app", "failing", "exited with code 3");
     // Through a whole run, in which Kubernetes calls the container ready.
     up.until("the next crash", || {
         let status = project.status("app");
@@ -264,4 +261,25 @@ fn a_corrected_template_replaces_the_broken_pod_of_a_stateful_set_or_a_replica_s
     for name in ["db", "cache", "queue"] {
         project.await_status(name, "runtime", "ready");
     }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn an_unready_pod_shows_what_its_probe_said_and_a_database_its_own_scheme() {
+    let (project, port) = (deploying(&[], ""), crate::project::free_port());
+    let mut cache = sharing(&project, deployment("cache", IDLE));
+    let probe = ["sh", "-c", "test -e /shared/mended || { echo still loading; false; }"];
+    pod_spec(&mut cache)["containers"][0]["readinessProbe"] =
+        json!({"exec": {"command": probe}, "periodSeconds": 1, "timeoutSeconds": 30});
+    declare(&project, &[cache]);
+    let forward = format!("k8s_resource('cache', port_forwards='{port}:6379')");
+    project
+        .write("Tiltfile", format!("allow_k8s_contexts('rig')\nk8s_yaml('k8s.yaml')\n{forward}"));
+    let _up = project.up();
+    await_said(&project, "cache", "starting", "probe failed: still loading (pod cache-");
+    project.write("shared/mended", "");
+    project.await_status("cache", "runtime", "ready");
+    let status = project.ok("status");
+    assert_has(&status, &format!("redis://localhost:{port}"));
+    assert!(!status.contains("probe failed"), "{status}");
 }

@@ -2,6 +2,7 @@
 
 mod logs;
 pub mod pty;
+mod troubles;
 
 use pty::Terminal;
 use rustix::process::Signal;

@@ -170,7 +170,11 @@ impl Ports {
             match forward.binding.lock().clone() {
                 Binding::Free if forward.destinations.borrow().is_empty() => {}
                 Binding::Free | Binding::Untried => return false,
-                Binding::Open(port) => workload.links.push(link(spec, Address { port, ..key.0 })),
+                Binding::Open(port) => {
+                    let behind = forward.destinations.borrow().first().map(|it| it.port);
+                    let link = link(spec, Address { port, ..key.0 });
+                    workload.links.push(link.leading_to(behind.unwrap_or(spec.container_port)));
+                }
                 Binding::Failed(problem) => workload.port_is_taken(problem),
             }
             trouble = trouble.or(forward.trouble.as_ref());
@@ -257,5 +261,5 @@ fn link(spec: &PortForward, mut address: Address) -> Link {
         address.host = "localhost".into();
     }
     let url = format!("http://{address}/{}", spec.link_path.trim_start_matches('/'));
-    Link { url, name: spec.name.clone() }
+    Link::new(url, &spec.name)
 }

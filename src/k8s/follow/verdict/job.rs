@@ -19,7 +19,7 @@ impl Evidence<'_> {
         if let Some(failure) = job_failure(live) {
             let reason = text(failure, "/reason");
             let cause = cause.unwrap_or_else(|| text(failure, "/message").into());
-            let message = format!("{id} failed ({reason}): {cause}");
+            let message = format!("{cause}; {id} failed ({reason})");
             return Some(Finding::trouble(Health::Crashed, message));
         }
         // Its status follows its pods by a second.
@@ -32,7 +32,7 @@ impl Evidence<'_> {
         }
         let is_out_of_tries = spec["backoffLimit"].as_u64().is_some_and(|it| failed as u64 > it);
         let cause = cause.filter(|_| is_out_of_tries && !job.is_watched)?;
-        Some(Finding::trouble(Health::Crashed, format!("{id} failed: {cause}")))
+        Some(Finding::trouble(Health::Crashed, format!("{cause}; {id} failed")))
     }
 
     pub(super) fn running_job(&self, job: &Tracked, pods: &[&PodView]) -> Finding {

@@ -61,20 +61,27 @@ fn fault(container: &ContainerView, now: Timestamp) -> Option<(Fault, String)> {
     let crash = match waiting {
         Some(("ContainerCreating" | "PodInitializing", _)) => return None,
         Some((reason, message)) if NO_IMAGE.contains(&reason) => {
-            let cause = format!("container {name} cannot pull its image {image} ({reason})");
+            let cause = format!("cannot pull its image {image} for container {name} ({reason})");
             return Some((Fault::NoImage, format!("{cause}: {message}")));
         }
         Some(("CrashLoopBackOff" | "RunContainerError", _)) if container.exit.is_some() => {
             container.exit.as_ref()?
         }
         Some((reason, message)) => {
-            let cause = format!("container {name} cannot start ({reason}): {message}");
+            let cause = format!("cannot start container {name} ({reason}): {message}");
             return Some((Fault::Delayed, cause));
         }
         None if container.terminated || now < container.steady_at()? => container.crash()?,
         None => return None,
     };
     let loops = backs_off || (container.summary.restarts > 0 && container.crashed_early());
-    let cause = format!("{}container {name} {crash}", if loops { "crash loop: " } else { "" });
+    let cause = match (&*crash.reason, loops) {
+        ("OOMKilled", _) => {
+            let often = if loops { ", in a crash loop" } else { "" };
+            format!("out of memory{often}: container {name} (OOMKilled, exit code {})", crash.code)
+        }
+        (_, true) => format!("crash loop: container {name} {crash}"),
+        (_, false) => format!("{crash}: container {name}"),
+    };
     Some((if container.init { Fault::InitExited } else { Fault::Exited }, cause))
 }
