@@ -74,6 +74,11 @@ impl Reference {
         }
     }
 
+    /// The name and tag as containerd keeps them, with nothing left out.
+    pub fn in_full(&self) -> String {
+        format!("{}/{}:{}", self.domain, self.path, self.tag.as_deref().unwrap_or("latest"))
+    }
+
     pub fn is_on_hub(&self) -> bool {
         self.domain == HUB
     }

@@ -1,12 +1,55 @@
 //! The versions of the images that a Dockerfile builds on, as the engine's builder will find them.
 
-use std::path::Path;
+use std::{
+    collections::HashMap,
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use bollard::models::ImageInspect;
 use itertools::Itertools;
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::{Docker, naming::is_content_tag, recipe::DockerRecipe, store};
-use crate::{formats::reference::Reference, process::Scope, support::dirs};
+use crate::{formats::reference::Reference, model::RunId, process::Scope, support::dirs};
+
+/// A build that has waited longer than this for its turn looks at its bases by itself.
+const SHARED_FOR: Duration = Duration::from_secs(2);
+
+/// A build that can use another's look at a base, if that began after it became due.
+#[derive(Clone, Copy)]
+pub struct Round {
+    pub run: RunId,
+    /// The first run that began after this one became due.
+    pub due_since: RunId,
+}
+
+/// The engine's answers about bases, for the builds that became due together to share.
+#[derive(Default)]
+pub struct Looks(Mutex<HashMap<Reference, Look>>);
+
+#[derive(Clone)]
+struct Look {
+    run: RunId,
+    began: Instant,
+    found: Arc<OnceCell<Option<ImageInspect>>>,
+}
+
+impl Looks {
+    /// Call it after anything that may have retagged an image.
+    pub fn forget(&self) {
+        self.0.lock().clear();
+    }
+
+    fn of(&self, Round { run, due_since }: Round, base: &Reference) -> Look {
+        let mut looks = self.0.lock();
+        looks.retain(|_, look| look.run >= due_since && look.began.elapsed() < SHARED_FOR);
+        let new = || Look { run, began: Instant::now(), found: Arc::default() };
+        looks.entry(base.clone()).or_insert_with(new).clone()
+    }
+}
 
 pub struct Bases<'a> {
     docker: &'a Docker,
@@ -30,8 +73,14 @@ impl<'a> Bases<'a> {
 
     /// The builder takes the engine's own copy of an image if it has one for the platform, except
     /// that with containerd's image store it asks the registry first.
-    pub async fn version_of(&self, base: Reference) -> Option<String> {
-        let Some(local) = self.docker.image(&base.to_string()).await.ok()? else {
+    pub async fn version_of(&self, base: Reference, round: Option<Round>) -> Option<String> {
+        let name = base.to_string();
+        let inspect = || self.docker.image(&name);
+        let local = match round.map(|round| self.docker.base_looks.of(round, &base)) {
+            Some(look) => look.found.get_or_try_init(inspect).await.cloned(),
+            None => inspect().await,
+        };
+        let Some(local) = local.ok()? else {
             return self.version_in_registry(base).await;
         };
         let in_containerd = local.descriptor.is_some()
@@ -70,8 +119,7 @@ impl<'a> Bases<'a> {
     }
 
     fn record(&self, base: &Reference) -> String {
-        let owner = self.recipe.build.context.join(self.image);
-        format!("{}.{}", dirs::key(&owner), dirs::key(Path::new(&base.to_string())))
+        format!("{}.{}", dirs::key(Path::new(self.image)), dirs::key(Path::new(&base.to_string())))
     }
 
     /// For when a build is skipped on the word of [`Self::version_of`].

@@ -38,6 +38,9 @@ pub async fn run(
         cmd.env.push((key, value));
     }
     scope.command(&cmd).run().await?;
+    if let Some(docker) = docker {
+        docker.base_looks.forget();
+    }
 
     let made = match &output {
         OutputReference::Expected(expected) => expected.clone(),

@@ -19,8 +19,8 @@ pub enum Age {
     Reused,
 }
 
-#[derive(Debug, PartialEq)]
-enum Route {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Route {
     /// The cluster runs its containers on the engine that built the image.
     SameEngine,
     KindLoad,
@@ -67,11 +67,16 @@ pub async fn is_still_there(
     request: BuildRequest<'_>,
     scope: &Scope,
 ) -> Result<bool> {
-    let cluster = request.cluster.filter(|_| request.image.deployed);
-    let pushed = cluster.is_some_and(|it| route(it, &docker.endpoint, built) == Route::Push);
+    let pushed = route_of(docker, built, request) == Some(Route::Push);
     Ok(docker.image(&built.local).await?.is_some()
         && (!pushed
             || docker.remote_digest(&Reference::parse(&built.local)?, scope).await.is_some()))
+}
+
+/// `None` if the image only has to be in Docker.
+pub fn route_of(docker: &Docker, built: &BuiltImage, request: BuildRequest<'_>) -> Option<Route> {
+    let cluster = request.cluster.filter(|_| request.image.deployed)?;
+    Some(route(cluster, &docker.endpoint, built))
 }
 
 fn route(cluster: &ClusterInfo, engine: &Endpoint, built: &BuiltImage) -> Route {

@@ -2,7 +2,8 @@
 //!
 //! A build has three parts. [`naming`] says what the image is called here and in the cluster. A
 //! builder makes it: Docker from a Dockerfile, the user's own command, or [`shipwright`]. Then
-//! [`delivery`] puts it where the cluster can pull it. Cancelling a build's scope stops it.
+//! [`delivery`] puts it where the cluster can pull it. Where an edit changes only copied files,
+//! [`patch`] stands in for both. Cancelling a build's scope stops it.
 
 mod bases;
 mod buildkit;
@@ -15,6 +16,7 @@ mod docker;
 mod docker_build;
 mod kind;
 mod naming;
+mod patch;
 mod progress;
 mod prune;
 mod recipe;
@@ -24,9 +26,11 @@ pub mod shipwright;
 mod store;
 
 use anyhow::{Context, Result, bail};
+use tokio_util::task::TaskTracker;
 
 use self::naming::ImageNames;
 pub use self::{
+    bases::Round,
     delivery::is_still_there,
     docker::{Docker, WentSilent, engine_env},
 };
@@ -42,6 +46,15 @@ pub struct BuildRequest<'a> {
     pub default_registry: Option<&'a Registry>,
     /// A trigger sets this, to build even if nothing changed.
     pub force: bool,
+    pub may_patch: bool,
+    /// Another image of the resource is built on it.
+    pub is_base: bool,
+    /// Edits may follow, so it pays to prepare for a patch.
+    pub is_watched: bool,
+    /// Set if nothing that the build has waited for can have changed its bases.
+    pub round: Option<Round>,
+    /// Takes the loads into Docker that no deploy waits for, and that kilter finishes before it quits.
+    pub loads: &'a TaskTracker,
     /// A `docker_build` calls this, perhaps more than once, when only its export and delivery
     /// remain.
     pub steps_done: &'a (dyn Fn() + Sync),
@@ -69,10 +82,17 @@ pub async fn build(
     scope: &Scope,
 ) -> Result<BuiltImage> {
     let names = ImageNames::new(&request.image.name, request.registry())?;
+    if let Some(docker) = docker {
+        for base in request.bases()? {
+            scope.cancel.run_until_cancelled(docker.errands.until_loaded(&base.local)).await;
+        }
+    }
     match &request.image.build {
         Build::Docker(build) => {
             let docker = docker.context("docker_build needs Docker")?;
-            scope.unless_canceled(docker_build::run(docker, build, request, &names, scope)).await
+            // This and the largest futures within it are boxed, or a debug build overflows its stack.
+            let run = Box::pin(docker_build::run(docker, build, request, &names, scope));
+            scope.unless_canceled(run).await
         }
         Build::Custom(build) => custom_build::run(docker, build, request, &names, scope).await,
         Build::SyncOnly(_) => bail!("{} has no build", request.image.name),

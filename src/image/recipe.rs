@@ -9,7 +9,10 @@ use super::{
     docker::{Builder, podman},
 };
 use crate::{
-    formats::{dockerfile::Dockerfile, reference::Reference},
+    formats::{
+        dockerfile::{BuildOptions, Dockerfile, Tail},
+        reference::Reference,
+    },
     model::*,
 };
 
@@ -56,6 +59,11 @@ impl<'a> DockerRecipe<'a> {
         Dockerfile::parse(&self.dockerfile, &self.build.build_args)
     }
 
+    pub fn tail(&self) -> Result<Tail> {
+        let (build_args, target) = (self.build.build_args.clone(), self.build.target.clone());
+        BuildOptions { build_args, target, ..BuildOptions::default() }.tail(&self.dockerfile)
+    }
+
     /// A digest of the recipe and of the current versions of the images that it reads. `None` if
     /// some input has no known version, so that the build must always run.
     pub async fn digest<F: Future<Output = Option<String>>>(
@@ -72,8 +80,13 @@ impl<'a> DockerRecipe<'a> {
         let images: Vec<_> = self.parse().inputs()?.into_iter().cloned().collect();
         let versions = futures::future::join_all(images.into_iter().map(version)).await;
         let versions: Vec<_> = versions.into_iter().collect::<Option<_>>()?;
+        // Where the context lies and what it ignores matter only through the files that are read.
+        let (context, context_ignores, dockerfile_path) = Default::default();
+        let build =
+            &DockerBuild { context, context_ignores, dockerfile_path, ..self.build.clone() };
         // The debug form names every field, so that a new option cannot be left out.
-        let all = format!("{} {self:?} {versions:?}", env!("CARGO_PKG_VERSION"));
+        let all = (env!("CARGO_PKG_VERSION"), build, &self.dockerfile, &self.platform, versions);
+        let all = format!("{all:?}");
         Some(blake3::hash(all.as_bytes()).to_string())
     }
 

@@ -16,12 +16,13 @@ fn dir() -> Result<PathBuf> {
 }
 
 pub fn load<T: Message + Default>(name: &str) -> T {
-    let read = || {
-        let bytes = fs::read(dir().ok()?.join(name)).ok()?;
-        let (checksum, record) = bytes.split_first_chunk()?;
-        (*checksum == blake3::derive_key(FORMAT, record)).then(|| T::decode(record).ok())?
-    };
-    read().unwrap_or_default()
+    find(name).unwrap_or_default()
+}
+
+pub fn find<T: Message + Default>(name: &str) -> Option<T> {
+    let bytes = fs::read(dir().ok()?.join(name)).ok()?;
+    let (checksum, record) = bytes.split_first_chunk()?;
+    (*checksum == blake3::derive_key(FORMAT, record)).then(|| T::decode(record).ok())?
 }
 
 /// A failure only costs a rebuild, so it is not reported.
@@ -35,6 +36,10 @@ pub fn save(name: &str, record: &impl Message) {
         Ok(())
     };
     let _ = write();
+}
+
+pub fn remove(name: &str) {
+    let _ = dir().map(|dir| fs::remove_file(dir.join(name)));
 }
 
 /// Deletes the records of images that have not been built for a month.

@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
 
 use super::shared::Shared;
 use crate::{
@@ -21,12 +22,23 @@ use crate::{
 
 /// A BuildRun always has a deadline, so that a silent controller cannot hold a resource forever.
 const CLUSTER_BUILD_LIMIT: Duration = Duration::from_mins(30);
+/// How long quitting waits for Docker to take the images that were patched.
+const LOAD_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Builds {
     /// The latest good build of each image, by name. Its lock is held while the image builds.
     latest: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<FinishedBuild>>>>>,
     unpruned: Mutex<UnprunedBuilds>,
+    loads: TaskTracker,
+}
+
+impl Builds {
+    /// Waits until Docker has every image that was deployed ahead of it.
+    pub async fn finish(&self) {
+        self.loads.close();
+        let _ = tokio::time::timeout(LOAD_LIMIT, self.loads.wait()).await;
+    }
 }
 
 struct FinishedBuild {
@@ -76,12 +88,20 @@ pub async fn build_all(
                 shared.report_run(job, RunReport::BuildsDone);
             }
         };
+        // Whatever a build has to wait for might make its base.
+        let waits_for_nothing = index == 0 && job.resource.resource_deps.is_empty();
         let request = image::BuildRequest {
             image,
             built: &built,
             cluster: cluster.map(Cluster::info),
             default_registry: inputs.registry.as_ref(),
             force: recipe.force,
+            may_patch: job.settings.of_image(image).patch,
+            is_base: job.resource.images.iter().any(|other| other.bases.contains(&image.name)),
+            is_watched: !shared.options.ci,
+            round: (recipe.first && waits_for_nothing)
+                .then_some(image::Round { run: job.run, due_since: recipe.good_since[index] }),
+            loads: &shared.builds.loads,
             steps_done: &steps_done,
         };
         let good =

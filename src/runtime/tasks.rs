@@ -177,6 +177,7 @@ impl Tasks {
         self.finishing.cancel();
         self.all.close();
         self.all.wait().await;
+        self.hurried.run_until_cancelled(self.shared.builds.finish()).await;
     }
 }
 

@@ -18,9 +18,8 @@ fn delivers(output: &str) -> bool {
     output.contains(if is_on("kind") { "into kind" } else { "Pushing" })
 }
 
-/// Takes the deployed image away from where the cluster gets it.
-fn lose_delivered(app: &App) {
-    let image = app.deployed();
+/// Takes an image away from where the cluster gets it.
+fn lose(app: &App, image: &str) {
     let tag = image.rsplit_once(':').unwrap().1;
     let manifests = format!("http://localhost:5001/v2/{}/manifests", app.image);
     let types = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
@@ -43,15 +42,46 @@ fn an_image_is_delivered_and_rolled_out_only_when_it_has_changed() {
         assert!(!delivers(&unchanged), "{unchanged}");
         assert_has(&unchanged, "Deployment/app unchanged");
 
-        lose_delivered(&app);
+        lose(&app, &app.deployed());
         assert!(delivers(&app.ok("ci")));
 
         app.shell(
             "sed -i 's/replicas: 0/replicas: 1/' app.yaml && sed -i /pod_readiness/d Tiltfile",
         );
-        assert!(delivers(&app.put("page", "two\n").ok("ci")));
+        let edited = app.put("page", "two\n").ok("ci");
+        assert!(delivers(&edited) && !edited.contains("instead"), "{edited}");
         until("the new page", || app.sh("kubectl logs deployment/app").stdout == "two\n");
     }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn an_edit_reaches_the_pod_and_docker_as_a_patch_where_the_engine_allows() {
+    let app = App::new(BUILD, &format!("{BASE}COPY src /src\nCMD cat /src/*; exec sleep 600"));
+    app.put("src/a", "one\n").put("src/b", "gone\n").ok("ci");
+    let full = app.deployed();
+    let edit = |text: &str| {
+        let output = app.put("src/a", text).ok("ci");
+        assert_eq!(app.inside("cat /src/*"), text.trim());
+        output
+    };
+    let in_pod = |text: &str| {
+        app.kubectl("scale deployment app --replicas 1");
+        until("the pod", || app.sh("kubectl logs deployment/app").stdout == text);
+    };
+    app.shell("rm src/b");
+    let output = edit("two\n");
+    assert_eq!(output.contains("Patched"), !is_on("podman"), "{output}");
+    assert_eq!(output.contains("Building"), is_on("podman"), "{output}");
+    assert!(delivers(&output) && !output.contains("instead"), "{output}");
+
+    // The patch is sent whole to a cluster that has lost what lies under it.
+    lose(&app, &app.deployed());
+    lose(&app, &full);
+    edit("three\n");
+    in_pod("three\n");
+    assert!(!edit("four\n").contains("Cannot"));
+    in_pod("four\n");
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 mod args;
 mod reads;
+mod tail;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use self::args::Args;
 pub use self::{
     args::with_arg,
     reads::{BaseImage, BuildOptions, ContextRead},
+    tail::{Action, Copying, Step, Tail},
 };
 use crate::formats::reference::Reference;
 
@@ -164,7 +166,7 @@ impl<'a> Dockerfile<'a> {
             let from_end = total.parse::<usize>().ok()?.checked_sub(number.parse().ok()?)?;
             *stage.steps.iter().nth_back(from_end).or(stage.steps.first())?
         };
-        Some(self.text[..offset].matches('\n').count() + 1)
+        Some(tail::line_at(self.text, offset))
     }
 
     fn step(&mut self, keyword: &Keyword) {

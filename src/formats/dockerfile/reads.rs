@@ -6,7 +6,11 @@ use anyhow::Result;
 use itertools::Itertools;
 use parse_dockerfile::{Flag, Instruction, Source};
 
-use super::{args::Args, flags};
+use super::{
+    args::Args,
+    flags,
+    tail::{Action, Copying, Step, line_at},
+};
 use crate::formats::{patterns::clean, reference::Reference};
 
 /// One source of a `COPY`, an `ADD` or a bind mount.
@@ -37,13 +41,17 @@ pub struct BuildOptions {
 }
 
 #[derive(Default)]
-struct Stage<'a, 'text> {
-    name: Option<&'a str>,
+pub(super) struct Stage<'a, 'text> {
+    pub name: Option<&'a str>,
     vars: Args,
     triggers: Vec<&'a Instruction<'text>>,
-    /// The stages or images that this stage uses. `None` is a name that only the builder knows.
-    uses: Vec<Option<String>>,
+    /// The stages or images that this stage uses, its base first. `None` is a name that only the
+    /// builder knows.
+    pub uses: Vec<Option<String>>,
     reads: Vec<ContextRead>,
+    /// The instruction at hand has a source with a variable that only the builder knows.
+    has_guessed: bool,
+    pub steps: Vec<Step>,
 }
 
 impl BuildOptions {
@@ -51,6 +59,16 @@ impl BuildOptions {
     pub fn reads(&self, text: &str) -> Result<Vec<ContextRead>> {
         let text = &super::parsable(text.trim_start_matches('\u{feff}'));
         let file = parse_dockerfile::parse(text)?;
+        let stages = self.stages(&file, text)?;
+        let built = self.built(&stages).into_iter().sorted();
+        Ok(built.flat_map(|stage| stages[stage].reads.clone()).unique().collect())
+    }
+
+    pub(super) fn stages<'a, 'text>(
+        &self,
+        file: &'a parse_dockerfile::Dockerfile<'text>,
+        text: &str,
+    ) -> Result<Vec<Stage<'a, 'text>>> {
         let (given, mut global) = (Args::given(&self.build_args), Args::default());
         file.global_args().for_each(|arg| global.declare(&arg.arguments.value, &given));
         let mut stages: Vec<Stage> = Vec::new();
@@ -71,22 +89,21 @@ impl BuildOptions {
             let triggers = super::parsable(&format!("FROM scratch\n{triggers}"));
             let of_image = parse_dockerfile::parse(&triggers)?.instructions;
             let of_parents = parents.iter().flat_map(|parent| stages[*parent].triggers.clone());
-            of_image.iter().for_each(|trigger| stage.follow(trigger, &given, &global));
+            of_image.iter().for_each(|trigger| stage.follow(trigger, &triggers, &given, &global));
             for instruction in of_parents.chain(written.instructions) {
                 match instruction {
                     Instruction::Onbuild(later) => stage.triggers.push(&later.instruction),
-                    _ => stage.follow(instruction, &given, &global),
+                    _ => stage.follow(instruction, text, &given, &global),
                 }
             }
             stages.push(stage);
         }
-        let built = self.built(&stages).into_iter().sorted();
-        Ok(built.flat_map(|stage| stages[stage].reads.clone()).unique().collect())
+        Ok(stages)
     }
 
-    /// The stages that are built. There are none if the target is no stage, which the builder
-    /// reports.
-    fn built(&self, stages: &[Stage]) -> Vec<usize> {
+    /// The stages that are built, the target first. There are none if the target is no stage, which
+    /// the builder reports.
+    pub(super) fn built(&self, stages: &[Stage]) -> Vec<usize> {
         let mut built = match &self.target {
             Some(target) => named(stages, Some(target)),
             None => Vec::from_iter(stages.len().checked_sub(1)),
@@ -106,7 +123,7 @@ impl BuildOptions {
 }
 
 /// The stages that a name or a number may mean.
-fn named(stages: &[Stage], name: Option<&str>) -> Vec<usize> {
+pub(super) fn named(stages: &[Stage], name: Option<&str>) -> Vec<usize> {
     let Some(name) = name.filter(|name| !name.contains('*')) else {
         return (0..stages.len()).collect();
     };
@@ -116,19 +133,35 @@ fn named(stages: &[Stage], name: Option<&str>) -> Vec<usize> {
 }
 
 impl Stage<'_, '_> {
-    fn follow(&mut self, instruction: &Instruction, given: &Args, global: &Args) {
-        match instruction {
+    /// `text` is what the instruction was parsed from.
+    fn follow(&mut self, instruction: &Instruction, text: &str, given: &Args, global: &Args) {
+        let earlier_reads = self.reads.len();
+        let (keyword, action) = match instruction {
             Instruction::Arg(arg) => {
-                self.vars.declare_in_stage(&arg.arguments.value, given, global)
+                return self.vars.declare_in_stage(&arg.arguments.value, given, global);
             }
-            Instruction::Env(env) => self.vars.set_env(&env.arguments.value),
-            Instruction::Copy(copy) => self.copy(&copy.options, &copy.src),
-            Instruction::Add(add) => self.copy(&add.options, &add.src),
+            Instruction::Env(env) => return self.vars.set_env(&env.arguments.value),
+            Instruction::Copy(copy) => {
+                self.copy(&copy.options, &copy.src);
+                let copying = Copying::new(&copy.options, &copy.src, &copy.dest.value, &self.vars);
+                (&copy.copy, Action::Copy(copying))
+            }
+            Instruction::Add(add) => {
+                self.copy(&add.options, &add.src);
+                let copying = Copying::new(&add.options, &add.src, &add.dest.value, &self.vars);
+                (&add.add, Action::Copy(Copying { is_add: true, ..copying }))
+            }
             Instruction::Run(run) => {
-                flags(&run.options, "mount").for_each(|it| self.mount(&it.value))
+                flags(&run.options, "mount").for_each(|it| self.mount(&it.value));
+                (&run.run, Action::Run)
             }
-            _ => {}
-        }
+            Instruction::Workdir(workdir) => (&workdir.workdir, Action::Workdir),
+            _ => return,
+        };
+        let patterns = self.reads[earlier_reads..].iter().map(|read| read.pattern.clone());
+        let reads =
+            patterns.chain(std::mem::take(&mut self.has_guessed).then(String::new)).collect();
+        self.steps.push(Step { line: line_at(text, keyword.span.start), reads, action });
     }
 
     fn copy(&mut self, options: &[Flag], sources: &[Source]) {
@@ -160,7 +193,8 @@ impl Stage<'_, '_> {
         } else if fields.get("type").is_none_or(|kind| kind.eq_ignore_ascii_case("bind")) {
             let source = fields.get("source").or(fields.get("src")).unwrap_or(&".");
             // A mount takes no patterns, so its brackets are part of a name.
-            self.read(&self.widened(source).replace('[', "[[]"), Vec::new());
+            let source = self.widened(source).replace('[', "[[]");
+            self.read(&source, Vec::new());
         }
     }
 
@@ -168,8 +202,12 @@ impl Stage<'_, '_> {
         self.uses.push(self.vars.expand(name));
     }
 
-    fn widened(&self, path: &str) -> String {
-        self.vars.expand(path).unwrap_or_else(|| {
+    fn widened(&mut self, path: &str) -> String {
+        // A wildcard stands in for a variable of the platform, which may also be empty.
+        let expanded = self.vars.expand(path);
+        self.has_guessed |=
+            expanded.as_ref().is_none_or(|it| it.contains('*') && path.contains('$'));
+        expanded.unwrap_or_else(|| {
             let mut starts = path.rmatch_indices('$').map(|(at, _)| &path[..at]);
             starts.find_map(|start| self.vars.expand(start)).unwrap_or_default() + "*"
         })

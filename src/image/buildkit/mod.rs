@@ -20,14 +20,15 @@ use super::{
 };
 use crate::process::Scope;
 
-/// Returns the image's ID. Dropping it closes both connections, which ends the engine's build.
+/// Returns the image's ID, and [`Steps::context_readers`]. Dropping it closes both connections, which
+/// ends the engine's build.
 pub async fn build(
     docker: &Docker,
     recipe: &DockerRecipe<'_>,
     context: &Context,
     steps_done: &(dyn Fn() + Sync),
     scope: &Scope,
-) -> Result<String> {
+) -> Result<(String, Vec<String>)> {
     let session = Session {
         dockerfile: recipe.dockerfile.clone(),
         context: context.clone(),
@@ -50,10 +51,11 @@ pub async fn build(
         }
     };
     let reply = reply.map_err(|error| error.context(recipe.source()))?;
-    follow_build(reply, show).await.map_err(|error| match error.downcast() {
+    let id = follow_build(reply, show).await.map_err(|error| match error.downcast() {
         Ok(BuildFailed(message)) => anyhow!(explain(&message, steps.failed(), recipe)),
         Err(error) => error,
-    })
+    })?;
+    Ok((id, steps.context_readers()))
 }
 
 /// `Dockerfile:LINE: cause`. The engine's API gives the name of the failed step, but not its line.

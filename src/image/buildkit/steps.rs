@@ -25,6 +25,8 @@ pub struct Steps {
     /// The step that the last line of the log belongs to. Stages run side by side.
     last_logged: String,
     failed: Option<String>,
+    /// The name and the inputs of every step that was announced, by digest.
+    graph: HashMap<String, (String, Vec<String>)>,
 }
 
 struct Step {
@@ -37,12 +39,25 @@ struct Step {
 impl Steps {
     pub fn new(log: Log) -> Self {
         let transfers = Transfers::new(log.clone());
-        Self { log, transfers, steps: HashMap::new(), last_logged: String::new(), failed: None }
+        let (steps, last_logged, failed, graph) = Default::default();
+        Self { log, transfers, steps, last_logged, failed, graph }
     }
 
     /// The name of the step that failed first.
     pub fn failed(&self) -> Option<&str> {
         self.failed.as_deref()
+    }
+
+    /// The names of the steps that read the context, and of those that a base image added.
+    pub fn context_readers(&self) -> Vec<String> {
+        let is_context = |digest: &String| {
+            self.graph.get(digest).is_some_and(|(name, _)| name.ends_with("] load build context"))
+        };
+        let readers = self
+            .graph
+            .values()
+            .filter(|(name, inputs)| name.contains("] ONBUILD ") || inputs.iter().any(is_context));
+        readers.map(|(name, _)| name.clone()).collect()
     }
 
     pub fn is_exporting(&self) -> bool {
@@ -52,6 +67,9 @@ impl Steps {
     pub fn update(&mut self, trace: &str) {
         let bytes = BASE64_STANDARD.decode(trace).unwrap_or_default();
         let status = StatusResponse::decode(&*bytes).unwrap_or_default();
+        for Vertex { digest, name, inputs, .. } in &status.vertexes {
+            self.graph.entry(digest.clone()).or_insert_with(|| (name.clone(), inputs.clone()));
+        }
         status.vertexes.iter().filter(|v| v.started.is_some()).for_each(|v| self.start(v));
         for line in status.logs {
             let Some(step) = self.steps.get_mut(&line.vertex) else { continue };

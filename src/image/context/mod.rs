@@ -4,13 +4,14 @@
 //! requests and a digest of each answer, so a file that no step reads is never hashed or sent.
 
 mod archive;
+mod history;
 mod index;
 mod links;
 mod part;
 mod select;
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     fs::File,
     io::{self, BufRead, Write},
     path::PathBuf,
@@ -21,11 +22,13 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
+use itertools::Itertools;
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::task::spawn_blocking;
 
-pub use self::{archive::Archive, part::ContextPart};
+use self::history::{RecordedBuild, RecordedRead};
+pub use self::{archive::Archive, history::Made, part::ContextPart, select::may_match};
 use super::store;
 use crate::{formats::patterns::Ignores, model::DockerBuild};
 
@@ -60,17 +63,21 @@ pub type Listing = Arc<[ListedPath]>;
 #[derive(Clone)]
 pub struct Context(Arc<Shared>);
 
+#[derive(Default)]
 struct Shared {
+    image: String,
     root: PathBuf,
     ignores: Ignores,
     key: String,
+    history: Vec<RecordedBuild>,
     state: Mutex<State>,
     /// A file was sent whose content does not match its listing.
     changed_while_read: AtomicBool,
 }
 
+#[derive(Default)]
 struct State {
-    record: BuildRecord,
+    record: FileRecord,
     /// The key is the list of paths that was asked for.
     listings: BTreeMap<Vec<String>, Listing>,
     /// The requests of this build, as opposed to those made to check the last one.
@@ -78,36 +85,21 @@ struct State {
 }
 
 #[derive(Message)]
-struct BuildRecord {
+struct FileRecord {
     #[prost(btree_map = "string, message", tag = 1)]
     files: index::FileVersions,
-    /// The last good build: a digest of all but its context, its reads, and what it made.
-    #[prost(string, tag = 2)]
-    recipe: String,
-    #[prost(message, repeated, tag = 3)]
-    reads: Vec<RecordedRead>,
-    #[prost(string, tag = 4)]
-    image: String,
-}
-
-#[derive(Clone, Message)]
-struct RecordedRead {
-    #[prost(string, repeated, tag = 1)]
-    paths: Vec<String>,
-    #[prost(string, tag = 2)]
-    digest: String,
 }
 
 impl Context {
     pub async fn open(image: &str, build: &DockerBuild) -> Result<Self> {
-        let root = build.context.clone();
+        let (image, root) = (image.to_owned(), build.context.clone());
         ensure!(root.is_dir(), "the build context {} is not a folder", root.display());
         let ignores = Ignores::new(&build.context_ignores)?;
-        let key = crate::support::dirs::key(&root.join(image));
+        let key = crate::support::dirs::key(&root.join(&image));
         let open = move || {
-            let state =
-                State { record: store::load(&key), listings: [].into(), asked: [].into() }.into();
-            Self(Arc::new(Shared { root, ignores, key, state, changed_while_read: false.into() }))
+            let state = State { record: store::load(&key), ..State::default() }.into();
+            let (history, changed_while_read) = (history::load(&image, &key), false.into());
+            Self(Arc::new(Shared { image, root, ignores, key, history, state, changed_while_read }))
         };
         Ok(spawn_blocking(open).await?)
     }
@@ -117,40 +109,83 @@ impl Context {
         &self.0.key
     }
 
-    /// The image that the last build made, if it had this recipe and nothing that it read has
-    /// changed.
-    pub async fn recall(&self, recipe: &str) -> Option<String> {
+    /// Lists what the last build read, so that the listing is ready once the recipe is known.
+    /// Returns the image that is likely to be of use: that build's, or else the one to patch.
+    pub async fn look_ahead(&self) -> Option<String> {
+        let shared = self.0.clone();
+        let look = move || {
+            let RecordedBuild { reads, made, .. } = shared.history.first()?;
+            let is_unchanged = reads.iter().all(|read| {
+                let now = shared.list(&mut shared.state.lock(), &read.paths);
+                now.is_ok_and(|now| digest(&now) == read.digest)
+            });
+            Some(if is_unchanged { made.image.clone() } else { made.full.clone() })
+        };
+        spawn_blocking(look).await.ok()?
+    }
+
+    /// What the last build with this recipe made, whatever it read.
+    pub fn last_made(&self, recipe: &str) -> Option<&Made> {
+        self.0.history.iter().find(|build| build.recipe == recipe).map(|build| &build.made)
+    }
+
+    pub fn was_built(&self) -> bool {
+        self.0.history.first().is_some_and(|build| build.folder == self.0.key)
+    }
+
+    /// What a recent build made that had this recipe, and read the files as they are now.
+    pub async fn recall(
+        &self,
+        recipe: &str,
+        will_do: impl Fn(&Made) -> bool + Send + 'static,
+    ) -> Option<Made> {
         let (shared, recipe) = (self.0.clone(), recipe.to_owned());
         let recall = move || {
-            let mut state = shared.state.lock();
-            let reads = (state.record.recipe == recipe).then(|| state.record.reads.clone())?;
-            let unchanged = |read: &RecordedRead| {
-                shared.list(&mut state, &read.paths).is_ok_and(|now| digest(&now) == read.digest)
+            let (mut state, mut digests) = (shared.state.lock(), HashMap::new());
+            let mut unchanged = |read: &RecordedRead| {
+                let now = || shared.list(&mut state, &read.paths).ok().map(|now| digest(&now));
+                digests.entry(read.paths.clone()).or_insert_with(now).as_ref() == Some(&read.digest)
             };
-            reads.iter().all(unchanged).then(|| state.record.image.clone())
+            let mut builds =
+                shared.history.iter().filter(|it| it.recipe == recipe && will_do(&it.made));
+            let found = builds.find(|build| build.reads.iter().all(&mut unchanged))?;
+            state.asked.extend(found.reads.iter().map(|read| read.paths.clone()));
+            Some(found.made.clone())
         };
         spawn_blocking(recall).await.ok()?
     }
 
-    pub async fn remember(&self, recipe: String, image: String) {
+    pub async fn remember(&self, recipe: String, made: Made) {
         let shared = self.0.clone();
         let remember = move || {
             let State { record, listings, asked } = &mut *shared.state.lock();
             listings.retain(|paths, _| asked.contains(paths));
-            let listed: HashSet<_> =
-                listings.values().flat_map(|l| &**l).map(|e| &e.path).collect();
-            record.files.retain(|path, _| listed.contains(path));
             let read = |(paths, listing): (&Vec<_>, &Listing)| RecordedRead {
                 paths: paths.clone(),
                 digest: digest(listing),
             };
-            record.reads = listings.iter().map(read).collect();
-            (record.recipe, record.image) = (recipe, image);
-            store::save(&shared.key, record);
+            let reads = listings.iter().map(read).collect();
+            let build = RecordedBuild { folder: shared.key.clone(), recipe, reads, made };
+            if shared.history.first() == Some(&build) {
+                return;
+            }
+            if !build.made.is_patch() {
+                let listed: HashSet<_> =
+                    listings.values().flat_map(|l| &**l).map(|e| &e.path).collect();
+                record.files.retain(|path, _| listed.contains(path));
+                store::save(&shared.key, record);
+            }
+            history::add(&shared.image, build);
         };
         if !self.changed_while_read() {
             let _ = spawn_blocking(remember).await;
         }
+    }
+
+    /// The sources that BuildKit asked for, which it does in one request. `None` if it did not.
+    pub fn sources_asked(&self) -> Option<Vec<String>> {
+        let state = self.0.state.lock();
+        state.asked.iter().filter(|paths| **paths != [".dockerignore"]).exactly_one().ok().cloned()
     }
 
     /// A file changed between being listed and being read, so the listing does not describe what

@@ -98,10 +98,7 @@ impl SourceRules {
 mod tests {
     use std::{fs, os::unix::fs::symlink, sync::Arc};
 
-    use super::{
-        super::{Shared, State},
-        *,
-    };
+    use super::{super::Shared, *};
 
     fn packed(lines: &str) -> String {
         let dir = tempfile::tempdir().unwrap();
@@ -115,17 +112,9 @@ mod tests {
         for (link, target) in [("web/m", "../lib/m"), ("via", "lib"), ("docs/broken", "/none")] {
             symlink(target, root.join(link)).unwrap();
         }
-        let state = State { record: Default::default(), listings: [].into(), asked: [].into() };
-        let (ignores, changed_while_read, secret) =
-            (Ignores::default(), false.into(), root.join("web/token"));
+        let secret = root.join("web/token");
         // No record can be saved under this key.
-        let shared = Shared {
-            root,
-            ignores,
-            key: "no/record".into(),
-            state: state.into(),
-            changed_while_read,
-        };
+        let shared = Shared { root, key: "no/record".into(), ..Shared::default() };
         let reads = crate::formats::dockerfile::BuildOptions::default()
             .reads(&format!("FROM scratch\n{lines}"));
         let part = Context(Arc::new(shared)).part(&reads.unwrap(), &[secret]);

@@ -10,6 +10,8 @@ use anyhow::{Context, Result, anyhow};
 
 use crate::formats::patterns::{self, Ignores};
 
+const WILDCARDS: [char; 4] = ['*', '?', '[', '\\'];
+
 /// The paths are relative to `root`, in depth-first order, and each comes after its folder.
 pub fn entries(
     root: &Path,
@@ -64,6 +66,13 @@ fn text(path: &Path) -> Result<String> {
     text.ok_or_else(|| anyhow!("the name {path:?} is not UTF-8: rename it, or ignore it"))
 }
 
+/// False only if this part of a source cannot match this name.
+pub fn may_match(part: &str, name: &str) -> bool {
+    let Some((start, _)) = part.split_once(WILDCARDS) else { return part == name };
+    let end = part.rsplit(['*', '?', ']', '\\']).next().unwrap_or_default();
+    name.starts_with(start) && name.ends_with(end)
+}
+
 /// The files and whole folders that one source names. `None` if it may lead anywhere.
 fn expand(root: &Path, ignores: &Ignores, source: &str) -> Option<Vec<PathBuf>> {
     let mut paths = vec![root.to_owned()];
@@ -73,18 +82,14 @@ fn expand(root: &Path, ignores: &Ignores, source: &str) -> Option<Vec<PathBuf>> 
             Component::ParentDir => return None,
             _ => continue,
         };
-        let step = |dir: &PathBuf| match part.split_once(['*', '?', '[', '\\']) {
-            None => vec![dir.join(part)],
-            Some((start, _)) => {
-                let end = part.rsplit(['*', '?', ']', '\\']).next().unwrap_or_default();
-                let names = fs::read_dir(dir).into_iter().flatten().flatten();
-                let may_match = |entry: &fs::DirEntry| {
-                    let name = entry.file_name();
-                    let name = name.as_encoded_bytes();
-                    name.starts_with(start.as_bytes()) && name.ends_with(end.as_bytes())
-                };
-                names.filter(may_match).map(|entry| entry.path()).collect()
+        let step = |dir: &PathBuf| {
+            if !part.contains(WILDCARDS) {
+                return vec![dir.join(part)];
             }
+            let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+            let found =
+                entries.filter(|entry| may_match(part, &entry.file_name().to_string_lossy()));
+            found.map(|entry| entry.path()).collect()
         };
         if part.contains("**") {
             break;

@@ -26,7 +26,12 @@ pub use self::{
     reply::{BuildFailed, BuildProgress, follow_build},
     silence::WentSilent,
 };
-use super::{credentials, registry::Repository};
+use super::{
+    bases::Looks,
+    credentials,
+    patch::Errands,
+    registry::{self, Repository},
+};
 use crate::{
     formats::reference::Reference,
     model::ClusterInfo,
@@ -60,6 +65,8 @@ pub struct Docker {
     pub(super) endpoint: Arc<Endpoint>,
     pub(super) builder: Builder,
     base_digests: Arc<Mutex<HashMap<Reference, SharedDigest>>>,
+    pub(super) base_looks: Arc<Looks>,
+    pub(super) errands: Arc<Errands>,
 }
 
 impl Docker {
@@ -97,7 +104,8 @@ impl Docker {
             REPLY_WITHIN,
             if version < *NEWEST_API { &version } else { NEWEST_API },
         )?;
-        Ok(Self { api, transport, endpoint, builder, base_digests: Arc::default() })
+        let (base_digests, base_looks, errands) = Default::default();
+        Ok(Self { api, transport, endpoint, builder, base_digests, base_looks, errands })
     }
 
     pub fn api(&self) -> &bollard::Docker {
@@ -149,6 +157,7 @@ impl Docker {
         name: &str,
         options: Option<InspectImageOptions>,
     ) -> Result<Option<ImageInspect>> {
+        self.errands.until_loaded(name).await;
         match self.api.inspect_image(name, options).await {
             Err(ApiError::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
             image => Ok(Some(image.with_context(|| format!("cannot inspect {name}"))?)),
@@ -163,6 +172,11 @@ impl Docker {
 
     /// The digest that the image's registry has under this name now.
     pub(super) async fn remote_digest(&self, image: &Reference, scope: &Scope) -> Option<String> {
+        if self.endpoint.address.starts_with("unix://")
+            && let Some(digest) = registry::local::digest_of(image).await
+        {
+            return Some(digest);
+        }
         // Podman has no call that asks a registry.
         if self.builder == Builder::Podman {
             let repository = Repository::new(image.clone(), Some(scope.clone()));

@@ -1,4 +1,4 @@
-//! Setting up `oci-client` for one repository, with the right scheme and the user's login.
+//! Setting up `oci-client` for one registry, with the right scheme and the user's login.
 //!
 //! That crate can neither delete nor use the identity token that some logins consist of, so the
 //! requests for those two are made here.
@@ -26,7 +26,6 @@ use crate::{
 const USER_AGENT: &str = "kilter";
 
 pub struct Connection {
-    image: Reference,
     client: Client,
     http: reqwest::Client,
     /// The registry's `/v2/`.
@@ -72,8 +71,7 @@ impl Connection {
             challenge.filter(|it| it.to_lowercase().starts_with("bearer")).map(str::to_owned);
         let identity_token =
             identitytoken.filter(|token| !token.is_empty() && token_challenge.is_some());
-        let image = image.clone();
-        Ok(Self { image, client, http, root, token_challenge, login, identity_token })
+        Ok(Self { client, http, root, token_challenge, login, identity_token })
     }
 
     pub fn is_plain_http(&self) -> bool {
@@ -83,27 +81,30 @@ impl Connection {
     /// What a call of `oci-client` takes to act on this version.
     pub async fn prepare(
         &self,
+        repository: &Reference,
         operation: RegistryOperation,
         version: &str,
     ) -> Result<(&Client, &RegistryAuth, oci_client::Reference)> {
-        let (host, path) = (host(&self.image).to_owned(), self.image.path.clone());
+        let (host, path) = (host(repository).to_owned(), repository.path.clone());
         let image = match version.contains(':') {
             true => oci_client::Reference::with_digest(host, path, version.into()),
             false => oci_client::Reference::with_tag(host, path, version.into()),
         };
         if self.identity_token.is_some() {
             let actions = if operation == RegistryOperation::Pull { "pull" } else { "pull,push" };
-            let token = RegistryTokenType::Bearer(self.token(actions).await?);
+            let token = RegistryTokenType::Bearer(self.token(repository, actions).await?);
             self.client.tokens.insert(&image, operation, token).await;
         }
         Ok((&self.client, &self.login, image))
     }
 
     /// `path` is `manifests/VERSION` or `blobs/DIGEST`.
-    pub async fn delete(&self, path: &str) -> Result<()> {
-        let request = self.http.delete(format!("{}{}/{path}", self.root, self.image.path));
+    pub async fn delete(&self, repository: &Reference, path: &str) -> Result<()> {
+        let request = self.http.delete(format!("{}{}/{path}", self.root, repository.path));
         let request = match self.token_challenge {
-            Some(_) => request.bearer_auth(self.token("pull,push,delete").await?.token()),
+            Some(_) => {
+                request.bearer_auth(self.token(repository, "pull,push,delete").await?.token())
+            }
             None => self.with_password(request),
         };
         let status = request.send().await?.status();
@@ -111,8 +112,8 @@ impl Connection {
         Ok(())
     }
 
-    async fn token(&self, actions: &str) -> Result<RegistryToken> {
-        let Reference { domain, path, .. } = &self.image;
+    async fn token(&self, repository: &Reference, actions: &str) -> Result<RegistryToken> {
+        let Reference { domain, path, .. } = repository;
         let challenge = self.token_challenge.as_deref().unwrap_or_default();
         let field = |key| challenge.split_once(&format!("{key}=\""))?.1.split('"').next();
         let realm = field("realm").context("the registry named no token server")?;

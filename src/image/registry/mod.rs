@@ -5,10 +5,11 @@
 
 mod connection;
 mod digest;
+pub mod local;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
@@ -43,12 +44,17 @@ pub struct Repository {
     image: Reference,
     /// Finds the user's Docker login. Without a scope, requests are anonymous.
     scope: Option<Scope>,
-    connection: OnceCell<Connection>,
+    connection: Arc<OnceCell<Connection>>,
 }
 
 impl Repository {
     pub fn new(image: Reference, scope: Option<Scope>) -> Self {
-        Self { image, scope, connection: OnceCell::new() }
+        Self { image, scope, connection: Arc::default() }
+    }
+
+    /// Another repository of the same registry, on the same connection.
+    pub fn beside(&self, image: Reference, scope: Option<Scope>) -> Self {
+        Self { image, scope, connection: self.connection.clone() }
     }
 
     /// Fails if the registry does not answer.
@@ -58,13 +64,15 @@ impl Repository {
 
     /// `None` if the registry lacks this version, or will not show it.
     pub async fn digest_of(&self, version: &str) -> Result<Option<String>> {
-        let (client, login, image) = self.connect().await?.prepare(Pull, version).await?;
+        let (client, login, image) =
+            self.connect().await?.prepare(&self.image, Pull, version).await?;
         Ok(self.answer(client.fetch_manifest_digest(&image, login)).await?.ok())
     }
 
     /// The manifest's text and digest. `None` if the registry lacks this version.
     pub async fn manifest(&self, version: &str) -> Result<Option<(Bytes, String)>> {
-        let (client, login, image) = self.connect().await?.prepare(Pull, version).await?;
+        let (client, login, image) =
+            self.connect().await?.prepare(&self.image, Pull, version).await?;
         match self.answer(client.pull_manifest_raw(&image, login, &ANY_MANIFEST)).await? {
             Err(OciError::ServerError { code: 404, .. }) => Ok(None),
             Err(OciError::RegistryError { envelope, .. }) if is_absence(&envelope) => Ok(None),
@@ -74,7 +82,8 @@ impl Repository {
 
     /// An image's configuration. Of an image for several platforms, it is the first for Linux.
     pub async fn config(&self, version: &str) -> Result<Value> {
-        let (client, login, image) = self.connect().await?.prepare(Pull, version).await?;
+        let (client, login, image) =
+            self.connect().await?.prepare(&self.image, Pull, version).await?;
         let pulled = self.answer(client.pull_manifest_and_config(&image, login)).await?;
         let (.., config) = pulled.map_err(|error| self.explain("read", error))?;
         Ok(serde_json::from_str(&config)?)
@@ -85,7 +94,8 @@ impl Repository {
         id: &BlobId,
         content: impl AsyncRead + Send + 'static,
     ) -> Result<()> {
-        let (client, _, image) = self.connect().await?.prepare(Push, &id.digest).await?;
+        let (client, _, image) =
+            self.connect().await?.prepare(&self.image, Push, &id.digest).await?;
         let chunks = ReaderStream::with_capacity(content, 1 << 20).map_err(OciError::from);
         let pushed = client.push_blob_stream(&image, chunks, &id.digest, Some(id.size)).await;
         pushed.map(drop).map_err(|error| self.explain("push to", error))
@@ -98,7 +108,7 @@ impl Repository {
         let is_index = manifest["manifests"].is_array();
         let implied = if is_index { OCI_IMAGE_INDEX_MEDIA_TYPE } else { OCI_IMAGE_MEDIA_TYPE };
         let media_type = manifest["mediaType"].as_str().unwrap_or(implied).parse()?;
-        let (client, _, image) = self.connect().await?.prepare(Push, tag).await?;
+        let (client, _, image) = self.connect().await?.prepare(&self.image, Push, tag).await?;
         let pushed = self.answer(client.push_manifest_raw(&image, text, media_type)).await?;
         pushed.map(drop).map_err(|error| self.explain("push to", error))
     }
@@ -109,15 +119,15 @@ impl Repository {
     }
 
     pub async fn delete_manifest(&self, version: &str) -> Result<()> {
-        self.connect().await?.delete(&format!("manifests/{version}")).await
+        self.connect().await?.delete(&self.image, &format!("manifests/{version}")).await
     }
 
     pub async fn delete_blob(&self, digest: &str) -> Result<()> {
-        self.connect().await?.delete(&format!("blobs/{digest}")).await
+        self.connect().await?.delete(&self.image, &format!("blobs/{digest}")).await
     }
 
     async fn connect(&self) -> Result<&Connection> {
-        let open = || Connection::open(&self.image, self.scope.as_ref());
+        let open = || Box::pin(Connection::open(&self.image, self.scope.as_ref()));
         self.connection.get_or_try_init(open).await.with_context(|| self.unreachable())
     }
 

@@ -32,7 +32,7 @@ use self::{
 };
 use super::{
     BuildRequest,
-    context::Context,
+    context::{Context, Made},
     naming::{ImageNames, content_tag},
     recipe::DockerRecipe,
     registry::Repository,
@@ -100,7 +100,7 @@ pub async fn build(
             bundle.remove(&scope.log).await;
             let digest = finished?;
             if let Some(key) = key {
-                job.context.remember(key, digest.clone()).await;
+                job.context.remember(key, Made::in_full(digest.clone())).await;
             }
             digest
         }
@@ -157,7 +157,7 @@ impl ClusterBuild<'_> {
         let Self { request, settings, scope, recipe, context, runs, .. } = self;
         let (earlier, key) = tokio::try_join!(runs.earlier(), self.key())?;
         if let Some(key) = key.as_ref().filter(|_| !request.force)
-            && let Some(digest) = context.recall(key).await
+            && let Some(Made { image: digest, .. }) = context.recall(key, |_| true).await
             && self.repository.digest_of(&digest).await?.is_some()
         {
             runs.clear(&earlier, None).await;

@@ -10,6 +10,7 @@ const SKIPPED: &str = "is up to date";
 #[ignore = "needs the rig"]
 fn a_restart_builds_only_when_what_the_build_read_has_changed() {
     let app = App::new(BUILD, &format!("{BASE}COPY src /src"));
+    app.put("kilter.yaml", "images: {APP_IMAGE: {patch: false}}");
     app.put("src/a", "one").put("src/deep/b", "b").put("unread", "1");
     assert_has(&app.ok("ci"), "Sent 2 of 2 files");
 
