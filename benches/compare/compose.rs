@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::{cluster::BASE, table::Figure, trial::Trial};
+use crate::{site::BASE, table::Figure, trial::Trial};
 
 pub fn ten_services(trial: &mut Trial) -> Result<()> {
     let service = |n| {
@@ -14,7 +14,7 @@ pub fn ten_services(trial: &mut Trial) -> Result<()> {
     for _ in 0..trial.runs {
         let took = trial.run(&["ci"]);
         trial.run(&["down"])?;
-        trial.record_time(Figure::time("Compose, 10 services: cold `ci`", 2.0), took?);
+        trial.record_time(Figure::time("Compose, 10 services: cold `ci`", 1.5), took?);
     }
     Ok(())
 }

@@ -9,9 +9,16 @@ use crate::{
     trial::Trial,
 };
 
+pub fn binary_size(trial: &mut Trial) -> Result<()> {
+    let megabytes = fs::metadata(&trial.tool)?.len() as f64 / 1e6;
+    trial
+        .record(Figure { goal: Goal::AtMost(40.0), ..Figure::size("the binary") }, Some(megabytes));
+    Ok(())
+}
+
 pub fn trivial_ci(trial: &mut Trial) -> Result<()> {
     trial.write("Tiltfile", "local_resource('hello', 'true')")?;
-    trial.time_command(Figure::time("`ci` with one trivial command", 30.0), &["ci"])
+    trial.time_command(Figure::time("`ci` with one trivial command", 50.0), &["ci"])
 }
 
 pub fn edit_loop(trial: &mut Trial) -> Result<()> {
@@ -20,7 +27,7 @@ pub fn edit_loop(trial: &mut Trial) -> Result<()> {
     let mut up = trial.up()?;
     up.until("the first run", || trial.holds("../out", "first"))?;
     for run in 0..trial.runs {
-        trial.time(Figure::time("save until its command has run", 10.0), |trial| {
+        trial.time(Figure::time("save until its command has run", 15.0), |trial| {
             let content = format!("edit {run}\n");
             trial.write("in", &content)?;
             up.until("the command has run", || trial.holds("../out", &content))
@@ -35,7 +42,7 @@ pub fn edit_loop(trial: &mut Trial) -> Result<()> {
     )?;
     trial.time_command(Figure::time("`logs`", 10.0), &["logs"])?;
     for _ in 0..trial.runs {
-        trial.time(Figure::time("`trigger`", 10.0), |trial| {
+        trial.time(Figure::time("`trigger`", 15.0), |trial| {
             trial.run(&["trigger", "copy"]).map(drop)
         })?;
     }
@@ -50,7 +57,7 @@ for chain in range(30):
                        resource_deps=['c%d-%d' % (chain, link - 1)] if link else [])
 ";
     trial.write("Tiltfile", tiltfile)?;
-    trial.time_command(Figure::time("`ci` with 300 commands in 30 chains", 40.0), &["ci"])
+    trial.time_command(Figure::time("`ci` with 300 commands in 30 chains", 100.0), &["ci"])
 }
 
 pub fn monorepo(trial: &mut Trial) -> Result<()> {
@@ -77,12 +84,12 @@ local_resource('all', 'echo first >../out/{PACKAGES}', deps=['packages'], allow_
         for n in 0..=PACKAGES {
             up.until("all have run", || trial.holds(&format!("../out/{n}"), "first\n"))?;
         }
-        let started = Figure::time("90,000 files, 41 resources: start until all have run", 10.0);
+        let started = Figure::time("90,000 files, 41 resources: start until all have run", 20.0);
         trial.record_time(started, up.started.elapsed());
 
         thread::sleep(Duration::from_secs(2));
         for n in 0..3 {
-            trial.time(Figure::time("90,000 files: save until run", 10.0), |trial| {
+            trial.time(Figure::time("90,000 files: save until run", 15.0), |trial| {
                 let content = format!("edit {run}");
                 trial.write(&format!("packages/{n}/version"), &content)?;
                 up.until("the command has run", || trial.holds(&format!("../out/{n}"), &content))
@@ -90,8 +97,11 @@ local_resource('all', 'echo first >../out/{PACKAGES}', deps=['packages'], allow_
         }
         thread::sleep(Duration::from_secs(1));
         let idle = up.usage().cpu_over(Duration::from_secs(4));
-        trial.record(Figure::new("90,000 files: peak memory", "MB", 3.0), up.usage().peak_memory());
-        trial.record(Figure::new("90,000 files: idle CPU", "ms/s", 5.0), idle);
+        trial.record(Figure::new("90,000 files: peak memory", "MB", 4.0), up.usage().peak_memory());
+        trial.record(
+            Figure { label: "90,000 files: idle CPU", unit: "ms/s", goal: Goal::Zero },
+            idle,
+        );
     }
     Ok(())
 }
@@ -107,19 +117,20 @@ pub fn log_flood(trial: &mut Trial) -> Result<()> {
         let ci = trial.start(&["ci"])?;
         let (log, usage) = (ci.log.clone(), ci.usage());
         let memory = thread::spawn(move || usage.watch_memory());
-        trial.record_time(Figure::time("1,000,000 log lines through `ci`", 2.0), ci.finish()?);
+        trial.record_time(Figure::time("1,000,000 log lines through `ci`", 4.0), ci.finish()?);
         trial.record(
-            Figure::new("1,000,000 log lines: peak memory", "MB", 5.0),
+            Figure::new("1,000,000 log lines: peak memory", "MB", 8.0),
             memory.join().ok().flatten(),
         );
 
         let mut lost = vec![true; LINES];
-        for line in fs::read_to_string(log)?.lines() {
+        for line in fs::read_to_string(&log)?.lines() {
             let number = line
                 .strip_suffix(TEXT)
                 .and_then(|it| it.split_whitespace().next_back()?.parse::<usize>().ok());
             number.into_iter().for_each(|number| lost[number - 1] = false);
         }
+        fs::remove_file(log)?;
         let figure = Figure { label: "1,000,000 log lines: lost", unit: "lines", goal: Goal::Zero };
         trial.record(figure, Some(lost.iter().filter(|is_lost| **is_lost).count() as f64));
     }

@@ -1,10 +1,11 @@
 //! A tool while it runs, and what it uses. Usage is read from `/proc`, so only on Linux.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
-    process::{Child, Command},
-    thread::sleep,
+    process::{Child, Command, ExitStatus},
+    sync::mpsc::{self, RecvTimeoutError},
+    thread::{self, sleep},
     time::{Duration, Instant},
 };
 
@@ -12,7 +13,8 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use rustix::process::{Pid, Signal, kill_process};
 
-const PATIENCE: Duration = Duration::from_mins(2);
+pub const PATIENCE: Duration = Duration::from_mins(2);
+const TIME_TO_QUIT: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_micros(500);
 
 /// Dropping it ends the process.
@@ -38,13 +40,24 @@ impl Running {
 
     /// Waits for it to succeed, and says how long it ran.
     pub fn finish(mut self) -> Result<Duration> {
-        let status = self.child.wait()?;
+        let status = self.wait_or_kill(PATIENCE)?;
         let took = self.started.elapsed();
         ensure!(status.success(), "{status}:\n{}", self.last_lines());
         Ok(took)
     }
 
-    fn last_lines(&self) -> String {
+    /// A tool that hangs must not hold up the other jobs.
+    fn wait_or_kill(&mut self, patience: Duration) -> io::Result<ExitStatus> {
+        let (id, (_waiting, ended)) = (Pid::from_child(&self.child), mpsc::channel::<()>());
+        thread::spawn(move || {
+            if ended.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
+                kill_process(id, Signal::KILL).ok();
+            }
+        });
+        self.child.wait()
+    }
+
+    pub fn last_lines(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default())
             .lines()
             .tail(15)
@@ -60,7 +73,7 @@ impl Drop for Running {
     fn drop(&mut self) {
         if let Ok(None) = self.child.try_wait() {
             kill_process(Pid::from_child(&self.child), Signal::TERM).ok();
-            self.child.wait().ok();
+            self.wait_or_kill(TIME_TO_QUIT).ok();
         }
     }
 }
@@ -85,13 +98,15 @@ impl Usage {
 
     /// Milliseconds of CPU per second, over `period`.
     pub fn cpu_over(&self, period: Duration) -> Option<f64> {
-        let before = self.cpu()?;
+        let before = self.cpu_since(0.0)?;
         sleep(period);
-        Some(self.cpu()?.saturating_sub(before).as_secs_f64() * 1e3 / period.as_secs_f64())
+        Some(self.cpu_since(before)? / period.as_secs_f64())
     }
 
-    fn cpu(&self) -> Option<Duration> {
-        self.helpers().chain([self.0.clone()]).map(|process| cpu_time(&process)).sum()
+    /// Milliseconds of CPU, less an `earlier` reading.
+    pub fn cpu_since(&self, earlier: f64) -> Option<f64> {
+        let helpers: Duration = self.helpers().filter_map(|helper| cpu_time(&helper)).sum();
+        Some(((cpu_time(&self.0)? + helpers).as_secs_f64() * 1e3 - earlier).max(0.0))
     }
 
     fn helpers(&self) -> impl Iterator<Item = PathBuf> {

@@ -18,6 +18,8 @@ pub struct Figure {
 pub enum Goal {
     /// The other tool's figure is at least this many times kilter's.
     Ratio(f64),
+    /// Of each of kilter's samples, in the figure's unit.
+    AtMost(f64),
     Zero,
     Unset,
 }
@@ -26,6 +28,11 @@ impl Figure {
     /// A time that has no goal.
     pub fn plain(label: &'static str) -> Self {
         Self { label, unit: "ms", goal: Goal::Unset }
+    }
+
+    /// Megabytes that have no goal.
+    pub fn size(label: &'static str) -> Self {
+        Self { label, unit: "MB", goal: Goal::Unset }
     }
 
     pub const fn new(label: &'static str, unit: &'static str, ratio: f64) -> Self {
@@ -50,6 +57,10 @@ impl Table {
         }
     }
 
+    pub fn append(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
     pub fn render(&self, tools: &[&PathBuf]) -> String {
         let name = |column: usize| tools.get(column)?.file_name()?.to_str();
         let [ours, theirs] = [0, 1].map(|column| name(column).unwrap_or("-"));
@@ -65,6 +76,9 @@ fn row(figure: &Figure, [ours, theirs]: &[Vec<f64>; 2]) -> String {
     let ratio = median(theirs).zip(median(ours)).map(|(theirs, ours)| theirs / ours);
     let (goal, is_met) = match figure.goal {
         Goal::Ratio(goal) => (format!("{goal}x"), ratio.map(|ratio| ratio >= goal)),
+        Goal::AtMost(limit) => {
+            (format!("{limit} {}", figure.unit), ours.last().map(|most| *most <= limit))
+        }
         Goal::Zero => ("none".into(), ours.last().map(|most| *most == 0.0)),
         Goal::Unset => ("-".into(), None),
     };

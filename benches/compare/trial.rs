@@ -1,6 +1,7 @@
 //! One tool doing one job, in a generated project and with no memory of earlier runs.
 
 use std::{
+    ffi::OsString,
     fs::{self, File},
     net::TcpListener,
     path::{Path, PathBuf},
@@ -19,17 +20,33 @@ pub struct Trial {
     /// Unique, and fit for a namespace, an image or a Compose project.
     pub name: String,
     pub samples: Vec<(Figure, f64)>,
-    tool: PathBuf,
+    pub tool: PathBuf,
+    /// The same for both tools, as a sample of a real program.
+    pub kilter: PathBuf,
+    /// The variables that the tool gets besides the benchmark's own.
+    pub env: Vec<(&'static str, OsString)>,
     dir: TempDir,
     port: u16,
 }
 
 impl Trial {
-    pub fn new(tool: &Path, runs: usize) -> Result<Self> {
+    pub fn new(tool: &Path, kilter: &Path, runs: usize) -> Result<Self> {
         let is_bare_name = tool.components().count() == 1;
         let tool = if is_bare_name { tool.into() } else { std::path::absolute(tool)? };
         let name = format!("bench-{:08x}", fastrand::u32(..));
-        Ok(Self { runs, name, samples: Vec::new(), tool, dir: TempDir::new()?, port: free_port()? })
+        let dir = TempDir::new()?;
+        let folders = [
+            "XDG_STATE_HOME",
+            "XDG_CACHE_HOME",
+            "XDG_DATA_HOME",
+            "XDG_CONFIG_HOME",
+            "TILT_DEV_DIR",
+        ];
+        let mut env = Vec::from(folders.map(|var| (var, OsString::from(dir.path().join(var)))));
+        env.push(("TILT_DISABLE_ANALYTICS", "1".into()));
+        env.push(("TILT_CLOUD_ADDRESS", "localhost:9".into()));
+        let (kilter, port) = (kilter.to_owned(), free_port()?);
+        Ok(Self { runs, name, samples: Vec::new(), tool, kilter, env, dir, port })
     }
 
     /// Paths are relative to the project. Its parent is the trial's too, and is not watched.
@@ -49,19 +66,13 @@ impl Trial {
 
     /// Starts the tool. Only commands that serve or contact an instance take a port.
     pub fn start(&self, args: &[&str]) -> Result<Running> {
-        let log = self.dir.path().join(format!("{}.log", args[0]));
+        let log = self.dir.path().join(format!("{:016x}.log", fastrand::u64(..)));
         let file = File::create(&log)?;
         let mut command = Command::new(&self.tool);
-        command.args(args).current_dir(self.path(""));
+        command.args(args).current_dir(self.path("")).envs(self.env.iter().cloned());
         if !["down", "alpha"].contains(&args[0]) {
             command.arg(format!("--port={}", self.port));
         }
-        for var in
-            ["XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "TILT_DEV_DIR"]
-        {
-            command.env(var, self.dir.path().join(var));
-        }
-        command.env("TILT_DISABLE_ANALYTICS", "1").env("TILT_CLOUD_ADDRESS", "localhost:9");
         command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
         let started = Instant::now();
         let child =
