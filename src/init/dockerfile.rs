@@ -46,6 +46,8 @@ pub struct Recipe {
     /// What it copies that is not there, such as a program that is compiled outside Docker.
     pub missing: Vec<String>,
     pub bases: Vec<Reference>,
+    /// It is the plain `Dockerfile` at the top of the project.
+    pub is_main: bool,
     pub stage: FinalStage,
 }
 
@@ -63,20 +65,24 @@ pub fn recipes(survey: &Survey) -> Vec<Recipe> {
     let source_roots = survey.named(|name| is_among(name, SOURCE_ROOTS)).map(folder);
     let source_roots = source_roots.dedup().collect_vec();
     for file in survey.named(|name| variant(name).is_some()) {
-        let Some(text) = read(file) else { continue };
+        let Some(text) = read(file).map(|text| dockerfile::parsable(&text)) else { continue };
+        let bases = dockerfile::images(&text, &[]).unwrap_or_default();
+        // One in a dialect of its own is still a Dockerfile, and a `dockerfile.go` is not.
+        if bases.is_empty() && FinalStage::of(&text, None).is_none() {
+            continue;
+        }
         let purpose = Purpose::of(survey.relative(file));
-        let recipe = |label: &str, evidence, context: &Path, target: Option<String>| {
-            Some(Recipe {
-                dockerfile: file.to_owned(),
-                context: context.to_owned(),
-                label: label.to_owned(),
-                evidence,
-                purpose,
-                missing: missing(&text, &target, context)?,
-                bases: dockerfile::images(&text, &[]).ok()?,
-                stage: FinalStage::of(&text, target.as_deref())?,
-                target,
-            })
+        let recipe = |label: &str, evidence, context: &Path, target: Option<String>| Recipe {
+            dockerfile: file.to_owned(),
+            context: context.to_owned(),
+            label: label.to_owned(),
+            evidence,
+            purpose,
+            missing: missing(&text, &target, context).unwrap_or_default(),
+            bases: bases.clone(),
+            is_main: file == survey.root.join("Dockerfile"),
+            stage: FinalStage::of(&text, target.as_deref()).unwrap_or_default(),
+            target,
         };
         let own = stated.iter().filter(|it| it.dockerfile == file).collect_vec();
         let label = label(file, survey);
@@ -84,12 +90,12 @@ pub fn recipes(survey: &Survey) -> Vec<Recipe> {
             Some(stated) => &stated.context,
             None => context(file, &text, &label, &source_roots, survey),
         };
-        recipes.extend(recipe(&label, Evidence::Path, context, None));
+        recipes.push(recipe(&label, Evidence::Path, context, None));
         for it in own {
-            recipes.extend(recipe(&it.name, Evidence::Stated, &it.context, it.target.clone()));
+            recipes.push(recipe(&it.name, Evidence::Stated, &it.context, it.target.clone()));
         }
         for name in stage::names(&text) {
-            recipes.extend(recipe(&name, Evidence::Stage, context, Some(name.clone())));
+            recipes.push(recipe(&name, Evidence::Stage, context, Some(name.clone())));
         }
     }
     recipes

@@ -83,12 +83,11 @@ impl<'a> Builds<'a> {
         }
     }
 
-    /// Pairs the one Dockerfile that is left with the one image that it can be for. Once others are
-    /// paired, their account shows which images are the project's own.
+    /// Pairs the one Dockerfile that is left, or else the main one, with the one image that it can be for.
+    /// Once others are paired, their account shows which images are the project's own.
     fn by_elimination(&self, wanted: &[Wanted], recipes: &'a [Recipe]) -> Option<Build<'a>> {
-        let recipe =
-            unused(recipes, &self.dockerfiles().collect_vec()).into_iter().exactly_one().ok()?;
-
+        let left = unused(recipes, &self.dockerfiles().collect_vec());
+        let recipe = left.iter().copied().find(|it| it.is_main || left.len() == 1)?;
         let is_own = |image: &&Reference| {
             self.is_empty() || self.0.iter().any(|it| account(&it.image) == account(image))
         };

@@ -145,7 +145,10 @@ fn is_manifest(file: &Path) -> bool {
         let is_for_tool = is_among(id.group(), TOOL_GROUPS) || is_among(&id.kind, TOOL_KINDS);
         !id.api_version.is_empty() && (id.kind == "List" || !id.name.is_empty()) && !is_for_tool
     };
-    let documents = yaml::decode_stream(&text).unwrap_or_default();
+    let Ok(documents) = yaml::decode_stream(&text) else {
+        // Its trial will say what is wrong with it. A template is not meant to load as it is.
+        return text.lines().any(|line| line.starts_with("apiVersion")) && !text.contains("{{");
+    };
     let mut documents = documents.iter().filter(|document| !document.is_null()).peekable();
     documents.peek().is_some() && documents.all(is_object)
 }

@@ -62,7 +62,18 @@ pub fn write(
     *names = writer.names;
     let heading =
         "# Run processes on this machine. To restart one when its files change, give it `deps`.";
-    section(heading, writer.lines)
+    text::paragraphs([section(heading, writer.lines), unreadable(survey)])
+}
+
+fn unreadable(survey: &Survey) -> String {
+    let why = |file: &Path| {
+        let error = serde_json::from_str::<Value>(&read(file)?).err()?;
+        Some(format!("{}: {error}", text::path(file, &survey.root)))
+    };
+    suggestions(
+        "These are not valid JSON:",
+        survey.named(|it| it == "package.json").filter_map(why),
+    )
 }
 
 fn process(line: &str) -> Option<(&str, &str)> {

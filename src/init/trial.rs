@@ -55,6 +55,9 @@ impl Trial {
             lines.take_while(|(at, line)| *at == 0 || !line.trim().starts_with("Tiltfile:"));
         let lines = lines.filter_map(|(_, line)| line.split("time=\"").next());
         let words = lines.flat_map(str::split_whitespace).filter(|it| !it.starts_with("Tiltfile:"));
-        words.format(" ").to_string().chars().take(MAX_REASON).collect()
+        let reason = words.format(" ").to_string();
+        // The statement follows the reason, so a command line would only push the cause out.
+        let cause = ["stderr: ", "failed to start: "].iter().find_map(|it| reason.split_once(*it));
+        cause.map_or(&*reason, |(_, cause)| cause).chars().take(MAX_REASON).collect()
     }
 }

@@ -167,6 +167,30 @@ fn an_image_with_no_dockerfile_is_built_by_spring_boot_or_named() {
 }
 
 #[test]
+fn the_main_dockerfile_goes_to_the_last_image_whatever_its_dialect() {
+    for (text, forwards) in [
+        ("FROM python\nENTRYPOINT []\nEXPOSE 9000\n", " [9000,9000]"),
+        ("# syntax=other\nFROM python\nINCLUDE+ more\n", ""),
+    ] {
+        let project = holding(&[
+            ("Dockerfile", text),
+            ("Dockerfile.tools", "FROM scratch\n"),
+            ("manager/dockerfile.go", "package main\n"),
+            ("k8s.yaml", &workload("manager", "controller", &[])),
+        ]);
+        assert_eq!(init(&project), [format!("manager controller{forwards}")]);
+        assert_has(&project.read("Tiltfile"), "docker_build('controller', '.')");
+    }
+}
+
+#[test]
+fn a_missing_helm_is_named() {
+    let mut project = holding(&[("chart/Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}")]);
+    project.set_env("PATH", "/nowhere");
+    assert_has(&project.ok("init --print"), "does not load: \"helm\": executable file not found");
+}
+
+#[test]
 fn a_procfile_runs_as_it_is() {
     let procfile =
         "\u{feff}# ours\r\nweb: echo \"on 'port' $PORT\"; sleep 99\r\nrelease: exit 1\r\n";
@@ -186,6 +210,18 @@ fn each_package_is_served_after_its_install() {
     ]);
     assert_eq!(init(&project), ["install", "site pnpm run start", "site-2 pnpm run dev"]);
     assert_eq!(project.read("Tiltfile").matches("resource_deps=['install']").count(), 2);
+    assert_has(&project.read("Tiltfile"), "# 'lib/package.json': expected ident at line 1");
+}
+
+#[test]
+fn a_manifest_with_a_syntax_error_is_named_with_its_line() {
+    let project = holding(&[
+        ("api.yaml", "apiVersion: v1\nkind: Pod\nmetadata:\n\tname: api\n"),
+        ("template.yaml", "apiVersion: v1\n{{ if .x }}\nkind: Pod\n"),
+    ]);
+    assert_eq!(init(&project), ["hello"]);
+    assert_has(&project.read("Tiltfile"), "api.yaml:4");
+    assert!(!project.read("Tiltfile").contains("template.yaml"));
 }
 
 /// Each name would end a string or a comment, or drive the terminal, if it were written as it is.
@@ -285,6 +321,31 @@ fn a_chart_that_serves_several_programs_is_released_for_each() {
     uncomment(&project);
     assert_eq!(plan(&project), ["api shop/api", "web shop/web"]);
     assert_tilt_loads(&project, &["api", "web"]);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn each_chart_gets_the_values_that_are_for_this_machine() {
+    let project = Project::on_rig("");
+    fill(
+        &project,
+        &[
+            ("api/helm/values-dev.yaml", "name: api-shared"),
+            ("local-values/api.yaml", "name: api-here"),
+            ("web/helm/values-dev.yaml", "name: web-dev"),
+            ("local-values/web.yaml", "unrelated: true"),
+        ],
+    );
+    for name in ["api", "web"] {
+        let about = format!("{{apiVersion: v2, name: {name}, version: 1.0.0}}");
+        project.write(format!("{name}/helm/Chart.yaml"), about);
+        project.write(format!("{name}/helm/values.yaml"), "name: plain");
+        let template = workload("{{ .Values.name }}", "nginx", &[]);
+        project.write(format!("{name}/helm/templates/it.yaml"), template);
+    }
+    project.ok("init");
+    uncomment(&project);
+    assert_eq!(plan(&project), ["api-here", "web-dev"]);
 }
 
 #[test]
