@@ -1,13 +1,17 @@
 //! Watching a few objects, for a caller that wants all of them anew after each change.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Debug};
 
-use futures::{Stream, StreamExt, stream::unfold};
+use futures::{
+    Stream, StreamExt,
+    stream::{self, BoxStream, unfold},
+};
 use kube::{
-    ResourceExt,
+    Resource, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind},
     runtime::watcher::{self, Event, watcher},
 };
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Api, Error, Result, pause_after};
@@ -21,7 +25,7 @@ pub enum Selector {
 
 impl Api {
     /// Yields the matching objects of the context's namespace, at first and after each change. It
-    /// yields its failures too, and then tries again, so it never ends.
+    /// yields its failures too, and then starts over with a list, so it never ends.
     pub fn watch(
         &self,
         api_version: &str,
@@ -48,31 +52,52 @@ impl Api {
             }
             Selector::Label(label) => watcher::Config::default().labels(&label),
         };
-        let start = (watcher(all, config).boxed(), BTreeMap::new(), 0u32);
-        unfold(start, |(mut events, mut by_name, failures)| async move {
-            if let Some(earlier) = failures.checked_sub(1) {
-                pause_after(earlier).await;
-            }
-            let mut is_complete = false;
-            while !is_complete {
-                let event = match events.next().await? {
-                    Ok(event) => event,
-                    Err(error) => {
-                        return Some((Err(error.into()), (events, by_name, failures + 1)));
-                    }
-                };
-                is_complete = !matches!(event, Event::Init | Event::InitApply(_));
-                match event {
-                    Event::Init => by_name.clear(),
-                    Event::InitApply(it) | Event::Apply(it) => {
-                        _ = by_name.insert(it.name_any(), json!(it))
-                    }
-                    Event::Delete(it) => _ = by_name.remove(&it.name_any()),
-                    Event::InitDone => {}
+        // The cluster may be a new one after a failure, in which an old position means nothing.
+        let events = stream::repeat((all, config))
+            .flat_map(|(all, config)| Self::until_failure(all, config));
+        unfold(
+            (events.boxed(), BTreeMap::new(), 0u32),
+            |(mut events, mut by_name, failures)| async move {
+                if let Some(earlier) = failures.checked_sub(1) {
+                    pause_after(earlier).await;
                 }
-            }
-            Some((Ok(by_name.values().cloned().collect()), (events, by_name, 0)))
-        })
+                let mut is_complete = false;
+                while !is_complete {
+                    let event = match events.next().await? {
+                        Ok(event) => event,
+                        Err(error) => {
+                            return Some((Err(error.into()), (events, by_name, failures + 1)));
+                        }
+                    };
+                    is_complete = !matches!(event, Event::Init | Event::InitApply(_));
+                    match event {
+                        Event::Init => by_name.clear(),
+                        Event::InitApply(it) | Event::Apply(it) => {
+                            _ = by_name.insert(it.name_any(), json!(it))
+                        }
+                        Event::Delete(it) => _ = by_name.remove(&it.name_any()),
+                        Event::InitDone => {}
+                    }
+                }
+                Some((Ok(by_name.values().cloned().collect()), (events, by_name, 0)))
+            },
+        )
+    }
+
+    /// A list and then its changes. It ends right after its first error, and asks nothing more.
+    pub fn until_failure<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static>(
+        objects: kube::Api<K>,
+        config: watcher::Config,
+    ) -> BoxStream<'static, watcher::Result<Event<K>>> {
+        let next = |(mut events, mut failed): (
+            BoxStream<'static, watcher::Result<Event<K>>>,
+            bool,
+        )| async move {
+            let event = if failed { None } else { events.next().await }?;
+            failed = event.is_err();
+            Some((event, (events, failed)))
+        };
+        unfold((watcher(objects, config).boxed(), false), next).boxed()
     }
 }
 

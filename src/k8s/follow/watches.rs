@@ -254,10 +254,7 @@ impl Watch {
         };
         let mut failures = 0;
         loop {
-            // Ends with its first error, or it would go on asking while earlier changes wait.
-            let events = watcher(objects.clone(), config.clone()).scan(false, |failed, event| {
-                std::future::ready((!std::mem::replace(failed, event.is_err())).then_some(event))
-            });
+            let events = Api::until_failure(objects.clone(), config.clone());
             let mut changes = events.map(see).buffered(PARALLEL_LOOKUPS).boxed();
             let mut unlisted = HashSet::new();
             while let Some(seen) = changes.next().await {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use crate::{
-    k8s::api::{self, Api, Selector, pause_after},
+    k8s::api::{self, Api, Selector},
     support::children::Tasks,
 };
 
@@ -64,23 +64,13 @@ impl Lookups {
     }
 }
 
-/// After a failure it starts over with a list, and meanwhile the last objects seen stand.
+/// Through a failure, the last objects seen stand.
 async fn watch(api: Api, query: Query, answer: Answer, progress: Arc<Notify>) {
-    let mut failures = 0;
-    loop {
-        let Query { namespace, kind, selector } = query.clone();
-        let mut lists = api.watch_in(&namespace, "v1", kind, selector).boxed();
-        while let Some(list) = lists.next().await {
-            let has_failed = list.is_err();
-            if !has_failed || !matches!(*answer.lock(), Some(Ok(_))) {
-                *answer.lock() = Some(list.map(Arc::from));
-                progress.notify_one();
-            }
-            if has_failed {
-                break;
-            }
+    let mut lists = api.watch_in(&query.namespace, "v1", query.kind, query.selector).boxed();
+    while let Some(list) = lists.next().await {
+        if list.is_ok() || !matches!(*answer.lock(), Some(Ok(_))) {
+            *answer.lock() = Some(list.map(Arc::from));
+            progress.notify_one();
         }
-        pause_after(failures).await;
-        failures += 1;
     }
 }
