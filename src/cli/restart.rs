@@ -3,26 +3,29 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::{Exit, flags::Global, print, say};
+use super::{Exit, flags::Global, names::Names, print, say};
 use crate::{
     logs::plain,
-    model::{Command, Name},
+    model::{Command, Health, ResourceStatus, ResourceType},
 };
 
-/// Restart servers, pods or containers without building anything. A Job or CronJob runs now.
+/// Restart servers, pods or containers, and build nothing.
 ///
-/// It returns at once. `kilter wait` then waits until the new process or pods are ready.
+/// A Job runs again, and a CronJob runs now. It returns at once: `kilter wait` then waits until the
+/// new process or pods are ready. A label stands only for those of its resources that keep running,
+/// so it repeats no Job.
 #[derive(Args)]
+#[command(mut_arg("names", Names::required))]
 pub struct Restart {
-    #[arg(value_name = "RESOURCE", required = true)]
-    names: Vec<String>,
+    #[command(flatten)]
+    names: Names,
 }
 
 impl Restart {
     pub async fn run(self, global: &Global) -> Result<()> {
         let mut client = global.client().await?;
         let mut all_obeyed = true;
-        for name in self.names.into_iter().map(Name::from) {
+        for name in self.names.to_act_on(&client.snapshot().await?, keeps_running)? {
             match client.command(Command::Restart(name.clone())).await {
                 Ok(()) => print(format!("Restarting {}", plain(&name)))?,
                 Err(refusal) => {
@@ -33,5 +36,17 @@ impl Restart {
         }
         ensure!(all_obeyed, Exit(1));
         Ok(())
+    }
+}
+
+fn keeps_running(resource: &ResourceStatus) -> bool {
+    let workload = &resource.workload;
+    match resource.kind {
+        _ if matches!(workload.health, Health::None | Health::Completed) => false,
+        ResourceType::Kubernetes { job } => {
+            // A CronJob's finished pods linger.
+            !job && workload.pods.iter().any(|pod| !matches!(&*pod.phase, "Succeeded" | "Failed"))
+        }
+        _ => true,
     }
 }

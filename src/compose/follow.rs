@@ -48,6 +48,7 @@ impl Compose {
             recreate: Box::new(recreate),
             last: None,
             asked_to_recreate: None,
+            last_exits: HashMap::new(),
         };
         loop {
             let state = connection.borrow_and_update().clone();
@@ -94,6 +95,8 @@ struct Follower<'a> {
     last: Option<(RunId, Workload)>,
     /// In which run, and for which break of its [`Tie`]. An update that fails is not asked for again.
     asked_to_recreate: Option<(RunId, Timestamp)>,
+    /// By container id. Docker forgets how a container ended once it runs again.
+    last_exits: HashMap<String, String>,
 }
 
 /// By container id: when it last started, and the task that reads its output, until that has ended.
@@ -106,6 +109,8 @@ impl Follower<'_> {
         let mut changes = subscribe(&service.service);
         let mut others = service.shares().map(|(name, _)| subscribe(name)).collect_vec();
         let mut tails = Tails::new();
+        // The run and the containers' starts for which no other program had one of their ports.
+        let mut unrivalled = None;
         loop {
             let run = *self.run.borrow_and_update();
             let was_replacing = *changes.borrow_and_update() > 0;
@@ -119,7 +124,11 @@ impl Follower<'_> {
                     }
                     self.tail(&statuses, &mut tails, clock).await;
                     let opened = statuses.iter().flat_map(|it| &it.published).copied().collect();
-                    let rival = published::rival(opened).await;
+                    let starts = Some((run, statuses.iter().map(|it| it.started).collect_vec()));
+                    // Finding a port's holder can mean reading the open files of every process.
+                    let rival =
+                        if unrivalled == starts { None } else { published::rival(opened).await };
+                    unrivalled = starts.filter(|_| rival.is_none());
                     let port_recheck = rival.is_some().then_some(RIVAL_RECHECK);
                     self.publish(run, &statuses, tie, rival);
                     statuses.iter().filter_map(|status| status.recheck_in).chain(port_recheck).min()
@@ -168,11 +177,10 @@ impl Follower<'_> {
                 earlier.abort();
                 earlier.await.ok();
             }
-            let log = if status::replicas(self.service) > 1 {
-                self.log.prefixed(&format!("[{name}] "))
-            } else {
-                self.log.clone()
-            };
+            let mut log = self.log.of_replica(name);
+            if status::replicas(self.service) > 1 {
+                log = log.prefixed(&format!("[{name}] "));
+            }
             let tail = self.compose.tail(id, clock, log);
             *started = status.started;
             match has_ended {
@@ -193,6 +201,7 @@ impl Follower<'_> {
         rival: Option<String>,
     ) {
         let mut workload = status::workload(self.service, statuses);
+        workload.parts = self.parts(statuses).into();
         if let Tie::Broken(why, when) = &tie
             && self.asked_to_recreate.replace((run, *when)) != Some((run, *when))
         {
@@ -214,6 +223,17 @@ impl Follower<'_> {
             self.log.warn(format!("healthcheck: {}", check_output.trim_end()));
         }
         self.send(run, workload);
+    }
+
+    fn parts(&mut self, statuses: &[ContainerStatus]) -> Vec<Part> {
+        let mut earlier = std::mem::take(&mut self.last_exits);
+        let part = |status: &ContainerStatus| {
+            let id = &status.container.id;
+            let exit = status.exit.clone().or(earlier.remove(id)).unwrap_or_default();
+            self.last_exits.insert(id.clone(), exit.clone());
+            status.part(exit)
+        };
+        statuses.iter().map(part).collect()
     }
 
     /// The last known state stands, with a warning.

@@ -10,6 +10,7 @@ mod containers;
 mod events;
 mod exec;
 mod follow;
+mod inspect;
 mod isolation;
 mod orphans;
 mod progress;

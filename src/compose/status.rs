@@ -24,6 +24,10 @@ pub struct ContainerStatus {
     pub origin: Origin,
     pub health: Health,
     pub message: String,
+    /// In Docker's word: `running`, `exited`.
+    pub phase: String,
+    /// How it ended, for as long as it has not started again.
+    pub exit: Option<String>,
     pub check: Option<Check>,
     /// What a failing health check last printed.
     pub check_output: Option<String>,
@@ -68,6 +72,13 @@ impl ContainerStatus {
             _ => (health, what),
         };
         let name = containers::name(inspected);
+        let cause = match code {
+            0 => "Completed",
+            _ if state.oom_killed == Some(true) => "OOMKilled",
+            _ => "Error",
+        };
+        let has_ended =
+            matches!(phase, Phase::EXITED | Phase::STOPPED | Phase::RESTARTING | Phase::DEAD);
         let last_output = || checks.log?.pop()?.output;
         let check_output =
             (check == Some(Check::UNHEALTHY)).then(|| last_output().unwrap_or_default());
@@ -107,6 +118,8 @@ impl ContainerStatus {
             origin: Origin::of(inspected.config.as_ref().and_then(|it| it.labels.as_ref())),
             health,
             message,
+            phase: phase.to_string(),
+            exit: has_ended.then(|| format!("{cause} ({code})")),
             check,
             check_output,
             recheck_in: young,
@@ -116,6 +129,18 @@ impl ContainerStatus {
     /// One that was only created has no start time.
     pub fn has_started(&self) -> bool {
         self.started > Timestamp::UNIX_EPOCH
+    }
+
+    pub fn part(&self, last_exit: String) -> Part {
+        let check = self.check.map(|check| format!(", {check}")).unwrap_or_default();
+        Part {
+            id: (&self.container).into(),
+            health: self.health,
+            state: format!("{}{check}", self.phase),
+            since: Some(if self.has_started() { self.started } else { self.created }),
+            restarts: Some(self.container.restarts),
+            last_exit,
+        }
     }
 
     /// It was stopped on purpose, and it or its successor is about to start.
@@ -147,9 +172,12 @@ pub fn workload(service: &ComposeService, statuses: &[ContainerStatus]) -> Workl
         let health = if replicas(service) == 0 { Completed } else { Pending };
         return Workload { health, message: "no container".into(), ..Workload::default() };
     };
+    let (there, wanted) = (statuses.len() as u64, replicas(service));
+    let lack = (there < wanted).then(|| format!("it has only {there} of its {wanted} containers"));
     Workload {
         health: worst.health,
         message: worst.message.clone(),
+        warnings: lack.into_iter().collect(),
         containers: statuses.iter().map(|it| it.container.clone()).collect(),
         health_check: worst.check.map(|check| check.to_string()),
         ..Workload::default()

@@ -124,7 +124,7 @@ impl Tail {
     }
 }
 
-fn split_time(message: &[u8]) -> Option<(Timestamp, &[u8])> {
+pub fn split_time(message: &[u8]) -> Option<(Timestamp, &[u8])> {
     let space = memchr(b' ', message)?;
     Some((str::from_utf8(&message[..space]).ok()?.parse().ok()?, &message[space + 1..]))
 }

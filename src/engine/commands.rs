@@ -29,6 +29,8 @@ impl State {
                 })
             }
             Command::SetTriggerMode(name, _)
+            | Command::Inspect { resource: name, .. }
+            | Command::PrepareExec { resource: name, .. }
             | Command::Type(name, _)
             | Command::ResizeTty { name, .. } => self.find(name).map(drop),
             Command::Press { button, .. } => self.button(button).map(drop),
@@ -67,6 +69,8 @@ impl State {
             Command::Unstore { kind, name } => self.unstore(kind, &name),
             // The runtime carries these out.
             Command::Store { .. }
+            | Command::Inspect { .. }
+            | Command::PrepareExec { .. }
             | Command::Type(..)
             | Command::ResizeTty { .. }
             | Command::Flush => {}

@@ -111,6 +111,19 @@ impl Cluster {
         results.into_iter().collect()
     }
 
+    /// `id` is as the cluster places it.
+    pub(super) async fn why_kept(
+        &self,
+        id: &ObjectId,
+        live: &Value,
+        deletion: Deletion,
+    ) -> api::Result<Option<String>> {
+        Ok(match self.why_shared(id, live).await? {
+            None => reason_to_keep(&self.api, id, live, deletion).await?.map(String::from),
+            shared => shared,
+        })
+    }
+
     /// What could be lost if a command deleted these objects by name, as `helm uninstall` does.
     pub async fn risk_of_deleting(
         &self,
@@ -169,10 +182,8 @@ async fn condemn(
     let Some((place, Some(live))) = api.read(id).await? else { return Ok(None) };
     let reason = if is_another(object, &live) {
         Some("it is not the one that kilter applied".into())
-    } else if let Some(reason) = cluster.why_shared(&place.id, &live).await? {
-        Some(reason)
     } else {
-        reason_to_keep(api, id, &live, deletion).await?.map(String::from)
+        cluster.why_kept(&place.id, &live, deletion).await?
     };
     let Some(reason) = reason else { return Ok(Some(Doomed { place, live, guard: Guard::None })) };
     log.info(format!("Keeping {id}: {reason}"));

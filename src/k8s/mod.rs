@@ -10,6 +10,7 @@
 //! - `follow` finds what a deploy started, judges its health and streams its logs;
 //! - `forward` carries local connections to a pod;
 //! - `rerun` runs a Job, a CronJob or a bare Pod again;
+//! - `inspect` reads or deletes one object for the pod view;
 //! - `exec` starts a process in a container;
 //! - `synced` marks the pods that a live update has changed, and replaces them.
 
@@ -23,6 +24,7 @@ mod exec;
 mod finalizers;
 mod follow;
 mod forward;
+mod inspect;
 mod kubeconfig;
 pub mod manifest;
 mod registry;

@@ -52,7 +52,7 @@ impl Cluster {
     }
 
     /// Makes a Job from a CronJob's template, in place of the last one that was made so.
-    pub(super) async fn run_now(&self, cron: &ObjectId, log: &Log) -> Result<AppliedObject> {
+    pub async fn run_now(&self, cron: &ObjectId, log: &Log) -> Result<AppliedObject> {
         let live = self.api.read(cron).await?.and_then(|(_, live)| live);
         let live = live.with_context(|| format!("{cron} is gone. A trigger brings it back"))?;
         let job = manual_job(&live);

@@ -203,7 +203,11 @@ impl<W: Write> Printer<'_, W> {
         let text = if self.query.color && !self.query.json { text.into() } else { unstyled(text) };
         if self.query.json {
             return text.split_inclusive(|&byte| byte == b'\n').try_for_each(|line| {
-                let object = json(&chunk.record, chunk.level_of(line), chunk.name(), line);
+                let mut object = json(&chunk.record, chunk.level_of(line), chunk.name(), line);
+                let fields = ["container", "pod"].into_iter().zip(chunk.replica().rsplit('/'));
+                for (field, name) in fields.filter(|(_, name)| !name.is_empty()) {
+                    object[field] = name.into();
+                }
                 serde_json::to_writer(&mut self.out, &object)?;
                 self.out.write_all(b"\n")
             });

@@ -15,6 +15,8 @@ use tokio::sync::watch;
 
 use super::{
     IndexRecord, Kind, Level, Position, Query, Source,
+    appender::Appender,
+    lines::{Lines, plain},
     record::ResourceKey,
     secrets::Secrets,
     segments::{Segment, Segments},
@@ -70,9 +72,24 @@ pub struct Chunk {
     pub text: Bytes,
 }
 
+/// The name that is stored with a line: its resource's, and after a zero byte, its replica's.
+pub(super) fn author(name: &str, replica: &str) -> String {
+    if replica.is_empty() { name.into() } else { format!("{name}\0{}", plain(replica)) }
+}
+
 impl Chunk {
     pub fn name(&self) -> &str {
-        str::from_utf8(&self.name).unwrap_or_default()
+        self.author().0
+    }
+
+    /// Who wrote it: `pod/container`, or a Compose container's name. Empty for any other line.
+    pub fn replica(&self) -> &str {
+        self.author().1
+    }
+
+    fn author(&self) -> (&str, &str) {
+        let both = str::from_utf8(&self.name).unwrap_or_default();
+        both.split_once('\0').unwrap_or((both, ""))
     }
 
     /// Each line without its newline.
@@ -96,6 +113,26 @@ impl Chunk {
 }
 
 impl Reader {
+    /// A log in memory that holds only `text`, as if this resource had printed it.
+    pub fn of_text(name: &Name, text: &str) -> Self {
+        let segments = Segments::new("".into(), ());
+        let mut appender = Appender::in_memory(segments.clone());
+        let (resource, time, name) = (ResourceKey::of(name), Timestamp::now(), plain(name));
+        let record = IndexRecord { resource, time, source: Source::Runtime, ..<_>::default() };
+        let mut keep =
+            |kind, text: &str| appender.append(IndexRecord { kind, ..record }, &name, text);
+        let mut lines = Lines::new("".into());
+        lines.feed(text.as_bytes(), &mut keep);
+        lines.finish(&mut keep);
+        Self::finished(segments)
+    }
+
+    /// For segments that nothing writes to any more.
+    pub(super) fn finished(segments: Arc<Segments>) -> Self {
+        let (_, grown) = watch::channel(());
+        Self { segments, grown, writer: Weak::new(), secrets: Arc::default() }
+    }
+
     /// The same logs, for a follower that is to end when `grown` closes.
     pub fn with_signal(&self, grown: watch::Receiver<()>) -> Self {
         Self { grown, ..self.clone() }

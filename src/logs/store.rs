@@ -19,6 +19,7 @@ use super::{
     history::Owner,
     lines::Lines,
     plain,
+    reader::author,
     record::ResourceKey,
     secrets::Secrets,
     segments::Segments,
@@ -82,9 +83,11 @@ impl Store {
     }
 
     pub fn log(&self, name: &Name, source: Source) -> Log {
+        let shown: Name = (*plain(name)).into();
         Log {
             store: self.0.clone(),
-            name: (*plain(name)).into(),
+            author: shown.clone(),
+            name: shown,
             resource: ResourceKey::of(name),
             source,
             prefix: "".into(),
@@ -119,6 +122,8 @@ impl Store {
 pub struct Log {
     store: Arc<Shared>,
     name: Name,
+    /// What is stored with each line: see [`author`].
+    author: Name,
     resource: ResourceKey,
     source: Source,
     prefix: Arc<str>,
@@ -177,6 +182,11 @@ impl Log {
         Log { prefix: format!("{}{}", self.prefix, plain(prefix)).into(), ..self.clone() }
     }
 
+    /// The same log, for the lines of one container, which is named by its `full_name`.
+    pub fn of_replica(&self, replica: &str) -> Log {
+        Log { author: author(&self.name, replica).into(), ..self.clone() }
+    }
+
     /// The same log, for lines that were written at a known time.
     pub fn at(&self, time: Timestamp) -> Log {
         Log { time: Some(time), ..self.clone() }
@@ -227,7 +237,7 @@ impl Log {
     fn append(&self, record: IndexRecord, text: &str) {
         let text = self.store.secrets.read().scrub_cleaned(text, record.kind == Kind::Draft);
         let record = IndexRecord { time: self.time.unwrap_or_else(Timestamp::now), ..record };
-        self.store.writer.send(Write::Lines(record, self.name.clone(), text.into_owned()));
+        self.store.writer.send(Write::Lines(record, self.author.clone(), text.into_owned()));
     }
 }
 

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Input, Name, TriggerMode,
+    Input, Name, PartAction, PartId, TriggerMode,
     v1alpha1::{Declaration, ObjectKind},
 };
 
@@ -34,6 +34,20 @@ pub enum Command {
     Unstore {
         kind: ObjectKind,
         name: String,
+    },
+    /// Do something with one of a resource's pods, containers or objects. The answer is text to show.
+    Inspect {
+        resource: Name,
+        part: PartId,
+        action: PartAction,
+    },
+    /// Answered by the JSON of a [`super::Cmd`], with its whole environment, that runs `argv` in this
+    /// pod or container. With no part it runs where the resource's own commands do.
+    PrepareExec {
+        resource: Name,
+        part: Option<PartId>,
+        argv: Vec<String>,
+        tty: bool,
     },
     /// Send keys to a process that has a pseudo-terminal.
     Type(Name, Vec<u8>),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AppliedObject, Link};
+use super::{AppliedObject, Link, Part};
 
 /// The state of what keeps running after an update: a server, a pod or a container.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,10 @@ pub struct Workload {
     pub containers: Vec<Container>,
     /// Newest first.
     pub pods: Vec<Pod>,
+    /// Every pod, each followed by its containers, and then the other objects. Unlike `pods`, it has
+    /// those that are outdated or being deleted too.
+    #[serde(default, skip_serializing_if = "<[Part]>::is_empty")]
+    pub parts: Arc<[Part]>,
     /// The process id of a local server.
     pub pid: Option<u32>,
     /// A Compose health check's verdict: `starting`, `healthy`, `unhealthy`.
@@ -59,6 +63,7 @@ impl Workload {
             links: self.links.clone(),
             containers: self.containers.iter().map(container).collect(),
             pods: self.pods.iter().map(|pod| Pod { detail: None, ..pod.clone() }).collect(),
+            parts: self.parts.clone(),
             health_check: self.health_check.clone(),
             ..*self
         }

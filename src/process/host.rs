@@ -110,6 +110,15 @@ impl Host {
         self.hurried.cancel();
     }
 
+    /// `cmd` with its program's path and its whole environment, for another process to run.
+    pub fn spell_out(&self, mut cmd: Cmd) -> Result<Cmd> {
+        let vars = self.vars_for(&cmd, &cmd.dir);
+        let program = cmd.argv.first_mut().context("the command is empty")?;
+        *program = from_os(self.find_program(program, &cmd.dir, &vars)?);
+        cmd.env = vars.iter().map(|(key, value)| (from_os(key), from_os(value))).collect();
+        Ok(cmd)
+    }
+
     /// The whole environment of `cmd`, when it runs in `dir`.
     pub(super) fn vars_for(&self, cmd: &Cmd, dir: &Path) -> Vars {
         let environment = self.environment.read();

@@ -7,6 +7,7 @@
 mod answers;
 mod child;
 mod contained;
+mod handover;
 mod host;
 mod keeper;
 mod launch;
@@ -19,6 +20,7 @@ mod terminal;
 
 pub use child::{Child, Exit};
 pub use contained::{Mark, Pipes, Transport};
+pub use handover::foreground_command;
 pub use host::Host;
 pub use keeper::serve_if_fork_server;
 pub use launch::Launch;

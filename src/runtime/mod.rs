@@ -14,6 +14,7 @@ mod down;
 mod endpoints;
 mod follow;
 mod images;
+mod inspect;
 mod keyboards;
 mod load;
 mod local;
@@ -206,6 +207,13 @@ impl Core {
                     // A command sees all that happened before it.
                     while let Ok(event) = events.try_recv() {
                         self.update(event);
+                    }
+                    if inspect::answers(&command) && self.state.check(&command).is_ok() {
+                        self.publish();
+                        let details = self.details_publisher.borrow().clone();
+                        let answer = inspect::answer(self.tasks.shared.clone(), details, command);
+                        tokio::spawn(async { drop(reply.send(answer.await)) });
+                        continue;
                     }
                     let accepted = self.obey(command);
                     self.publish();

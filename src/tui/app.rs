@@ -20,7 +20,7 @@ use super::{
 use crate::{
     handle::Handle,
     logs,
-    model::{Command, Container, Name, RunId},
+    model::{Command, Name, PartId, ResourceStatus, RunId},
 };
 
 /// Ctrl-], which ends typing into a process.
@@ -102,7 +102,9 @@ pub enum Clickable {
     Run(Name, u32),
     Link(String),
     Button(String),
-    Shell(Container),
+    /// An index in the resource's parts.
+    Part(Arc<ResourceStatus>, usize),
+    Shell(Name, PartId),
     Theme(String),
     SortBy(Column),
     Nothing,
@@ -155,7 +157,12 @@ impl App {
             self.typing.take_if(|typing| snapshot.resource(&typing.name).is_none());
             self.show_login_prompt(snapshot.login_prompt.as_deref());
             self.show_failed_button(&snapshot.buttons);
+            // Pods come and go, and the cursor must not slip to another.
+            let chosen = self.is_in_pods().then(|| self.part()).flatten();
             self.list.update(snapshot);
+            if let Some((_, id)) = chosen {
+                self.point_at(|part| part.id == id);
+            }
             self.follow_the_fix();
         }
         self.settle();
@@ -184,7 +191,8 @@ impl App {
             resources => resources.iter().map(|resource| resource.name.clone()).collect(),
         };
         let mut columns = Vec::new();
-        if list.shows_marks() && self.view == View::Log && self.columns.fit(names.len()) {
+        let shows_log = self.view == View::Log && self.log.aside.is_none();
+        if list.shows_marks() && shows_log && self.columns.fit(names.len()) {
             let selected =
                 list.selected_resource().map(|it| &it.name).filter(|it| list.is_marked(it));
             let lead = selected.unwrap_or(&names[0]).clone();
@@ -193,6 +201,8 @@ impl App {
         if names != self.log.filter().resources {
             self.view_cursor = Cursor::default();
         }
+        // The table's headings take no cursor.
+        self.view_cursor.at = self.view_cursor.at.max((self.view == View::Pods).into());
         self.log.show(names);
         self.log.settle();
         self.columns.settle(&columns, &self.log);
@@ -225,7 +235,7 @@ impl App {
         let now = Remembered {
             list: self.list.arrangement().clone(),
             side_by_side: self.columns.wanted,
-            log: LogFilter::of(self.log.filter()),
+            log: LogFilter::of(self.log.lasting_filter()),
             inputs: self.inputs.clone(),
         };
         self.memory.keep(now, self.jobs.spawner());

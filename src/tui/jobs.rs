@@ -77,6 +77,20 @@ impl Spawner {
         });
     }
 
+    /// As [`Self::watch`], and if it succeeds, hands its result to `change`.
+    pub fn then<T: Send + 'static>(
+        &self,
+        outcome: impl Future<Output = anyhow::Result<T>> + Send + 'static,
+        change: impl FnOnce(&mut App, T) + Send + 'static,
+    ) {
+        let reporter = self.reporter();
+        self.watch(async move {
+            let result = outcome.await.map_err(|error| format!("{error:#}"))?;
+            reporter.send(|app| change(app, result));
+            Ok::<_, String>(())
+        });
+    }
+
     fn reporter(&self) -> Reporter {
         Reporter { sender: self.sender.clone(), job: CancellationToken::new() }
     }

@@ -1,15 +1,9 @@
-//! The user's own programs: an editor, a shell and a browser.
+//! The user's own programs: an editor and a browser.
 
 use std::{
     env,
     path::Path,
     process::{Command, Stdio},
-};
-
-use crate::{
-    image::engine_env,
-    model::{Container, Instance},
-    process::Host,
 };
 
 /// The first of these variables that is set, as words.
@@ -32,23 +26,6 @@ pub fn editor(file: &Path, line: u32) -> Command {
         "idea" | "goland" | "pycharm" => command.args(["--line", &line.to_string()]).arg(file),
         _ => command.arg(format!("+{line}")).arg(file),
     };
-    command
-}
-
-pub fn shell(instance: &Instance, container: &Container) -> Command {
-    // What the user's last command returned is no failure of the shell.
-    const BEST_SHELL: &str = "if command -v bash >/dev/null; then bash; else sh; fi; true";
-    let mut command = Command::new(if container.pod.is_some() { "kubectl" } else { "docker" });
-    command.args(["exec", "-it"]);
-    match &container.pod {
-        Some((namespace, pod)) => {
-            command.envs(instance.kubeconfig.iter().map(|path| ("KUBECONFIG", path)));
-            command.args(instance.context.iter().flat_map(|context| ["--context", &context.name]));
-            command.args(["--namespace", namespace, pod, "--container", &container.name, "--"])
-        }
-        None => command.envs(engine_env(&Host::from_env())).arg(&container.id),
-    };
-    command.args(["sh", "-c", BEST_SHELL]);
     command
 }
 

@@ -1,3 +1,5 @@
 //! Restarts, the pod view and `exec`.
 
+mod exec;
 mod restarts;
+mod view;

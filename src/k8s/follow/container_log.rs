@@ -45,6 +45,11 @@ impl ContainerLog {
         self.cursor.latest = time;
     }
 
+    /// What has not been copied yet goes to this log.
+    pub fn redirect(&mut self, log: &Log) {
+        (self.log, self.stream) = (log.clone(), None);
+    }
+
     /// Copies what has not been copied yet.
     pub async fn copy(&mut self, part: LogPart) -> api::Result<()> {
         let which = match part {

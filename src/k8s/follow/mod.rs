@@ -12,6 +12,7 @@ mod event;
 mod feed;
 mod objects;
 mod owners;
+mod parts;
 mod pod;
 mod ports;
 mod restart;
@@ -293,6 +294,16 @@ impl Follower {
         Some(next.duration_since(now).unsigned_abs())
     }
 
+    /// Once several pods run side by side, each line says whose it is. A pod and its successor do not count.
+    fn name_replicas(&mut self) {
+        let pods = self.pods.values().filter(|(pod, relation)| {
+            *relation == Relation::Current && !pod.terminating && !pod.ended_by_itself
+        });
+        if pods.clone().count() > 1 {
+            pods.for_each(|(pod, _)| self.tails.name(pod));
+        }
+    }
+
     fn show(&mut self, event: &EventView, claim: &Claim) {
         if self.is_ours(event, claim)
             && self.events_shown.insert(event.uid.clone(), event.count) != Some(event.count)
@@ -319,6 +330,7 @@ impl Follower {
             (&**pod, *relation, pod.can_serve(self.started.get(&pod.summary.uid)))
         });
         self.ports.reconcile(target, &claimed.collect_vec());
+        self.name_replicas();
 
         let staying = (self.pods.values())
             .filter(|(pod, relation)| *relation != Relation::Foreign && !pod.terminating)
@@ -366,6 +378,8 @@ impl Follower {
         workload.pods = current.iter().map(|pod| pod.summary.clone()).collect();
         workload.containers =
             current.iter().flat_map(|pod| pod.main_containers(&target.applied)).collect();
+        let known = self.pods.values().map(|(pod, relation)| (&**pod, *relation));
+        workload.parts = parts::of(known, &self.objects, now).into();
         workload.warnings.extend(self.trouble.clone());
         self.ports.describe(target, &mut workload).then_some(workload)
     }

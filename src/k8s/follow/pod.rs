@@ -56,7 +56,7 @@ pub struct ContainerView {
     pub terminated: bool,
     /// It is restarted even after it has exited with success.
     pub must_keep_running: bool,
-    running_since: Option<Timestamp>,
+    pub running_since: Option<Timestamp>,
 }
 
 #[derive(Clone)]
@@ -134,6 +134,13 @@ impl PodView {
     /// A key that sorts pods from the oldest to the newest.
     pub fn age_rank(&self) -> (Timestamp, &str) {
         (self.summary.created, &self.summary.name)
+    }
+
+    /// Its name without the hash of its ReplicaSet, which all its replicas share.
+    pub fn short_name(&self) -> String {
+        let hash = self.labels.get("pod-template-hash").map(|hash| format!("-{hash}-"));
+        let name = &self.summary.name;
+        hash.map_or_else(|| name.clone(), |hash| name.replacen(&hash, "-", 1))
     }
 
     /// Whether a Service would send it requests.

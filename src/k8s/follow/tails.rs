@@ -34,7 +34,11 @@ pub struct Tails {
 }
 
 struct Tail {
-    log: Log,
+    /// It changes once, if its lines come to need their pod's name.
+    log: watch::Sender<Log>,
+    is_named: bool,
+    /// What tells it from the other containers of its pod.
+    prefix: String,
     /// The container's latest state, and whether its pod is gone.
     status: watch::Sender<(ContainerView, bool)>,
     /// How many of its runs have been read to their end.
@@ -57,22 +61,41 @@ impl Tails {
         for container in shown() {
             let name = &container.summary.name;
             let tail =
-                self.tails.entry((pod.summary.uid.clone(), name.clone())).or_insert_with(|| Tail {
-                    log: match several || container.init {
-                        true => self.log.prefixed(&format!("[{name}] ")),
-                        false => self.log.clone(),
-                    },
-                    status: watch::Sender::new((container.clone(), false)),
-                    read: watch::Sender::new(0),
+                self.tails.entry((pod.summary.uid.clone(), name.clone())).or_insert_with(|| {
+                    let prefix = if several || container.init {
+                        format!("[{name}] ")
+                    } else {
+                        String::new()
+                    };
+                    let log = self.log.of_replica(&container.summary.full_name()).prefixed(&prefix);
+                    Tail {
+                        log: watch::Sender::new(log),
+                        is_named: false,
+                        prefix,
+                        status: watch::Sender::new((container.clone(), false)),
+                        read: watch::Sender::new(0),
+                    }
                 });
             let (before, _) = tail.status.send_replace((container.clone(), false));
             if before.summary.restarts < container.summary.restarts {
                 let how =
                     container.exit.as_ref().map(|exit| format!(" It {exit}.")).unwrap_or_default();
                 let pod = &pod.summary.name;
-                self.log.warn(format!(
+                self.log.of_replica(&container.summary.full_name()).warn(format!(
                     "Detected container restart. Pod: {pod}. Container: {name}.{how}"
                 ));
+            }
+        }
+    }
+
+    /// From now on, the lines of this pod start with its name.
+    pub fn name(&mut self, pod: &PodView) {
+        for ContainerView { summary, .. } in &pod.containers {
+            if let Some(tail) = self.tails.get_mut(&(pod.summary.uid.clone(), summary.name.clone()))
+                && !replace(&mut tail.is_named, true)
+            {
+                let prefix = format!("[{}] {}", pod.short_name(), tail.prefix);
+                tail.log.send_replace(self.log.of_replica(&summary.full_name()).prefixed(&prefix));
             }
         }
     }
@@ -84,13 +107,13 @@ impl Tails {
             exists(pod) || *tail.read.borrow() != ALL
         });
         self.tasks.reconcile(self.tails.keys().map(|key| (key.clone(), ())), |key, ()| {
-            let Tail { log, status, read } = &self.tails[key];
+            let Tail { log, status, read, .. } = &self.tails[key];
             let (read, progress) = (read.clone(), self.progress.clone());
             let report = move |runs| {
                 read.send_replace(runs);
                 progress.notify_one();
             };
-            tail(self.cluster.clone(), status.subscribe(), log.clone(), report)
+            tail(self.cluster.clone(), status.subscribe(), log.subscribe(), report)
         });
     }
 
@@ -119,9 +142,10 @@ impl ContainerFilter {
 async fn tail(
     cluster: Cluster,
     mut status: watch::Receiver<(ContainerView, bool)>,
-    log: Log,
+    mut logs: watch::Receiver<Log>,
     report: impl Fn(u32),
 ) {
+    let log = logs.borrow_and_update().clone();
     let first = status.borrow().0.summary.clone();
     let (namespace, pod) = first.pod.unwrap_or_default();
     let mut source = ContainerLog::new(&cluster.api, &namespace, &pod, &first.name, &log);
@@ -141,7 +165,14 @@ async fn tail(
             let _ = status.changed().await;
             continue;
         };
-        let result = source.copy(run).await;
+        let result = tokio::select! {
+            biased;
+            Ok(()) = logs.changed() => {
+                source.redirect(&logs.borrow_and_update());
+                continue;
+            }
+            result = source.copy(run) => result,
+        };
         if let Err(error) = &result {
             // Other answers only say that the status is behind, and an outage is told elsewhere.
             let lasting = error.is(403) || error.code >= Some(500) && failures > 0;

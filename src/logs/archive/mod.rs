@@ -57,6 +57,8 @@ struct Header {
 #[derive(Default, Serialize, Deserialize)]
 struct Entry {
     resource: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    replica: String,
     time: Timestamp,
     kind: Kind,
     level: Level,

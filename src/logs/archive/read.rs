@@ -4,18 +4,17 @@
 use std::{
     collections::{HashMap, HashSet},
     io::{self, BufRead, BufReader, Read},
-    sync::{Arc, Weak},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use flate2::read::GzDecoder;
-use tokio::sync::watch;
 
 use super::{Capture, Entry, FORMAT, Header, LIMIT, MIB, STATE_LIMIT, VERSION};
 use crate::{
     logs::{
-        IndexRecord, Kind, Reader, appender::Appender, lines::Lines, plain, record::ResourceKey,
-        segments::Segments,
+        IndexRecord, Kind, Reader, appender::Appender, lines::Lines, plain, reader::author,
+        record::ResourceKey, segments::Segments,
     },
     model::{Reason, ResourceStatus, Snapshot},
 };
@@ -94,13 +93,16 @@ impl<R: BufRead> Unpacked<R> {
         let segments = Segments::new("".into(), ());
         let mut appender = Appender::in_memory(segments.clone());
         while self.advance(ENTRY_LIMIT)? {
-            let Entry { resource, time, kind, level, source, run, stream, text } =
+            let Entry { resource, replica, time, kind, level, source, run, stream, text } =
                 serde_json::from_slice(&self.line).map_err(|error| self.damaged(error))?;
-            if resource.len() > LONGEST_NAME || matches!(kind, Kind::Draft | Kind::Replaced) {
+            if resource.len().max(replica.len()) > LONGEST_NAME
+                || matches!(kind, Kind::Draft | Kind::Replaced)
+            {
                 return Err(self.damaged("no log has such an entry"));
             }
             let name = plain(&resource);
             let resource = keys.get(&*name).copied().unwrap_or_else(|| ResourceKey::of(&name));
+            let name = author(&name, &replica);
             let record = IndexRecord { time, level, source, stream, resource, ..<_>::default() };
             appender.start_run(resource, run);
             // Cleaning can make text longer, as when it moves the cursor.
@@ -117,8 +119,7 @@ impl<R: BufRead> Unpacked<R> {
             lines.finish(&mut keep);
             self.spend(stored.saturating_sub(self.line.len()))?;
         }
-        let (_, grown) = watch::channel(());
-        Ok(Reader { segments, grown, writer: Weak::new(), secrets: Arc::default() })
+        Ok(Reader::finished(segments))
     }
 }
 

@@ -61,6 +61,7 @@ fn what_is_read_is_what_was_written() {
     let run = Run { number: 7, reasons: vec![Reason::Trigger], ..Run::default() };
     let log = store.log(&"a\tpi".into(), Source::Runtime);
     log.run_started(&run);
+    log.of_replica("api-0/app").info("from a pod");
     log.warn("\x1b[31mred \"quoted\"\ttext\n\nmore");
     let mut stream = log.stream();
     stream.write(("é".repeat(100_000) + "\nPassword: ").as_bytes());

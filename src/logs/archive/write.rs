@@ -85,6 +85,7 @@ pub(super) fn write(
         let text = secrets.scrub_cleaned(&String::from_utf8_lossy(&chunk.text), false).into_owned();
         put(serde_json::to_vec(&Entry {
             resource: name.into(),
+            replica: secrets.scrub_text(chunk.replica()),
             time: record.time,
             kind: if record.kind == Kind::Draft { Kind::Text } else { record.kind },
             level: record.level,
@@ -111,13 +112,14 @@ fn notice(resource: &str, time: Timestamp, level: Level, text: &str) -> Entry {
 
 /// No less than its entry takes.
 fn size(chunk: &Chunk) -> usize {
-    const FIELDS: usize = 160;
+    const FIELDS: usize = 176;
     let size = |&byte: &u8| match byte {
         0x1b => 6,
         b'"' | b'\\' | b'\n' | b'\t' => 2,
         _ => 1,
     };
-    FIELDS + 2 * chunk.name().len() + chunk.text.iter().map(size).sum::<usize>()
+    let names = chunk.name().len() + chunk.replica().len();
+    FIELDS + 2 * names + chunk.text.iter().map(size).sum::<usize>()
 }
 
 /// How much each resource must lose. They share the room, so a flood costs a quiet one nothing.

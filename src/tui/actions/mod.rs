@@ -4,6 +4,7 @@ mod disable;
 mod errors;
 mod menus;
 mod navigate;
+mod pods;
 mod read_only;
 mod resources;
 
@@ -26,7 +27,7 @@ use crate::{
 impl App {
     pub fn perform(&mut self, action: Action) {
         use Action::*;
-        if self.refuses(&Clickable::Action(action)) {
+        if self.refuses(&Clickable::Action(action)) || self.perform_on_part(action) {
             return;
         }
         if action.spec().group == Group::Log {
@@ -65,12 +66,15 @@ impl App {
             SideBySide => self.toggle_side_by_side(),
 
             ShowLog => self.show(View::Log),
+            ShowPods => self.show_pods(),
             ShowRuns => self.show(View::Runs),
             ShowGraph => self.show(View::Graph),
             ShowTimeline => self.show(View::Timeline),
             Overview => self.show_overview(!self.list.is_table()),
             Sort => self.go_to(Clickable::SortBy(self.list.arrangement().sort.column.next())),
             ReverseSort => self.go_to(Clickable::SortBy(self.list.arrangement().sort.column)),
+
+            PreviousLog | Events | Yaml | DeletePart => self.perform_on_first_part(action),
 
             FilterList => self.ask(Purpose::FilterList),
             Fold => self.list.fold(self.list.cursor.at),
@@ -156,10 +160,10 @@ impl App {
                 self.jobs.spawner().watch(programs::browse(url));
             }
             Clickable::Button(name) => self.press(&name),
-            Clickable::Shell(container) => {
-                let shell = programs::shell(&self.list.snapshot.instance, &container);
-                self.effects.push(Effect::Lend(shell));
+            Clickable::Part(resource, index) => {
+                self.open_part(resource.name.clone(), resource.workload.parts[index].id.clone());
             }
+            Clickable::Shell(resource, container) => self.enter(resource, container),
             Clickable::Theme(name) => self.choose_theme(&name),
             Clickable::LogLine(_) | Clickable::Nothing => {}
         }

@@ -71,6 +71,7 @@ impl App {
     }
 
     pub(super) fn show(&mut self, view: View) {
+        self.log.end_aside();
         self.list.show_table(false);
         (self.view, self.view_cursor) = (view, Default::default());
         if self.zoomed {
@@ -79,6 +80,7 @@ impl App {
     }
 
     pub(super) fn show_log_of(&mut self, name: &Name) {
+        self.log.end_aside();
         self.list.select(name);
         (self.view, self.focus, self.list.alone) = (View::Log, Focus::Detail, true);
         self.settle();
@@ -114,12 +116,13 @@ impl App {
     pub(super) fn back(&mut self) {
         match self.focus {
             Focus::Detail if self.view == View::Log && self.log.dismiss() => {}
+            Focus::Detail if self.log.aside.is_some() => self.show_pods(),
             _ if self.zoomed => self.zoomed = false,
             Focus::Detail => self.focus = Focus::List,
             Focus::List if self.list.is_table() => self.list.show_table(false),
             Focus::List if !self.list.filter().is_empty() => self.list.set_filter(""),
             Focus::List if self.view != View::Log => self.view = View::Log,
-            Focus::List => _ = self.log.dismiss(),
+            Focus::List => _ = self.log.dismiss() || self.log.end_aside(),
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     handle::READ_ONLY,
     tui::{
         app::{App, Clickable},
-        config::Action,
+        config::{Action, Group},
     },
 };
 
@@ -20,14 +20,21 @@ impl App {
     pub fn offers(&self, action: Action) -> bool {
         use Action::*;
         let steers = matches!(action, Trigger | Restart | Cancel | Disable | TriggerMode | Buttons);
-        self.taken.is_none() || !(steers || matches!(action, Edit | Shell | Type | Endpoint))
+        let opens = matches!(action, Edit | Shell | Type | Endpoint);
+        self.taken.is_none() || !(steers || opens || action.spec().group == Group::Pods)
     }
 
     /// If it does, it says why.
     pub(super) fn refuses(&mut self, target: &Clickable) -> bool {
         let refuses = match target {
             Clickable::Action(action) => !self.offers(*action),
-            Clickable::Link(_) | Clickable::Button(_) | Clickable::Shell(_) => self.taken.is_some(),
+            Clickable::Link(_) | Clickable::Button(_) | Clickable::Shell(..) => {
+                self.taken.is_some()
+            }
+            // A pod's log is in the file, and an object's YAML is not.
+            Clickable::Part(resource, index) => {
+                self.taken.is_some() && !resource.workload.parts[*index].id.has_processes()
+            }
             _ => false,
         };
         if refuses {

@@ -32,6 +32,7 @@ impl App {
         let none =
             if self.list.shows_marks() { "They are all disabled" } else { "Nothing has failed" };
         self.command_each(&targets, none, Command::Trigger);
+        self.log.end_aside();
         self.log.follow();
     }
 
@@ -90,7 +91,11 @@ impl App {
             resource.workload.containers.iter().filter(|it| it.state == ContainerState::Running);
         let choices = running.map(|container| {
             let place = container.pod.as_ref().map_or(&container.image, |(_, pod)| pod);
-            Choice::new(&container.name, place, Clickable::Shell(container.clone()))
+            Choice::new(
+                &container.name,
+                place,
+                Clickable::Shell(resource.name.clone(), container.into()),
+            )
         });
         let choices: Vec<Choice> = choices.collect();
         match &choices[..] {
@@ -109,6 +114,7 @@ impl App {
         }
         self.list.select(&resource.name);
         (self.view, self.list.alone) = (View::Log, true);
+        self.log.end_aside();
         self.log.clear_filters();
         self.log.follow();
         self.typing = Some(Typing { name: resource.name.clone(), size: None });

@@ -19,6 +19,7 @@ pub enum Group {
     Resource,
     Marks,
     Views,
+    Pods,
     List,
     Log,
     Move,
@@ -31,6 +32,7 @@ impl Group {
             Self::Resource => "Resource",
             Self::Marks => "Marks",
             Self::Views => "Views",
+            Self::Pods => "Pod view",
             Self::List => "List",
             Self::Log => "Log",
             Self::Move => "Move",
@@ -136,6 +138,8 @@ actions! {
     Views {
         /// Shows the log.
         ShowLog "log" "L" "log",
+        /// Lists the pods, containers and other objects. Enter there follows one pod's log.
+        ShowPods "pods" "P" "pods and objects",
         /// Shows each run's cause, steps and result.
         ShowRuns "runs" "H" "history of runs",
         /// Shows what the resource needs, and what needs it.
@@ -148,6 +152,16 @@ actions! {
         Sort "sort" ">" "sort by the next column",
         /// Reverses the overview's order.
         ReverseSort "reverse-sort" "<" "reverse the order",
+    }
+    Pods {
+        /// Shows what the pod or container logged before its last restart.
+        PreviousLog "previous-log" "p" "log of the previous run",
+        /// Shows the row's events.
+        Events "events" "V" "events",
+        /// Shows the row's live YAML, with secrets hidden.
+        Yaml "yaml" "Y" "live YAML",
+        /// Deletes the pod, container or object, after asking.
+        DeletePart "delete" "X" "delete",
     }
     List {
         /// Filters the resources by name, label or state.
@@ -186,7 +200,8 @@ actions! {
         Json "json" "J" "readable JSON lines",
         /// Starts a selection, which the moving keys extend.
         Select "select" "v" "select lines",
-        /// Copies the selection, or else the line that a jump led to, or else the screen.
+        /// Copies the selection, or else the line that a jump led to, or else the screen. In the pod
+        /// view, it copies the row's name.
         Copy "copy" "y" "copy",
         /// Writes the filtered history to a file, and shows its path.
         Export "export" "E" "export to a file",

@@ -56,14 +56,23 @@ fn draw_title(canvas: &mut Canvas, app: &App, area: Rect, focused: bool) {
     };
     let mut title = title(canvas, area, Focus::Detail, focused);
     let strip = &mut title.strip;
-    let name_room = (name.width() + 2).min(strip.room() / 2);
     let role = if focused { Role::Focus } else { Role::Header };
-    strip
-        .put(" ", role)
-        .name(name, name_room.saturating_sub(2), &app.list.snapshot, role)
-        .put(" ", role);
+    if let Some(aside) = &app.log.aside {
+        let (_, id) = &aside.subject;
+        let subject = if id.has_processes() { id.to_string() } else { id.object.to_string() };
+        strip.put(&format!(" {} of ", aside.what), role);
+        let room = subject.width().min(2 * strip.room() / 3);
+        strip.split_left(room).put_end(&subject, role);
+    } else {
+        let room = (name.width() + 2).min(strip.room() / 2).saturating_sub(2);
+        strip.put(" ", role).name(name, room, &app.list.snapshot, role);
+    }
+    strip.put(" ", role);
     if app.view == View::Log {
         log::draw_state(strip, &app.log);
+    }
+    if app.log.aside.is_some() {
+        return;
     }
     let tabs: usize = View::ALL.iter().map(|(_, name, _)| name.len() + 2).sum();
     let all_fit = strip.room() > tabs;
@@ -82,6 +91,8 @@ fn draw_title(canvas: &mut Canvas, app: &App, area: Rect, focused: bool) {
 fn draw_view(canvas: &mut Canvas, app: &mut App, view: View, area: Rect, focused: bool) {
     let lines = view.lines(&app.list, canvas.now);
     for (line, index) in app.view_cursor.visible(lines.len(), area.height).enumerate() {
+        // The headings stay in sight, on the line that the cursor keeps free above itself.
+        let index = if view == View::Pods && line == 0 && area.height > 4 { 0 } else { index };
         let selected = focused && index == app.view_cursor.at;
         let mut strip = canvas.strip(area, line);
         let whole = strip.area;

@@ -144,16 +144,38 @@ fn useful(app: &App) -> Vec<(Action, &'static str)> {
             (Action::Mark, "mark"),
         ];
     }
+    if let Some((_, part)) = app.part().filter(|_| app.is_in_pods()) {
+        let runs = part.has_processes();
+        let candidates = [
+            (part.is_cron_job(), Action::Restart, "run now"),
+            (runs, Action::Open, "log"),
+            (runs, Action::PreviousLog, "previous"),
+            (true, Action::Events, "events"),
+            (true, Action::Yaml, "YAML"),
+            (runs, Action::Shell, "shell"),
+            (true, Action::DeletePart, "delete"),
+            (true, Action::Copy, "copy name"),
+            (!part.is_cron_job(), Action::Restart, "restart"),
+            (true, Action::Back, "back"),
+        ];
+        return those_that_apply(&candidates);
+    }
     let marks = app.list.marked().len();
     let is = |update: Update| resource.is_some_and(|resource| resource.update == update);
     let broken =
         app.list.snapshot.resources.iter().any(|resource| Status::of(resource).is_broken());
     let mut containers = resource.into_iter().flat_map(|resource| &resource.workload.containers);
+    let has_parts = resource.is_some_and(|it| !it.workload.parts.is_empty());
+    let subject = log.aside.as_ref().filter(|_| in_log).map(|aside| &aside.subject.1);
     let candidates = [
         (in_log && log.search.is_some(), Action::NextMatch, "older"),
         (in_log && log.search.is_some(), Action::PreviousMatch, "newer"),
         (in_log && !log.is_following(), Action::Bottom, "follow"),
         (in_log, Action::Search, "search"),
+        (subject.is_some(), Action::Back, "pods"),
+        (subject.is_some_and(|it| it.has_processes()), Action::PreviousLog, "previous"),
+        (subject.is_some(), Action::Events, "events"),
+        (subject.is_some(), Action::Yaml, "YAML"),
         (is(Update::Disabled), Action::Disable, "enable"),
         (
             !is(Update::Disabled),
@@ -162,13 +184,14 @@ fn useful(app: &App) -> Vec<(Action, &'static str)> {
         ),
         (in_list, Action::Open, if app.view == View::Log { "log" } else { "focus" }),
         (!in_list && !in_log, Action::Open, "open"),
-        (!in_list, Action::Back, "back"),
+        (!in_list && subject.is_none(), Action::Back, "back"),
         (marks > 1, Action::SideBySide, if app.columns.wanted { "merge" } else { "side by side" }),
         (marks > 0, Action::Unmark, "unmark"),
         (is(Update::Running), Action::Cancel, "cancel"),
         (broken, Action::Error, "error"),
         (broken, Action::Edit, "edit"),
         (resource.is_some_and(|it| it.workload.health != Health::None), Action::Restart, "restart"),
+        (has_parts && subject.is_none(), Action::ShowPods, "pods"),
         (resource.is_some_and(|resource| resource.tty), Action::Type, "type"),
         (app.buttons().next().is_some(), Action::Buttons, "buttons"),
         (containers.any(|it| it.state == ContainerState::Running), Action::Shell, "shell"),
@@ -183,11 +206,12 @@ fn useful(app: &App) -> Vec<(Action, &'static str)> {
         (app.view != View::Graph, Action::ShowGraph, "graph"),
         (app.view != View::Timeline, Action::ShowTimeline, "timeline"),
     ];
-    candidates
-        .into_iter()
-        .filter(|(applies, ..)| *applies)
-        .map(|(_, action, words)| (action, words))
-        .collect()
+    those_that_apply(&candidates)
+}
+
+fn those_that_apply(candidates: &[(bool, Action, &'static str)]) -> Vec<(Action, &'static str)> {
+    let applying = candidates.iter().filter(|(applies, ..)| *applies);
+    applying.map(|&(_, action, words)| (action, words)).collect()
 }
 
 fn draw_prompt(strip: &mut Strip, prompt: &Prompt) {

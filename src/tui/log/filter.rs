@@ -20,7 +20,7 @@ pub enum Origin {
     Any,
     Build,
     Runtime,
-    /// One of a pod's several containers, whose lines start with its name in brackets.
+    /// One of a pod's several containers, in every replica.
     Container(String),
 }
 
@@ -28,6 +28,8 @@ pub enum Origin {
 pub struct Filter {
     /// Empty for all.
     pub resources: Vec<Name>,
+    /// Only the lines of this pod or container.
+    pub replica: Option<String>,
     pub level: Level,
     pub origin: Origin,
     pub patterns: Vec<Pattern>,
@@ -48,7 +50,12 @@ pub(super) enum Only {
 impl Filter {
     /// Lines of the same resources, whatever the user has filtered out.
     pub(super) fn only(&self, only: Only) -> Self {
-        Self { resources: self.resources.clone(), only: Some(only), ..Self::default() }
+        Self {
+            resources: self.resources.clone(),
+            replica: self.replica.clone(),
+            only: Some(only),
+            ..Self::default()
+        }
     }
 
     pub(super) fn and(&self, pattern: &Pattern) -> Self {
@@ -89,8 +96,16 @@ impl Filter {
         let chunks = reader.chunks(&select, range, direction).take_while(|_| job.is_wanted());
         chunks.filter(|chunk| {
             let mut wanted = self.patterns.iter().filter(|pattern| !pattern.negated);
-            wanted.all(|pattern| pattern.regex.is_match(&chunk.unstyled(&chunk.text)))
+            self.wants_writer_of(chunk)
+                && wanted.all(|pattern| pattern.regex.is_match(&chunk.unstyled(&chunk.text)))
         })
+    }
+
+    fn wants_writer_of(&self, chunk: &Chunk) -> bool {
+        let parts = || chunk.replica().split('/');
+        let is_replica = |name: &str| chunk.replica() == name || parts().next() == Some(name);
+        self.replica.as_deref().is_none_or(is_replica)
+            && !matches!(&self.origin, Origin::Container(name) if parts().next_back() != Some(name.as_str()))
     }
 
     pub(super) fn lines<'a>(
@@ -123,13 +138,8 @@ impl Filter {
         let line = &*chunk.unstyled(line);
         let stated = || stated_level(line);
         let level = || chunk.record.level.max(stated().unwrap_or_default());
-        let from_container = |name: &str| {
-            let rest = line.strip_prefix(b"[").and_then(|rest| rest.strip_prefix(name.as_bytes()));
-            rest.is_some_and(|rest| rest.starts_with(b"]"))
-        };
         self.patterns.iter().all(|pattern| pattern.regex.is_match(line) != pattern.negated)
             && (self.level == Level::Info || level() >= self.level)
-            && !matches!(&self.origin, Origin::Container(name) if !from_container(name))
             && match self.only {
                 None | Some(Only::RunStarts) => true,
                 Some(Only::StartOfRun(number)) => chunk.record.run == number,

@@ -1,6 +1,7 @@
 //! The log pane. It holds a few screens of lines around its position, and everything else stays
 //! in the files, which jobs read.
 
+mod aside;
 mod columns;
 mod dividers;
 mod filter;

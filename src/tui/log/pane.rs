@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{
     Filter, Layout, Line,
+    aside::Aside,
     tally::{FindTally, Tally},
     window::Window,
 };
@@ -18,6 +19,7 @@ pub struct Pane {
     pub(super) jobs: Spawner,
     pub layout: Layout,
     pub(super) filter: Filter,
+    pub aside: Option<Aside>,
     /// Grows whenever the filter changes.
     pub(super) version: u64,
     /// Its place among the [`Columns`](super::Columns), if it only accompanies the app's own pane.
@@ -79,6 +81,7 @@ impl Pane {
             jobs,
             layout,
             filter: Filter::default(),
+            aside: None,
             version: 0,
             column: None,
             window: Window::default(),
@@ -109,6 +112,7 @@ impl Pane {
     /// Turns to the end of these resources' log, unless it shows them already. Empty for all.
     pub fn show(&mut self, resources: Vec<Name>) {
         if self.filter.resources != resources {
+            self.end_aside();
             self.layout.mixed = resources.len() != 1;
             self.follow();
             self.refilter(|filter| filter.resources = resources);

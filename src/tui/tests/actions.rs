@@ -84,9 +84,11 @@ async fn a_shell_asks_which_container() {
             ["app", "proxy"].map(container).into()
     });
     ui.keys("jjsj\r").await;
-    let [Effect::Lend(shell)] = &ui.app.effects[..] else { panic!("no shell") };
-    let words = shell.get_args().map(|word| word.to_string_lossy()).join(" ");
-    has(&words, "exec -it --context kind-dev --namespace shop api-7d9f --container proxy -- sh");
+    let sent = ui.sent();
+    let [Command::PrepareExec { part: Some(part), tty: true, .. }] = &sent[..] else {
+        panic!("no shell in {sent:?}")
+    };
+    assert_eq!(part.to_string(), "api-7d9f/proxy");
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ mod config;
 mod keys;
 mod log;
 mod marks;
+mod pods;
 mod screens;
 mod sizes;
 mod troubles;
@@ -161,13 +162,15 @@ impl Ui {
         tokio::spawn(async move {
             while let Some((command, reply)) = requested.recv().await {
                 let refused = command == Command::Cancel("api".into());
+                let answer = match &command {
+                    Command::Inspect { part, action, .. } => {
+                        format!("{action:?} of {part}\nsecond line")
+                    }
+                    _ => String::new(),
+                };
                 notes.lock().push(command);
                 reply
-                    .send(if refused {
-                        Err("api is not running".into())
-                    } else {
-                        Ok(String::new())
-                    })
+                    .send(if refused { Err("api is not running".into()) } else { Ok(answer) })
                     .unwrap();
             }
         });

@@ -2,6 +2,7 @@
 //! those on the screen are drawn.
 
 mod graph;
+mod pods;
 mod runs;
 mod timeline;
 
@@ -17,6 +18,7 @@ use super::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum View {
     Log,
+    Pods,
     Runs,
     Graph,
     Timeline,
@@ -39,8 +41,9 @@ impl<'a> Line<'a> {
 }
 
 impl View {
-    pub const ALL: [(Self, &str, Action); 4] = [
+    pub const ALL: [(Self, &str, Action); 5] = [
         (Self::Log, "Log", Action::ShowLog),
+        (Self::Pods, "Pods", Action::ShowPods),
         (Self::Runs, "Runs", Action::ShowRuns),
         (Self::Graph, "Graph", Action::ShowGraph),
         (Self::Timeline, "Timeline", Action::ShowTimeline),
@@ -49,6 +52,7 @@ impl View {
     pub fn lines(self, list: &List, now: Timestamp) -> Vec<Line<'_>> {
         let lines = match self {
             Self::Log => return Vec::new(),
+            Self::Pods => pods::lines(list),
             Self::Runs => runs::lines(list),
             Self::Graph => graph::lines(list),
             Self::Timeline => timeline::lines(list, now),

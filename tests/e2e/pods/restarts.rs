@@ -12,9 +12,9 @@ fn restart(project: &Project, name: &str) {
 #[test]
 fn a_server_is_restarted_without_its_command() {
     let project = Project::new(
-        "local_resource('api', 'echo x >>builds', serve_cmd='sleep 0.2; echo $$ >pid; exec sleep 999',
+        "local_resource('api', 'echo x >>builds', serve_cmd='sleep 0.2; echo $$ >pid; exec sleep 999', labels=['shop'],
   readiness_probe=probe(period_secs=1, exec=exec_action(['sh', '-c', 'kill -0 $(cat pid)'])))
-local_resource('gen', 'true')",
+local_resource('gen', 'true', labels=['shop'])",
     );
     let _up = project.up();
     project.ok("wait");
@@ -23,6 +23,7 @@ local_resource('gen', 'true')",
     restart(&project, "api");
     assert!(!is_alive(old) && is_alive(pid()));
     assert_eq!(project.read("builds"), "x\n");
+    assert_eq!(project.ok("restart -l shop"), "Restarting api\n");
     assert_has(&project.fails("restart gen"), "no serve_cmd");
     assert_has(&project.fails("restart apo"), "api");
 }

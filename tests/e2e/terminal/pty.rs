@@ -34,19 +34,24 @@ fn size(value: u16) -> NonZeroU16 {
 impl Terminal {
     /// At 120x32, once the first frame shows.
     pub fn start(project: &Project, command: &str) -> Self {
+        let mut terminal = Self::launch(project, command);
+        terminal.see("? help");
+        terminal
+    }
+
+    pub fn launch(project: &Project, command: &str) -> Self {
         let (pty, pts) = blocking::open().unwrap();
         pty.resize(Size::new(32, 120)).unwrap();
-        let launch =
-            blocking::Command::new(KILTER).args(command.split(' ')).current_dir(&project.dir);
+        let launch = blocking::Command::new(KILTER)
+            .args(shlex::split(command).unwrap())
+            .current_dir(&project.dir);
         let launch =
             launch.env_remove("NO_COLOR").env_remove("KILTER_SOCKET").env("LC_ALL", "C.UTF-8");
         // SAFETY: it is a copy of a pseudo-terminal's descriptor.
         let theirs = unsafe { blocking::Pts::from_fd(pts.as_fd().try_clone_to_owned().unwrap()) };
         let child = launch.envs(project.env().iter().cloned()).spawn(theirs).unwrap();
         let parser = vt100::Parser::new(size(32), size(120), 0);
-        let mut terminal = Self { pty: Some(pty), pts, child, parser, bytes: Vec::new() };
-        terminal.see("? help");
-        terminal
+        Self { pty: Some(pty), pts, child, parser, bytes: Vec::new() }
     }
 
     pub fn press(&mut self, keys: &str) -> &mut Self {

@@ -276,6 +276,10 @@ impl Finding {
     }
 }
 
+pub fn judge_pod(pod: &PodView, now: Timestamp) -> Health {
+    pod::judge(pod, now).health
+}
+
 fn no_pod_yet() -> Finding {
     Finding::new(Health::Pending, "no pod yet")
 }
