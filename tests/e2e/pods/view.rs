@@ -61,7 +61,7 @@ fn a_compose_container_is_read_and_deleted() {
         let screen = terminal.screen().contents();
         screen.contains("  start") || screen.contains("no recent events")
     });
-    terminal.press("Y").see("Id: ").press("/DB_PASS\r").see("DB_PASSWORD=[hidden]");
+    terminal.press("Y").see("Args:").press("/DB_PASS\r").see("DB_PASSWORD=[hidden]");
     terminal.press("PX").see("Delete Container/").press("y").see("Took down");
     assert_eq!(stack.container("db"), "");
 }
