@@ -48,6 +48,12 @@ impl Link {
         self.is_near.fetch_or(took < NEAR, Relaxed);
     }
 
+    /// Compressing can delay the very answer that would prove the link near. So a file that is large
+    /// enough for that to matter waits for its request to be acknowledged.
+    pub fn must_hear_before(&self, file: &mut SpooledTempFile) -> io::Result<bool> {
+        Ok(!self.is_near.load(Relaxed) && file.seek(SeekFrom::End(0))? > PLAIN_PIECE)
+    }
+
     /// A line of code. A shell reads one a byte at a time, so a long one goes as data.
     pub fn line(&self, code: &[u8]) -> Vec<u8> {
         if self.takes_exactly && code.len() as u64 > SMALL {

@@ -8,6 +8,7 @@ use futures::StreamExt;
 use memchr::{memchr, memmem};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    sync::Notify,
     time::{Instant, timeout},
 };
 use tokio_util::codec::{Decoder, FramedRead};
@@ -60,9 +61,14 @@ impl Session {
         let code = Vec::from_iter(grouped).join(&b" && k_next && "[..]);
         let (request, began) =
             ([mark.as_bytes(), b"\n", &link.line(&code)].concat(), Instant::now());
+        let acknowledged = Notify::new();
         let send = async {
             input.write_all(&request).await?;
             if let Some(bytes) = bytes {
+                if link.must_hear_before(bytes)? {
+                    input.flush().await?;
+                    acknowledged.notified().await;
+                }
                 link.send(bytes, input).await?;
             }
             input.flush().await
@@ -72,6 +78,7 @@ impl Session {
                 return Ok(None);
             };
             link.note_round_trip(began.elapsed());
+            acknowledged.notify_one();
             for (succeeded, command) in commands.iter().enumerate() {
                 let reply = output.until_ended(command).await?;
                 let has_failed = reply.status != 0;
