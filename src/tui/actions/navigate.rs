@@ -103,13 +103,16 @@ impl App {
 
     /// Whether something stands in for the main screen. Whoever presses `q` there means to close it.
     pub fn is_covered(&self) -> bool {
-        self.list.is_table() || self.zoomed
+        self.list.is_table() || self.log.aside.is_some() || self.zoomed || self.is_in_pods()
     }
 
     pub fn uncover(&mut self) {
-        match self.list.is_table() {
-            true => self.list.show_table(false),
-            false => self.zoomed = false,
+        if self.list.is_table() {
+            self.list.show_table(false);
+        } else if self.log.aside.is_some() {
+            self.show_pods();
+        } else if !std::mem::take(&mut self.zoomed) {
+            (self.view, self.focus) = (View::Log, Focus::List);
         }
     }
 

@@ -85,8 +85,8 @@ macro_rules! actions {
 
 actions! {
     Global {
-        /// Quits, or in `kilter attach` only detaches. While a box, the overview or a zoomed pane is
-        /// open, `q` closes that instead.
+        /// Quits, or in `kilter attach` only detaches. While a box, the overview, the pod view or a
+        /// zoomed pane is open, `q` closes that instead.
         Quit "quit" "q ctrl-c" "quit",
         /// Shows the keys and the glyphs.
         Help "help" "?" "help",

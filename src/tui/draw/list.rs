@@ -1,6 +1,6 @@
 //! The resources.
 
-use ratatui::layout::Rect;
+use ratatui::{layout::Rect, style::Modifier};
 use unicode_width::UnicodeWidthStr;
 
 use super::{Canvas, Strip, below, title};
@@ -64,6 +64,9 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, titled: bool) {
     let least_facts = NOTE.1 + if has_durations { DURATION + 1 } else { 0 };
     let names = longest_name(list).min(beside(least_facts).max(NAME.1));
     let facts = beside(names);
+    if count == 1 && !list.filter().is_empty() {
+        canvas.strip(body, 1).skip(LEAD).put("No resource matches", Role::Muted);
+    }
     let trigger = app.config.keymap.hint(Action::Trigger);
     for (line, index) in visible.clone().enumerate() {
         let selected = index == app.list.cursor.at;
@@ -207,5 +210,7 @@ fn draw_facts(
         let role = if status == Status::Running { Role::Running } else { Role::Muted };
         strip.put(&format!("{duration:>DURATION$} "), role);
     }
-    strip.put(&note.words, role).put_end(&note.path, Role::Text);
+    // A broken resource's name is bold, and must stand apart from its note.
+    let style = strip.canvas.theme[role].remove_modifier(Modifier::BOLD);
+    strip.put(&note.words, style).put_end(&note.path, Role::Text);
 }

@@ -108,6 +108,7 @@ async fn the_filter_takes_alternatives_and_states() {
     }
     let screen = ui.keys("/").await;
     has(&screen, "try is:unhealthy");
+    has(&screen, "No resource matches");
     lacks(&screen, "GET /cart");
     let screen = ui.keys("\x15data\rg").await;
     has(&screen, "migrate | applying 007");

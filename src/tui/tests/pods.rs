@@ -128,3 +128,13 @@ async fn a_users_own_key_comes_first() {
     ui.keys("jjjX").await;
     assert_eq!(ui.sent(), [Command::Trigger("web".into())]);
 }
+
+#[tokio::test]
+async fn q_closes_a_text_and_then_the_view_before_it_quits() {
+    let mut ui = in_pods().await;
+    has(&ui.keys("Yq").await, "[Pods]");
+    has(&ui.keys("q").await, "[Log]");
+    assert!(ui.app.effects.is_empty());
+    ui.keys("q").await;
+    assert!(matches!(ui.app.effects[..], [Effect::Quit]));
+}
