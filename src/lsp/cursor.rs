@@ -3,7 +3,7 @@
 
 use super::{
     file::File,
-    tokens::{Kind, are_a_pair},
+    tokens::{Kind, MAX_BRACKETS, are_a_pair},
 };
 use crate::tiltfile::dialect::{Binder, Param};
 
@@ -80,6 +80,7 @@ impl<'f> Cursor<'f> {
         let mut open = Vec::<Bracket>::new();
         for index in statement.map_or(here, |it| tokens.statements[it].tokens.start)..here {
             match (tokens.all[index].kind, file.spelling(index)) {
+                _ if open.len() > MAX_BRACKETS => break,
                 (Kind::Opener, _) => open.push(Bracket { opener: index, items: vec![index + 1] }),
                 (Kind::Closer, closer) => {
                     let is_its_own = |it: &Bracket| are_a_pair(file.spelling(it.opener), closer);

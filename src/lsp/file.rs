@@ -16,7 +16,7 @@ use super::{
 use crate::tiltfile::dialect::byte_order_mark;
 
 /// A Tiltfile is far smaller, and a larger file would keep every answer waiting.
-pub const MAX_BYTES: usize = 4 << 20;
+pub const MAX_BYTES: usize = 1 << 20;
 
 pub struct File {
     /// Empty for a document that is not on the disk.
@@ -24,6 +24,8 @@ pub struct File {
     /// Every line ends in `\n`, as for a load.
     pub text: String,
     line_starts: Vec<usize>,
+    /// Where each character outside ASCII ends, and how many UTF-16 units the text has up to there.
+    wide: Vec<(usize, usize)>,
     pub tokens: Tokens,
     pub outline: Outline,
     pub syntax_problems: Vec<Problem>,
@@ -45,6 +47,7 @@ impl File {
         Self {
             path: path.into(),
             line_starts: [0].into_iter().chain(breaks.map(|at| at + 1)).collect(),
+            wide: wide_characters(&text),
             tokens,
             outline: parsed.map(|parsed| outline(&parsed, &text)).unwrap_or_default(),
             syntax_problems: problems,
@@ -73,9 +76,14 @@ impl File {
 
     /// The protocol counts columns in UTF-16.
     pub fn span(&self, range: &Range<usize>) -> lsp_types::Range {
+        let units = |offset| {
+            let earlier = &self.wide[..self.wide.partition_point(|(end, _)| *end <= offset)];
+            earlier.last().map_or(offset, |(end, units)| units + offset - end)
+        };
         let position = |offset| {
             let (line, before) = self.line_up_to(offset);
-            Position::new(line as u32, before.encode_utf16().count() as u32)
+            let start = self.line_starts[line];
+            Position::new(line as u32, (units(start + before.len()) - units(start)) as u32)
         };
         lsp_types::Range::new(position(range.start), position(range.end))
     }
@@ -92,4 +100,13 @@ impl File {
         };
         start + line.char_indices().find(is_past).map_or(line.len(), |(at, _)| at)
     }
+}
+
+fn wide_characters(text: &str) -> Vec<(usize, usize)> {
+    let mut surplus = 0;
+    let measure = |(at, c): (usize, char)| {
+        surplus += c.len_utf8() - c.len_utf16();
+        (at + c.len_utf8(), at + c.len_utf8() - surplus)
+    };
+    text.char_indices().filter(|(_, c)| !c.is_ascii()).map(measure).collect()
 }

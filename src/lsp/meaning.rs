@@ -8,7 +8,7 @@ use super::{
     signature::Signature,
     workspace::Workspace,
 };
-use crate::tiltfile::dialect::{self, Builtin, Param};
+use crate::tiltfile::dialect::{self, Builtin};
 
 /// Each builtin by its dotted name, and each module with `None`.
 static BUILTINS: LazyLock<BTreeMap<&str, Option<&Builtin>>> = LazyLock::new(|| {
@@ -160,8 +160,8 @@ impl Meaning {
             Self::Defined(defined) => defined.definition(),
             _ => return None,
         };
-        let DefinitionKind::Function { params, about } = &definition.kind else { return None };
-        let params = params.iter().map(|(name, default)| Param::new(name, default)).collect();
+        let DefinitionKind::Function { about, .. } = &definition.kind else { return None };
+        let params = definition.params()?.into();
         let (name, about) = (&*definition.name.text, about.clone());
         Some(Signature { name, params: Some(params), returns: "", about })
     }

@@ -1,6 +1,10 @@
 //! A file in, its mistakes out. What only running it would settle is never reported.
 
-use std::{borrow::Cow, collections::HashMap, rc::Rc};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
 
 use itertools::Itertools;
 
@@ -21,9 +25,16 @@ const MAX_HINTS: usize = 10;
 
 /// In the order of the text.
 pub fn problems(workspace: &Workspace, file: &Rc<File>) -> Vec<Problem> {
-    let found = file.syntax_problems.clone();
-    let mut checker = Checker { workspace, file, found, hints: HashMap::new() };
     let outline = &file.outline;
+    let questions = outline.calls.iter().filter(|call| outline.is_call_of(call, "hasattr"));
+    let mut checker = Checker {
+        workspace,
+        file,
+        found: file.syntax_problems.clone(),
+        asked_for: questions.filter_map(|call| call.arguments.get(1)?.string()).collect(),
+        first_call: outline.calls.iter().map(|call| call.range.start).min().unwrap_or(usize::MAX),
+        hints: HashMap::new(),
+    };
     let meanings = outline.uses.iter().map(|name| of_use(workspace, file, name)).collect_vec();
     for (name, meaning) in outline.uses.iter().zip(&meanings) {
         if let Meaning::Missing(part) = meaning {
@@ -40,8 +51,19 @@ struct Checker<'a> {
     workspace: &'a Workspace,
     file: &'a Rc<File>,
     found: Vec<Problem>,
-    /// By the name and its scope.
-    hints: HashMap<(&'a str, usize), String>,
+    /// The file may ask before it uses a field that only some other version of Tilt has.
+    asked_for: HashSet<&'a str>,
+    /// Its offset. From there on, a command may have made a file that is not there now.
+    first_call: usize,
+    hints: HashMap<(&'a str, Among), String>,
+}
+
+/// Where an unknown name was sought.
+#[derive(PartialEq, Eq, Hash)]
+enum Among {
+    Scope(usize),
+    /// A module, or a loaded file.
+    Owner(String),
 }
 
 impl<'a> Checker<'a> {
@@ -51,39 +73,41 @@ impl<'a> Checker<'a> {
         let message = if self.file.lost_words.contains(&path[0].text) && part == 0 {
             return;
         } else if part > 0 {
-            // The file may ask first, to use what only some other version of Tilt has.
-            let asks = |call: &Call| {
-                outline.is_call_of(call, "hasattr")
-                    && call.arguments.iter().any(|argument| argument.string() == Some(name))
-            };
-            if outline.calls.iter().any(asks) {
+            if self.asked_for.contains(name) {
                 return;
             }
             let module = path[..part].iter().map(|word| &word.text).join(".");
-            let hint = suggestion(name, members(&module).map(|(name, _)| name));
+            let known = || members(&module).map(|(name, _)| name).collect();
+            let hint = self.hint(name, Among::Owner(module.clone()), known);
             format!("{module} has no field or method {name:?}{hint}")
         } else if outline.scopes[TOP_LEVEL].names.contains_key(name) {
             format!("{name:?} is used above its definition")
         } else {
-            format!("{name:?} is not defined{}", self.hint(name, *scope))
+            let known = || {
+                let defined = outline.outward(*scope).flat_map(|scope| scope.names.keys());
+                let mut known: Vec<&str> = members("").map(|(name, _)| name).collect();
+                known.extend(defined.map(String::as_str).sorted());
+                // A typo seldom changes both ends of a name.
+                let ends = |name: &str| (name.chars().next(), name.chars().next_back());
+                known.retain(|it| ends(it).0 == ends(name).0 || ends(it).1 == ends(name).1);
+                known
+            };
+            format!("{name:?} is not defined{}", self.hint(name, Among::Scope(*scope), known))
         };
         self.found.push(Problem::error(&word.range, message));
     }
 
-    fn hint(&mut self, name: &'a str, scope: usize) -> &str {
-        if self.hints.len() >= MAX_HINTS && !self.hints.contains_key(&(name, scope)) {
+    fn hint<'k>(
+        &mut self,
+        name: &'a str,
+        among: Among,
+        known: impl FnOnce() -> Vec<&'k str>,
+    ) -> &str {
+        let key = (name, among);
+        if self.hints.len() >= MAX_HINTS && !self.hints.contains_key(&key) {
             return "";
         }
-        let outline = &self.file.outline;
-        self.hints.entry((name, scope)).or_insert_with(|| {
-            let defined = outline.outward(scope).flat_map(|scope| scope.names.keys());
-            let mut known: Vec<&str> = members("").map(|(name, _)| name).collect();
-            known.extend(defined.map(String::as_str).sorted());
-            // A typo seldom changes both ends of a name.
-            let ends = |name: &str| (name.chars().next(), name.chars().next_back());
-            known.retain(|it| ends(it).0 == ends(name).0 || ends(it).1 == ends(name).1);
-            suggestion(name, known)
-        })
+        self.hints.entry(key).or_insert_with(|| suggestion(name, known()))
     }
 
     fn call(&mut self, call: &Call, meaning: &Meaning) {
@@ -96,8 +120,8 @@ impl<'a> Checker<'a> {
             }
             // A broken statement may define it anew.
             Meaning::Defined(it) if it.is_sole && !self.file.lost_words.contains(&path[0].text) => {
-                let Some(params) = meaning.signature().and_then(|it| it.params) else { return };
-                (&*path[0].text, params, true)
+                let Some(params) = it.definition().params() else { return };
+                (&*path[0].text, params.into(), true)
             }
             _ => return,
         };
@@ -142,13 +166,12 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn load(&mut self, Load { target, names }: &Load) {
+    fn load(&mut self, Load { target, names }: &'a Load) {
         let Some(loaded) = self.workspace.loaded(self.file, &target.text) else {
-            // A call further up may make the file, and an extension may not be in the cache yet.
-            let is_above = |call: &Call| call.range.start < target.range.start;
+            // An extension may not be in the cache yet.
             if !target.text.starts_with(EXTENSION)
                 && self.file.path.is_absolute()
-                && !self.file.outline.calls.iter().any(is_above)
+                && target.range.start < self.first_call
                 && let Err(error) = self.workspace.beside(self.file, &target.text)
             {
                 let message = format!("cannot read {}: {error}", target.text);
@@ -165,8 +188,9 @@ impl<'a> Checker<'a> {
             let message = if name.starts_with('_') {
                 format!("{name:?} cannot be loaded, since it starts with an underscore")
             } else {
-                let known = theirs.globals().map(|(_, definition)| &*definition.name.text);
-                let hint = suggestion(name, known.filter(|it| !theirs.exported(it).is_empty()));
+                let defined = theirs.globals().map(|(_, definition)| &*definition.name.text);
+                let known = || defined.filter(|it| !theirs.exported(it).is_empty()).collect();
+                let hint = self.hint(name, Among::Owner(file.clone()), known);
                 format!("{file} does not define {name:?}{hint}")
             };
             self.found.push(Problem::error(&word.range, message));

@@ -1,7 +1,7 @@
 //! The Language Server Protocol: one editor's messages in, the answers and diagnostics out.
 
 use std::{
-    io::{BufRead, Write},
+    io::{BufRead, ErrorKind, Write},
     rc::Rc,
     time::Instant,
 };
@@ -18,6 +18,9 @@ use super::{
     recover::Problem, with_deep_stack, workspace::Workspace,
 };
 
+/// More would only make the editor slow.
+const MAX_DIAGNOSTICS: usize = 500;
+
 /// Serves one editor until it leaves. `log` gets a line for each message.
 pub fn serve(
     input: &mut (dyn BufRead + Send),
@@ -27,9 +30,19 @@ pub fn serve(
     with_deep_stack(|| {
         let (mut input, mut output) = (input, output);
         let mut server = Server::default();
-        while let Some(message) =
-            Message::read(&mut input).context("cannot read from the editor")?
-        {
+        loop {
+            let message = match Message::read(&mut input) {
+                Ok(Some(message)) => message,
+                Ok(None) => break,
+                // An editor may send half a character, or a file's bytes that are not UTF-8.
+                Err(error)
+                    if error.kind() == ErrorKind::InvalidData && server.stage != Stage::New =>
+                {
+                    unreadable().write(&mut output)?;
+                    continue;
+                }
+                Err(error) => return Err(error).context("cannot read from the editor"),
+            };
             let began = Instant::now();
             server.workspace.refresh();
             let (method, replies) = match message {
@@ -131,10 +144,17 @@ impl Server {
             "textDocument/didSave" | "workspace/didChangeWatchedFiles" => {}
             _ => return None,
         }
-        // Any of them may load the one that has changed.
+        // A keystroke concerns its own file, and those that load it.
+        let typed_in = uri(params).filter(|_| method == "textDocument/didChange");
+        let typed_in = typed_in.and_then(|uri| self.workspace.open.get(uri));
         for (uri, file) in &self.workspace.open {
-            let found = problems(&self.workspace, file).into_iter();
-            replies.push(diagnostics(uri, found.map(|it| diagnostic(file, it)).collect()));
+            let loads = file.outline.loads.iter();
+            let loaded = loads.filter_map(|load| self.workspace.loaded(file, &load.target.text));
+            let mut read = [file.clone()].into_iter().chain(loaded);
+            if typed_in.is_none_or(|typed_in| read.any(|it| Rc::ptr_eq(&it, typed_in))) {
+                let found = problems(&self.workspace, file).into_iter().take(MAX_DIAGNOSTICS);
+                replies.push(diagnostics(uri, found.map(|it| diagnostic(file, it)).collect()));
+            }
         }
         Some(replies)
     }
@@ -170,6 +190,12 @@ fn introduction() -> Value {
             "documentSymbolProvider": true,
         },
     })
+}
+
+fn unreadable() -> Message {
+    let message = "kilter has skipped a message that is not JSON in UTF-8";
+    let params = json!({"type": lsp_types::MessageType::WARNING, "message": message});
+    Notification { method: "window/logMessage".into(), params }.into()
 }
 
 fn location(workspace: &Workspace, file: &Rc<File>, range: &std::ops::Range<usize>) -> Value {

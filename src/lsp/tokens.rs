@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use crate::tiltfile::dialect::is_word;
 
-/// Past this depth, the search for a statement's closing brackets gives up. A load refuses less.
-const MAX_BRACKETS: usize = 256;
+/// Past this depth, or this many that close nothing, the search for a statement's closing brackets
+/// gives up. A load refuses less.
+pub const MAX_BRACKETS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -119,7 +120,11 @@ fn statement(text: &str, tokens: &[Token], first: usize) -> Statement {
     let spelling = |index: usize| &text[tokens[index].range.clone()];
     let indent = tokens[first].indent.unwrap_or_default();
     let (mut open, mut skipped, mut end) = (Vec::new(), None, first);
-    while end < tokens.len() && open.len() <= MAX_BRACKETS {
+    let mut strays = 0;
+    while end < tokens.len()
+        && open.len() <= MAX_BRACKETS
+        && (open.is_empty() || strays < MAX_BRACKETS)
+    {
         match tokens[end].kind {
             _ if end > first && open.is_empty() && tokens[end].indent.is_some() => break,
             Kind::Opener => open.push(end),
@@ -128,6 +133,8 @@ fn statement(text: &str, tokens: &[Token], first: usize) -> Statement {
                 if let Some(depth) = open.iter().rposition(is_its_own) {
                     skipped = skipped.or(open.get(depth + 1).copied());
                     open.truncate(depth);
+                } else {
+                    strays += 1;
                 }
             }
             _ => {}

@@ -3,6 +3,7 @@
 use std::{
     cell::RefCell,
     collections::HashMap,
+    io::Read,
     path::{Path, PathBuf},
     rc::Rc,
     time::SystemTime,
@@ -10,6 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use super::{
     file::{File, MAX_BYTES},
@@ -38,12 +40,15 @@ pub struct Workspace {
     pub open: IndexMap<String, Rc<File>>,
     on_disk: RefCell<HashMap<PathBuf, (Stamp, Rc<File>)>>,
     loaded: RefCell<HashMap<Target, Option<Rc<File>>>>,
+    /// The repositories and extensions that hold for each file.
+    declared: RefCell<HashMap<PathBuf, Option<Vec<Declaration>>>>,
 }
 
 impl Workspace {
     /// Makes the next question look at the disk again.
     pub fn refresh(&self) {
         self.loaded.take();
+        self.declared.take();
     }
 
     /// The editor's text comes before the disk's.
@@ -59,7 +64,9 @@ impl Workspace {
         if let Some((_, file)) = on_disk.get(path).filter(|(read_at, _)| *read_at == stamp) {
             return Ok(file.clone());
         }
-        let bytes = std::fs::read(path)?;
+        let mut bytes = Vec::new();
+        // A file of the kernel may have no end, and says that it is empty.
+        std::fs::File::open(path)?.take(found.len()).read_to_end(&mut bytes)?;
         ensure!(!bytes.contains(&0), "it has a NUL byte, as in UTF-16: save the text as UTF-8");
         let file = Rc::new(File::new(path, &text::from_bytes(&bytes)));
         on_disk.insert(path.into(), (stamp, file.clone()));
@@ -105,21 +112,28 @@ impl Workspace {
 
     /// Where an extension's Tiltfile would be in the cache.
     pub fn extension(&self, from: &File, name: &str) -> Option<PathBuf> {
+        let mut declared = self.declared.borrow_mut();
+        let declared = declared.entry(from.path.clone()).or_insert_with(|| self.declarations(from));
+        cached_extension(declared.clone()?, name)
+    }
+
+    /// `None` if only running the files would tell.
+    fn declarations(&self, from: &File) -> Option<Vec<Declaration>> {
         // A Tiltfile further up may include this one, after it has chosen the repositories.
         let folders: Vec<_> = from.path.ancestors().skip(1).collect();
         let above = folders.iter().rev().filter_map(|dir| self.read(&dir.join("Tiltfile")).ok());
-        let above: Vec<_> = above.collect();
+        let above: Vec<_> = above.filter(|file| file.path != from.path).collect();
         let files = || above.iter().map(Rc::as_ref).chain([from]);
         let loaded: Vec<_> = files().flat_map(|file| self.neighbors(file)).collect();
         let mut declarations = Vec::new();
-        for file in files().chain(loaded.iter().map(Rc::as_ref)) {
+        for file in files().chain(loaded.iter().map(Rc::as_ref)).unique_by(|file| &file.path) {
             for call in &file.outline.calls {
                 if file.outline.is_call_of(call, REPO) || file.outline.is_call_of(call, NAMED) {
                     declarations.push(declaration(call, file.outline.is_call_of(call, REPO))?);
                 }
             }
         }
-        cached_extension(declarations, name)
+        Some(declarations)
     }
 }
 

@@ -55,10 +55,12 @@ impl fmt::Display for Name {
 
 /// `. Did you mean "api"?` for the nearest of `known`, or nothing if none is near.
 pub fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(wrong, name);
-    let nearest = known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let near = nearest.filter(|name| likeness(name) >= 0.4);
-    near.map(|name| format!(". Did you mean {name:?}?")).unwrap_or_default()
+    // A comparison takes the product of the two lengths, in time and in memory.
+    const MAX_COMPARED_BYTES: usize = 256;
+    let known = known.into_iter().filter(|name| name.len().max(wrong.len()) <= MAX_COMPARED_BYTES);
+    let rated = known.map(|name| (strsim::normalized_damerau_levenshtein(wrong, name), name));
+    let near = rated.filter(|(likeness, _)| *likeness >= 0.4).max_by(|a, b| a.0.total_cmp(&b.0));
+    near.map(|(_, name)| format!(". Did you mean {name:?}?")).unwrap_or_default()
 }
 
 pub fn no_such_resource<'a>(name: &str, known: impl IntoIterator<Item = &'a Name>) -> String {

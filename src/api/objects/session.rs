@@ -1,6 +1,6 @@
 //! `Session` and `UISession`.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -15,6 +15,12 @@ pub fn session(view: &View) -> Value {
         json!({"k8sGracePeriod": go(k8s_grace_period), "timeout": go(timeout), "readinessTimeout": go(readiness_timeout)}),
     );
     let mut targets: Vec<_> = view.resources().flat_map(|detail| targets(&detail.status)).collect();
+    let load = targets.iter_mut().find(|target| target["name"] == "tiltfile:update");
+    if let Some(Value::String(error)) =
+        load.and_then(|it| it.pointer_mut("/state/terminated/error"))
+    {
+        *error = with_absolute_file(error, &instance.tiltfile);
+    }
     targets.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
     json!({
         "metadata": {"name": "Tiltfile"},
@@ -26,6 +32,16 @@ pub fn session(view: &View) -> Value {
             "targets": targets,
         },
     })
+}
+
+/// Tilt's plugin for VS Code marks the place that a load's error starts with, and has no folder to
+/// start a relative path from.
+fn with_absolute_file(error: &str, tiltfile: &Path) -> String {
+    let place = error.split_once(": ").and_then(|(place, _)| place.rsplit_once(':'));
+    match place.filter(|(_, number)| number.parse::<u32>().is_ok()).and(tiltfile.parent()) {
+        Some(folder) => folder.join(error).display().to_string(),
+        None => error.into(),
+    }
 }
 
 fn targets(resource: &ResourceStatus) -> impl Iterator<Item = Value> {

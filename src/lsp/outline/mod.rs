@@ -5,6 +5,7 @@ mod walk;
 use std::{collections::HashMap, ops::Range};
 
 pub use self::walk::outline;
+use crate::tiltfile::dialect::Param;
 
 /// The index of the scope of the whole file.
 pub const TOP_LEVEL: usize = 0;
@@ -143,6 +144,14 @@ impl Outline {
     /// Whether a call's function is written just so.
     pub fn is_call_of(&self, call: &Call, dotted: &str) -> bool {
         self.uses[call.function].path.iter().map(|word| &*word.text).eq(dotted.split('.'))
+    }
+}
+
+impl Definition {
+    /// `None` unless it is a function.
+    pub fn params(&self) -> Option<Vec<Param<'_>>> {
+        let DefinitionKind::Function { params, .. } = &self.kind else { return None };
+        Some(params.iter().map(|(name, default)| Param::new(name, default)).collect())
     }
 }
 
