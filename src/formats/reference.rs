@@ -1,24 +1,11 @@
 //! Image references, by Docker's rules.
 
-use std::{fmt, sync::LazyLock};
+use std::fmt;
 
 use anyhow::{Result, ensure};
-use regex::Regex;
 
 const HUB: &str = "docker.io";
 const MAX_PATH: usize = 255;
-
-static DOMAIN: LazyLock<Regex> = LazyLock::new(|| {
-    let label = "[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?";
-    whole(&format!(r"({label}(\.{label})*|\[[a-fA-F0-9:]+\])(:[0-9]+)?"))
-});
-static PATH: LazyLock<Regex> = LazyLock::new(|| whole("[a-z0-9]+(([._/]|__|-+)[a-z0-9]+)*"));
-static DIGEST: LazyLock<Regex> =
-    LazyLock::new(|| whole("sha256:[a-f0-9]{64}|sha384:[a-f0-9]{96}|sha512:[a-f0-9]{128}"));
-
-fn whole(pattern: &str) -> Regex {
-    Regex::new(&format!("^({pattern})$")).expect("the pattern is valid")
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reference {
@@ -50,10 +37,10 @@ impl Reference {
             !path.contains(char::is_uppercase),
             "{invalid}: the repository name in {text:?} must be lowercase"
         );
-        ensure!(DOMAIN.is_match(domain) && PATH.is_match(path), "{invalid}: {text:?}");
+        ensure!(is_domain(domain) && is_path(path), "{invalid}: {text:?}");
         ensure!(path.len() <= MAX_PATH, "{invalid}: a name has at most {MAX_PATH} characters");
         ensure!(tag.is_none_or(is_tag), "{invalid}: the tag in {text:?}");
-        ensure!(digest.is_none_or(|d| DIGEST.is_match(d)), "{invalid}: the digest in {text:?}");
+        ensure!(digest.is_none_or(is_digest), "{invalid}: the digest in {text:?}");
         ensure!(!is_id(text), "{invalid}: {text:?} is an image ID");
         let library = if domain == HUB && !path.contains('/') { "library/" } else { "" };
         Ok(Self {
@@ -96,6 +83,38 @@ impl Reference {
 
 fn names_a_host(first: &str) -> bool {
     first == "localhost" || first.contains(['.', ':']) || first.contains(char::is_uppercase)
+}
+
+// These are not regular expressions, since compiling those would be a fifth of a small load.
+fn is_domain(domain: &str) -> bool {
+    let is_port = |port: &str| is_made_of(port, |c| c.is_ascii_digit());
+    let host = domain.rsplit_once(':').filter(|(_, port)| is_port(port)).map_or(domain, |it| it.0);
+    let is_label = |label: &str| {
+        is_made_of(label, |c| c.is_ascii_alphanumeric() || c == '-')
+            && label.trim_matches('-') == label
+    };
+    match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(address) => is_made_of(address, |c| c.is_ascii_hexdigit() || c == ':'),
+        None => host.split('.').all(is_label),
+    }
+}
+
+fn is_path(path: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_separator =
+        |gap: &str| matches!(gap, "." | "_" | "/" | "__") || gap.chars().all(|c| c == '-');
+    path.starts_with(is_plain) && path.ends_with(is_plain) && path.split(is_plain).all(is_separator)
+}
+
+fn is_digest(digest: &str) -> bool {
+    digest.split_once(':').is_some_and(|(algorithm, hash)| {
+        matches!((algorithm, hash.len()), ("sha256", 64) | ("sha384", 96) | ("sha512", 128))
+            && is_made_of(hash, |c| matches!(c, '0'..='9' | 'a'..='f'))
+    })
+}
+
+fn is_made_of(text: &str, is_allowed: fn(char) -> bool) -> bool {
+    !text.is_empty() && text.chars().all(is_allowed)
 }
 
 fn is_id(text: &str) -> bool {
@@ -150,6 +169,22 @@ mod tests {
         let id = "a".repeat(64);
         for text in ["", "Web", "a b", "a//b", "a:", "a:-x", "a@sha256:12", "-a", "a/", "$X", &id] {
             assert!(Reference::parse(text).is_err(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn domains_and_paths_follow_dockers_grammar() {
+        let whole = |pattern: &str| regex::Regex::new(&format!("^({pattern})$")).unwrap();
+        let label = "[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?";
+        let domain = whole(&format!(r"({label}(\.{label})*|\[[a-fA-F0-9:]+\])(:[0-9]+)?"));
+        let path = whole("[a-z0-9]+(([._/]|__|-+)[a-z0-9]+)*");
+        let (pieces, mut random) =
+            (Vec::from_iter("aa11Z-._/:[]é".chars()), fastrand::Rng::with_seed(1));
+        for _ in 0..30_000 {
+            let text: String =
+                (0..random.usize(..7)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            assert_eq!(is_domain(&text), domain.is_match(&text), "{text}");
+            assert_eq!(is_path(&text), path.is_match(&text), "{text}");
         }
     }
 

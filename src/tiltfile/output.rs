@@ -40,6 +40,8 @@ pub enum LineKind {
     Warning,
     /// The line that announces a command.
     Command,
+    /// Stdout that the Tiltfile makes use of. Any of it may end up in a Secret.
+    Result,
     Stdout,
     Stderr,
 }
@@ -183,6 +185,7 @@ impl DelayedOutput {
             let is_live = running.is_some_and(|first| index >= first);
             let waited = |wait| lines.at.elapsed() >= wait;
             let is_progress = match lines.kind {
+                LineKind::Result => false,
                 LineKind::Stdout => {
                     is_live
                         && !stdout_kept
@@ -225,7 +228,7 @@ impl DelayedOutput {
             match same_kind[0].kind {
                 LineKind::Info | LineKind::Command => texts.for_each(|text| self.log.info(text)),
                 LineKind::Warning => texts.for_each(|text| self.log.warn(text)),
-                LineKind::Stdout | LineKind::Stderr => {
+                LineKind::Result | LineKind::Stdout | LineKind::Stderr => {
                     let mut stream = from_command.stream();
                     texts.for_each(|text| stream.write(text.as_bytes()));
                 }

@@ -116,9 +116,9 @@ impl<'a> Supervisor<'a> {
     }
 
     async fn run_once(&mut self, run: CommandRequest) -> Result<Arc<ByteBuf>> {
+        let stdout = if run.is_result_used { LineKind::Result } else { LineKind::Stdout };
         let (CommandRequest { cmd, announcement, shown, stdin, .. }, output) = (run, self.output);
-        let [stdout, stderr] =
-            [LineKind::Stdout, LineKind::Stderr].map(|kind| output.capture(kind, shown));
+        let [stdout, stderr] = [stdout, LineKind::Stderr].map(|kind| output.capture(kind, shown));
         let scope = Scope { cancel: self.scope.cancel.child_token(), ..self.scope.clone() };
         let [out, err] = [&stdout, &stderr].map(|capture| capture.sink(scope.cancel.clone()));
         let mut launch = scope.command(&cmd).allow_background().stdout(out).stderr(err);

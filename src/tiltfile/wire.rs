@@ -49,6 +49,8 @@ pub struct CommandRequest {
     pub announcement: Option<String>,
     /// Whether the log shows the command's output.
     pub shown: bool,
+    /// Whether the Tiltfile makes use of the command's stdout.
+    pub is_result_used: bool,
     pub stdin: Option<ByteBuf>,
     /// Whether to run the command a second time alongside, with nothing shown.
     pub twice: bool,

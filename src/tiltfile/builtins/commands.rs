@@ -85,8 +85,8 @@ fn local<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         None => "local's output".into(),
     };
     let shown = !call.arg("quiet").bool()?;
-    let run =
-        CommandRequest { cmd, announcement, shown, stdin: stdin.map(Into::into), twice: false };
+    let (stdin, is_result_used) = (stdin.map(Into::into), call.is_result_used());
+    let run = CommandRequest { cmd, announcement, shown, is_result_used, stdin, twice: false };
     call.give(call.session().blob(source, call.session().run(run)?.0))
 }
 

@@ -11,7 +11,9 @@ use std::{
 use allocative::Allocative;
 use anyhow::{Context, Result, bail, ensure};
 use starlark::{
+    codemap::FileSpan,
     collections::StarlarkHasher,
+    errors::Frame,
     eval::{Arguments, CallStack, Evaluator},
     starlark_complex_value,
     values::{
@@ -145,6 +147,21 @@ impl<'v, 'c> Call<'v, 'c> {
         self.stack.site(&self.eval.stack(), None)
     }
 
+    /// False if the call is a statement of its own, or is returned to a call that is.
+    pub fn is_result_used(&self) -> bool {
+        let stack = self.eval.stack();
+        let is_used = |frame: &Frame| {
+            let Some(FileSpan { file, span }) = &frame.location else { return Some(true) };
+            // A translated program has one statement to a line.
+            let program = file.source();
+            let before = program[..span.begin().get() as usize].rsplit('\n').next()?.trim();
+            let is_last = program[span.end().get() as usize..].starts_with('\n')
+                || span.end().get() as usize == program.len();
+            (!is_last || before != "return").then_some(!is_last || !before.is_empty())
+        };
+        stack.frames.iter().rev().find_map(is_used).unwrap_or(true)
+    }
+
     /// Keeps a function alive after its file has ended, for [`super::Interpreter::call_callback`].
     pub fn save_callback(&self, function: Value<'v>) {
         self.eval.keep(function);
@@ -211,7 +228,7 @@ impl<'v, 'c> Call<'v, 'c> {
 }
 
 /// A builtin as a Starlark value.
-#[derive(Debug, Trace, Freeze, Coerce, ProvidesStaticType, NoSerialize, Allocative)]
+#[derive(Clone, Debug, Trace, Freeze, Coerce, ProvidesStaticType, NoSerialize, Allocative)]
 #[repr(C)]
 pub struct FunctionGen<V: ValueLifetimeless> {
     #[trace(unsafe_ignore)]
@@ -302,6 +319,13 @@ where
                 false => error.context(name),
             }
         })?)
+    }
+
+    /// The main file has copies of the functions that other files share.
+    fn equals(&self, other: Value<'v>) -> starlark::Result<bool> {
+        let is_plain = |other: &&Function| self.this.to_value().is_none() && other.this.is_none();
+        let other = Function::from_value(other).filter(is_plain);
+        Ok(other.is_some_and(|other| std::ptr::eq(self.builtin, other.builtin)))
     }
 
     fn write_hash(&self, hasher: &mut StarlarkHasher) -> starlark::Result<()> {

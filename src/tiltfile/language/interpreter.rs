@@ -25,6 +25,7 @@ use super::{
     source::Source,
     stack::{CallContext, LoadStack, MAX_CALL_DEPTH},
     translate::{DIALECT, Program, translate},
+    universe::thawed,
 };
 use crate::formats::text::from_os;
 
@@ -153,9 +154,13 @@ impl Interpreter {
             let own = own.map(|(name, text)| (name, module.heap().alloc(ByteString(text.into()))));
             own.iter().for_each(|(name, value)| module.set(name, *value));
             let builtins = self.globals.iter().map(|(name, value)| (name, value.to_value()));
-            for (name, value) in builtins.chain(own).filter(|(name, _)| globals.contains_key(*name))
-            {
-                module.set(&format!("{SHADOWED}{name}"), value);
+            for (name, value) in builtins.chain(own) {
+                if globals.contains_key(name) {
+                    module.set(&format!("{SHADOWED}{name}"), value);
+                } else if depth == 1 {
+                    // Any other file would export them.
+                    module.set(name, thawed(value, module.heap()));
+                }
             }
             let result = {
                 let mut eval = evaluator(&context, &module)?;

@@ -7,13 +7,14 @@ use itertools::Itertools;
 use starlark::{
     environment::{Globals, GlobalsBuilder, LibraryExtension},
     values::{
-        AllocFrozenValue, FrozenValue, Value, dict::AllocDict, list::AllocList, tuple::AllocTuple,
+        AllocFrozenValue, FrozenValue, Heap, Value, dict::AllocDict, list::AllocList,
+        tuple::AllocTuple,
     },
 };
 
 use super::{
     Builtin, Call, Param, builtins,
-    call::Operands,
+    call::{Function, Operands},
     collections::{ENTRIES, ITEMS, collect, to_set, update},
     compare::{is_less, sort},
     failure::from_crate,
@@ -167,18 +168,28 @@ pub static BUILTINS: &[Builtin] = builtins! {
     function "zip" ("*lists": ANY => "Anything that a loop can go over.") -> "list" = zip;
 };
 
-/// Starts building the crate's own tables, which is most of a small first load, so that it overlaps
-/// with kilter's start. If no thread can be had, the load builds them.
+/// Starts building the crate's own tables, so that this overlaps with kilter's start. They cost more
+/// than all the rest of a small load. One that needs them, which a `load` statement mostly does,
+/// builds the standard ones itself while this thread is on the extensions.
 pub fn warm_up() {
     use LibraryExtension::*;
-    // The crate builds these too when it compiles its first call, though no Tiltfile sees them.
-    let extensions = || {
+    let build = || {
+        // The crate builds these too, though no Tiltfile sees them.
         for extension in [SetType, Typing, RecordType, EnumType, StructType, NamespaceType, Json] {
             extension.add(&mut GlobalsBuilder::new());
         }
+        drop(GlobalsBuilder::standard());
     };
-    for build in [|| drop(GlobalsBuilder::standard()), extensions] {
-        let _ = std::thread::Builder::new().spawn(build);
+    let _ = std::thread::Builder::new().spawn(build);
+}
+
+/// A copy of a builtin, or of a module of them, that the crate does not take for a constant. At the
+/// first call of a constant, it would wait for the tables of [`warm_up`].
+pub(super) fn thawed<'v>(value: Value<'v>, heap: Heap<'v>) -> Value<'v> {
+    match (Function::from_value(value), Record::from_value(value)) {
+        (Some(function), _) => heap.alloc(function.clone()),
+        (_, Some(record)) => heap.alloc(record.map(|field| thawed(field, heap))),
+        _ => value,
     }
 }
 

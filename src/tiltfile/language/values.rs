@@ -70,7 +70,7 @@ pub struct RecordGen<V: starlark::values::ValueLifetimeless> {
 }
 starlark_complex_value!(pub Record);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct RecordMeta {
     type_name: &'static str,
     /// The names of the fields, sorted, one for each value.
@@ -115,6 +115,10 @@ impl<V: starlark::values::ValueLifetimeless> RecordGen<V> {
 }
 
 impl<'v> Record<'v> {
+    pub(super) fn map(&self, convert: impl Fn(Value<'v>) -> Value<'v>) -> Self {
+        Self { meta: self.meta.clone(), values: self.values.iter().copied().map(convert).collect() }
+    }
+
     pub fn payload<T: Any>(value: Value<'v>) -> Option<&'v T> {
         Self::from_value(value)?.meta.payload.as_ref()?.downcast_ref()
     }

@@ -48,28 +48,43 @@ fn scrubbing_can_be_turned_off_afterwards() {
     assert!(project.printed().contains("aHVudGVyMjI="));
 }
 
-#[test]
-fn a_slow_command_shows_progress_but_no_result() {
-    let project = project(
-        "password = str(local('cat p')).strip()
-print('using', password)
-slow = local('echo working; echo note >&2; cat s; while [ ! -e go ]; do sleep 0.02; done; echo ---')
-k8s_yaml(blob(str(slow).removeprefix('working')))",
-    )
-    .with("p", "hunter22")
-    .with("s", SECRET);
+/// The log of a load whose `WAIT` ends once the log has shown each of these lines.
+fn log_of_slow_load(tiltfile: &str, progress: &[&str]) -> String {
+    let tiltfile = tiltfile.replace("WAIT", "while [ ! -e go ]; do sleep 0.02; done");
+    let project = project(&tiltfile).with("p", "hunter22\n").with("s", SECRET);
     std::thread::scope(|threads| {
         let load = threads.spawn(|| project.plan());
-        while !(project.log().contains(" → working") && project.log().contains(" → note")
-            || load.is_finished())
-        {
+        while !(progress.iter().all(|line| project.log().contains(line)) || load.is_finished()) {
             std::thread::sleep(std::time::Duration::from_millis(10));
         }
         fs::write(project.dir.join("go"), "").unwrap();
     });
     let log = project.log();
-    assert!(
-        log.contains("using [redacted") && !VALUES.iter().any(|value| log.contains(value)),
-        "{log}"
-    );
+    assert!(!VALUES.iter().any(|value| log.contains(value)), "{log}");
+    log
+}
+
+#[test]
+fn a_slow_command_shows_progress_but_no_manifest() {
+    for call in ["local", "sh"] {
+        let tiltfile = format!(
+            "def sh(command): return local(command)
+password = str(local('cat p')).strip()
+print('using', password)
+{call}('echo working; echo note >&2; cat s; WAIT')
+k8s_yaml('s')"
+        );
+        let log = log_of_slow_load(&tiltfile, &[" → working", " → note"]);
+        assert!(log.contains("using [redacted"), "{log}");
+    }
+}
+
+#[test]
+fn a_slow_commands_result_is_never_progress() {
+    // Stdout would have been let out by the time that the line on stderr is.
+    let command = "'cat p; sleep 1.2; echo later >&2; WAIT'";
+    for call in [format!("local({command})"), format!("sh({command})")] {
+        let tiltfile = format!("def sh(c): return local(c)\npassword = {call}\nk8s_yaml('s')");
+        assert!(log_of_slow_load(&tiltfile, &[" → later"]).contains(" → [redacted"));
+    }
 }

@@ -45,3 +45,12 @@ fn a_call_that_fails_gets_no_warning() {
     let load = project("local_resource('a', auto_init=None)").load();
     assert!(load.plan.is_err() && load.warnings.is_empty());
 }
+
+#[test]
+fn a_builtin_is_the_same_in_every_file_and_no_file_exports_it() {
+    let library = "f, m, mode = print, os, TRIGGER_MODE_AUTO";
+    let same = "load('lib', 'f', 'm', 'mode')
+print(f == print, {f: 1}[print], m == os, m.path.join == os.path.join, mode == TRIGGER_MODE_AUTO, f == len)";
+    assert_eq!(project(same).with("lib", library).printed(), "True 1 True True True False\n");
+    assert!(project("load('lib', 'print')").with("lib", library).load().plan.is_err());
+}

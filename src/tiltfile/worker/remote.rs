@@ -35,7 +35,7 @@ const MAX_IDLE: Duration = Duration::from_secs(1);
 
 static FIRST: Mutex<Option<Process>> = Mutex::new(None);
 
-/// Building Starlark's tables is most of a small load, so a worker starts on them while kilter is
+/// Building Starlark's tables can be most of a load, so a worker starts on them while kilter is
 /// still starting. A fork spares it the start of a program. If it fails, the first load starts one.
 ///
 /// Call it before any thread is started.
