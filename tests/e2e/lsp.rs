@@ -125,10 +125,17 @@ fn an_editor_is_served_through_a_link_named_tilt() {
     assert_eq!(editor.diagnostics(&main), json!([]));
     editor.open(&library, "HOST = 'a'\n");
     assert_has(editor.diagnostics(&main)[0]["message"].as_str().unwrap(), "does not define");
+    let change = json!([{"text": "PORT = 1"}]);
+    editor.tell(
+        "textDocument/didChange",
+        json!({"textDocument": {"uri": library}, "contentChanges": change}),
+    );
+    assert_eq!(editor.diagnostics(&main), json!([]));
     editor.tell("textDocument/didClose", json!({"textDocument": {"uri": library}}));
     assert_eq!(editor.diagnostics(&main), json!([]));
 
     editor.tell("textDocument/didOpen", json!({"textDocument": 1}));
+    editor.output.write_all(b"Content-Length: 3\r\n\r\n\"\xe9\"").unwrap();
     assert_eq!(editor.at("hover", "untitled:never-opened", 99, 99), Value::Null);
     assert_eq!(editor.ask("textDocument/rename", json!({})), Err(-32601));
     assert_eq!(editor.ask("shutdown", Value::Null), Ok(Value::Null));
@@ -174,8 +181,27 @@ fn check_follows_the_projects_files_and_runs_nothing() {
     assert_has(&project.fails("check web"), "it is not a file");
     project.write("deep", format!("x = {}{}", "(".repeat(9999), ")".repeat(9999)));
     project.write("long", format!("x = 1{}\ny = os{}", "+1".repeat(2400), ".a".repeat(2400)));
+    project.write("strays", "(\n".repeat(255) + &"]".repeat(200_000));
+    assert_has(&project.fails("check strays"), "strays:255:1: error: this bracket is never closed");
     assert_has(&project.fails("check deep"), "brackets nest deeper than the limit");
     assert_has(&project.fails("check long"), "long:2:8: error: os has no field");
+}
+
+#[test]
+fn check_copes_with_names_of_any_length() {
+    let name = "a".repeat(400_000);
+    let output = Project::new(&format!("{name}b = 1\n{name}c")).fails("check");
+    assert!(output.starts_with("Tiltfile:2:1: error: ") && output.ends_with("is not defined\n"));
+}
+
+#[test]
+fn the_plugin_for_vs_code_finds_the_place_of_a_failed_load() {
+    let project = Project::new("x = 1\nfail('no')");
+    let _instance = project.start("up");
+    let place = format!("{}:2:1: ", project.path("Tiltfile").display());
+    let query = "{.status.targets[?(@.name=='tiltfile:update')].state.terminated}";
+    let ask = format!("$KILTER get \"-ojsonpath={query}\" session Tiltfile");
+    crate::project::until("the error", || project.sh(&ask).stdout.contains(&place));
 }
 
 #[test]
@@ -201,6 +227,20 @@ fn only_in_kilter() -> Vec<(String, &'static str)> {
         (
             "k8s_custom_deploy('a', 'x', 'x', [], image_selector=None)",
             "None for \"image_selector\"",
+        ),
+        (
+            &format!("{button}, inputs=[{{'name': 'a', 'choice': {{}}}}])"),
+            "an input with no choices",
+        ),
+        ("v1alpha1.kubernetes_apply('a', apply_cmd={})", "an \"apply_cmd\" with no args"),
+        ("v1alpha1.extension_repo('a', url='file:///a', git_subpath='b')", "a \"git_subpath\""),
+        (
+            "v1alpha1.cmd('a', args=['a'], readiness_probe={'handler': {'tcp_socket': {'port': 1}}})",
+            "a probe's \"handler\"",
+        ),
+        (
+            "k8s_resource('a', extra_pod_selectors=[None]); k8s_custom_deploy('a', 'x', 'x', [])",
+            "None among",
         ),
         ("encode_yaml_stream(None)", "None for \"objs\""),
         ("os.environ.get('A', default='b')", "named arguments"),

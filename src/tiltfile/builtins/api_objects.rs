@@ -63,6 +63,8 @@ fn note_refusals_inside(call: &Call, arg: Arg) {
             for (name, inner) in arg.entries().unwrap_or_default() {
                 if let Some(param) = tolerant_field(&name, inner.any()) {
                     call.refused_by_tilt(param.refusal(inner.type_name()));
+                } else if name == "handler" && arg.name == "readiness_probe" {
+                    call.refused_by_tilt("a probe's \"handler\"".into());
                 }
                 note_refusals_inside(call, inner);
             }
@@ -74,9 +76,29 @@ fn note_refusals_inside(call: &Call, arg: Arg) {
     }
 }
 
+/// What Tilt's validation refuses, and kilter's lets pass.
+fn invalid_in_tilt(spec: &Spec) -> Option<&'static str> {
+    match spec {
+        Spec::UIButton(button) => {
+            let mut lists = button.inputs.iter().filter_map(|input| input.choice.given());
+            lists.any(|list| list.choices.is_empty()).then_some("an input with no choices")
+        }
+        Spec::KubernetesApply(apply) => {
+            apply.apply_cmd.given()?.args.is_empty().then_some("an \"apply_cmd\" with no args")
+        }
+        Spec::ExtensionRepo(repo) => (repo.url.starts_with("file://")
+            && !repo.git_subpath.is_empty())
+        .then_some("a \"git_subpath\" in a file:// repository"),
+        _ => None,
+    }
+}
+
 pub fn object<T: DeserializeOwned>(call: &Call, spec: fn(T) -> Spec) -> Result<()> {
     let metadata = read(call, |name| METADATA.contains(&name))?;
     let spec = spec(read(call, |name| !METADATA.contains(&name))?);
+    if let Some(refusal) = invalid_in_tilt(&spec) {
+        call.refused_by_tilt(refusal.into());
+    }
     let object = api::resolved(Declaration { metadata, spec }, &call.session().dir())?;
     let new = DeclaredObject { declaration: object.clone(), site: call.site(), is_loaded: false };
     let objects = &mut call.session().declared().api_objects;

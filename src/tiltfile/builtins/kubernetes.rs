@@ -157,7 +157,9 @@ fn port_forward<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
 
 fn k8s_resource(call: &Call) -> Result<()> {
     let selectors = call.arg("extra_pod_selectors").one_or_list(|labels| {
-        if labels.or_none().entries()?.iter().any(|(_, value)| value.blob().is_some()) {
+        if labels.any().is_none() {
+            call.refused_by_tilt("None among \"extra_pod_selectors\"".into());
+        } else if labels.entries()?.iter().any(|(_, value)| value.blob().is_some()) {
             call.refused_by_tilt("a blob among \"extra_pod_selectors\"".into());
         }
         labels.map()
