@@ -366,7 +366,12 @@ impl Follower {
             .collect_vec();
         let mut unready = current.iter().filter(|pod| !pod.is_ready());
         let said = unready.find_map(|pod| self.failed_probes.get(&pod.summary.uid));
-        if let Some(said) = said.filter(|_| workload.health == Health::Starting) {
+        // With no crash, it is failing only because its rollout has run out of time.
+        let has_crashed =
+            current.iter().flat_map(|pod| &pod.containers).any(|it| it.crash().is_some());
+        let is_cause = workload.health == Health::Starting
+            || workload.health == Health::Failing && !has_crashed;
+        if let Some(said) = said.filter(|_| is_cause) {
             workload.message = format!("{said:.300} ({})", workload.message);
         }
         if current.len() >= self.awaited_pods {

@@ -277,6 +277,13 @@ fn an_unready_pod_shows_what_its_probe_said_and_a_database_its_own_scheme() {
         .write("Tiltfile", format!("allow_k8s_contexts('rig')\nk8s_yaml('k8s.yaml')\n{forward}"));
     let _up = project.up();
     await_said(&project, "cache", "starting", "probe failed: still loading (pod cache-");
+    project.kubectl(r#"patch deployment cache -p '{"spec":{"progressDeadlineSeconds":1}}'"#);
+    await_said(
+        &project,
+        "cache",
+        "failing",
+        "probe failed: still loading (Deployment/cache is not",
+    );
     project.write("shared/mended", "");
     project.await_status("cache", "runtime", "ready");
     let status = project.ok("status");
