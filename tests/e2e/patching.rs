@@ -4,7 +4,7 @@ mod random;
 
 use crate::{
     images::{App, BASE},
-    project::{assert_has, until},
+    project::{KILTER, assert_has, until},
 };
 
 const BUILD: &str = "docker_build('APP_IMAGE', '.')";
@@ -161,6 +161,24 @@ fn a_later_step_that_wrote_the_same_bytes_still_wins() {
     app.ok("ci");
     app.put("src/a", "edited").ok("ci");
     assert_eq!(app.inside("cat /app/a"), "same");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn instances_that_build_one_image_at_once_all_get_it() {
+    let app = App::new(BUILD, &format!("{BASE}COPY page /\nRUN sleep 1"));
+    app.put("page", "one");
+    let start = |name: &str| {
+        let script = format!(
+            "cp -r . ../{name} && cd ../{name} && sed -i \"s/'app'/'{name}'/\" Tiltfile
+             sed -i 's/metadata: {{name: app/metadata: {{name: {name}/' app.yaml && {KILTER} ci"
+        );
+        app.spawn(app.command("sh").args(["-c", &script]))
+    };
+    for instance in ["app", "b", "c", "d"].map(start) {
+        instance.wait().expect_code(0);
+    }
+    assert_eq!(app.inside("cat /page"), "one");
 }
 
 #[test]

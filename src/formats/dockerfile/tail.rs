@@ -162,3 +162,47 @@ impl Copying {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    /// The lines of the tail, with `!` after a step that is no plain copy, then what the others read.
+    fn split(text: &str) -> String {
+        let tail = match BuildOptions::default().tail(text) {
+            Ok(tail) => tail,
+            Err(error) => return error.to_string(),
+        };
+        let mark = |step: &Step| format!("{}{}", step.line, step.plain_copy().map_or("!", |_| ""));
+        let mut reads = tail.earlier.iter().flat_map(|step| &step.reads).map(|it| format!("/{it}"));
+        format!("{} | {}", tail.steps.iter().map(mark).join(" "), reads.join(" "))
+    }
+
+    #[test]
+    fn the_tail_begins_at_the_first_plain_copy_after_the_last_run() {
+        for (text, expected) in [
+            (
+                "FROM a\nCOPY p.json .\nRUN x\nWORKDIR /w\nCOPY . .\nWORKDIR /v\nCMD y",
+                "5 6! | /p.json",
+            ),
+            ("FROM a\nCOPY . .\nRUN --mount=source=m,target=/m x", " | / /m"),
+            ("FROM a AS b\nCOPY s .\nFROM a\nCOPY t .\nCOPY --from=b s .", "4 5! | /s"),
+            ("FROM a AS b\nCOPY s .\nFROM a AS unused\nCOPY u .\nFROM b\nADD t .", "2 6 | "),
+            ("FROM a AS b\nCOPY s .\nFROM b\nCOPY --from=b s t\nCOPY u .", "5 | /s"),
+            ("FROM a\nCOPY s/$UNKNOWN .\nCOPY --exclude=x t .\nCOPY u $UNKNOWN", " | /s/* / /t /u"),
+            ("FROM a\nARG V=v TARGETARCH\nCOPY $V .\nCOPY $TARGETARCH .\nCOPY ? .", "3 4! 5! | "),
+            ("FROM a\nARG TARGETVARIANT\nCOPY b/$TARGETVARIANT/c .", " | /b/*/c /"),
+            ("FROM a\nCOPY --chmod=644 --link s .\nCOPY --chmod=u+x t .", "2 3! | "),
+            ("# syntax=docker/dockerfile:1.7\r\nFROM a\r\nCOPY s .", "3 | "),
+            (
+                "#!/bin/x\n# SYNTAX = docker/dockerfile-x\nFROM a",
+                "line 2 names a dialect of its own",
+            ),
+            ("FROM a AS b\nONBUILD RUN x\nFROM b", "line 2 is an ONBUILD"),
+        ] {
+            assert_eq!(split(text), expected, "{text}");
+        }
+    }
+}

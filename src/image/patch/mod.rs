@@ -14,6 +14,8 @@ mod saved;
 mod send;
 mod sources;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::time::Duration;

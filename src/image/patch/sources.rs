@@ -128,3 +128,21 @@ fn fits(pattern: &str, name: &str) -> bool {
         .and_then(|middle| pieces.try_fold(middle, |rest, piece| Some(rest.split_once(piece)?.1)))
         .is_some()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_star_stands_for_any_run_of_characters(pattern in r"[aé*]{0,3}\*[aé*]{0,3}", name in "[aé]{0,6}") {
+            let regex = regex::Regex::new(&format!("^{}$", pattern.replace('*', ".*"))).unwrap();
+            prop_assert_eq!(fits(&pattern, &name), regex.is_match(&name));
+            prop_assert!(may_match(&pattern, &name) || !fits(&pattern, &name));
+        }
+    }
+}

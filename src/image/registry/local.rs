@@ -35,3 +35,21 @@ pub async fn digest_of(image: &Reference) -> Option<String> {
         reply.headers().get("Docker-Content-Digest").filter(|_| reply.status().is_success());
     Some(digest?.to_str().ok()?.to_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_is_local() {
+        let is_local = |image| holds(&Reference::parse(image).unwrap());
+        assert!(
+            ["localhost:5000/a", "127.0.0.1/a", "[::1]:1/a", "k3d.localhost/a"].map(is_local)
+                == [true; 4]
+        );
+        assert!(
+            ["a", "10.0.0.1:5000/a", "localhost.example.com/a", "registry:5000/a"].map(is_local)
+                == [false; 4]
+        );
+    }
+}
