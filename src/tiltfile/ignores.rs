@@ -16,9 +16,10 @@ pub fn ignore_rules(base: &Path, patterns: Vec<String>) -> Result<Option<IgnoreR
         .transpose()
 }
 
-/// Ignores the `.git` folder directly inside any of these paths.
+/// Ignores the `.git` directly inside any of these paths. In a linked worktree it is a file, which
+/// would make each checkout's image differ.
 pub fn git_ignores<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<IgnoreRules> {
     let folders =
-        paths.into_iter().unique().map(|path| path.join(".git")).filter(|git| git.is_dir());
+        paths.into_iter().unique().map(|path| path.join(".git")).filter(|git| git.exists());
     folders.map(|base| IgnoreRules { base, patterns: Vec::new() }).collect()
 }

@@ -112,6 +112,17 @@ fn a_second_checkout_builds_nothing() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn a_linked_worktree_builds_nothing_though_all_of_it_is_copied() {
+    let app = App::new(BUILD, &format!("{BASE}COPY . /app\nRUN true"));
+    app.shell(
+        "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm a
+         git worktree add -q ../linked && $KILTER ci",
+    );
+    assert_has(&app.shell("cd ../linked && $KILTER ci"), "is up to date");
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn a_step_that_a_base_adds_is_not_overlooked() {
     let app = App::new(
         "",
