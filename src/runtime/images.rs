@@ -110,6 +110,7 @@ pub async fn build_all(
             && is_still_there(shared, job, cluster, &finished.built, request, scope).await?
         {
             scope.log.info(format!("Using {}, already built", finished.built.in_cluster));
+            steps_done();
             built.push(finished.built.clone());
             continue;
         }
