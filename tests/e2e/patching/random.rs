@@ -109,7 +109,6 @@ impl Editor {
                 drop(symlink(pick(rng, &targets), path))
             }
             "chmod" if !path.is_symlink() => {
-                // No two differ only in a special bit, to which the builder's cache is blind.
                 let mode = rng.choice([0o700, 0o755, 0o777, 0o4711, 0o2775, 0o1770]).unwrap();
                 drop(fs::set_permissions(path, Permissions::from_mode(mode)))
             }
@@ -145,8 +144,9 @@ fn contents(app: &App, image: &str) -> BTreeMap<String, String> {
 
 fn assert_as_built(app: &App, story: &str) {
     let reference = format!("{}-reference", app.image);
+    // The builder's cache misses a change to nothing but a folder's mode.
     let built = app.sh(&format!(
-        "docker build -q --label dev.kilter.built=true -f Dockerfile -t {reference} context"
+        "docker build -q --no-cache --label dev.kilter.built=true -f Dockerfile -t {reference} context"
     ));
     assert!(built.status.success(), "{story}{}", built.all());
     let (ours, theirs) = (contents(app, &app.deployed()), contents(app, &reference));
