@@ -13,6 +13,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use etcetera::{BaseStrategy, base_strategy::Xdg};
 
+use super::checkout::git::Repository;
+
 fn xdg() -> Result<Xdg> {
     Xdg::new().context("cannot find the home folder: set HOME")
 }
@@ -103,6 +105,10 @@ pub fn key(path: &Path) -> String {
 
 /// How well a start of this Tiltfile fits a command given in `here`: the deeper its folder, the better.
 pub fn nearness(tiltfile: &Path, started_in: &Path, here: &Path) -> Option<usize> {
-    let project = tiltfile.parent().filter(|project| here.starts_with(project));
+    // Coding agents make their worktrees inside the main checkout, whose instance runs other code.
+    let is_same_checkout = |project: &&Path| {
+        Repository::around(here).is_none_or(|it| it.main.is_none() || project.starts_with(it.root))
+    };
+    let project = tiltfile.parent().filter(|it| here.starts_with(it)).filter(is_same_checkout);
     Some(project.or((started_in == here).then_some(here))?.components().count())
 }
