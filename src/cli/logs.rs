@@ -99,7 +99,9 @@ impl Logs {
             Fate::CutOff => "did not end cleanly",
         };
         let (tiltfile, at) = (start.owner.tiltfile.display(), date(start.at));
-        say(format!("This is the log of {tiltfile} from its start at {at}, which {fate}."));
+        let name =
+            start.owner.isolated.iter().map(|name| format!(", isolated as {name},")).join("");
+        say(format!("This is the log of {tiltfile}{name} from its start at {at}, which {fate}."));
         Ok((start.logs()?, Arc::new(start.resources())))
     }
 }

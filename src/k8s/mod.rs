@@ -31,7 +31,7 @@ mod registry;
 mod rerun;
 mod synced;
 
-pub use checkouts::{calls_cluster, pins};
+pub use checkouts::pins;
 pub use cluster::Cluster;
 pub use credentials::{Prompts, oidc};
 pub use delete::{Deletion, Doomed, Guard, asks_to_be_kept};

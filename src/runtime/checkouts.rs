@@ -2,15 +2,15 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Project, Workspace, shared::Shared};
+use super::{Project, Workspace, endpoints::probed_port, shared::Shared};
 use crate::{
     compose,
     engine::{Job, Loaded},
     k8s::{self, manifest::template_pointer},
-    model::{Kind, Settings},
+    model::{Kind, Local, Name, Settings},
     process::Scope,
     settings,
-    support::checkout::{Checkout, git::Repository, resolved},
+    support::checkout::{Checkout, Want, calls_cluster, git::Repository, resolved},
 };
 
 /// What `--isolate` says.
@@ -68,6 +68,10 @@ impl Workspace {
         let enabled = plan.resources.iter().filter(|it| !plan.disabled.contains(&it.name));
         let pins = enabled.flat_map(|resource| match &resource.kind {
             Kind::Compose(service) => Vec::from_iter(compose::pin(resource, service, isolation)),
+            Kind::Local(local) => {
+                let refusal = check_commands(&self.checkout, &resource.name, local).err();
+                Vec::from_iter(refusal.map(|why| why.to_string()))
+            }
             _ => k8s::pins(resource, &settings.shared, isolation),
         });
         pins.collect()
@@ -84,21 +88,50 @@ pub async fn admit(shared: &Shared, job: &Job, scope: &Scope) -> Result<()> {
             Kind::Compose(service) => {
                 systems.compose().await?.admit(resource, service, checkout).await
             }
-            Kind::Local(_) if checkout.isolation.is_some() && may_use_cluster(shared, job) => {
-                match systems.cluster().await {
-                    Ok(cluster) => cluster.enter_namespace().await,
-                    // A command that does need the cluster will say so.
-                    Err(_) => Ok(()),
+            Kind::Local(local) => {
+                // `kilter.yaml` cannot name a button's command.
+                let owner = if job.object.is_some() { Name::tiltfile() } else { job.name() };
+                check_commands(checkout, &owner, local)?;
+                hold_port(checkout, &resource.name, local)?;
+                // A command that does need a cluster that is out of reach will say so.
+                if checkout.isolation.is_some()
+                    && may_use_cluster(shared, job)
+                    && let Ok(cluster) = systems.cluster().await
+                {
+                    cluster.enter_namespace().await?;
                 }
+                Ok(())
             }
-            Kind::Local(_) | Kind::Tiltfile(_) => Ok(()),
+            Kind::Tiltfile(_) => Ok(()),
         }
     };
     scope.unless_canceled(admit).await
 }
 
+fn check_commands(checkout: &Checkout, owner: &str, local: &Local) -> Result<()> {
+    local.cmd.iter().chain(&local.serve_cmd).try_for_each(|cmd| checkout.check_reach(owner, cmd))
+}
+
+/// A probe that another checkout's server answers would call this one ready.
+fn hold_port(checkout: &Checkout, name: &Name, local: &Local) -> Result<()> {
+    let port = local.readiness_probe.as_ref().and_then(probed_port);
+    let Some(port) = port.filter(|_| !checkout.shares(name)) else { return Ok(()) };
+    let (key, is_isolated) =
+        (|isolated: bool| format!("port {port} {isolated}"), checkout.isolation.is_some());
+    // Two that are not isolated may be different projects, which probe one server on purpose.
+    let mut rivals = [true].into_iter().chain(is_isolated.then_some(false));
+    if let Some(holder) = rivals.find_map(|isolated| checkout.holdings.holder(&key(isolated))) {
+        bail!(
+            "port {port} is that of a server of the kilter that runs {}. To run both, add \
+             KILTER_PORT_OFFSET to this server's port and to its probe's",
+            holder.display()
+        );
+    }
+    Ok(checkout.holdings.take(name, &[Want { key: key(is_isolated), exclusive: None }])?)
+}
+
 fn may_use_cluster(shared: &Shared, job: &Job) -> bool {
-    job.resource.cmd().into_iter().chain(job.resource.server()).any(k8s::calls_cluster)
+    job.resource.cmd().into_iter().chain(job.resource.server()).any(calls_cluster)
         || shared.good_loads.lock().values().any(|load| load.deploys_to_cluster())
 }
 

@@ -18,7 +18,7 @@ use crate::{
     compose::{self, Compose, Existing},
     image::Docker,
     k8s::Kubeconfig,
-    model::{Isolation, Kind, Kubernetes, Plan, Probe, ProbeAction, Resource, SharedList},
+    model::{Cmd, Isolation, Kind, Kubernetes, Plan, Probe, ProbeAction, Resource, SharedList},
     process::ports::{LOCALHOST, is_held},
     support::checkout::Checkout,
 };
@@ -107,7 +107,7 @@ impl Workspace {
             match kind {
                 Kind::Kubernetes(spec) => move_forwards(&self.checkout, spec),
                 Kind::Local(local) => {
-                    local.readiness_probe.iter_mut().for_each(|it| moves.probe(it))
+                    local.readiness_probe.iter_mut().for_each(|it| moves.probe(it, &self.checkout))
                 }
                 Kind::Compose(service) => services.push((&mut **service, !images.is_empty())),
                 Kind::Tiltfile(_) => {}
@@ -153,6 +153,24 @@ fn address(host: &str, port: u16) -> String {
     }
 }
 
+fn is_loopback(host: &str) -> bool {
+    host.rsplit('.').next() == Some("localhost")
+        || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
+}
+
+/// The port of this machine at which a local server is expected to answer.
+pub(super) fn probed_port(probe: &Probe) -> Option<u16> {
+    match &probe.action {
+        ProbeAction::HttpGet { url, .. } => {
+            let url = Url::parse(url).ok()?;
+            let is_here = is_loopback(url.host_str()?.trim_matches(['[', ']']));
+            url.port_or_known_default().filter(|_| is_here)
+        }
+        ProbeAction::TcpSocket { host, port } => is_loopback(host).then_some(*port),
+        ProbeAction::Exec(_) => None,
+    }
+}
+
 /// The ports that have moved, and the hosts on which they listen besides loopback.
 struct Moves {
     ports: HashMap<u16, u16>,
@@ -162,9 +180,7 @@ struct Moves {
 impl Moves {
     fn port(&self, host: &str, written: u16) -> Option<u16> {
         let host = host.trim_matches(['[', ']']);
-        let is_here = host.rsplit('.').next() == Some("localhost")
-            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
-            || self.hosts.iter().any(|it| it == host);
+        let is_here = is_loopback(host) || self.hosts.iter().any(|it| it == host);
         self.ports.get(&written).copied().filter(|_| is_here)
     }
 
@@ -181,13 +197,15 @@ impl Moves {
         }
     }
 
-    fn probe(&self, probe: &mut Probe) {
+    fn probe(&self, probe: &mut Probe, checkout: &Checkout) {
         match &mut probe.action {
             ProbeAction::HttpGet { url, .. } => self.follow(url),
             ProbeAction::TcpSocket { host, port } => {
                 *port = self.port(host, *port).unwrap_or(*port)
             }
-            ProbeAction::Exec(_) => {}
+            ProbeAction::Exec(argv) => {
+                *argv = checkout.with_own_ports(&Cmd::new(argv.clone())).argv
+            }
         }
     }
 }

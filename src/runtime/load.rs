@@ -38,6 +38,12 @@ impl Workspace {
         scope: &Scope,
     ) -> Loaded {
         let began = Instant::now();
+        // The load's own commands already need it.
+        if self.checkout.isolation.is_some()
+            && let Ok(settings) = settings::read(self.project.dir(), None).0
+        {
+            *self.checkout.shared.lock() = settings.shared;
+        }
         let mut load = loader.load(tiltfile, scope.clone()).await;
         let mut settings = None;
         if let Origin::Main(_) = tiltfile.origin {
@@ -51,7 +57,6 @@ impl Workspace {
                 if self.project.selects_groups() {
                     self.project.select_groups(Arc::make_mut(&mut plan), &found, &tiltfile.args)?;
                 }
-                *self.shared.lock() = found.shared.clone();
                 settings = Some(Arc::new(found));
                 Ok(plan)
             });
@@ -59,7 +64,7 @@ impl Workspace {
         if let Ok(plan) = &mut load.plan {
             link_configs(Arc::make_mut(plan), settings.as_deref());
             settings.iter().for_each(|settings| adopt_settings(Arc::make_mut(plan), settings));
-            let shared = self.shared.lock().clone();
+            let shared = self.checkout.shared.lock().clone();
             match scope.unless_canceled(self.place(Arc::make_mut(plan), &shared)).await {
                 Ok(variables) => {
                     self.export(variables);

@@ -26,6 +26,7 @@ pub async fn update(
     scope: &Scope,
 ) -> Result<()> {
     let Some(cmd) = &local.cmd else { return Ok(()) };
+    let cmd = &shared.workspace.checkout.with_own_ports(cmd);
     let cached = match job.own_settings().cache {
         true => CacheEntry::take(shared, job, local, cmd).await,
         false => None,
@@ -65,6 +66,7 @@ pub async fn serve(shared: Arc<Shared>, job: Job, scope: Scope) {
     let Some(cmd) = local.serve_cmd.as_ref().filter(|_| !scope.cancel.is_cancelled()) else {
         return;
     };
+    let cmd = &shared.workspace.checkout.with_own_ports(cmd);
     scope.log.info(format!("Running cmd: {cmd}"));
     let tell =
         |report| shared.report(Event::Workload { resource: job.name(), run: job.run, report });

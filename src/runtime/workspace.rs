@@ -16,7 +16,7 @@ use super::{Isolate, endpoints::Variables};
 use crate::{
     k8s::Kubeconfig,
     logs::{Source, Store},
-    model::{Isolation, KubeContext, Name, Origin, SharedList, Tiltfile},
+    model::{Isolation, KubeContext, Name, Origin, Tiltfile},
     process::{Host, Scope},
     support::{
         checkout::Checkout,
@@ -56,8 +56,6 @@ pub struct Workspace {
     pub checkout: Arc<Checkout>,
     /// What `kilter env` prints.
     pub(super) variables: Mutex<Arc<Variables>>,
-    /// As the last good load of the main Tiltfile found it, for the loads of extensions.
-    pub(super) shared: Mutex<SharedList>,
     pub(super) loader: Loader,
     /// A broken or missing one matters only to a plan that needs the cluster.
     kubeconfig: Result<Kubeconfig, String>,
@@ -105,8 +103,8 @@ impl Workspace {
             variables.extend(kubeconfig.for_shell()?.map(|list| ("KUBECONFIG".into(), list)));
         }
         let loader = Loader::for_checkout(subcommand, &checkout, kubeconfig.as_ref().ok());
-        let (variables, shared) = (Mutex::new(Arc::new(variables)), Mutex::default());
-        Ok(Self { project, host, store, checkout, variables, shared, loader, kubeconfig, pinned })
+        let variables = Mutex::new(Arc::new(variables));
+        Ok(Self { project, host, store, checkout, variables, loader, kubeconfig, pinned })
     }
 
     /// Gives these to later commands, and to `kilter env`.

@@ -62,7 +62,7 @@ use self::{
 use crate::{
     formats::text,
     k8s::Kubeconfig,
-    model::{FileRead, Isolation, KubeContext, Load, Origin, Seen, Tiltfile},
+    model::{FileRead, KubeContext, Load, Origin, Seen, Tiltfile},
     process::{Canceled, Scope},
     support::checkout::Checkout,
 };
@@ -74,7 +74,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 pub struct Loader {
     subcommand: String,
     context: Option<KubeContext>,
-    isolation: Option<Isolation>,
+    checkout: Arc<Checkout>,
     /// Of a running isolated checkout, whose namespace a `local()` may need before any resource does.
     kubeconfig: Option<Kubeconfig>,
     repos: Repos,
@@ -88,7 +88,7 @@ impl Loader {
         Self {
             subcommand: subcommand.into(),
             context,
-            isolation: None,
+            checkout: Arc::default(),
             kubeconfig: None,
             repos,
             workers,
@@ -97,11 +97,11 @@ impl Loader {
 
     pub fn for_checkout(
         subcommand: &str,
-        checkout: &Checkout,
+        checkout: &Arc<Checkout>,
         kubeconfig: Option<&Kubeconfig>,
     ) -> Self {
         Self {
-            isolation: checkout.isolation.clone(),
+            checkout: checkout.clone(),
             kubeconfig: kubeconfig
                 .filter(|_| checkout.runs && checkout.isolation.is_some())
                 .cloned(),
@@ -157,7 +157,7 @@ impl Loader {
             tiltfile: tiltfile.clone(),
             subcommand: self.subcommand.clone(),
             context: self.context.clone(),
-            isolation: self.isolation.clone(),
+            isolation: self.checkout.isolation.clone(),
             vars: scope.host.vars(),
             argv: env::args_os().map(text::from_os).collect(),
             executable: text::from_os(env::current_exe().unwrap_or_default()),

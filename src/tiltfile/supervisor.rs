@@ -17,10 +17,11 @@ use super::{
 use crate::{
     compose,
     formats::text,
-    k8s::{Cluster, calls_cluster},
+    k8s::Cluster,
     logs::error_line,
-    model::{FileRead, Seen},
+    model::{FileRead, Name, Seen},
     process::{Canceled, Scope, Sink},
+    support::checkout::calls_cluster,
 };
 
 /// The limit on what a load and its commands print, and all else that kilter keeps until the load
@@ -68,7 +69,7 @@ impl<'a> Supervisor<'a> {
                 }
                 WorkerMessage::Run(run) => answer(&mut worker, self.run(run).await).await?,
                 WorkerMessage::Compose(mut project) => {
-                    if let Some(isolation) = &loader.isolation {
+                    if let Some(isolation) = &loader.checkout.isolation {
                         Arc::make_mut(&mut project).name = isolation.compose_project(&project);
                     }
                     answer(&mut worker, compose::config(project, scope).await).await?
@@ -101,6 +102,7 @@ impl<'a> Supervisor<'a> {
     }
 
     async fn run(&mut self, run: CommandRequest) -> Result<Stdouts> {
+        self.loader.checkout.check_reach(&Name::tiltfile(), &run.cmd)?;
         if let Some(kubeconfig) = self.loader.kubeconfig.as_ref().filter(|_| calls_cluster(&run.cmd))
             && !std::mem::replace(&mut self.has_namespace, true)
             // If the cluster is out of reach, the command will say so.

@@ -175,3 +175,72 @@ fn a_port_stays_from_start_to_start_unless_it_is_taken() {
     assert!(second > first && port() == second);
     assert_has(&one.ok("plan --isolate"), &format!("{second}:{written}"));
 }
+
+#[test]
+fn a_worktree_inside_the_main_checkout_never_talks_to_that_ones_instance() {
+    let project = Project::new("local_resource('say', 'true')");
+    let [main, ..] = &checkouts(&project);
+    project.sh("git worktree add -q .agents/fix && mkdir plain").expect_code(0);
+    let [inner, plain] =
+        [".agents/fix", "plain"].map(|dir| Checkout { project: &project, dir: project.path(dir) });
+    let up = main.up("");
+    plain.ok("wait");
+    assert_has(&inner.fails("wait --json"), "not running here");
+    up.quit();
+    assert_has(&inner.fails("logs"), "not running");
+    inner.ok("ci --isolate=fix");
+    assert_has(&inner.start("logs").wait().stderr, "fix/Tiltfile, isolated as fix, from");
+}
+
+#[test]
+fn an_isolated_checkouts_commands_change_nothing_that_they_name_outside_it() {
+    let project = Project::new(
+        "local_resource('db', './docker-compose -p shop up')
+local_resource('seed', 'true')
+local_resource('own', 'true')",
+    );
+    project
+        .write("docker-compose", "#!/bin/sh\necho \"$@\" >> ../ran")
+        .sh("chmod +x docker-compose");
+    let teardowns = "resources:
+  db: {teardown: ./docker-compose down}
+  seed: {teardown: ./docker-compose -p shop down -v}
+  own: {teardown: ./docker-compose rm}";
+    project.write("kilter.yaml", teardowns);
+    let [_, one, _] = &checkouts(&project);
+    let ran = || fs::read_to_string(project.scratch("ran")).unwrap_or_default();
+    assert_has(&one.fails("plan --isolate"), "it changes the Compose project shop");
+    assert_has(&one.fails("ci --isolate"), "`shared: [db]`");
+    assert_eq!(ran(), "");
+
+    one.write("kilter.yaml", &format!("shared: [db]\n{teardowns}"));
+    one.ok("ci --isolate");
+    assert_has(&one.ok("down --isolate"), "Not running the teardown");
+    assert_eq!(ran(), "-p shop up\nrm\n");
+
+    one.write("kilter.yaml", "");
+    one.write("Tiltfile", "local('./docker-compose -p shop stop')");
+    assert_has(&one.fails("ci --isolate"), "`shared: [(Tiltfile)]`");
+    one.write("kilter.yaml", "shared: [(Tiltfile)]");
+    one.ok("ci --isolate");
+    assert_eq!(ran(), "-p shop up\nrm\n-p shop stop\n");
+}
+
+#[test]
+fn commands_follow_a_moved_port_and_no_probe_asks_another_checkouts_server() {
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (forwarded, served) = (free_port(), server.local_addr().unwrap().port());
+    let project = Project::new(&format!(
+        "k8s_yaml('k8s.yaml')
+k8s_resource('db', port_forwards={forwarded}, auto_init=False)
+local_resource('seed', 'echo \"[localhost:{forwarded} $DB]\"', env={{'DB': 'db://127.0.0.1:{forwarded}'}})
+local_resource('web', serve_cmd='exec sleep 600', readiness_probe=probe(tcp_socket=tcp_socket_action({served})))"
+    ));
+    project.write("k8s.yaml", crate::kubernetes::deployment("db", "true").to_string());
+    let [main, one, _] = &checkouts(&project);
+    let _main_up = main.up("");
+    main.ok("wait web");
+    let up = one.up("--isolate");
+    up.await_output(&format!("[localhost:{0} db://127.0.0.1:{0}]", one.port("db")));
+    assert_has(&one.fails("wait web"), "add KILTER_PORT_OFFSET");
+}

@@ -8,47 +8,11 @@ use super::Tenant;
 use crate::{
     k8s::Cluster,
     logs::Log,
-    model::{AppliedObject, Cmd, CustomFootprint, Isolation, Resource, SharedList},
-    support::checkout::{CommandReach, Record, Want},
+    model::{AppliedObject, CustomFootprint, Isolation, Resource, SharedList},
+    support::checkout::{CommandReach, Record, Want, named_namespaces},
 };
 
 const MAY_BE_SHARED: &str = "it may delete what other checkouts use";
-
-fn words(cmd: &Cmd) -> impl Iterator<Item = &str> {
-    let is_gap = |c: char| c.is_whitespace() || "=;|&()\"'".contains(c);
-    cmd.argv.iter().flat_map(move |arg| arg.split(is_gap)).filter(|word| !word.is_empty())
-}
-
-/// Whether a command calls kubectl or Helm for more than rendering manifests.
-pub fn calls_cluster(cmd: &Cmd) -> bool {
-    words(cmd).tuple_windows().any(|(program, verb)| {
-        is_client(program) && !matches!(verb, "template" | "kustomize" | "repo" | "dependency")
-    })
-}
-
-fn is_client(program: &str) -> bool {
-    matches!(program.rsplit('/').next(), Some("kubectl" | "helm"))
-}
-
-/// The namespaces that a command spells out. The `helm_resource` extension has its own in `NAMESPACE`.
-fn named_namespaces(cmd: &Cmd) -> impl Iterator<Item = &str> {
-    let lines = cmd.argv.iter().flat_map(|arg| arg.split([';', '|', '&', '\n']));
-    let is_script = cmd.argv.get(1).is_some_and(|flag| flag == "-c");
-    // `-n` means much else to other programs.
-    let calls: Vec<Vec<_>> = match is_script {
-        true => lines.map(|line| line.split([' ', '\t', '=', '"', '\'']).collect()).collect(),
-        false => vec![words(cmd).collect()],
-    };
-    let flags = calls.into_iter().flat_map(|call| {
-        let call = call.into_iter().filter(|it| !it.is_empty()).skip_while(|it| !is_client(it));
-        call.tuple_windows().filter(|(flag, _)| matches!(*flag, "-n" | "--namespace"))
-    });
-    let variable = cmd.env.iter().filter(|(key, _)| key == "NAMESPACE").map(|(_, value)| &**value);
-    let is_literal = |name: &&str| {
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-    };
-    flags.map(|(_, name)| name).chain(variable).filter(is_literal)
-}
 
 fn fix(resource: &Resource) -> String {
     format!(
@@ -144,27 +108,5 @@ impl Cluster {
             ),
             None => Ok(()),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_namespace_that_is_spelled_out_for_kubectl_or_helm_counts() {
-        let named = |cmd: Cmd| named_namespaces(&cmd).join(" ");
-        let script = |script| named(Cmd::shell(script));
-        assert_eq!(script("helm install -n a x . >&2 && kubectl get all --namespace='b'"), "a b");
-        assert_eq!(script("kubectl -n \"$NS\" get all | head -n 5; echo -n done"), "");
-        assert_eq!(named(Cmd::new(["/bin/kubectl", "apply", "--namespace=c"])), "c");
-        let env = vec![("NAMESPACE".into(), "d".into())];
-        assert_eq!(named(Cmd { env, ..Cmd::new(["python3", "helm-apply-helper.py"]) }), "d");
-    }
-
-    #[test]
-    fn rendering_needs_no_cluster() {
-        assert!(calls_cluster(&Cmd::shell("echo a | kubectl apply -f -")));
-        assert!(!calls_cluster(&Cmd::new(["helm", "template", "chart"])));
     }
 }

@@ -13,7 +13,6 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use tokio::time::{Instant, timeout_at};
 
-pub use self::commands::calls_cluster;
 use super::{
     Cluster,
     manifest::{is_a, items},

@@ -295,6 +295,12 @@ impl Down<'_> {
             return Ok(());
         }
         let Some(cmd) = &targets.settings.teardown(resource) else { return Ok(()) };
+        let checkout = &self.workspace.checkout;
+        if checkout.shares(&resource.name) || checkout.check_reach(&resource.name, cmd).is_err() {
+            scope.log.info(format!("Not running the teardown, since others may use that: {cmd}"));
+            return Ok(());
+        }
+        let cmd = &checkout.with_own_ports(cmd);
         let run = |scope| async move { run_delete_cmd(cmd, &scope).await };
         let result = match own.timeout {
             Some(limit) => scope.within(limit, "it", run).await,

@@ -2,11 +2,12 @@
 //!
 //! A Tiltfile's path and the `--isolate` flag come in. `holdings` says what the running instances of
 //! other checkouts have deployed. An isolated checkout also has a `record`, which lasts until it is
-//! taken down, and `ports` of its own.
+//! taken down, and `ports` of its own. `reach` keeps its commands to what is its own.
 
 pub mod git;
 mod holdings;
 mod ports;
+mod reach;
 mod record;
 
 use std::{
@@ -19,10 +20,11 @@ use parking_lot::Mutex;
 
 pub use self::{
     holdings::{Holdings, Want},
+    reach::{calls_cluster, named_namespaces},
     record::{ClusterRef, CommandReach, Record},
 };
 use super::dirs;
-use crate::model::{Isolation, Name};
+use crate::model::{Isolation, Name, SharedList};
 
 #[derive(Default)]
 pub struct Checkout {
@@ -32,6 +34,8 @@ pub struct Checkout {
     pub holdings: Holdings,
     /// It is `up` or `ci`. Any other command makes nothing, and leaves the record as it is.
     pub runs: bool,
+    /// As `kilter.yaml` last had it, if the checkout is isolated.
+    pub shared: Mutex<SharedList>,
     /// By resource: the shared objects that differ from its manifests, and were left as they are.
     pub unapplied: Mutex<HashMap<Name, Vec<String>>>,
     /// From the port as it was written. This process never moves one again.

@@ -40,14 +40,9 @@ fn three_checkouts_run_side_by_side_through_edits_a_crash_and_down() {
     };
     for (checkout, up) in [(one, &one_up), (two, &two_up)] {
         checkout.await_page(up, "web", "first");
-        assert_eq!(
-            up.count(&format!("Building {} from", stack.namespace.as_ref().unwrap())),
-            0,
-            "{}",
-            up.output()
-        );
         assert_eq!(exec(checkout, "web", "ls /data; echo own >/data/who"), "");
     }
+    let first_outputs = one_up.output() + &two_up.output();
 
     one.write("index.html", "one");
     two.write("index.html", "two");
@@ -86,6 +81,8 @@ fn three_checkouts_run_side_by_side_through_edits_a_crash_and_down() {
     main_up.until("the notice", || stack.ok("why web").contains("was replaced from outside"));
     main.ok("trigger web");
     main.await_page(&main_up, "web", "first");
+    let building = format!("Building {} from", stack.namespace.as_ref().unwrap());
+    assert!(!first_outputs.contains(&building), "{first_outputs}");
 }
 
 #[test]

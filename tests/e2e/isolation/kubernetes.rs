@@ -44,11 +44,12 @@ fn three_checkouts_run_side_by_side_through_edits_a_crash_and_down() {
     let (one_up, two_up) = (one.up(""), two.up(""));
     for (checkout, up) in [(one, &one_up), (two, &two_up)] {
         checkout.await_page(up, "web", "first");
-        assert_eq!(up.count("Building "), 0, "{}", up.output());
         assert_eq!(checkout.sh("kubectl get cm early -o jsonpath={.data.ns}"), namespace(checkout));
         up.await_output(&format!("at localhost:{}.", checkout.port("web")));
         assert_has(&checkout.ok("status"), &format!("localhost:{}/docs", checkout.port("web")));
     }
+
+    let first_outputs = one_up.output() + &two_up.output();
 
     let back = "cd ../project && eval \"$(\"$KILTER\" env)\" && kubectl config view --minify";
     assert_has(&one.sh(back), project.namespace.as_ref().unwrap());
@@ -86,6 +87,7 @@ fn three_checkouts_run_side_by_side_through_edits_a_crash_and_down() {
     assert!(uid(&project, &namespaces[1]).is_empty() && stands(&project, &crd_name));
     main.ok("down");
     assert!(!stands(&project, &crd_name));
+    assert!(!first_outputs.contains("Building "), "{first_outputs}");
 }
 
 #[test]
