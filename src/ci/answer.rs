@@ -108,7 +108,7 @@ fn state(resource: &ResourceStatus) -> Value {
 fn failure(snapshot: &Snapshot, resource: &ResourceStatus, logs: &Reader, lines: usize) -> Value {
     let lines = excerpt(logs, resource, lines).iter().map(|line| cut(line)).collect_vec();
     let project = snapshot.instance.project();
-    let locations = locations(&lines, resource, project).map(|(file, line)| {
+    let locations = locations(&lines, resource, project).into_iter().map(|(file, line)| {
         let file: std::path::PathBuf =
             file.strip_prefix(project).unwrap_or(&file).components().collect();
         format!("{}:{line}", file.display())

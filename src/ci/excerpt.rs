@@ -4,17 +4,23 @@ use std::path::{Path, PathBuf};
 
 use crate::{
     logs::{Chunk, Direction, Kind, Position, Reader, Select, Source, location, may_be_error},
-    model::{ResourceStatus, Verdict},
+    model::{ResourceStatus, ResourceType, Verdict},
 };
 
 /// At most `most` lines of the run that failed, or of what crashed since the last run. Compilers put
 /// the cause first and tracebacks put it last, so a longer output keeps its first error and its end.
 pub fn excerpt(logs: &Reader, resource: &ResourceStatus, most: usize) -> Vec<String> {
     let is_update = matches!(resource.verdict(), Verdict::UpdateFailed(..));
+    // Until the run ends, it is the old server that prints.
+    let is_new_server = !is_update && matches!(resource.kind, ResourceType::Local { .. });
+    let since = resource
+        .runs
+        .last()
+        .map(|run| run.end.as_ref().filter(|_| is_new_server).map_or(run.started, |end| end.at));
     let select = Select {
         resources: vec![resource.name.clone()],
         source: Some(if is_update { Source::Build } else { Source::Runtime }),
-        since: resource.runs.last().map(|run| run.started),
+        since,
         kinds: &[Kind::Text, Kind::Piece],
     };
     logs.flush();
@@ -41,10 +47,10 @@ pub fn locations(
     lines: &[String],
     resource: &ResourceStatus,
     project: &Path,
-) -> impl Iterator<Item = (PathBuf, u32)> {
+) -> Vec<(PathBuf, u32)> {
     // A command's own text may name a file and a line, and is no cause.
     let output = lines.iter().filter(|line| !line.starts_with("Running cmd: "));
-    output.filter_map(|line| location::find(line, [&resource.dir, project]))
+    output.flat_map(|line| location::find_all(line, [&resource.dir, project])).collect()
 }
 
 fn lines_of(chunk: &Chunk, direction: Direction) -> Vec<(Position, String)> {

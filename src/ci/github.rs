@@ -32,10 +32,11 @@ pub fn annotations(
     for (name, failure) in failures {
         let resource = snapshot.resource(name);
         let lines = resource.map(|it| excerpt(logs, it, LINES)).unwrap_or_default();
-        let place = resource
-            .and_then(|it| locations(&lines, it, snapshot.instance.project()).find_map(inside));
-        let output =
-            lines.iter().filter(|line| !line.ends_with(failure)).map(|it| cut(it)).join("\n");
+        let place = resource.and_then(|it| {
+            locations(&lines, it, snapshot.instance.project()).into_iter().find_map(inside)
+        });
+        let repeats = |line: &str| failure.lines().any(|it| !it.is_empty() && line.ends_with(it));
+        let output = lines.iter().filter(|line| !repeats(line)).map(|it| cut(it)).join("\n");
         annotate(out, &format!("{name} failed"), place, &format!("{}\n\n{output}", cut(failure)))?;
     }
     if conclusion.cut_short || failures.is_empty() {

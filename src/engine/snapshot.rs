@@ -78,7 +78,6 @@ impl State {
             Kind::Compose(_) => ResourceType::Compose,
         };
         let deps = resource.links.deps.iter().map(|(dep, _)| dep);
-        let dir = spec.cmd().or(spec.server()).map(|cmd| cmd.dir.as_path());
         let restarting = progress.supervised.server().filter(|server| server.restart_at.is_some());
         let workload = &progress.readiness.workload;
         let warnings = workload.warnings.iter().chain(progress.files.trouble.values());
@@ -91,7 +90,7 @@ impl State {
             auto_init: spec.auto_init,
             resource_deps: deps.filter(|dep| !self.resources[*dep].is_removed()).cloned().collect(),
             awaits: self.awaits(resource, behind),
-            dir: dir.unwrap_or(self.launch.instance.project()).to_owned(),
+            dir: spec.source_dir().unwrap_or(self.launch.instance.project()).to_owned(),
             tty: matches!(kind, ResourceType::Local { .. }) && self.settings_of(resource).tty,
             update: self.update_of(resource),
             pending: progress.pending.reasons(),

@@ -19,9 +19,13 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
 const NUMBERS_TRIED: usize = 12;
 const STARTS_TRIED: usize = 48;
 
-/// Relative paths start at one of `dirs`.
 pub fn find(text: &str, dirs: [&Path; 2]) -> Option<(PathBuf, u32)> {
-    NUMBER.captures_iter(text).take(NUMBERS_TRIED).find_map(|found| {
+    find_all(text, dirs).next()
+}
+
+/// Relative paths start at one of `dirs`.
+pub fn find_all(text: &str, dirs: [&Path; 2]) -> impl Iterator<Item = (PathBuf, u32)> {
+    NUMBER.captures_iter(text).take(NUMBERS_TRIED).filter_map(move |found| {
         let before = &text[..found.name("mark")?.start()];
         let url = before.rfind("file://").and_then(|start| Url::parse(&before[start..]).ok());
         let decoded = url.and_then(|url| url.to_file_path().ok());

@@ -1,6 +1,6 @@
 //! Questions about a declared resource that several modules ask.
 
-use std::{mem::discriminant, sync::Arc};
+use std::{mem::discriminant, path::Path, sync::Arc};
 
 use super::{Build, Cmd, CustomDeploy, Deploy, FileSet, Image, Kind, Object, Resource};
 
@@ -15,6 +15,19 @@ impl Resource {
     pub fn server(&self) -> Option<&Cmd> {
         let Kind::Local(local) = &self.kind else { return None };
         local.serve_cmd.as_ref()
+    }
+
+    /// Where the paths in its output start: its command's folder, or its image's context.
+    pub fn source_dir(&self) -> Option<&Path> {
+        let context = self.images.iter().rev().find_map(|image| match &image.build {
+            Build::Docker(build) => Some(&*build.context),
+            Build::Custom(build) => Some(&*build.cmd.dir),
+            Build::SyncOnly(_) => None,
+        });
+        context.or_else(|| match &self.kind {
+            Kind::Compose(service) => service.config["build"]["context"].as_str().map(Path::new),
+            _ => Some(&*self.cmd().or(self.server())?.dir),
+        })
     }
 
     pub fn custom_deploy(&self) -> Option<&CustomDeploy> {

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::project::*;
+use crate::{kubernetes::*, project::*};
 
 struct Agent {
     server: Child,
@@ -159,4 +159,50 @@ config.set_enabled_resources(['count', 'server'])",
         assert_has(&agent.text("logs", json!({"tail": "all"})), "bad arguments: tail");
         up.quit();
     }
+}
+
+#[test]
+fn a_failure_has_every_place_that_it_names_and_no_line_of_the_server_before() {
+    let project = Project::new(
+        "read_yaml('values.yaml')
+local_resource('api', 'touch building; until [ -e go ]; do sleep 0.05; done; rm building',
+    serve_cmd='exec sh server', deps=['server'])",
+    );
+    let old = "until [ -e building ]; do sleep 0.05; done; echo stale; exec sleep 600";
+    let up = project.write("values.yaml", "a: 1").write("server", old).write("go", "").up();
+    project.ok("wait");
+    let mut agent = Agent::new(&project);
+    project.sh("rm go; echo 'echo fresh; exit 1' > new; mv new server");
+    up.await_output("stale");
+    project.write("go", "");
+    let lines = agent.json("wait", json!({}))["failures"][0]["lines"].to_string();
+    assert!(lines.contains("fresh") && !lines.contains("stale"), "{lines}");
+
+    project.write("values.yaml", "a: 1\nb: [");
+    let failure = &agent.json("wait", json!({}))["failures"][0];
+    assert_eq!(failure["locations"], json!(["Tiltfile:1", "values.yaml:2"]), "{failure}");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_failed_build_and_a_crash_come_with_their_lines_even_from_before_this_start() {
+    let (image, mut api) = (format!("api{}", fastrand::u32(..)), deployment("api", "sh /app/run"));
+    pod_spec(&mut api)["containers"][0]["image"] = image.clone().into();
+    let project = deploying(&[api], &format!("docker_build('{image}', 'api')"));
+    project.write("api/Dockerfile", "FROM localhost:5001/base\nCOPY . /app/\nRUN sh /app/build");
+    project.write("api/build", "echo build:1:1: broken; exit 1").write("api/run", "\nnope; exit 3");
+    let up = project.up();
+    let mut agent = Agent::new(&project);
+    let mut failure = || agent.json("wait", json!({}))["failures"][0].take();
+    assert_eq!(failure()["locations"], json!(["api/build:1", "api/Dockerfile:3"]));
+
+    project.write("api/build", "");
+    up.await_output("Back-off restarting");
+    assert_eq!(failure()["locations"], json!(["api/run:2"]));
+    up.await_count("nope: not found", 2);
+    up.quit();
+
+    let _up = project.up();
+    project.await_status("api", "verdict", "failing");
+    assert_has(&failure()["lines"].to_string(), "nope: not found");
 }

@@ -149,7 +149,12 @@ async fn tail(
     let first = status.borrow().0.summary.clone();
     let (namespace, pod) = first.pod.unwrap_or_default();
     let mut source = ContainerLog::new(&cluster.api, &namespace, &pod, &first.name, &log);
-    source.skip_until(cluster.since);
+    // Its last words say why it is down, and its next try may be minutes away.
+    let is_down =
+        |container: &ContainerView| !container.is_running() && container.crash().is_some();
+    if !is_down(&status.borrow().0) {
+        source.skip_until(cluster.since);
+    }
     let (mut read, mut failures, mut complaint) = (0, 0, String::new());
     loop {
         let (container, gone) = status.borrow_and_update().clone();
