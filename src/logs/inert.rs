@@ -1,4 +1,4 @@
-//! Output in which GitHub Actions finds no workflow command.
+//! Output in which GitHub Actions finds no workflow command but `add-mask`.
 //!
 //! Its runner obeys a line that starts with `::` after any blanks, and `##[` anywhere in a line.
 //! Its `stop-commands` would not do: it reads stdout and stderr in no fixed order, and a kilter
@@ -30,6 +30,8 @@ impl<W: Write> Write for Inert<W> {
         let mut done = 0;
         for (at, &byte) in bytes.iter().enumerate() {
             let escape: &[u8] = match byte {
+                // Breaking this one would show the very secret that it is to hide.
+                b':' if bytes[at..].starts_with(b":add-mask::") => b"",
                 b':' if self.colons == Some(1) => br"\:",
                 b'[' if self.hashes >= 2 => br"\u005b",
                 _ => b"",
@@ -71,6 +73,7 @@ mod tests {
     fn other_text_and_the_meaning_of_json_stay() {
         let text = "api │ ::1 std::io #[test] ## [a]\n";
         assert_eq!(written(text, 9), text);
+        assert_eq!(written("::add-mask::a\n::add-path::b", 99), "::add-mask::a\n:\\:add-path::b");
         assert_eq!(serde_json::from_str::<String>(&written("\"###[a]\"", 9)).unwrap(), "###[a]");
     }
 
