@@ -40,7 +40,8 @@ pub fn stated_level(line: &[u8]) -> Option<Level> {
         let is_field = before.ends_with('\t') && after.starts_with('\t')
             || before.ends_with("npm ")
             || after.starts_with(" TS");
-        let level = named(token).filter(|_| is_field);
+        let is_thrown = words == 0 && (token.ends_with("Error:") || token.ends_with("Exception:"));
+        let level = named(token).filter(|_| is_field).or(is_thrown.then_some(Level::Error));
         if let Some(level) = level.or_else(|| marked(token)).or_else(|| klog(token, after)) {
             return Some(level);
         }
@@ -160,6 +161,8 @@ mod tests {
             "E0102 15:04:05.000000       1 db.go:7] no database",
             "ERRO[0000] no database",
             "npm ERR! code 1",
+            "TypeError: a is not a function",
+            "java.io.IOException: no file",
             "error[E0308]: mismatched types",
             "src/a.ts(1,2): error TS2322: not a number",
             r#"ts=1 msg="said \"level=info\" or INFO" level=error"#,
