@@ -12,6 +12,8 @@ use super::{
 pub const PIECE: usize = 32 << 10;
 /// How much of a line shows before it has ended. Each change to it is stored anew.
 const DRAFT: usize = 2 << 10;
+/// A flood comes in reads of about 4 KiB, which then need no new buffer each.
+const KEPT_ROOM: usize = 8 << 10;
 
 /// A name, a path or a message, made safe to show on one line.
 pub fn plain(text: &str) -> Cow<'_, str> {
@@ -75,7 +77,9 @@ impl Lines {
     /// Emits the whole lines that `feed` has gathered.
     pub fn flush(&mut self, emit: &mut impl FnMut(Kind, &str)) {
         if !self.ended.is_empty() {
-            emit(Kind::Text, &take(&mut self.ended));
+            emit(Kind::Text, &self.ended);
+            self.ended.clear();
+            self.ended.shrink_to(KEPT_ROOM);
         }
     }
 
