@@ -77,7 +77,7 @@ impl Instance {
         let (handle, details) = runtime::start(workspace, options);
         let server = claim.map(|claim| api::serve(claim, handle.clone(), details)).transpose()?;
         let impatient = CancellationToken::new();
-        tokio::spawn(remains.clone().save_first_labels(handle.clone()));
+        tokio::spawn(remains.clone().keep_labels(handle.clone()));
         tokio::spawn({
             let (handle, impatient, remains) = (handle.clone(), impatient.clone(), remains.clone());
             async move {

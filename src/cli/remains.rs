@@ -44,13 +44,20 @@ impl Remains {
         Arc::new(Self { start, snapshot_file, before_quitting, failure })
     }
 
-    /// So that `logs -l` also works on a start that is killed.
-    pub async fn save_first_labels(self: Arc<Self>, mut handle: Handle) {
-        let loaded = handle.snapshots.wait_for(|it| !it.is_loading()).await.map(|it| it.clone());
-        if let Ok(loaded) = loaded
-            && self.before_quitting.get().is_none()
-        {
-            spawn_blocking(move || self.start.iter().for_each(|it| it.save_labels(&loaded)));
+    /// Saves them after each load, so that `logs -l` also works on a start that is killed.
+    pub async fn keep_labels(self: Arc<Self>, mut handle: Handle) {
+        let last_load = |it: &Snapshot| it.resources.first().map(|tiltfile| tiltfile.last_ended);
+        let mut saved = None;
+        loop {
+            let is_new = |it: &Arc<Snapshot>| last_load(it) != saved && !it.is_loading();
+            let loaded = handle.snapshots.wait_for(is_new).await.map(|it| it.clone()).ok();
+            let Some(loaded) = loaded.filter(|_| self.before_quitting.get().is_none()) else {
+                return;
+            };
+            saved = last_load(&loaded);
+            let remains = self.clone();
+            let save = move || remains.start.iter().for_each(|it| it.save_labels(&loaded));
+            let _ = spawn_blocking(save).await;
         }
     }
 

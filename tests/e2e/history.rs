@@ -38,12 +38,17 @@ fn the_last_start_and_the_one_before_can_be_read() {
 
 #[test]
 fn an_unclean_end_loses_nothing_and_is_told_once() {
-    let project = Project::new(SAYS);
-    let up = project.write("word", "last words").up();
+    let project = Project::new("fail('not yet')");
+    let up = project.write("word", "last words").start("up --stream");
+    up.await_output("not yet");
+    project.write("Tiltfile", SAYS);
     up.await_output("last words");
+    up.until("the labels", || {
+        !project.sh("grep -l back $XDG_STATE_HOME/kilter/logs/*/labels.json").stdout.is_empty()
+    });
     up.signal(Signal::KILL);
     up.wait();
-    let log = project.run("logs api").expect_code(0);
+    let log = project.run("logs -l back").expect_code(0);
     assert_has(&log.stdout, "last words");
     assert_has(&log.stderr, "which did not end cleanly");
     assert_has(&project.ok("ci"), "did not end cleanly. `kilter logs --previous`");

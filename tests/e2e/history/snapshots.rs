@@ -98,3 +98,14 @@ fn a_failed_run_is_examined_in_the_ui_which_starts_nothing() {
     assert!(!project.path("started").exists() && !has(&mut terminal, "running"));
     assert_eq!(project.sh("find $XDG_STATE_HOME/kilter/ui -type f").stdout, "");
 }
+
+/// Never write this file anew: it stands for all that users have kept.
+#[test]
+fn a_file_of_version_1_still_opens() {
+    let project = Project::new("");
+    project.write("v1", include_bytes!("v1.snapshot"));
+    assert_has(&project.ok("snapshot view v1"), "api │ dying words");
+    let mut terminal = Terminal::start(&project, "snapshot view v1");
+    terminal.see("snapshot of 2027-01-0").see("1 failed").see("exited with code 3");
+    terminal.press("S").see("critical path").press("q").expect_restored();
+}
