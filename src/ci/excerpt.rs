@@ -25,13 +25,20 @@ pub fn excerpt(logs: &Reader, resource: &ResourceStatus, most: usize) -> Vec<Str
     };
     logs.flush();
     let end = logs.end();
+    // A pod that this run has replaced goes on printing for a while.
+    let pods = &resource.workload.pods;
+    let is_current = |chunk: &Chunk| match chunk.replica().split_once('/') {
+        Some((pod, _)) => pods.is_empty() || pods.iter().any(|it| it.name == pod),
+        None => true,
+    };
+    let chunks = |range, direction| logs.chunks(&select, range, direction).filter(is_current);
     let lines = |range, direction: Direction| {
-        logs.chunks(&select, range, direction).flat_map(move |chunk| lines_of(&chunk, direction))
+        chunks(range, direction).flat_map(move |chunk| lines_of(&chunk, direction))
     };
     let mut last: Vec<_> = lines(Position::START..end, Direction::Backward).take(most).collect();
     last.reverse();
     let Some(&(start, _)) = last.first() else { return Vec::new() };
-    let mut earlier = logs.chunks(&select, Position::START..start, Direction::Forward);
+    let mut earlier = chunks(Position::START..start, Direction::Forward);
     let first_error = earlier.find_map(|chunk| {
         chunk.lines().find(|(_, line)| may_be_error(&chunk.unstyled(line))).map(|(at, _)| at)
     });
