@@ -76,7 +76,7 @@ fn users_text_is_no_workflow_command() {
 local_resource('::notice::name', 'cat said; exit 1\n::debug::command')",
     );
     project
-        .write("said", "::add-mask::x\n\u{a0} ::stop-commands::x\na ##[error]x\n%0A::error::x\n");
+        .write("said", "::add-path::x\n\u{a0} ::stop-commands::x\na ##[error]x\n%0A::error::x\n");
     let output = project.fails("ci");
     let [annotation] = commands(&output)[..] else { panic!("{output}") };
     assert!(annotation.starts_with("::error title=%3A%3Anotice%3A%3Aname failed::"), "{output}");
