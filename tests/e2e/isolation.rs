@@ -219,7 +219,7 @@ local_resource('own', 'true')",
     assert_eq!(ran(), "-p shop up\nrm\n");
 
     one.write("kilter.yaml", "");
-    one.write("Tiltfile", "local('./docker-compose -p shop stop')");
+    one.write("Tiltfile", "local('./docker-compose -p shop stop')\nlocal_resource('a', 'true')");
     assert_has(&one.fails("ci --isolate"), "`shared: [(Tiltfile)]`");
     one.write("kilter.yaml", "shared: [(Tiltfile)]");
     one.ok("ci --isolate");
