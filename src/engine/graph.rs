@@ -1,9 +1,6 @@
 //! The order of resources and the edges between them, worked out once per load.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::collections::{HashMap, HashSet};
 
 use super::{
     State,
@@ -100,20 +97,16 @@ impl State {
         let resources = || self.order.iter().map(|name| (name, &self.resources[name]));
         let mut owners = HashMap::new();
         for (name, resource) in resources().filter(|(name, _)| &***name != Name::UNCATEGORIZED) {
-            let objects = resource.spec.objects();
-            let own = |config: &Arc<_>| objects.contains(config);
-            if resource.spec.configs_read_at_start().iter().all(own) {
-                owners.extend(objects.iter().map(|object| (&object.id, name)));
-            }
+            owners.extend(resource.spec.objects().iter().map(|object| (&object.id, name)));
         }
-        for (name, resource) in resources() {
-            let found = resource
-                .spec
-                .configs_read_at_start()
-                .iter()
-                .filter_map(|config| owners.get(&config.id).copied());
-            for owner in found.filter(|owner| *owner != name) {
-                if links[owner].deps.is_empty() {
+        let other_owners = |name: &Name| {
+            let configs = self.resources[name].spec.configs_read_at_start().iter();
+            let all = configs.filter_map(|config| owners.get(&config.id).copied());
+            all.filter(|owner| *owner != name).collect::<Vec<_>>()
+        };
+        for name in &self.order {
+            for owner in other_owners(name) {
+                if links[owner].deps.is_empty() && other_owners(owner).is_empty() {
                     links.entry(name.clone()).or_default().config_owners.push(owner.clone());
                     links.entry(owner.clone()).or_default().followers.push(name.clone());
                 }

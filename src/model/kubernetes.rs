@@ -8,7 +8,7 @@ use super::{Cmd, FileSet, Generated, ReadyWhen, ResourceSettings, WrittenAt};
 pub struct Kubernetes {
     pub deploy: Deploy,
     pub port_forwards: Vec<PortForward>,
-    /// The ConfigMaps and Secrets that its pods read only when they start, cut down to what they
+    /// The ConfigMaps and Secrets that its pods read when they start, cut down to what they
     /// read. An edit to one of these replaces the pods.
     pub configs_read_at_start: Vec<Arc<Object>>,
     pub pod_selectors: Vec<PodSelector>,

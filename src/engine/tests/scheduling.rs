@@ -161,3 +161,19 @@ fn history_keeps_a_count_of_the_changed_files_and_only_the_first_names() {
     assert_eq!(std::sync::Arc::strong_count(&paths), 1, "the list is still kept");
     assert_eq!(std::sync::Arc::strong_count(&paths[4999]), 1, "its last path is still kept");
 }
+
+#[test]
+fn pods_wait_for_the_owner_of_a_config_even_if_that_reads_it_too() {
+    let reading = |mut resource: Resource| {
+        let Kind::Kubernetes(spec) = &mut resource.kind else { unreachable!() };
+        let id = manifests("", &["env"]).objects()[0].id.clone();
+        let cut_down = Object { id, body: "some of its keys".into(), ..Object::default() };
+        spec.configs_read_at_start = vec![cut_down.into()];
+        resource
+    };
+    let resources = [manifests("owner", &["owner", "env"]), manifests("reader", &["reader"])];
+    let mut runtime = FakeRuntime::with(resources.map(reading));
+    assert!(runtime.running.contains_key("owner") && !runtime.running.contains_key("reader"));
+    runtime.finish("owner");
+    assert!(runtime.running.contains_key("reader"));
+}

@@ -1,4 +1,7 @@
-//! The ConfigMaps and Secrets that a pod reads only when it starts: as environment, or by `subPath`.
+//! The ConfigMaps and Secrets that a pod reads when it starts: as environment, or as mounted files.
+//!
+//! Kubernetes does refresh a whole volume, but up to a minute late and with no sign of when. And few
+//! programs read their files again.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,7 +16,7 @@ use crate::{
     model::{Deploy, Kubernetes, Object},
 };
 
-/// The ConfigMaps and Secrets among `configs` that this resource's pods read only when they start,
+/// The ConfigMaps and Secrets among `configs` that this resource's pods read when they start,
 /// cut down to the values that they read. When that list changes, the resource is deployed again.
 pub fn configs_read_at_start(spec: &Kubernetes, configs: &[Arc<Object>]) -> Vec<Arc<Object>> {
     let Deploy::Objects(objects) = &spec.deploy else { return Vec::new() };
@@ -61,9 +64,6 @@ fn references(template: &Value) -> Vec<(&'static str, &Value, Option<&str>)> {
         }
         for mount in items(&container["volumeMounts"]) {
             let file = mount["subPath"].as_str().filter(|path| !path.is_empty());
-            if file.is_none() && mount["subPathExpr"].is_null() {
-                continue;
-            }
             let volumes = items(&template["spec"]["volumes"]).iter();
             let sources = volumes
                 .filter(|volume| volume["name"] == mount["name"])
@@ -72,9 +72,14 @@ fn references(template: &Value) -> Vec<(&'static str, &Value, Option<&str>)> {
                 for (kind, from) in
                     [("ConfigMap", &source["configMap"]), ("Secret", &source["secret"])]
                 {
-                    // A file is named after its key, unless `items` renames it.
-                    let key = file.filter(|_| from["items"].is_null());
-                    found.push((kind, from.get("secretName").unwrap_or(&from["name"]), key));
+                    let name = from.get("secretName").unwrap_or(&from["name"]);
+                    match items(&from["items"]) {
+                        // Each file is named after its key.
+                        [] => found.push((kind, name, file)),
+                        some => {
+                            found.extend(some.iter().map(|it| (kind, name, it["key"].as_str())))
+                        }
+                    }
                 }
             }
         }
@@ -131,7 +136,7 @@ mod tests {
     }
 
     #[test]
-    fn only_what_is_read_once_counts() {
+    fn only_the_keys_that_a_pod_reads_count() {
         let all = json!([{"envFrom": [{"secretRef": {"name": "s"}}]}]);
         assert_eq!(restarts_for(json!({"containers": all})), ["a", "b"]);
         assert!(restarts_for(json!({"containers": all, "restartPolicy": "Never"})).is_empty());
@@ -139,11 +144,13 @@ mod tests {
         let one = json!([{"env": [{"valueFrom": {"secretKeyRef": {"name": "s", "key": "b"}}}]}]);
         assert_eq!(restarts_for(json!({"initContainers": one})), ["b"]);
 
-        let mounting = |mount| {
-            let volumes = json!([{"name": "v", "secret": {"secretName": "s"}}]);
+        let mounting = |mount, items: Value| {
+            let volumes = json!([{"name": "v", "secret": {"secretName": "s", "items": items}}]);
             restarts_for(json!({"containers": [{"volumeMounts": [mount]}], "volumes": volumes}))
         };
-        assert_eq!(mounting(json!({"name": "v", "subPath": "a"})), ["a"]);
-        assert!(mounting(json!({"name": "v"})).is_empty());
+        assert_eq!(mounting(json!({"name": "v", "subPath": "a"}), Value::Null), ["a"]);
+        assert_eq!(mounting(json!({"name": "v"}), Value::Null), ["a", "b"]);
+        assert_eq!(mounting(json!({"name": "v"}), json!([{"key": "b", "path": "c"}])), ["b"]);
+        assert!(mounting(json!({"name": "other"}), Value::Null).is_empty());
     }
 }
