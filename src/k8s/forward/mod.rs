@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
-    sync::{mpsc, watch},
+    sync::{Semaphore, mpsc, watch},
     task::JoinSet,
     time::{sleep, timeout},
 };
@@ -35,6 +35,9 @@ const RETRY: Duration = Duration::from_secs(1);
 /// Finding the program that holds a port costs far more than a try.
 const TRIES_PER_SEARCH: u32 = 10;
 const CHUNK: usize = 32 * 1024;
+/// A connection that stalls holds up its whole session, so each gets its own. But a session costs the
+/// API server and the node a connection each, so beyond this many they are shared.
+const SESSIONS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Destination {
@@ -67,8 +70,13 @@ pub async fn forward(
     log: Log,
     report: impl Fn(Binding),
 ) {
-    let forwarder =
-        Arc::new(Forwarder { api, log, session: <_>::default(), last_error: <_>::default() });
+    let forwarder = Arc::new(Forwarder {
+        api,
+        log,
+        sessions: <_>::default(),
+        openings: Semaphore::new(SESSIONS),
+        last_error: <_>::default(),
+    });
     let mut failures = 0;
     loop {
         let listener = match Listener::bind(&address, forwarder.log.name()).await {
@@ -100,8 +108,10 @@ pub async fn forward(
 struct Forwarder {
     api: Api,
     log: Log,
-    /// With the uid of the pod that it leads to. Opened for the first client.
-    session: tokio::sync::Mutex<Option<(String, Arc<Session>)>>,
+    /// Each with the uid of the pod that it leads to. They are opened for clients, and used again.
+    sessions: Mutex<Vec<(String, Arc<Session>)>>,
+    /// Keeps a burst of clients from opening a session each.
+    openings: Semaphore,
     /// The last error that was logged. It is not repeated for each client that retries.
     last_error: Mutex<String>,
 }
@@ -151,26 +161,40 @@ impl Forwarder {
     }
 
     async fn dial(&self, to: &Destination) -> Result<(Tunnel, mpsc::Receiver<Incoming>)> {
-        let session = self.session(to, None).await?;
+        let session = self.session(to).await?;
         if let Ok(Some(dialed)) = timeout(SILENCE, session.clone().dial(to.port)).await {
             return Ok(dialed);
         }
-        let session = self.session(to, Some(&session)).await?;
+        self.start_over(|it| Arc::ptr_eq(it, &session));
+        let session = self.session(to).await?;
         timeout(SILENCE, session.dial(to.port)).await.ok().flatten().context("no answer")
     }
 
-    async fn session(&self, to: &Destination, dead: Option<&Arc<Session>>) -> Result<Arc<Session>> {
-        let mut current = self.session.lock().await;
-        if let Some((uid, session)) = &*current
-            && *uid == to.uid
-            && session.is_usable()
-            && dead.is_none_or(|dead| !Arc::ptr_eq(dead, session))
+    /// One that is idle, or else a new one, or else the one with the fewest connections.
+    async fn session(&self, to: &Destination) -> Result<Arc<Session>> {
+        let _turn = self.openings.acquire().await?;
         {
-            return Ok(session.clone());
+            let mut all = self.sessions.lock();
+            all.retain(|(uid, session)| *uid == to.uid && session.is_usable());
+            // Each connection holds a reference to its session.
+            if let Some((_, session)) = all.iter().min_by_key(|(_, it)| Arc::strong_count(it))
+                && (Arc::strong_count(session) == 1 || all.len() >= SESSIONS)
+            {
+                return Ok(session.clone());
+            }
         }
-        *current = None;
         let session = timeout(SILENCE, Session::open(&self.api, &to.namespace, &to.pod)).await;
-        Ok(current.insert((to.uid.clone(), Arc::new(session.context("no answer")??))).1.clone())
+        let session = Arc::new(session.context("no answer")??);
+        self.sessions.lock().push((to.uid.clone(), session.clone()));
+        Ok(session)
+    }
+
+    /// What has broken one session has likely broken the others, so later clients get new ones.
+    fn start_over(&self, is_broken: impl Fn(&Arc<Session>) -> bool) {
+        let mut all = self.sessions.lock();
+        if all.iter().any(|(_, session)| is_broken(session)) {
+            all.clear();
+        }
     }
 
     /// Copies both ways until the pod's side is done. The client may close its own half earlier.
@@ -207,7 +231,7 @@ impl Forwarder {
         };
         // What was sent for this connection now blocks one of the node's readers for good. And the
         // pod's network may have been made anew, which this session would never see.
-        self.session.lock().await.take_if(|(_, session)| tunnel.is_in(session));
+        self.start_over(|session| tunnel.is_in(session));
         let says = |words| message.to_lowercase().contains(words);
         if says("connection reset") || says("broken pipe") {
             // The pod hung up, which the client now sees for itself.

@@ -62,6 +62,36 @@ fn a_forward_carries_many_large_and_half_closed_connections_and_makes_none_of_it
 
 #[test]
 #[ignore = "needs the rig"]
+fn a_client_that_stops_reading_holds_up_no_other() {
+    let serve = "read w; [ $w = flood ] || exec cat; \
+                 while head -c 100000 /dev/zero; do echo >>/tmp/sent; done";
+    let script = format!(
+        "echo '{serve}' >/tmp/serve; touch /tmp/sent; nc -ll -p 8000 -e sh /tmp/serve & \
+         until netstat -ltn | grep -q 8000; do :; done; echo listening; wait"
+    );
+    let (project, port) = forwarding(deployment("web", &script));
+    let up = project.up();
+    up.await_output("│ listening");
+    project.await_status("web", "runtime", "ready");
+    let asking = |request: &[u8]| {
+        let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.write_all(request).unwrap();
+        stream.read_exact(&mut [0]).unwrap();
+        stream
+    };
+    let (mut talker, _stalled) = (asking(b"echo\n?"), asking(b"flood\n"));
+    let mut sent = Vec::new();
+    up.until("the flood to back up into the pod", || {
+        sent.push(project.kubectl("exec deploy/web -- wc -l /tmp/sent"));
+        talker.write_all(b"?").unwrap();
+        talker.read_exact(&mut [0]).expect("an echo");
+        sent.len() > 5 && sent.iter().rev().take(5).all_equal()
+    });
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn the_port_stays_open_while_the_pod_changes() {
     let (project, port) = forwarding(deployment("web", &serving("one")));
     let up = project.up();
