@@ -50,10 +50,11 @@ pub fn find(
             .map(|(object, fields)| (object, Holder { id: objects[object].0.clone(), fields }))
             .unzip();
         values.add_encoded();
-        let texts = values.0.into_iter().map(|(text, _)| text).collect_vec();
+        let (texts, again): (Vec<String>, Vec<String>) = values.0.into_iter().unzip();
         let chart = Chart { texts: &texts, holders: &holders, objects };
-        let value = |(index, text): (_, &String)| GeneratedValue {
+        let value = |(index, text): (usize, &String)| GeneratedValue {
             text: text.clone(),
+            again: again[index].clone(),
             role: chart.role(index),
         };
         let values = texts.iter().enumerate().map(value).collect();

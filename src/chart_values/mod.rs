@@ -8,6 +8,7 @@
 mod certificates;
 mod field;
 mod find;
+mod form;
 mod recall;
 mod settle;
 mod split;

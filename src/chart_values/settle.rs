@@ -9,7 +9,7 @@ use base64::prelude::*;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{certificates, field::decode, recall::recall};
+use super::{certificates, field::decode, form::has_another_form, recall::recall};
 use crate::model::*;
 
 /// Marks a Secret whose values could not be made again.
@@ -104,6 +104,21 @@ impl Settled {
         for field in self.generated.fields_of(id) {
             field.at.write(body, &field.text(|it| if lasts(it) { &self.texts[it] } else { "" }));
         }
+    }
+
+    /// The object's fields that keep a live password, key or time. Each comes with whether the chart
+    /// now gives that value another form.
+    pub fn kept(&self, id: &ObjectId) -> Vec<(String, bool)> {
+        let mut kept = Vec::new();
+        for field in self.generated.fields_of(id) {
+            let values = field.values().map(|it| (&self.texts[it], &self.generated.values[it]));
+            let live =
+                values.filter(|(text, it)| it.role == Role::Independent && **text != it.text);
+            let is_edited = live.map(|(text, value)| has_another_form(text, value)).max();
+            kept.extend(is_edited.map(|is_edited| (field.at.steps.join("."), is_edited)));
+        }
+        kept.sort();
+        kept
     }
 
     /// Each value of a Secret: its name, its key, and its text as rendered and as chosen.

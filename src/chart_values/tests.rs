@@ -2,8 +2,8 @@ use base64::prelude::*;
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
-use super::{settle::sha256, *};
-use crate::model::ObjectId;
+use super::{form::has_another_form, settle::sha256, *};
+use crate::model::{GeneratedValue, ObjectId, Role};
 
 /// Renders a chart twice, and returns its objects as they would be applied over `live`.
 fn deploy(render: impl FnMut() -> Vec<Value>, live: &[Value]) -> Vec<Value> {
@@ -226,4 +226,25 @@ fn an_edit_inside_an_encoded_login_lands() {
     let live = generate(&mut random, 3);
     let applied = deploy(|| login("root", &generate(&mut random, 3)), &login("admin", &live));
     assert_eq!(applied, login("root", &live));
+}
+
+#[test]
+fn an_edit_that_a_kept_value_hides_is_noticed() {
+    let noticed = |live: &str, text: &str, again: &str| {
+        let (text, again) = (text.into(), again.into());
+        has_another_form(live, &GeneratedValue { text, again, role: Role::Independent })
+    };
+    assert!(noticed("v1abcdef", "v2ghijkl", "v2mnopqr"));
+    assert!(noticed("abcdefdev", "ghijkluat", "mnopqruat"));
+    assert!(noticed("abcdef", "ghijklmn", "opqrstuv"));
+    assert!(!noticed("v1abcdef", "v1ghijkl", "v1mnopqr"));
+    assert!(!noticed("t1798000000", "t1798939967", "t1798939968"));
+    assert!(!noticed("7", "42", "58"));
+
+    let mut random = fastrand::Rng::with_seed(1);
+    let false_alarms = (0..4000usize).filter(|&round| {
+        let [live, text, again] = [(); 3].map(|()| generate(&mut random, round % 4));
+        noticed(&live, &text, &again)
+    });
+    assert!(false_alarms.count() <= 2);
 }

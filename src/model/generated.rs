@@ -22,6 +22,8 @@ impl PartialEq for Generated {
 pub struct GeneratedValue {
     /// As this render has it.
     pub text: String,
+    /// As the second render had it.
+    pub again: String,
     pub role: Role,
 }
 

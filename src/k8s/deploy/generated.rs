@@ -43,6 +43,7 @@ impl Cluster {
             }
             for object in objects.iter_mut().filter(|it| settled.is_for(it)).map(Arc::make_mut) {
                 settled.fill(&object.id, &mut object.body);
+                say_what_is_kept(&settled, &object.id, log);
             }
             for config in configs.iter_mut().filter(|it| settled.is_for(it)).map(Arc::make_mut) {
                 settled.fill_lasting(&config.id, &mut config.body);
@@ -65,5 +66,20 @@ impl Cluster {
         let mut seen = self.generated.lock();
         seen.extend(found.and_then(|(_, live)| Some((id.clone(), live?))));
         Ok(seen.get(id).cloned().unwrap_or_default())
+    }
+}
+
+/// An edit that a kept value hides must not go unmentioned, and not every such edit can be noticed.
+fn say_what_is_kept(settled: &Settled, id: &ObjectId, log: &Log) {
+    let kept = settled.kept(id);
+    if !kept.is_empty() {
+        let fields = kept.iter().map(|(field, _)| field).join(", ");
+        log.info(format!("{id} keeps the values that its chart generated earlier: {fields}"));
+    }
+    for (field, _) in kept.iter().filter(|(_, is_edited)| *is_edited) {
+        log.warn(format!(
+            "The chart now gives {field} of {id} another length, start or end than the value that \
+             is kept. To get a new value, delete the objects that hold it and restart kilter"
+        ));
     }
 }

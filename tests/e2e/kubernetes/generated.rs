@@ -172,3 +172,22 @@ fn certificates_are_kept_or_renewed_together_across_resources() {
     let mended = deploy("two");
     assert_eq!(deploy("two"), mended);
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn an_edit_that_touches_a_generated_value_is_not_dropped_in_silence() {
+    let template = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\n\
+                    stringData:\n  token: {{ .Values.host }}{{ randAlphaNum 12 }}\n";
+    let project = chart(template, "");
+    project.ok("ci");
+    let token = decoded(&project, "secret/db", "token");
+    let kept = "Secret/db keeps the values that its chart generated earlier: data.token";
+    assert_has(&project.ok("ci"), kept);
+
+    project.write("values.yaml", "host: two");
+    assert_has(&project.ok("ci"), "The chart now gives data.token of Secret/db another length");
+    assert_eq!(decoded(&project, "secret/db", "token"), token);
+    project.kubectl("delete secret db");
+    project.ok("ci");
+    assert!(decoded(&project, "secret/db", "token").starts_with("two"));
+}
