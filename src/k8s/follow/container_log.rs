@@ -1,4 +1,7 @@
-//! Copying one container's log, over any number of requests, with no line lost or repeated.
+//! Copying one container's log, over any number of requests. No line is repeated, and where the cluster
+//! has lost some, the log says so.
+
+use std::mem::{replace, take};
 
 use bytes::Bytes;
 use http::Request;
@@ -28,6 +31,7 @@ pub enum LogPart {
 pub struct ContainerLog {
     api: Api,
     path: String,
+    pod: String,
     log: Log,
     /// The stream is kept over a broken request, which may have stopped within a line.
     stream: Option<Stream>,
@@ -38,7 +42,14 @@ impl ContainerLog {
     pub fn new(api: &Api, namespace: &str, pod: &str, container: &str, log: &Log) -> Self {
         let [namespace, pod, container] = [namespace, pod, container].map(escape);
         let path = format!("/api/v1/namespaces/{namespace}/pods/{pod}/log?container={container}");
-        Self { api: api.clone(), path, log: log.clone(), stream: None, cursor: Cursor::default() }
+        Self {
+            api: api.clone(),
+            path,
+            pod,
+            log: log.clone(),
+            stream: None,
+            cursor: Cursor::default(),
+        }
     }
 
     pub fn skip_until(&mut self, time: Timestamp) {
@@ -52,6 +63,30 @@ impl ContainerLog {
 
     /// Copies what has not been copied yet.
     pub async fn copy(&mut self, part: LogPart) -> api::Result<()> {
+        if self.cursor.is_unfinished && part != LogPart::Previous {
+            // It may have restarted meanwhile. If it never has, the cluster refuses this.
+            self.request(LogPart::Previous).await.or_else(|it| it.code.map(drop).ok_or(it))?;
+        }
+        self.request(part).await
+    }
+
+    /// For a pod that is gone, and its log with it.
+    pub fn give_up(&mut self) {
+        if self.cursor.is_unfinished {
+            self.mark_gap();
+        }
+    }
+
+    fn mark_gap(&mut self) {
+        self.stream = None;
+        self.log.warn(format!(
+            "Lines of pod {} may be missing here: the connection broke, and the cluster has since \
+             dropped that part of its log",
+            self.pod
+        ));
+    }
+
+    async fn request(&mut self, part: LogPart) -> api::Result<()> {
         let which = match part {
             LogPart::Live => "&follow=true",
             LogPart::SoFar => "",
@@ -63,12 +98,17 @@ impl ContainerLog {
         let mut fresh = Vec::new();
         while let Some(frame) = body.frame().await {
             self.cursor.read(frame?.data_ref().unwrap_or(&Bytes::new()), &mut fresh);
+            if take(&mut self.cursor.has_skipped) {
+                self.mark_gap();
+            }
             if !fresh.is_empty() {
                 self.stream.get_or_insert_with(|| self.log.stream()).write(&fresh);
                 fresh.clear();
             }
         }
-        self.stream = None;
+        if self.cursor.has_lines {
+            (self.stream, self.cursor.is_unfinished) = (None, false);
+        }
         Ok(())
     }
 }
@@ -83,6 +123,12 @@ struct Cursor {
     copied: usize,
     /// How many of those the current response has yet to repeat.
     repeated: usize,
+    /// Whether the current response has had a line.
+    has_lines: bool,
+    /// The last response that had a line was not read to its end.
+    is_unfinished: bool,
+    /// The response after such a one did not go back to where that broke off.
+    has_skipped: bool,
     line: Line,
 }
 
@@ -106,7 +152,7 @@ impl Cursor {
     /// Prepares for a new response, and says where that must start.
     fn rewind(&mut self) -> Timestamp {
         self.repeated = self.copied;
-        self.line = Line::default();
+        (self.line, self.has_lines) = (Line::default(), false);
         Timestamp::from_second(self.latest.as_second()).unwrap_or_default()
     }
 
@@ -142,6 +188,9 @@ impl Cursor {
     }
 
     fn line_at(&mut self, time: Timestamp) -> Line {
+        if !replace(&mut self.has_lines, true) {
+            self.has_skipped = replace(&mut self.is_unfinished, true) && time > self.latest;
+        }
         if time > self.latest {
             // This line is new, so nothing after it is a repeat. Any bytes still awaited were in a
             // rotated file, or came before a restart.
@@ -184,6 +233,7 @@ mod tests {
                 let response: String = served.map(|(time, text)| format!("{time:.9} {text}")).collect();
                 for bytes in response.as_bytes()[..length.min(response.len())].chunks(chunk) {
                     cursor.read(bytes, &mut copy);
+                    prop_assert!(!cursor.has_skipped);
                 }
             }
             let whole: String = stamped.into_iter().map(|(_, text)| text).collect();

@@ -81,6 +81,11 @@ impl Tails {
                 let how =
                     container.exit.as_ref().map(|exit| format!(" It {exit}.")).unwrap_or_default();
                 let pod = &pod.summary.name;
+                // The cluster keeps the logs of the latest two runs only.
+                let how = match container.summary.restarts - before.summary.restarts {
+                    1 => how,
+                    times => format!("{how} It restarted {times} times, so lines may be missing."),
+                };
                 self.log.of_replica(&container.summary.full_name()).warn(format!(
                     "Detected container restart. Pod: {pod}. Container: {name}.{how}"
                 ));
@@ -160,7 +165,10 @@ async fn tail(
         let (container, gone) = status.borrow_and_update().clone();
         let restarts = container.summary.restarts;
         let run = match container.summary.state {
-            _ if gone => return report(ALL),
+            _ if gone => {
+                source.give_up();
+                return report(ALL);
+            }
             _ if read < restarts && container.waiting.is_none() => Some(LogPart::Previous),
             ContainerState::Running => Some(LogPart::Live),
             ContainerState::Ended if read <= restarts => Some(LogPart::SoFar),

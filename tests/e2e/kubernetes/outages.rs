@@ -70,6 +70,35 @@ fn everything_resumes_after_the_connections_go_silent() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn a_log_says_where_an_outage_cost_it_lines_and_a_restart_costs_none() {
+    let after =
+        |script: &str| format!("echo started; until [ -e /tmp/go ]; do sleep 0.1; done; {script}");
+    // The kubelet rotates a log that has passed 10 MiB.
+    let flood = "yes $(printf %01000d 0) | head -n 11000; while sleep 1; do echo tick; done";
+    let objects =
+        [deployment("rotated", &after(flood)), deployment("restarted", &after("echo last words"))];
+    let project = deploying(&objects, "");
+    let relay = relayed(&project);
+    let up = project.up();
+    up.await_count("│ started", 2);
+
+    relay.cut();
+    let direct = |args: &str| project.sh(&format!("kubectl --kubeconfig ../direct {args}")).stdout;
+    direct("exec deploy/restarted -- touch /tmp/go");
+    direct("exec deploy/rotated -- touch /tmp/go");
+    up.until("the rotation", || direct("logs deploy/rotated --limit-bytes 1").contains(['0', 't']));
+    up.until("the restart", || direct("logs deploy/restarted") == "started\n");
+    relay.restore();
+    up.await_output("│ tick");
+    up.await_output("│ last words");
+    up.await_count("│ started", 3);
+    assert_eq!(up.count("Lines of pod rotated-"), 1, "{}", up.output());
+    assert_eq!(up.count("may be missing"), 1, "{}", up.output());
+    std::fs::copy(project.scratch("direct"), project.scratch("kubeconfig")).unwrap();
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn a_reset_watch_ends_only_the_forwards_and_execs_that_do_not_answer() {
     let port = free_port();
     let echo = "nc -ll -p 8000 -e cat & until netstat -ltn | grep -q 8000; do :; done; echo listening; wait";
