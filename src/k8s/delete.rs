@@ -12,6 +12,8 @@ use serde_json::{Value, json};
 use super::{
     Cluster,
     api::{self, Api, ObjectPaths, PARALLEL_REQUESTS, escape},
+    deploy::was_applied_by_kilter_or_tilt,
+    finalizers::operator_finalizers,
     follow::Owners,
     manifest::{is_a, is_built_in, items, template_pointer, text},
 };
@@ -172,6 +174,13 @@ fn is_another(object: &ObjectRef, live: &Value) -> bool {
     object.uid.as_ref().is_some_and(|uid| uid != text(live, "/metadata/uid"))
 }
 
+/// An operator sets a finalizer to clean up what the cluster would not: a volume, a topic, a bucket.
+/// What runs the Tiltfile's images must stop all the same.
+fn stands_for_more(object: &ObjectRef, live: &Value) -> bool {
+    let id = &object.id;
+    !is_built_in(id) && !object.is_workload && !operator_finalizers(id, live).is_empty()
+}
+
 async fn condemn(
     cluster: &Cluster,
     object: &ObjectRef,
@@ -180,10 +189,19 @@ async fn condemn(
 ) -> api::Result<Option<Doomed>> {
     let (api, id) = (&cluster.api, &object.id);
     let Some((place, Some(live))) = api.read(id).await? else { return Ok(None) };
+    let by_hand = || {
+        format!("To delete it, run `{}`", delete_command(&cluster.info().context.name, &place.id))
+    };
     let reason = if is_another(object, &live) {
         Some("it is not the one that kilter applied".into())
+    } else if let Some(reason) = cluster.why_kept(&place.id, &live, deletion).await? {
+        Some(reason)
+    } else if object.uid.is_none() && !was_applied_by_kilter_or_tilt(&live) {
+        Some(format!("neither kilter nor Tilt applied it. {}", by_hand()))
+    } else if !matches!(deletion, Deletion::Down { .. }) && stands_for_more(object, &live) {
+        Some(format!("it has a finalizer, so its operator may delete data with it. {}", by_hand()))
     } else {
-        cluster.why_kept(&place.id, &live, deletion).await?
+        None
     };
     let Some(reason) = reason else { return Ok(Some(Doomed { place, live, guard: Guard::None })) };
     log.info(format!("Keeping {id}: {reason}"));
@@ -202,7 +220,7 @@ async fn risk(cluster: &Cluster, object: &ObjectRef) -> api::Result<Option<Strin
     let Some((_, Some(live))) = api.read(id).await? else { return Ok(None) };
     let has_volumes =
         is_a(id, "StatefulSet") && !items(&live["spec"]["volumeClaimTemplates"]).is_empty();
-    Ok(if has_volumes || may_hold_data(api, id, &live).await? {
+    Ok(if has_volumes || stands_for_more(object, &live) || may_hold_data(api, id, &live).await? {
         Some(format!("{id} may hold data"))
     } else if is_another(object, &live) {
         Some(format!("{id} is not the one that apply_cmd returned"))
@@ -324,4 +342,16 @@ pub async fn request(api: &Api, path: &str, uid: &str, propagation: &str) -> api
         Err(error) if !error.is(404) && !error.is(409) => Err(error),
         _ => Ok(()),
     }
+}
+
+/// For a user who wants to delete what kilter keeps.
+pub fn delete_command(context: &str, id: &ObjectId) -> String {
+    let kind = match id.group() {
+        "" => id.kind.to_lowercase(),
+        group => format!("{}.{group}", id.kind.to_lowercase()),
+    };
+    let namespace = id.namespace.iter().flat_map(|namespace| ["-n", namespace]);
+    let words =
+        ["kubectl", "delete", &kind, &id.name, "--context", context].into_iter().chain(namespace);
+    shlex::try_join(words).unwrap_or_default()
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use futures::{FutureExt, StreamExt, stream};
 use itertools::Itertools;
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
 use super::{
@@ -20,6 +20,8 @@ use crate::{
     process::Scope,
 };
 
+/// An annotation that names the resource whose `delete_cmd` an object's deletion followed.
+const DELETED_WITH: &str = "kilter.dev/deleted-with";
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 const ALL_KINDS: &str = "g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 const METADATA_ONLY: &str = "g=meta.k8s.io;v=v1;as=PartialObjectMetadataList";
@@ -39,7 +41,13 @@ impl Cluster {
 
     /// The custom objects whose deletion has begun since then, and now waits for an operator. That
     /// is all that can be known of what a command has deleted. Kinds that cannot be listed are left out.
-    pub async fn being_finalized(&self, since: Instant) -> api::Result<Vec<Doomed>> {
+    ///
+    /// Each is marked with the resource's name, so that the next `down` finds it if this one gives up.
+    pub async fn being_finalized(
+        &self,
+        resource: &str,
+        since: Instant,
+    ) -> api::Result<Vec<Doomed>> {
         let api = &self.api;
         let ((now, _), kinds) = tokio::try_join!(api.time_and_version(), custom_kinds(api))?;
         // The cluster tells the time in whole seconds.
@@ -52,9 +60,13 @@ impl Cluster {
                 let ObjectId { namespace, name, .. } = id_of(live);
                 let id = ObjectId { namespace, name, ..kind.id.clone() };
                 let deleted = text(live, "/metadata/deletionTimestamp").parse::<Timestamp>();
-                if deleted.is_ok_and(|deleted| deleted >= since)
+                let is_marked = live["metadata"]["annotations"][DELETED_WITH] == resource;
+                if deleted.is_ok_and(|deleted| deleted >= since || is_marked)
                     && let Some(place) = api.locate(&id).await?
                 {
+                    // This `down` waits for it even if it may not be marked.
+                    let mark = json!({"metadata": {"annotations": {DELETED_WITH: resource}}});
+                    let _ = self.patch(&place.path, &mark).await;
                     found.push(Doomed { place, live: live.clone(), guard: Guard::Finalizers });
                 }
             }
@@ -186,7 +198,7 @@ fn what_holds(doomed: &Doomed, live: Option<&Value>) -> Option<String> {
 }
 
 /// Without those that the cluster removes itself, as it does a claim's once no pod uses that.
-fn operator_finalizers<'a>(id: &ObjectId, live: &'a Value) -> Vec<&'a str> {
+pub fn operator_finalizers<'a>(id: &ObjectId, live: &'a Value) -> Vec<&'a str> {
     let is_the_clusters = |name: &str| {
         let domain = name.split_once('/').map_or(name, |(domain, _)| domain);
         ["foregroundDeletion", "orphan"].contains(&name)

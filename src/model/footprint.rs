@@ -36,6 +36,8 @@ pub struct ObjectRef {
     pub id: ObjectId,
     /// `None` stands for whichever object has that name.
     pub uid: Option<String>,
+    /// It is known to run pods of the Tiltfile's: it is a built-in workload, or names a built image.
+    pub is_workload: bool,
 }
 
 impl Footprint {
@@ -86,6 +88,6 @@ impl ObjectId {
 
 impl From<&AppliedObject> for ObjectRef {
     fn from(applied: &AppliedObject) -> Self {
-        Self { id: applied.id.clone(), uid: Some(applied.uid.clone()) }
+        Self { id: applied.id.clone(), uid: Some(applied.uid.clone()), is_workload: false }
     }
 }

@@ -18,8 +18,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub use configs::configs_read_at_start;
 
-pub(super) use self::generated::LastSeen;
 use self::{apply::Apply, generated::Manifests};
+pub(super) use self::{apply::was_applied_by_kilter_or_tilt, generated::LastSeen};
 use super::{Cluster, api::PARALLEL_REQUESTS, manifest};
 use crate::{
     model::*,
@@ -110,7 +110,10 @@ impl Cluster {
             });
             let writes = stream::iter(writes.collect_vec()).buffered(PARALLEL_REQUESTS);
             let written: Vec<_> = writes.collect().await;
-            footprint.objects.extend(written.iter().flatten().map(ObjectRef::from));
+            footprint.objects.extend(batch.iter().zip(&written).filter_map(|(apply, object)| {
+                let object = ObjectRef::from(object.as_ref().ok()?);
+                Some(ObjectRef { is_workload: apply.is_workload, ..object })
+            }));
             applied.extend(written.into_iter().collect::<Result<Vec<_>>>()?);
         }
         Ok(applied)

@@ -163,12 +163,13 @@ impl Down<'_> {
             Step::Run(index) => {
                 let began = Instant::now();
                 let result = self.run_command(targets, index, &left.resources).await;
-                let has_deleted =
-                    result.is_ok() && targets.resources[index].custom_deploy().is_some();
+                let resource = &targets.resources[index];
                 left.note(&[index], result)?;
                 let mut rest = left.resources.iter().map(|&index| &*targets.resources[index]);
-                if has_deleted && rest.any(order::may_be_operator) {
-                    scope.unless_canceled(self.await_command(began, targets, scope)).await?;
+                // A command that failed may have deleted a part, or have done so in an earlier `down`.
+                if resource.custom_deploy().is_some() && rest.any(order::may_be_operator) {
+                    let finalized = self.await_command(&resource.name, began, targets, scope);
+                    scope.unless_canceled(finalized).await?;
                 }
                 return Ok(());
             }
@@ -220,7 +221,7 @@ impl Down<'_> {
                     scope.log.info(format!("Keeping {}: {reason}", object.id));
                 } else {
                     owners.push(owner);
-                    listed.push(ObjectRef { id: object.id.clone(), uid: None });
+                    listed.push(ObjectRef { id: object.id.clone(), ..ObjectRef::default() });
                 }
             }
         }
@@ -253,11 +254,17 @@ impl Down<'_> {
     }
 
     /// A `delete_cmd` such as `helm uninstall` returns before the finalizers have run.
-    async fn await_command(&self, began: Instant, targets: &Targets, scope: &Scope) -> Result<()> {
+    async fn await_command(
+        &self,
+        resource: &Name,
+        began: Instant,
+        targets: &Targets,
+        scope: &Scope,
+    ) -> Result<()> {
         let limit = targets.options.upsert_timeout;
         let look = async {
             let cluster = self.systems.cluster().await?;
-            anyhow::Ok((cluster, timeout(limit, cluster.being_finalized(began)).await??))
+            anyhow::Ok((cluster, timeout(limit, cluster.being_finalized(resource, began)).await??))
         };
         match look.await {
             Ok((cluster, found)) => {

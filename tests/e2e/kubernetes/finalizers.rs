@@ -58,7 +58,7 @@ k8s_resource(new_name='client', objects=['client'], resource_deps=['jerry'])",
 
 #[test]
 #[ignore = "needs the rig"]
-fn what_a_delete_cmd_leaves_to_an_operator_is_awaited() {
+fn what_a_delete_cmd_leaves_to_an_operator_is_awaited_by_each_down() {
     let [crd, mut jerry] = custom_kind();
     jerry["metadata"]["finalizers"] = json!(["example.com/cleanup"]);
     let kind = crd["metadata"]["name"].as_str().unwrap();
@@ -72,6 +72,7 @@ for name in ['operator', 'jerry']:
     project.kubectl("wait --for condition=Established -f operator.json");
     until("the new kind", || project.sh("kubectl create -f jerry.json").status.success());
 
+    assert_has(&project.fails("down --timeout 3s"), "still waiting for Mouse/jerry");
     let down = project.start("down");
     down.await_output("Waiting for Mouse/jerry (finalizer example.com/cleanup)");
     assert!(stands(&project, &format!("crd/{kind}")));

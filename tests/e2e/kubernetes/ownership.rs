@@ -1,4 +1,4 @@
-//! Outside `down`, only what kilter applied is deleted, and a `delete_cmd` only runs where it is safe.
+//! Only what kilter or Tilt applied is deleted, and a `delete_cmd` only runs where it is safe.
 
 use super::{data::claim, *};
 use crate::project::{Running, assert_has};
@@ -39,6 +39,38 @@ fn an_object_that_was_made_by_hand_is_never_replaced() {
     let original = uid(&project, "secret/login");
     assert_has(&project.fails("ci"), "kilter did not make it. To replace it, run `kubectl delete");
     assert_eq!(uid(&project, "secret/login"), original);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn down_deletes_what_kilter_or_tilt_applied_and_nothing_else_of_that_name() {
+    let project =
+        deploying(&[], "update_settings(k8s_server_side_apply=os.getenv('SSA', 'false'))");
+    let tools = [
+        ("kilter", "$KILTER ci", true),
+        ("server", "SSA=true $KILTER ci", true),
+        ("tilt", "tilt ci --port 0", true),
+        ("turns", "tilt ci --port 0 && $KILTER ci && kubectl apply -f k8s.yaml", true),
+        ("applied", "kubectl apply -f k8s.yaml", false),
+        ("created", "kubectl create -f k8s.yaml", false),
+    ];
+    let named = |name: &str| {
+        let mut data = claim("none");
+        data["metadata"]["name"] = name.into();
+        [data, config_map(name, json!({}))]
+    };
+    for (name, command, _) in tools {
+        declare(&project, &named(name));
+        project.sh(command).expect_code(0);
+    }
+    declare(&project, &tools.map(|(name, ..)| named(name)).concat());
+    assert_has(
+        &project.ok("down"),
+        "Keeping ConfigMap/created: neither kilter nor Tilt applied it",
+    );
+    for ((name, _, goes), kind) in tools.into_iter().cartesian_product(["pvc", "cm"]) {
+        assert_eq!(stands(&project, &format!("{kind}/{name}")), !goes, "{kind}/{name}");
+    }
 }
 
 #[test]

@@ -12,14 +12,14 @@ use http::Method;
 use serde_json::Value;
 use tokio::time::Instant;
 
-pub use self::record::was_applied;
 use self::record::{MANAGER, tidy};
+pub use self::record::{was_applied, was_applied_by_kilter_or_tilt};
 use super::Deployment;
 use crate::{
     k8s::{
         Cluster,
         api::{self, Api, Found, ObjectPaths},
-        delete::{self, Deletion},
+        delete::{self, Deletion, delete_command},
         manifest::{self, is_a},
     },
     logs::Log,
@@ -42,6 +42,7 @@ pub struct Apply<'a> {
     log: &'a Log,
     object: &'a Object,
     prepared: Value,
+    pub is_workload: bool,
     recreate: bool,
     server_side: bool,
 }
@@ -61,7 +62,17 @@ impl<'a> Apply<'a> {
         let recreate = deployment.force && is_workload;
         let server_side = deployment.options.server_side_apply;
         let (api, context) = (&cluster.api, &cluster.info().context.name);
-        Ok(Self { cluster, api, context, log, object, prepared, recreate, server_side })
+        Ok(Self {
+            cluster,
+            api,
+            context,
+            log,
+            object,
+            prepared,
+            is_workload,
+            recreate,
+            server_side,
+        })
     }
 
     pub fn id(&self) -> &ObjectId {
@@ -325,15 +336,4 @@ fn holds_data(context: &str, id: &ObjectId, cause: &str) -> api::Error {
          and deploy again.",
         delete_command(context, id),
     ))
-}
-
-fn delete_command(context: &str, id: &ObjectId) -> String {
-    let kind = match id.group() {
-        "" => id.kind.to_lowercase(),
-        group => format!("{}.{group}", id.kind.to_lowercase()),
-    };
-    let namespace = id.namespace.iter().flat_map(|namespace| ["-n", namespace]);
-    let words =
-        ["kubectl", "delete", &kind, &id.name, "--context", context].into_iter().chain(namespace);
-    shlex::try_join(words).unwrap_or_default()
 }

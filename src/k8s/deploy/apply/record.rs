@@ -34,6 +34,13 @@ pub fn was_applied(live: &Value) -> bool {
     metadata["labels"][label] == tilt || metadata["annotations"][LAST_APPLIED].is_string()
 }
 
+/// The label tells, except on a volume claim, or where an operator or `kubectl apply` has removed it.
+pub fn was_applied_by_kilter_or_tilt(live: &Value) -> bool {
+    let (label, tilt) = manifest::MANAGED_BY;
+    live["metadata"]["labels"][label] == tilt
+        || managers(live).any(|it| [MANAGER, "kilter"].contains(&text(it, "/manager")))
+}
+
 /// Leaves only what is a user's to say, in the form that the server would store.
 pub fn tidy(mut body: Value, id: &ObjectId) -> Value {
     if is_a(id, "Secret") {
