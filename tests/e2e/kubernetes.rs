@@ -7,6 +7,7 @@ mod finalizers;
 mod forwards;
 mod generated;
 mod hooks;
+mod operators;
 pub mod outages;
 mod ownership;
 mod pods;

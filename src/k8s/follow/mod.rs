@@ -10,6 +10,7 @@ mod claim;
 mod container_log;
 mod event;
 mod feed;
+mod first_status;
 mod objects;
 mod owners;
 mod parts;
@@ -44,7 +45,7 @@ use self::{
     claim::{Claim, Relation},
     event::EventView,
     feed::{Feed, FeedUpdate},
-    objects::{Objects, without_offspring},
+    objects::{Objects, Tracked, without_offspring},
     pod::{ContainerView, PodView},
     ports::Ports,
     tails::Tails,
@@ -128,6 +129,7 @@ impl Cluster {
                 .iter()
                 .map(|it| self.watches.subscribe(self, it, &subscriber))
                 .collect();
+            self.watches.first_statuses.learn(&self.api, follower.objects.all_mut()).await;
             let mut reported = None;
             loop {
                 while let Ok(update) = updates.try_recv() {
@@ -140,13 +142,14 @@ impl Cluster {
                 {
                     report(target.run, reported.insert(workload).clone());
                 }
-                let recovery = follower.next_recovery(now);
-                let mut recovered = pin!(OptionFuture::from(recovery.map(sleep)));
+                follower.objects.poll_unwatched();
+                let deadline = follower.next_deadline(now);
+                let mut passed = pin!(OptionFuture::from(deadline.map(sleep)));
                 loop {
                     tokio::select! {
                         Ok(()) = targets.changed() => continue 'targets,
                         () = progress.notified() => break,
-                        Some(()) = &mut recovered, if recovery.is_some() => break,
+                        Some(()) = &mut passed, if deadline.is_some() => break,
                         Some(reading) = follower.objects.next_reading() => {
                             if !self.is_superseded(&target) {
                                 follower.objects.absorb(reading);
@@ -287,10 +290,13 @@ impl Follower {
         });
     }
 
-    /// No event marks the moment at which a restarted container has stayed up for long enough.
-    fn next_recovery(&self, now: Timestamp) -> Option<Duration> {
+    /// No event marks the moment at which a restarted container has stayed up for long enough, or at
+    /// which the wait for an object's first status ends.
+    fn next_deadline(&self, now: Timestamp) -> Option<Duration> {
         let containers = self.pods.values().flat_map(|(pod, _)| &pod.containers);
-        let next = containers.filter_map(ContainerView::steady_at).filter(|at| *at > now).min()?;
+        let statuses = self.objects.iter().filter_map(Tracked::status_due_at);
+        let all = containers.filter_map(ContainerView::steady_at).chain(statuses);
+        let next = all.filter(|at| *at > now).min()?;
         Some(next.duration_since(now).unsigned_abs())
     }
 

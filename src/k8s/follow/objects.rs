@@ -3,13 +3,19 @@
 //! It starts from what the deploy returned, so no verdict waits for a watch. A watch may lag, or
 //! miss an object whose label was changed, so an object counts as deleted only once a read says so.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
-use tokio::task::JoinSet;
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep},
+};
 
-use super::watches::Topic;
+use super::{
+    first_status::FirstStatus,
+    watches::{Topic, is_judged_by_status},
+};
 use crate::{
     k8s::{
         api::{self, Api, escape},
@@ -21,6 +27,10 @@ use crate::{
     logs::Log,
     model::{Applied, AppliedObject, ObjectId},
 };
+
+/// The pause between two reads of an object that may not be watched. It grows as its deploy ages.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub struct Tracked {
     pub id: ObjectId,
@@ -36,6 +46,7 @@ pub struct Tracked {
     pub is_watched: bool,
     /// Its deletion policy may remove it.
     pub is_helm_hook: bool,
+    pub first_status: FirstStatus,
     /// The watch that should show it, until it has.
     awaited_in: Option<Topic>,
 }
@@ -48,6 +59,7 @@ pub struct Objects {
     log: Log,
     all: IndexMap<ObjectId, Tracked>,
     reads: JoinSet<Option<Reading>>,
+    deployed_at: Instant,
 }
 
 impl Tracked {
@@ -61,6 +73,7 @@ impl Tracked {
             is_deleted: is_terminating(live),
             is_watched: true,
             is_helm_hook: !live["metadata"]["annotations"]["helm.sh/hook"].is_null(),
+            first_status: FirstStatus::default(),
             awaited_in: None,
         }
     }
@@ -100,7 +113,7 @@ impl Tracked {
 
 impl Objects {
     pub fn new(api: Api, log: Log) -> Self {
-        Self { api, log, all: IndexMap::new(), reads: JoinSet::new() }
+        Self { api, log, all: IndexMap::new(), reads: JoinSet::new(), deployed_at: Instant::now() }
     }
 
     pub fn retarget(&mut self, applied: &Applied) {
@@ -108,11 +121,15 @@ impl Objects {
             (object.id.clone(), Tracked { awaited_in: Topic::of(object), ..Tracked::new(object) })
         };
         self.all = applied.objects.iter().map(track).collect();
-        self.reads = JoinSet::new();
+        (self.reads, self.deployed_at) = (JoinSet::new(), Instant::now());
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Tracked> {
         self.all.values()
+    }
+
+    pub fn all_mut(&mut self) -> Vec<&mut Tracked> {
+        self.all.values_mut().collect()
     }
 
     /// False if it is none of these objects.
@@ -143,11 +160,26 @@ impl Objects {
 
     /// Reads the objects that there is cause to doubt. The answers come from [`Self::next_reading`].
     pub fn check(&mut self, doubt: impl Fn(&Tracked) -> bool) {
+        self.check_after(None, doubt);
+    }
+
+    /// Reads stand in for a watch that was refused, where an object's status matters.
+    pub fn poll_unwatched(&mut self) {
+        if self.reads.is_empty() {
+            let pause = (self.deployed_at.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            self.check_after(Some(pause), |it| !it.is_watched && is_judged_by_status(&it.id));
+        }
+    }
+
+    fn check_after(&mut self, pause: Option<Duration>, doubt: impl Fn(&Tracked) -> bool) {
         let doubted = self.all.values().filter(|it| !it.live.is_null() && doubt(it));
         for Tracked { id, live, .. } in doubted.filter(|object| !object.is_deleted) {
             let (api, log) = (self.api.clone(), self.log.clone());
             let (id, last) = (id.clone(), live.clone());
             self.reads.spawn(async move {
+                if let Some(pause) = pause {
+                    sleep(pause).await;
+                }
                 let found = api::retry(&format!("read {id}"), &log, || api.read(&id)).await.ok()?;
                 let found = match found.and_then(|(_, live)| live) {
                     None if is_a(&id, "Job") => completed_unseen(&api, &last).await,

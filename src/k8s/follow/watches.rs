@@ -22,6 +22,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::{
     event::{EventView, started_container},
     feed::{Cache, Feed, FeedUpdate},
+    first_status::FirstStatuses,
     owners::Owners,
     pod::PodView,
 };
@@ -117,6 +118,7 @@ impl Topic {
 pub struct Watches {
     feeds: Mutex<HashMap<Topic, Weak<Feed>>>,
     pub(super) owners: Arc<Owners>,
+    pub(super) first_statuses: FirstStatuses,
     /// The latest run of each resource that has begun to deploy.
     pub(super) deploys: Mutex<HashMap<Name, RunId>>,
 }
@@ -177,6 +179,10 @@ impl Watches {
     }
 }
 
+pub fn is_judged_by_status(id: &ObjectId) -> bool {
+    !is_built_in(id) || URGENT_KINDS.contains(&&*id.kind)
+}
+
 /// Of a built-in kind, only the status and the plain settings are kept.
 fn object_view(mut object: DynamicObject, kind: &ObjectId) -> AppliedObject {
     object.metadata.managed_fields = None;
@@ -207,7 +213,7 @@ enum Seen {
 
 impl Watch {
     async fn run_on_objects(self, kind: ObjectId, cache: Arc<Mutex<Cache>>) {
-        if is_built_in(&kind) && !URGENT_KINDS.contains(&&*kind.kind) {
+        if !is_judged_by_status(&kind) {
             tokio::time::sleep(HEAD_START).await;
         }
         let plural = loop {

@@ -5,7 +5,7 @@ use crate::project::{assert_has, free_port, http_get};
 
 /// Makes a service account with no more than the rights that the docs ask for, and stores its token
 /// where the credential plugin finds it.
-fn hire(project: &Project, name: &str) {
+pub fn hire(project: &Project, name: &str) {
     let rule = |groups: &[&str], resources: &[&str], verbs: &[&str]| json!({"apiGroups": groups, "resources": resources, "verbs": verbs});
     let rules = [
         rule(&["apps"], &["deployments"], &["get", "create", "patch", "delete"]),
@@ -26,7 +26,7 @@ fn hire(project: &Project, name: &str) {
 }
 
 /// Adds the context `limited`, whose user is whatever a script prints.
-fn with_plugin(project: &Project, script: &str) {
+pub fn with_plugin(project: &Project, script: &str) {
     let namespace = project.namespace.as_ref().unwrap();
     let plugin = project.scratch("plugin");
     std::fs::write(&plugin, format!("cd $(dirname $0); echo >>runs; {script}")).unwrap();
@@ -40,7 +40,7 @@ fn with_plugin(project: &Project, script: &str) {
     ));
 }
 
-const PRINT_TOKEN: &str = r#"echo '{"apiVersion": "client.authentication.k8s.io/v1",
+pub const PRINT_TOKEN: &str = r#"echo '{"apiVersion": "client.authentication.k8s.io/v1",
     "kind": "ExecCredential", "status": {"token": "'$(cat token)'"}}'"#;
 
 #[test]

@@ -1,11 +1,12 @@
 //! The finding on an object of a custom kind, from what its status reports.
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Finding;
 use crate::{
     k8s::{
-        follow::objects::Tracked,
+        follow::{first_status::FirstStatus, objects::Tracked},
         manifest::{condition, find_condition, text},
     },
     model::{Criterion, Health},
@@ -14,8 +15,18 @@ use crate::{
 const NOT_OBSERVED: &str = "its controller has not seen the latest edit (observedGeneration)";
 
 /// `None` if it reports nothing, and is not asked to.
-pub fn judge(object: &Tracked, asked: Option<&Criterion>) -> Option<Finding> {
+pub fn judge(object: &Tracked, asked: Option<&Criterion>, now: Timestamp) -> Option<Finding> {
     let (id, live) = (&object.id, &*object.live);
+    if let Some(due) = object.status_due_at().filter(|_| asked.is_none()) {
+        if now < due {
+            let message = format!("waiting for the operator of {id} to write its status");
+            return Some(Finding::new(Health::Starting, message));
+        }
+        let message =
+            format!("{id} has no status, and is not waited for. Is its operator running?");
+        let is_missed = object.first_status == FirstStatus::Promised;
+        return is_missed.then(|| Finding::trouble(Health::Ready, message));
+    }
     let unready = |health, cause| Finding::trouble(health, format!("{id} is not ready: {cause}"));
     if is_behind(&live["status"], live) {
         return Some(unready(Health::Starting, NOT_OBSERVED.to_owned()));

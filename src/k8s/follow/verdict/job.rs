@@ -38,7 +38,11 @@ impl Evidence<'_> {
     pub(super) fn running_job(&self, job: &Tracked, pods: &[&PodView]) -> Finding {
         let (id, spec) = (&job.id, &self.target.spec);
         if job.live["spec"]["suspend"] == true {
-            return Finding::trouble(Health::Ready, format!("{id} is suspended"));
+            // Beside a chart's servers, it is there to be run by hand. Alone, it is work not yet done.
+            let is_server = |it: &&Tracked| self.is_workload(it) && it.id.kind != "Job";
+            let health =
+                if self.objects.iter().any(is_server) { Health::Ready } else { Health::Pending };
+            return Finding::trouble(health, format!("{id} is suspended"));
         }
         // The YAML's Job is a server, since `pod_readiness='wait'` says so.
         let serves =

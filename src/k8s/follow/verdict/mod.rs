@@ -172,7 +172,7 @@ impl Evidence<'_> {
         match counted.len() {
             0 if has_workload => None,
             0 => self.without_pods(),
-            count => Some(replicas::together(counted, count, "pods")),
+            count => Some(replicas::together(counted, count, "pods", true)),
         }
     }
 
@@ -235,12 +235,7 @@ impl Evidence<'_> {
         let custom = self.objects.iter().filter(|it| !is_built_in(&it.id) && !it.is_deleted);
         custom.filter_map(move |object| {
             let criterion = spec.ready_when.for_kind(&object.id.kind);
-            let finding = custom::judge(object, criterion)?;
-            if !object.is_watched && !is_good(finding.health) {
-                let stale = "It is not waited for, since you may not watch its kind";
-                let message = format!("{}. {stale}", finding.message.trim_end_matches('.'));
-                return Some((Finding::trouble(finding.health, message), false));
-            }
+            let finding = custom::judge(object, criterion, self.now)?;
             let is_asked = criterion.is_some() || spec.pod_readiness != PodReadiness::Ignore;
             Some((finding, is_asked && &**resource != Name::UNCATEGORIZED))
         })
@@ -250,9 +245,7 @@ impl Evidence<'_> {
     fn vouches_for_itself(&self, object: &Tracked) -> bool {
         let spec = &self.target.spec;
         let reports = spec.pod_readiness == PodReadiness::Wait && custom::reports_ready(object);
-        !is_built_in(&object.id)
-            && object.is_watched
-            && (reports || spec.ready_when.for_kind(&object.id.kind).is_some())
+        !is_built_in(&object.id) && (reports || spec.ready_when.for_kind(&object.id.kind).is_some())
     }
 
     fn pod(&self, pod: &PodView) -> Finding {

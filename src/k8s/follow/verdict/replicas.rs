@@ -44,7 +44,11 @@ impl Evidence<'_> {
             return self.pod(pod).with_health(Health::Failing);
         }
         let has_older = replicas.len() < alive.len();
-        let finding = together(replicas, wanted, &format!("replicas of {id}"));
+        // While an older pod runs, a new one that finds no room may be waiting for its place.
+        let is_placed = |pod: &PodView| !pod.is_unschedulable;
+        let is_rolled_out = alive.iter().filter(|(pod, _)| is_placed(pod)).count()
+            == replicas.iter().filter(|(pod, _)| is_placed(pod)).count();
+        let finding = together(replicas, wanted, &format!("replicas of {id}"), is_rolled_out);
         match self.obstacle(object, has_older) {
             Some(obstacle) if !is_good(finding.health) && finding.troubles.is_empty() => {
                 Finding { partly_ready: finding.partly_ready, ..obstacle }
@@ -60,7 +64,7 @@ impl Evidence<'_> {
         let held_back = pods.iter().filter(|(pod, _)| is_held_back(&set.live, &pod.summary.name));
         let status = &set.live["status"];
         match &*set.id.kind {
-            _ if !by_command || !set.is_watched => usize::MAX,
+            _ if !by_command => usize::MAX,
             "StatefulSet" | "DaemonSet" if !is_observed(&set.live) => 0,
             "StatefulSet" => number(&status["updatedReplicas"]) + held_back.count(),
             "DaemonSet" => number(&status["updatedNumberScheduled"]),
@@ -93,12 +97,17 @@ impl Evidence<'_> {
     }
 }
 
-/// Pods of which `wanted` must be ready. Beside a ready one, those that find no room are excused,
+/// Pods of which `wanted` must be ready. Beside a ready one, those that find no room may be excused,
 /// along with any that the controller would only make after them.
-pub fn together(pods: Vec<(&PodView, Finding)>, wanted: usize, what: &str) -> Finding {
+pub fn together(
+    pods: Vec<(&PodView, Finding)>,
+    wanted: usize,
+    what: &str,
+    may_excuse: bool,
+) -> Finding {
     let ready = pods.iter().filter(|(_, finding)| is_good(finding.health)).count();
     let (excused, counted): (Vec<_>, Vec<_>) =
-        pods.into_iter().partition(|(pod, _)| ready > 0 && pod.is_unschedulable);
+        pods.into_iter().partition(|(pod, _)| may_excuse && ready > 0 && pod.is_unschedulable);
     let mut finding =
         worst(counted.iter().map(|(_, finding)| finding)).cloned().unwrap_or_else(no_pod_yet);
     let has_enough = ready >= wanted || (!excused.is_empty() && ready == counted.len());

@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    k8s::{follow::owners::Lineage, manifest::id_of},
+    k8s::{
+        follow::{first_status::FirstStatus, owners::Lineage},
+        manifest::id_of,
+    },
     model::{AppliedObject, Health::*, Kubernetes, PodReadiness::*},
 };
 
@@ -23,6 +26,7 @@ struct Case {
     is_deleted: bool,
     is_unwatched: bool,
     is_listing: bool,
+    first_status: FirstStatus,
 }
 
 fn deployed(readiness: PodReadiness, objects: &[Value]) -> Case {
@@ -71,6 +75,7 @@ impl Case {
             let applied = AppliedObject { uid: id.name.clone(), id, live: Arc::new(live.clone()) };
             let mut object = Tracked::new(&applied);
             (object.is_deleted, object.is_watched) = (self.is_deleted, !self.is_unwatched);
+            object.first_status = self.first_status;
             object
         };
         let view = |(age, (name, pod, relation)): (usize, &(String, Value, Relation))| {
@@ -277,6 +282,8 @@ fn every_workload_needs_its_replicas_of_the_current_revision() {
         (three().pod("web-b", looping()).pod("web-c", ready()), Failing, "crash loop"),
         (three().pod("web-b", unschedulable()), Ready, "1 of 3"),
         (three().pod("web-b", unschedulable()).pod("web-c", creating()), Starting, "1 of 3"),
+        (three().pod("web-b", unschedulable()).old_pod("web-c", ready()), Starting, "cannot be"),
+        (three().pod("web-b", unschedulable()).old_pod("web-c", unschedulable()), Ready, "1 of 3"),
         (two_workloads().pod("api-a", looping()).pod("web-a", ready()), Failing, "crash loop"),
         (two_workloads().pod("web-a", ready()), Pending, "no pod yet"),
         (daemons(json!({"desiredNumberScheduled": 0})), Pending, "no pod yet"),
@@ -293,7 +300,7 @@ fn every_workload_needs_its_replicas_of_the_current_revision() {
         (edited(json!({"observedGeneration": 1, "updatedReplicas": 1})), Pending, "no pod yet"),
         (edited(json!({"observedGeneration": 2})), Pending, "no pod yet"),
         (edited(json!({"observedGeneration": 2, "updatedReplicas": 1})), Ready, "pod set-0"),
-        (edited(json!({})).unwatched(), Ready, "pod set-0"),
+        (edited(json!({})).unwatched(), Pending, "no pod yet"),
         (
             blocked(conditions(&[("ReplicaFailure", "True")])),
             Pending,
@@ -339,9 +346,10 @@ fn a_job_is_judged_by_its_own_conditions() {
         (pair().pod("seed-a", succeeded()).pod("seed-b", succeeded()), Completed, "Job/seed has"),
         (
             deployed(Succeeded, &[job(json!({"suspend": true}), json!({}))]),
-            Completed,
+            Pending,
             "Job/seed is suspended",
         ),
+        (beside_web(job(json!({"suspend": true}), json!({}))), Ready, "Job/seed is suspended"),
         (deployed(Wait, &[plain("Job", "seed")]).pod("seed-a", ready()), Ready, "pod seed-a"),
         (beside_web(plain("Job", "seed")).pod("seed-a", ready()), Pending, "pod seed-a Running"),
         (beside_web(plain("Job", "seed")).pod("seed-a", succeeded()), Ready, "pod web-a"),
@@ -372,7 +380,7 @@ fn a_custom_object_is_as_ready_as_it_says() {
             "Db/db is not ready: so it is (Stalled",
         ),
         (says(&[("Ready", "True")]).pod("db-a", looping()), Failing, "crash loop"),
-        (says(&[("Ready", "False")]).unwatched(), Ready, ""),
+        (says(&[("Ready", "False")]).unwatched(), Starting, not_ready),
         (status(json!({"observedGeneration": 1})), Starting, behind),
         (status(json!({"observedGeneration": "a hash"})), Ready, ""),
         (status(stale), Starting, behind),
@@ -397,6 +405,28 @@ fn a_custom_object_is_as_ready_as_it_says() {
             "",
         ),
     ]);
+}
+
+#[test]
+fn the_wait_for_a_first_status_is_as_long_as_its_kind_warrants() {
+    use FirstStatus::*;
+    let aged = |first_status, seconds: i64, status| {
+        let mut db = object("Db", "db", json!({}), status);
+        db["metadata"]["creationTimestamp"] = json!(at(NOW - seconds));
+        Case { first_status, ..deployed(Auto, &[db]) }
+    };
+    let waiting = "waiting for the operator of Db/db";
+    check([
+        (aged(NotExpected, 0, Value::Null), Ready, ""),
+        (aged(Possible, 4, json!({})), Starting, waiting),
+        (aged(Possible, 5, Value::Null), Ready, ""),
+        (aged(Promised, 59, Value::Null), Starting, waiting),
+        (aged(Promised, 60, Value::Null), Ready, "Db/db has no status"),
+        (aged(Promised, 0, json!({"phase": "Up"})), Ready, ""),
+        (aged(Promised, 0, Value::Null).with(|it| it.spec.pod_readiness = Ignore), Ready, ""),
+        (aged(Promised, 60, Value::Null).ready_when("Ready"), Starting, "Db/db is not ready"),
+    ]);
+    assert!(aged(Possible, 5, Value::Null).workload().warnings.is_empty());
 }
 
 #[test]
@@ -463,7 +493,6 @@ fn trouble_that_holds_nothing_up_is_a_warning() {
         (deployed(Ignore, &[web(1)]).pod("web-a", looping()), "crash loop"),
         (deployed(Ignore, &[web(1)]).deleted(), "was deleted from outside"),
         (deployed(Ignore, &[db(&[("Stalled", "True")])]), "Db/db is not ready"),
-        (deployed(Auto, &[db(&[("Ready", "False")])]).unwatched(), "you may not watch"),
         (deployed(Auto, &[plain("CronJob", "cron")]).pod("cron-a", failed()), "code 7"),
     ];
     for (case, warning) in cases {
