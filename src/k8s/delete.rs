@@ -113,17 +113,28 @@ impl Cluster {
         results.into_iter().collect()
     }
 
-    /// `id` is as the cluster places it.
+    /// The object's id is as the cluster places it.
     pub(super) async fn why_kept(
         &self,
-        id: &ObjectId,
+        object: &ObjectRef,
         live: &Value,
         deletion: Deletion,
     ) -> api::Result<Option<String>> {
-        Ok(match self.why_shared(id, live).await? {
-            None => reason_to_keep(&self.api, id, live, deletion).await?.map(String::from),
-            shared => shared,
-        })
+        let (id, is_down) = (&object.id, matches!(deletion, Deletion::Down { .. }));
+        if let Some(reason) = self.why_shared(id, live).await? {
+            return Ok(Some(reason));
+        }
+        let reason = match reason_to_keep(&self.api, id, live, deletion).await? {
+            _ if is_down && !was_applied_by_kilter_or_tilt(live) => {
+                "neither kilter nor Tilt applied it"
+            }
+            None if !is_down && stands_for_more(object, live) => {
+                "it has a finalizer, so its operator may delete data with it"
+            }
+            reason => return Ok(reason.map(String::from)),
+        };
+        let command = delete_command(&self.info().context.name, id);
+        Ok(Some(format!("{reason}. To delete it, run `{command}`")))
     }
 
     /// What could be lost if a command deleted these objects by name, as `helm uninstall` does.
@@ -189,19 +200,11 @@ async fn condemn(
 ) -> api::Result<Option<Doomed>> {
     let (api, id) = (&cluster.api, &object.id);
     let Some((place, Some(live))) = api.read(id).await? else { return Ok(None) };
-    let by_hand = || {
-        format!("To delete it, run `{}`", delete_command(&cluster.info().context.name, &place.id))
-    };
     let reason = if is_another(object, &live) {
         Some("it is not the one that kilter applied".into())
-    } else if let Some(reason) = cluster.why_kept(&place.id, &live, deletion).await? {
-        Some(reason)
-    } else if object.uid.is_none() && !was_applied_by_kilter_or_tilt(&live) {
-        Some(format!("neither kilter nor Tilt applied it. {}", by_hand()))
-    } else if !matches!(deletion, Deletion::Down { .. }) && stands_for_more(object, &live) {
-        Some(format!("it has a finalizer, so its operator may delete data with it. {}", by_hand()))
     } else {
-        None
+        let placed = ObjectRef { id: place.id.clone(), ..object.clone() };
+        cluster.why_kept(&placed, &live, deletion).await?
     };
     let Some(reason) = reason else { return Ok(Some(Doomed { place, live, guard: Guard::None })) };
     log.info(format!("Keeping {id}: {reason}"));

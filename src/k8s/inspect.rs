@@ -12,7 +12,7 @@ use super::{
     delete,
     manifest::text,
 };
-use crate::model::{PartEvent, PartId};
+use crate::model::{ObjectRef, PartEvent, PartId};
 
 impl Cluster {
     /// As the cluster has it now.
@@ -52,7 +52,8 @@ impl Cluster {
 
     async fn find_deletable(&self, part: &PartId) -> Result<(ObjectPaths, Value)> {
         let (place, live) = self.find(part).await?;
-        match self.why_kept(&place.id, &live, Deletion::Removal).await? {
+        let object = ObjectRef { id: place.id.clone(), ..ObjectRef::default() };
+        match self.why_kept(&object, &live, Deletion::Removal).await? {
             Some(reason) => bail!("{} is kept: {reason}", part.object),
             None => Ok((place, live)),
         }
