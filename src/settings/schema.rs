@@ -92,7 +92,7 @@ fn every_key_has_a_description_and_is_in_the_manual() {
     let manual = [
         include_str!("../../docs/settings.md"),
         include_str!("../../docs/cluster-builds.md"),
-        include_str!("../../docs/kubernetes.md"),
+        include_str!("../../docs/forwards.md"),
     ];
     let (schema, manual) = (schema(), manual.concat());
     let objects = schema["definitions"].as_object().unwrap().values().chain([&schema]);
