@@ -45,12 +45,12 @@ fn an_object_that_was_made_by_hand_is_never_replaced() {
 #[ignore = "needs the rig"]
 fn down_deletes_what_kilter_or_tilt_applied_and_nothing_else_of_that_name() {
     let project =
-        deploying(&[], "update_settings(k8s_server_side_apply=os.getenv('SSA', 'false'))");
+        deploying(&[], "if os.getenv('SSA'): update_settings(k8s_server_side_apply='true')");
     let tools = [
         ("kilter", "$KILTER ci", true),
         ("server", "SSA=true $KILTER ci", true),
         ("tilt", "tilt ci --port 0", true),
-        ("turns", "tilt ci --port 0 && $KILTER ci && kubectl apply -f k8s.yaml", true),
+        ("turns", "kubectl apply -f k8s.yaml && tilt ci --port 0 && $KILTER ci", true),
         ("applied", "kubectl apply -f k8s.yaml", false),
         ("created", "kubectl create -f k8s.yaml", false),
     ];

@@ -34,7 +34,7 @@ pub fn was_applied(live: &Value) -> bool {
     metadata["labels"][label] == tilt || metadata["annotations"][LAST_APPLIED].is_string()
 }
 
-/// The label tells, except on a volume claim, or where an operator or `kubectl apply` has removed it.
+/// The label tells, except on a volume claim, or where an operator has removed it.
 pub fn was_applied_by_kilter_or_tilt(live: &Value) -> bool {
     let (label, tilt) = manifest::MANAGED_BY;
     live["metadata"]["labels"][label] == tilt
