@@ -15,6 +15,7 @@ const VARIABLE: &str = "KILTER_COMPLETE";
 /// Print a completion script: `source <(kilter completion bash)`.
 #[derive(Args)]
 pub struct Completion {
+    /// The shell that will read the script.
     #[arg(value_parser = ["bash", "zsh", "fish"])]
     shell: String,
 }

@@ -35,14 +35,18 @@ enum NewObject {
         /// Run it again whenever one of these FileWatches sees a change.
         #[arg(long, value_delimiter = ',')]
         filewatch: Vec<String>,
+        /// The name of the new object.
         name: String,
+        /// The program and its arguments.
         #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<String>,
     },
     /// Watch files.
     #[command(alias = "fw")]
     Filewatch {
+        /// The name of the new object.
         name: String,
+        /// The files and folders to watch.
         #[arg(required = true)]
         paths: Vec<PathBuf>,
         /// Patterns as in .dockerignore, from the current folder.
@@ -51,7 +55,9 @@ enum NewObject {
     },
     /// Register a repository of extensions.
     Repo {
+        /// The name of the new object.
         name: String,
+        /// Where git finds it, or a `file://` address.
         url: String,
         /// The branch, tag or commit.
         #[arg(long = "ref")]
@@ -59,9 +65,11 @@ enum NewObject {
     },
     /// Run an extension as a Tiltfile of its own.
     Ext {
+        /// The name of the new object.
         name: String,
         /// The extension's arguments.
         args: Vec<String>,
+        /// The registered repository that has it.
         #[arg(long, default_value = "default")]
         repo: String,
         /// Its folder in the repository [default: its name].

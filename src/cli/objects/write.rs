@@ -82,6 +82,7 @@ pub struct Patch {
     /// A file that holds the patch.
     #[arg(long, conflicts_with = "patch", value_name = "PATH")]
     patch_file: Option<PathBuf>,
+    /// How to read the patch.
     #[arg(long = "type", default_value = "strategic")]
     kind: PatchKind,
     /// Take only the patch's `status`.
