@@ -79,6 +79,8 @@ pub enum Work {
 pub struct Recipe {
     /// It was triggered, and skips nothing.
     pub force: bool,
+    /// A trigger let the changes of a manual resource through. It skips what they leave unchanged.
+    pub released: bool,
     /// It is the first run and has no other reason, so a cached command may be skipped.
     pub first: bool,
     /// For each image, the first run whose build of it would still be good.

@@ -30,6 +30,7 @@ impl State {
         taken.rebuild = taken.rebuild.or(unreached);
         let recipe = Recipe {
             force: taken.is_forced(),
+            released: taken.is_released(),
             first: taken.is_only_first(),
             good_since: job.resource.images.iter().map(|it| progress.good_since(it)).collect(),
         };

@@ -96,7 +96,8 @@ pub async fn build_all(
             cluster: cluster.map(Cluster::info),
             default_registry: inputs.registry.as_ref(),
             force: recipe.force,
-            may_patch: job.settings.of_image(image).patch,
+            // A trigger is the way to get an image with no old content in its lower layers.
+            may_patch: job.settings.of_image(image).patch && !recipe.released,
             is_base: job.resource.images.iter().any(|other| other.bases.contains(&image.name)),
             is_watched: !shared.options.ci,
             round: (recipe.first && waits_for_nothing)

@@ -96,6 +96,22 @@ fn a_pod_gets_each_patch_and_a_trigger_builds() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn the_trigger_that_lets_an_edit_through_builds_too() {
+    let manual = format!("trigger_mode(TRIGGER_MODE_MANUAL)\n{BUILD}");
+    let app = App::new(&manual, &format!("{BASE}COPY src /src"));
+    let up = app.put("src/a", "one").up();
+    app.ok("wait");
+    // This wait returns once the edit has been seen.
+    app.put("src/a", "two").ok("wait");
+    app.ok("trigger app --wait");
+    up.await_count("Building", 2);
+    assert_eq!(up.count(PATCHED), 0, "{}", up.output());
+    assert_eq!(app.inside("cat /src/a"), "two");
+    up.quit();
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn a_second_checkout_builds_nothing() {
     let app = App::new(BUILD, &format!("{BASE}COPY src /src"));
     app.put("src/a", "one").ok("ci");

@@ -59,6 +59,10 @@ impl Pending {
         self.trigger == Some(Trigger::Force)
     }
 
+    pub fn is_released(&self) -> bool {
+        self.trigger == Some(Trigger::Release)
+    }
+
     pub fn is_only_first(&self) -> bool {
         self.first && self.trigger.is_none() && !self.has_changes() && self.retry == 0
     }
