@@ -137,7 +137,7 @@ impl Building<'_> {
             match patch::make(self, recipe).await {
                 Ok(Patched::Needless(made)) => (made, Vec::new()),
                 Ok(Patched::Image(made, image)) => {
-                    return Ok(match Box::pin(patch::deliver(self, &made, image)).await? {
+                    return Ok(match Box::pin(patch::deliver(self, &made, *image)).await? {
                         Ok(built) => {
                             context.remember(recipe.to_owned(), made).await;
                             Ok(built)

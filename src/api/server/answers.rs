@@ -21,9 +21,15 @@ const DELTAS_KEPT: usize = 8;
 
 pub struct Answers {
     pub details: watch::Receiver<Arc<Details>>,
-    /// A page lasts only while some client holds it.
-    pages: Mutex<HashMap<ObjectKind, (Weak<Details>, Weak<Page>)>>,
+    pages: Mutex<HashMap<ObjectKind, LatestPage>>,
     deltas: Mutex<VecDeque<Delta>>,
+}
+
+/// A page lasts only while some client holds it.
+#[derive(Default)]
+struct LatestPage {
+    of: Weak<Details>,
+    page: Weak<Page>,
 }
 
 struct Delta {
@@ -45,7 +51,7 @@ impl Answers {
     pub async fn page(&self, kind: ObjectKind) -> Arc<Page> {
         let asked_of = self.details();
         let mut pages = self.pages.lock().await;
-        let (latest, (of, page)) = (self.details(), pages.entry(kind).or_default());
+        let (latest, LatestPage { of, page }) = (self.details(), pages.entry(kind).or_default());
         let is_current = is(of, &asked_of) || is(of, &latest);
         page.upgrade().filter(|_| is_current).unwrap_or_else(|| {
             let new = Arc::new(Page::of(&latest, kind));

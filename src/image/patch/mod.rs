@@ -59,7 +59,7 @@ struct Basis {
 pub enum Patched {
     /// The changes leave the image as the full build made it.
     Needless(Made),
-    Image(Made, PatchedImage),
+    Image(Made, Box<PatchedImage>),
 }
 
 /// Records the context of a build that has just ended, and returns the record's name. `readers` are
@@ -154,7 +154,7 @@ pub async fn make(building: &Building<'_>, recipe: &str) -> Result<Patched> {
         }
         let image = PatchedImage::new(survey.image, &made.full, &layer, &context)?;
         ensure!(!context.changed_while_read(), "a file changed while it was read");
-        Ok(Patched::Image(Made { image: image.id.clone(), ..made }, image))
+        Ok(Patched::Image(Made { image: image.id.clone(), ..made }, image.into()))
     };
     spawn_blocking(pack).await?
 }
