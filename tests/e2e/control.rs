@@ -128,7 +128,7 @@ fn a_second_up_starts_nothing_but_a_killed_one_does_not_block() {
 
 /// Sockets and records, in every folder of the project's.
 fn instance_files(project: &Project) -> String {
-    project.sh("find .. -name '*.sock' -o -name '*.json'").stdout
+    project.sh("find .. -name '*.sock' -o -name '*.json' ! -path '*/kilter/logs/*'").stdout
 }
 
 #[test]
