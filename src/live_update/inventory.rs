@@ -5,6 +5,7 @@
 
 use std::{
     collections::BTreeSet,
+    io::ErrorKind::NotFound,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -29,10 +30,15 @@ pub struct Inventory {
 
 impl Inventory {
     /// `None` if nothing is synced into a volume of this container.
-    pub fn name(resource: &str, target: &ImageSync, container: &Container) -> Option<String> {
+    pub fn name(
+        cluster: &str,
+        resource: &str,
+        target: &ImageSync,
+        container: &Container,
+    ) -> Option<String> {
         let sources = target.sources_of(&container.volumes);
         let namespace = container.pod.as_ref().map_or("", |(namespace, _)| namespace);
-        let words = ["volumes", resource, namespace, &container.name, &target.image];
+        let words = ["volumes", cluster, resource, namespace, &container.name, &target.image];
         let mut key = PathBuf::from(words.join(" ")).into_os_string();
         sources.iter().for_each(|source| key.push(source));
         (!sources.is_empty()).then(|| dirs::key(Path::new(&key)))
@@ -41,13 +47,18 @@ impl Inventory {
     /// The first time, nothing counts as changed: what a volume held before is not kilter's to replace.
     pub fn take(journals: Journals, name: String, target: &ImageSync, volumes: &[PathBuf]) -> Self {
         let sources = target.sources_of(volumes);
-        let files = sources.iter().flat_map(|source| target.walk(source)).flatten();
+        let stored = journals.read(&name).unwrap_or_default();
+        let walks: Vec<_> = sources.iter().map(|source| target.walk(source)).collect();
+        // Files that cannot be listed are not gone, so the comparison is left to the next deploy.
+        if walks.iter().any(|it| it.as_ref().is_err_and(|error| error.kind() != NotFound)) {
+            return Self { journals, name, sources, changed: Vec::new(), stored, found: None };
+        }
+        let files = walks.into_iter().flatten().flatten();
         let entries = files.filter(|(_, it)| !it.is_dir()).map(|(path, it)| {
             path.join(format!("{} {}.{}", it.len(), it.ctime(), it.ctime_nsec()))
         });
         // The root is no file's entry. It tells an empty inventory from none.
         let found: BTreeSet<_> = entries.chain(["/".into()]).collect();
-        let stored = journals.read(&name).unwrap_or_default();
         let differing = stored.symmetric_difference(&found).filter_map(|entry| entry.parent());
         let changed = differing.filter(|path| !stored.is_empty() && target.covers(path));
         let changed = changed.map(Path::to_owned).collect();

@@ -214,6 +214,11 @@ impl Patch {
                 code.raw(&format!("; k_then k_folders {mode:o}")).words(paths);
             }
         }
+        // A file takes the place of a folder with all that is in it, unless that may be an app's data.
+        let guarded = self.copied().filter(|it| self.meets_mount(it)).map(bytes).collect_vec();
+        for paths in guarded.chunks(PATHS_PER_COMMAND) {
+            code.raw("; k_then k_vacate").words(paths);
+        }
         if !staged.is_empty() {
             code.raw("; k_then k_unpack");
         }

@@ -150,7 +150,9 @@ impl Syncer {
         );
         replica.lack(group.changed.iter().chain(&group.in_volumes));
         let ReplicaGroup { target, inventories, .. } = group;
-        if let Some(name) = Inventory::name(&self.resource, target, container) {
+        if let Some(name) =
+            Inventory::name(self.transport.cluster(), &self.resource, target, container)
+        {
             let known = inventories.iter().position(|it| it.name == name).unwrap_or_else(|| {
                 let journals = self.audit.journals.clone();
                 inventories.push(Inventory::take(journals, name, target, &container.volumes));

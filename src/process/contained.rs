@@ -28,6 +28,10 @@ pub struct Mark {
 
 /// How a pod's or Compose's containers are reached.
 pub trait Transport: Send + Sync {
+    /// The context of the cluster that has the containers, if one does.
+    fn cluster(&self) -> &str {
+        ""
+    }
     fn exec<'a>(
         &'a self,
         container: &'a Container,

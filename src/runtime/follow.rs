@@ -187,6 +187,10 @@ pub fn syncer_for(shared: &Shared, job: &Job, built: &[BuiltImage]) -> Option<Ar
 struct PodExec(Cluster);
 
 impl Transport for PodExec {
+    fn cluster(&self) -> &str {
+        &self.0.info().context.name
+    }
+
     fn exec<'a>(
         &'a self,
         container: &'a Container,

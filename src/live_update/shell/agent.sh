@@ -57,6 +57,13 @@ k_unlink_all() {
   [ $# = 0 ] || rm -f "$@"
 }
 
+# PATH...: removes those that are folders, and fails if one is not empty.
+k_vacate() {
+  for k_path; do
+    [ -h "$k_path" ] || [ ! -d "$k_path" ] || rmdir "$k_path" || return
+  done
+}
+
 # STAGE NAME...: renames files out of a staging folder into its parent, in place of anything.
 k_put() (
   cd -P "$1" && shift || exit

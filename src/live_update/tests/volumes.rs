@@ -72,3 +72,15 @@ async fn deleting_a_folder_leaves_the_data_in_a_volume() {
         assert_eq!(fixture.names("app"), ["top", "top/data", "top/data/database"], "{volume}");
     }
 }
+
+#[tokio::test]
+async fn a_file_does_not_replace_a_folder_with_a_volume_s_data() {
+    for volume in ["app", "app/data"] {
+        let fixture = Fixture::new(|_, _| {});
+        let (syncer, _) = fixture.deploy_on(volume).await;
+        fixture.write("app/data/database", "rows");
+        let file = fixture.write("src/data", "");
+        assert!(syncer.sync(&[file], &fixture.scope()).await.is_err(), "{volume}");
+        assert_eq!(fixture.read("app/data/database"), "rows", "{volume}");
+    }
+}
