@@ -45,9 +45,14 @@ pub async fn run(
     let digest = |round| recipe.digest(move |base| bases.version_of(base, round));
     let open = async {
         let context = Context::open(name, build).await?;
-        let foreseen = match context.look_ahead().await.filter(|_| !request.force) {
-            Some(id) => docker.image(&id).await?,
-            None => None,
+        let inspect = async |id: Option<String>| match id.filter(|_| !request.force) {
+            Some(id) => docker.image(&id).await,
+            None => Ok(None),
+        };
+        // Unless a start may find a patch unchanged, the image of use is the full build in any case.
+        let foreseen = match context.last().filter(|it| !it.is_patch() || request.round.is_none()) {
+            Some(last) => tokio::join!(context.look_ahead(), inspect(Some(last.full.clone()))).1?,
+            None => inspect(context.look_ahead().await).await?,
         };
         anyhow::Ok((context, foreseen))
     };
@@ -129,6 +134,7 @@ impl Building<'_> {
             move |made: &Made| (may_patch || !made.is_patch()) && (may_hide || !made.hides_files);
         let (made, tags) = if let Some(made) = context.recall(recipe, will_do).await
             && let Some(image) = self.image(&made.image).await?
+            && !patch::would_leak(self, &made).await
         {
             (made, image.repo_tags.unwrap_or_default())
         } else if !may_patch {
@@ -137,13 +143,10 @@ impl Building<'_> {
             match patch::make(self, recipe).await {
                 Ok(Patched::Needless(made)) => (made, Vec::new()),
                 Ok(Patched::Image(made, image)) => {
-                    return Ok(match Box::pin(patch::deliver(self, &made, *image)).await? {
-                        Ok(built) => {
-                            context.remember(recipe.to_owned(), made).await;
-                            Ok(built)
-                        }
-                        Err(why) => Err(Some(why)),
-                    });
+                    // A record is used only if Docker has its image, so it can precede the delivery.
+                    let remember = context.remember(recipe.to_owned(), made.clone());
+                    let deliver = Box::pin(patch::deliver(self, &made, *image));
+                    return Ok(tokio::join!(remember, deliver).1?.map_err(Some));
                 }
                 Err(why) => return Ok(Err(context.was_built().then_some(why))),
             }

@@ -16,6 +16,8 @@ use super::{ListedPath, Listing, PathKind};
 const SECOND: i64 = 1_000_000_000;
 const MILLISECOND: i64 = 1_000_000;
 /// Fewer files than this are hashed sooner than another thread starts.
+const FEW_FILES: usize = 32;
+const FEW_BYTES: u64 = 1 << 20;
 const FILES_PER_THREAD: usize = 16;
 
 pub type FileVersions = BTreeMap<String, FileVersion>;
@@ -45,7 +47,8 @@ impl Scan {
         Self { began, mtime_offset: fastrand::i64(0..MILLISECOND) }
     }
 
-    /// Hashes the files that may have changed, and returns whether there were any.
+    /// Hashes the files that may have changed, and returns whether that took longer than saving the
+    /// record would.
     pub fn refresh(
         &self,
         files: &mut FileVersions,
@@ -70,7 +73,7 @@ impl Scan {
             }
             work()
         });
-        !stale.is_empty()
+        stale.len() > FEW_FILES || stale.iter().map(|(_, it)| it.len()).sum::<u64>() > FEW_BYTES
     }
 
     fn read(&self, path: &Path, meta: &Metadata) -> FileVersion {

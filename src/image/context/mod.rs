@@ -124,6 +124,10 @@ impl Context {
         spawn_blocking(look).await.ok()?
     }
 
+    pub fn last(&self) -> Option<&Made> {
+        self.0.history.first().map(|build| &build.made)
+    }
+
     /// What the last build with this recipe made, whatever it read.
     pub fn last_made(&self, recipe: &str) -> Option<&Made> {
         self.0.history.iter().find(|build| build.recipe == recipe).map(|build| &build.made)

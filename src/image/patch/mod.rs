@@ -113,6 +113,18 @@ pub fn may_hide_files(building: &Building<'_>) -> bool {
             || Reference::parse(&built.local).is_ok_and(|image| registry::local::holds(&image)))
 }
 
+/// Whether pushing this patch would also take its full build off the machine for the first time, with
+/// the content that edits have replaced since.
+pub async fn would_leak(building: &Building<'_>, made: &Made) -> bool {
+    let Building { docker, request, scope, .. } = building;
+    let Ok(full) = building.name_of(&made.full) else { return true };
+    let Ok(name) = Reference::parse(&full.local) else { return true };
+    made.is_patch()
+        && delivery::route_of(docker, &full, *request) == Some(Route::Push)
+        && !registry::local::holds(&name)
+        && docker.remote_digest(&name, scope).await.is_none()
+}
+
 /// Patches the last full build that had this recipe.
 pub async fn make(building: &Building<'_>, recipe: &str) -> Result<Patched> {
     let Building { docker, request, context, .. } = building;

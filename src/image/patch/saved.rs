@@ -79,6 +79,9 @@ pub async fn read(docker: &Docker, id: &str) -> Result<Result<SavedImage>> {
 impl SavedImage {
     /// Records the lists of the lowest layers, which the next build will have too.
     pub fn keep_lists(&self, count: usize) {
+        // These lists are large, and pruning, which expires records too, may never run.
+        static EXPIRED: std::sync::Once = std::sync::Once::new();
+        EXPIRED.call_once(store::expire);
         for (blob, files) in self.outline.layers.iter().zip(&self.layers).take(count) {
             if blob.size >= WORTH_KEEPING {
                 store::save(&record(&blob.digest), &LayerList { files: files.clone() });

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use serde_json::Value;
@@ -33,6 +33,8 @@ use crate::{
 
 /// A registry that takes this long to prove unreachable is not tried again.
 const COSTLY_FAILURE: Duration = Duration::from_secs(2);
+/// The apply has the machine to itself for this long.
+const HEAD_START: Duration = Duration::from_millis(100);
 /// Builds on the image wait for its load, so a connection that has gone silent must not hold it.
 const LOAD_WITHIN: Duration = Duration::from_mins(1);
 
@@ -63,13 +65,20 @@ pub async fn deliver(
         Some(Ok(())) => {
             (request.steps_done)();
             let (engine, log) = ((*docker).clone(), scope.log.clone());
+            let nothing_waits = request.is_watched && !request.is_base;
             docker.errands.load_later([image.id, built.local.clone()], request.loads, async move {
+                if nothing_waits {
+                    tokio::time::sleep(HEAD_START).await;
+                }
                 let loading = timeout(LOAD_WITHIN, load(&engine, &name, archive));
                 if let Err(error) = loading.await.context("it gave no answer").flatten() {
                     log.warn(format!("Cannot put {name} into Docker: {error:#}"));
                 }
             });
             return Ok(Ok(built));
+        }
+        _ if super::would_leak(building, made).await => {
+            return Ok(Err(anyhow!("its registry lacks the last full build")));
         }
         Some(Err(error)) => scope.log.info(format!("Sending it through Docker instead: {error:#}")),
         None => {}
