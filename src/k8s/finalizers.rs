@@ -54,6 +54,9 @@ impl Cluster {
         let since = now - since.elapsed() - Duration::from_secs(1);
         let lists = kinds.iter().map(|kind| kind.list(api).boxed()).collect_vec();
         let lists = stream::iter(lists).buffered(PARALLEL_REQUESTS).collect::<Vec<_>>().await;
+        // Other checkouts have resources of the same name.
+        let resource = &*format!("{}/{resource}", self.info().context.default_namespace());
+        let isolation = self.tenant.checkout.isolation.as_ref();
         let mut found = Vec::new();
         for (kind, list) in kinds.iter().zip(&lists) {
             for live in items(&list["items"]) {
@@ -62,6 +65,7 @@ impl Cluster {
                 let deleted = text(live, "/metadata/deletionTimestamp").parse::<Timestamp>();
                 let is_marked = live["metadata"]["annotations"][DELETED_WITH] == resource;
                 if deleted.is_ok_and(|deleted| deleted >= since || is_marked)
+                    && isolation.is_none_or(|own| own.pin(&id).is_none())
                     && let Some(place) = api.locate(&id).await?
                 {
                     // This `down` waits for it even if it may not be marked.

@@ -6,11 +6,11 @@ use anyhow::{Context, Result};
 use crate::{
     image::engine_env,
     model::{Cmd, Details, Name, PartId},
-    process::Host,
+    runtime::Workspace,
 };
 
 pub fn prepare(
-    host: &Host,
+    Workspace { host, checkout, .. }: &Workspace,
     details: &Details,
     resource: &Name,
     part: Option<PartId>,
@@ -23,7 +23,10 @@ pub fn prepare(
         None => {
             let found = details.resources.iter().find(|it| it.resource.name == *resource);
             let own = found.and_then(|it| it.resource.server().or(it.resource.cmd()));
-            Cmd { argv: Vec::new(), ..own.cloned().unwrap_or_default() }
+            Cmd {
+                argv: Vec::new(),
+                ..own.map(|it| checkout.with_own_ports(it)).unwrap_or_default()
+            }
         }
         Some(part) if part.is_of_compose() => {
             Cmd { env: engine_env(host), ..Cmd::new(["docker", "exec", input, "--", &part.uid]) }

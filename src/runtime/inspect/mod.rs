@@ -37,7 +37,7 @@ pub async fn answer(
             timeout(ANSWER_WITHIN, answer).await.context("no answer").flatten().map(scrub)
         }
         Command::PrepareExec { resource, part, argv, tty } => {
-            exec::prepare(&shared.workspace.host, &details, &resource, part, argv, tty)
+            exec::prepare(&shared.workspace, &details, &resource, part, argv, tty)
         }
         _ => Ok(String::new()),
     };

@@ -78,7 +78,10 @@ fn changes(call: &[&str]) -> bool {
 
 /// What it would change outside this namespace and the Compose projects that are named after it.
 fn outside(cmd: &Cmd, own: &str) -> Option<String> {
-    for call in cluster_calls(cmd).filter(|call| changes(call)) {
+    // What a dry run prints is changed by the call that reads it from a pipe.
+    let is_piped = cluster_calls(cmd).any(|call| changes(&call) && call.contains(&"-"));
+    let counts = |call: &Vec<&str>| changes(call) || is_piped && call.contains(&"--dry-run");
+    for call in cluster_calls(cmd).filter(counts) {
         let deleted = value_of(&call, &["ns", "namespace", "namespaces"]);
         let named = deleted.filter(|_| call.contains(&"delete")).or(namespace_of(&call));
         if let Some(namespace) = named.filter(|it| *it != own) {
@@ -93,6 +96,29 @@ fn outside(cmd: &Cmd, own: &str) -> Option<String> {
     });
     let project = projects.find(|it| !it.starts_with(&format!("{own}_")))?;
     Some(format!("the Compose project {project}"))
+}
+
+/// Whether it runs something that has a `localhost` of its own.
+fn enters_container(cmd: &Cmd) -> bool {
+    let enters = |call: &Vec<&str>| {
+        (call.contains(&"exec") || call.contains(&"run")) && !call.contains(&"host")
+    };
+    calls(cmd, &["kubectl", "docker", "docker-compose", "podman"]).iter().any(enters)
+}
+
+/// The script, cut after each separator that is not quoted or escaped.
+fn simple_commands(script: &str) -> impl Iterator<Item = &str> {
+    let (mut quote, mut is_escaped) = (None, false);
+    script.split_inclusive(move |c: char| {
+        match (std::mem::take(&mut is_escaped), quote, c) {
+            (true, ..) => {}
+            (_, None | Some('"'), '\\') => is_escaped = true,
+            (_, None, '"' | '\'') => quote = Some(c),
+            (_, None, _) => return ";|&\n".contains(c),
+            _ => quote = quote.filter(|open| *open != c),
+        }
+        false
+    })
 }
 
 impl Checkout {
@@ -121,17 +147,21 @@ impl Checkout {
         if self.isolation.is_none() {
             return moved;
         }
-        // A container has a localhost of its own.
-        let enters = |call: &Vec<&str>| call.contains(&"exec") || call.contains(&"run");
-        let stays =
-            calls(cmd, &["kubectl", "docker", "docker-compose", "podman"]).iter().any(enters);
-        let values = moved.env.iter_mut().map(|(_, value)| value);
-        for text in moved.argv.iter_mut().filter(|_| !stays).chain(values) {
-            let follow = |found: &Captures| {
-                let port = found[2].parse().ok().and_then(|written| self.moved_port(written));
-                port.map_or_else(|| found[0].to_owned(), |port| format!("{}:{port}", &found[1]))
-            };
-            *text = ADDRESS.replace_all(text, follow).into_owned();
+        let follow = |found: &Captures| {
+            let port = found[2].parse().ok().and_then(|written| self.moved_port(written));
+            port.map_or_else(|| found[0].to_owned(), |port| format!("{}:{port}", &found[1]))
+        };
+        let rewrite = |text: &str| ADDRESS.replace_all(text, follow).into_owned();
+        moved.env.iter_mut().for_each(|(_, value)| *value = rewrite(value));
+        match &mut moved.argv[..] {
+            argv if !enters_container(cmd) => argv.iter_mut().for_each(|it| *it = rewrite(it)),
+            // The lines of a here-document may be for the container too.
+            [_, flag, script, ..] if flag == "-c" && !script.contains("<<") => {
+                let one =
+                    |it| if enters_container(&Cmd::shell(it)) { it.into() } else { rewrite(it) };
+                *script = simple_commands(script).map(one).collect();
+            }
+            _ => {}
         }
         moved
     }
@@ -165,6 +195,10 @@ mod tests {
         for (script, expected) in [
             ("helm uninstall -n shop db", "the namespace shop"),
             ("echo $(kubectl --namespace=shop rollout restart deploy/a)", "the namespace shop"),
+            (
+                "kubectl create cm a -n shop --dry-run=client | kubectl apply -f -",
+                "the namespace shop",
+            ),
             ("kubectl delete ns shop", "the namespace shop"),
             ("docker compose -p shop down -v", "the Compose project shop"),
             ("kubectl -n kilter-a delete pod a; kubectl delete pod b", ""),
@@ -184,6 +218,11 @@ mod tests {
         checkout.moved_ports.lock().insert(80, 180);
         let moved = |script| checkout.with_own_ports(&Cmd::shell(script)).to_string();
         assert_eq!(moved("a localhost:80/b [::1]:80"), "a localhost:180/b [::1]:180");
+        assert_eq!(
+            moved("docker exec a sh -c 'b; c localhost:80' && d localhost:80"),
+            "docker exec a sh -c 'b; c localhost:80' && d localhost:180"
+        );
+        assert_eq!(moved("docker run --net=host a [::1]:80"), "docker run --net=host a [::1]:180");
         for script in ["a localhost:8080 notlocalhost:80", "kubectl exec a -- curl localhost:80"] {
             assert_eq!(moved(script), script);
         }
