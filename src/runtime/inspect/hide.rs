@@ -71,7 +71,8 @@ fn by_name(value: &mut Value, scrub: &dyn Fn(&str) -> String) {
 fn in_text(text: &str) -> String {
     static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         let name = r#"([A-Za-z0-9_.-]+)(?:["']? *= *|["']: *|: +)|(--[A-Za-z0-9_.-]+) +"#;
-        let value = r#"^(?:"[^"]*"|'[^']*'|-?[^ \t\r\n-][^ \t\r\n]*)"#;
+        // The first two forms are an HTTP credential and a block of YAML.
+        let value = r#"^(?:(?i-u:bearer|basic|token) +[^ \t\r\n"']+|[|>][+-]?(?:\r?\n[ \t]+[^\r\n]*)+|"[^"]*"|'[^']*'|-?[^ \t\r\n-][^ \t\r\n]*)"#;
         [name, value, r"(://[^/:@ \n]*:)[^/ \n]+@"]
             .map(|it| Regex::new(it).expect("a valid pattern"))
     });
@@ -133,7 +134,11 @@ mod tests {
             "Cmd": ["run PGPASSWORD='hush hush' kept\npassword: hush", "redis --requirepass hush --no-key --dir kept"],
             "Labels": {"config": r#"{"apiKey":"hush", "url": "db://kept?token=hush"}"#, "ini": "pass = hush"},
         }}));
-        for (text, kept) in [(secret, 1), (pod, 5), (container, 5)] {
+        let config = shown(json!({"data": {
+            "script": r#"curl -H "Authorization: Bearer hush" kept"#,
+            "file": "private_key: |\n  hush\n  hush\nmode: kept",
+        }}));
+        for (text, kept) in [(config, 2), (secret, 1), (pod, 5), (container, 5)] {
             assert!(!text.contains("hush"), "{text}");
             assert_eq!(text.matches("kept").count(), kept, "{text}");
         }
