@@ -177,3 +177,18 @@ fn pods_wait_for_the_owner_of_a_config_even_if_that_reads_it_too() {
     runtime.finish("owner");
     assert!(runtime.running.contains_key("reader"));
 }
+
+#[test]
+fn readers_of_configs_wait_along_a_chain_but_never_in_a_circle() {
+    let reading = |name: &str, from: &str| {
+        let mut resource = manifests(name, &[name]);
+        let Kind::Kubernetes(spec) = &mut resource.kind else { unreachable!() };
+        spec.configs_read_at_start = manifests("", &[from]).objects().to_vec();
+        resource
+    };
+    let mut runtime = FakeRuntime::with([reading("a", "b"), reading("b", "c"), reading("c", "a")]);
+    for name in ["c", "b", "a"] {
+        assert!(runtime.running.contains_key(name) && runtime.running.len() == 1, "{name}");
+        runtime.finish(name);
+    }
+}
