@@ -49,7 +49,7 @@ impl ManPages {
 
 /// If the shell is calling back, answers it and exits.
 pub fn answer_shell() {
-    CompleteEnv::with_factory(|| Cli::command().mut_subcommands(|it| it.mut_args(with_candidates)))
+    CompleteEnv::with_factory(|| Cli::in_full().mut_subcommands(|it| it.mut_args(with_candidates)))
         .var(VARIABLE)
         .complete();
 }

@@ -33,8 +33,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
 const NAME_COLUMNS: usize = 15;
 
 /// clap lists all commands under one heading, so the list is written into its template.
-pub fn grouped(mut cli: Command) -> Command {
-    cli.build();
+pub fn grouped(cli: Command) -> Command {
     let (heading, literal) = (*cli.get_styles().get_header(), *cli.get_styles().get_literal());
     let mut template = "{about-with-newline}\n{usage-heading} {usage}\n".to_owned();
     for (title, names) in GROUPS {
@@ -55,17 +54,11 @@ fn summary(command: &Command) -> String {
 
 #[cfg(test)]
 mod tests {
-    use clap::{Arg, CommandFactory};
+    use clap::Arg;
     use itertools::Itertools;
 
     use super::*;
     use crate::cli::Cli;
-
-    fn built() -> Command {
-        let mut cli = Cli::command();
-        cli.build();
-        cli
-    }
 
     fn shown(command: &Command) -> impl Iterator<Item = &Command> {
         command.get_subcommands().filter(|it| !it.is_hide_set())
@@ -73,7 +66,7 @@ mod tests {
 
     #[test]
     fn every_command_is_in_one_group() {
-        let (cli, grouped) = (built(), GROUPS.iter().flat_map(|(_, names)| *names).copied());
+        let (cli, grouped) = (Cli::in_full(), GROUPS.iter().flat_map(|(_, names)| *names).copied());
         assert_eq!(
             grouped.sorted().collect_vec(),
             shown(&cli).map(Command::get_name).sorted().collect_vec()
@@ -82,7 +75,7 @@ mod tests {
 
     #[test]
     fn the_reference_page_is_current() {
-        let cli = built();
+        let cli = Cli::in_full();
         let mut page =
             "# Command reference\n\nEvery command and flag, as `kilter help COMMAND` prints them. \
             [Commands](cli.md) shows how they work together.\n\n\

@@ -57,7 +57,18 @@ struct Cli {
     command: Command,
 }
 
+impl Cli {
+    /// With the flags of every command, and not only of the one that is given.
+    fn in_full() -> clap::Command {
+        let mut cli = Self::command();
+        cli.build();
+        cli
+    }
+}
+
+// Defining the flags of every command would take a quarter of a short command's time.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     Up(up::Up),
     Ci(ci::Ci),
@@ -173,10 +184,10 @@ fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
         let strict = Cli::command().try_get_matches_from(words);
         let matches = match strict {
             Err(error) if error.kind() == ErrorKind::TooManyValues => {
-                with_valued_switches(Cli::command()).try_get_matches_from(words)
+                with_valued_switches(Cli::in_full()).try_get_matches_from(words)
             }
             Err(error) if error.kind() == ErrorKind::DisplayHelp => {
-                help::grouped(Cli::command()).try_get_matches_from(words)
+                help::grouped(Cli::in_full()).try_get_matches_from(words)
             }
             matches => matches,
         };
@@ -196,7 +207,7 @@ fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
 
 /// Where the word is that names the command. A flag's value does not: `--namespace ci`.
 fn find_command(words: &[OsString]) -> Option<usize> {
-    let cli = Cli::command();
+    let cli = Cli::in_full();
     let flags =
         [&cli].into_iter().chain(cli.find_subcommand("up")).chain(cli.find_subcommand("ci"));
     let valued = flags

@@ -17,6 +17,7 @@ use super::{flags::Global, print};
 use crate::api::objects::KINDS;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     Get(get::Get),
     Describe(describe::Describe),
