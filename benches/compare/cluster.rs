@@ -122,6 +122,28 @@ fn services(trial: &mut Trial, count: usize, [cold, again, edited]: [Figure; 3])
     Ok(())
 }
 
+pub fn second_checkout(trial: &mut Trial) -> Result<()> {
+    let _namespace = Namespace::new(trial)?;
+    write_services(trial, 10, 0)?;
+    trial.run(&["ci"])?;
+    let [first, second] = ["", "../second"].map(|path| trial.path(path).display().to_string());
+    output("cp", &["-r", &first, &second])?;
+    for _ in 0..trial.runs {
+        trial.run(&["down"])?;
+        output("kubectl", &["delete", "pods", "--all", "--namespace", &trial.name])?;
+        sleep(SETTLE);
+        let floor = Figure::plain("10 services, built but not deployed: `ci`");
+        trial.record_time(floor, trial.run(&["ci"])?);
+
+        let isolated = |command| trial.run(&[command, "--isolate", "--file=../second/Tiltfile"]);
+        sleep(SETTLE);
+        let took = isolated("ci");
+        isolated("down")?;
+        trial.record_time(Figure::plain("the same in a second checkout: `ci --isolate`"), took?);
+    }
+    Ok(())
+}
+
 pub fn far_services(trial: &mut Trial) -> Result<()> {
     let _namespace = Namespace::new(trial)?;
     relay::move_cluster_away(trial)?;

@@ -78,7 +78,7 @@ const fn kilter_only(job: Job) -> Job {
     Job { compares: false, ..job }
 }
 
-const JOBS: [Job; 25] = [
+const JOBS: [Job; 26] = [
     job("ci", 5, Needs::Nothing, local::trivial_ci),
     job("loop", 9, Needs::Nothing, local::edit_loop),
     job("chains", 1, Needs::Nothing, local::chains),
@@ -98,6 +98,7 @@ const JOBS: [Job; 25] = [
     job("far-services", 3, Needs::Rig, cluster::far_services),
     Job { by_default: false, ..job("hundred", 1, Needs::Rig, cluster::hundred_services) },
     job("compose", 2, Needs::Rig, compose::ten_services),
+    kilter_only(job("isolate", 2, Needs::Rig, cluster::second_checkout)),
     kilter_only(job("ignores", 2, Needs::Nothing, multiplying::ignores_in_a_watch)),
     kilter_only(job("image-ignores", 3, Needs::Rig, multiplying::ignores_in_an_image)),
     kilter_only(job("shared-dep", 1, Needs::Nothing, multiplying::shared_dep)),

@@ -110,11 +110,12 @@ allow_k8s_contexts('rig')
 
 def deploy(name, live_update=[], replicas=1, **options):
     image = NAMESPACE + '-' + name
+    namespace = k8s_namespace() if os.getenv('KILTER_INSTANCE') else NAMESPACE
     docker_build(image, name, live_update=live_update)
     pod = {'terminationGracePeriodSeconds': 0, 'containers': [{'name': name, 'image': image}]}
     k8s_yaml(encode_yaml({
         'apiVersion': 'apps/v1', 'kind': 'Deployment',
-        'metadata': {'name': name, 'namespace': NAMESPACE},
+        'metadata': {'name': name, 'namespace': namespace},
         'spec': {'replicas': replicas, 'selector': {'matchLabels': {'app': name}},
                  'template': {'metadata': {'labels': {'app': name}}, 'spec': pod}},
     }))
