@@ -151,7 +151,7 @@ impl Syncer {
         replica.lack(group.changed.iter().chain(&group.in_volumes));
         let ReplicaGroup { target, inventories, .. } = group;
         if let Some(name) =
-            Inventory::name(self.transport.cluster(), &self.resource, target, container)
+            Inventory::name(self.transport.context_name(), &self.resource, target, container)
         {
             let known = inventories.iter().position(|it| it.name == name).unwrap_or_else(|| {
                 let journals = self.audit.journals.clone();

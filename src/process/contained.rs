@@ -29,7 +29,7 @@ pub struct Mark {
 /// How a pod's or Compose's containers are reached.
 pub trait Transport: Send + Sync {
     /// The context of the cluster that has the containers, if one does.
-    fn cluster(&self) -> &str {
+    fn context_name(&self) -> &str {
         ""
     }
     fn exec<'a>(

@@ -187,7 +187,7 @@ pub fn syncer_for(shared: &Shared, job: &Job, built: &[BuiltImage]) -> Option<Ar
 struct PodExec(Cluster);
 
 impl Transport for PodExec {
-    fn cluster(&self) -> &str {
+    fn context_name(&self) -> &str {
         &self.0.info().context.name
     }
 
