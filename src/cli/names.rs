@@ -1,10 +1,10 @@
 //! The resources that a command line names, by their names or their labels.
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use clap::{Arg, Args};
 use itertools::Itertools;
 
-use crate::model::{Name, ResourceStatus, Snapshot, suggestion};
+use crate::model::{Name, ResourceStatus, Snapshot, check_label};
 
 #[derive(Args, Clone, Default)]
 pub struct Names {
@@ -29,13 +29,13 @@ impl Names {
     /// The named resources and then the labelled ones, each once. A name that matches nothing is
     /// kept, since its resource may have been removed, or be about to be declared.
     pub fn resolve(&self, snapshot: &Snapshot) -> Result<Vec<Name>> {
-        let known = || snapshot.resources.iter().flat_map(|it| &it.labels).map(String::as_str);
+        let known = snapshot.resources.iter().flat_map(|it| &it.labels).map(String::as_str);
+        let known: Vec<_> = known.collect();
         for label in &self.labels {
-            let nearest = || suggestion(label, known());
-            ensure!(known().contains(&**label), "no resource has the label {label:?}{}", nearest());
+            check_label(label, &known).map_err(|why| anyhow!(why))?;
         }
         let is_label =
-            |name: &&String| snapshot.resource(name).is_none() && known().contains(&***name);
+            |name: &&String| snapshot.resource(name).is_none() && known.contains(&name.as_str());
         if let Some(label) = self.names.iter().find(is_label) {
             bail!("{label:?} is a label, and not a resource. Did you mean `-l {label}`?");
         }

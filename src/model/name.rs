@@ -53,6 +53,14 @@ impl fmt::Display for Name {
     }
 }
 
+/// Fails, with the nearest of the `known` labels, unless it is one of them.
+pub fn check_label(label: &str, known: &[&str]) -> Result<(), String> {
+    if known.contains(&label) {
+        return Ok(());
+    }
+    Err(format!("no resource has the label {label:?}{}", suggestion(label, known.iter().copied())))
+}
+
 /// `. Did you mean "api"?` for the nearest of `known`, or nothing if none is near.
 pub fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     // A comparison takes the product of the two lengths, in time and in memory.

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Project;
 use crate::{
-    model::{Name, Plan, Settings, suggestion},
+    model::{Name, Plan, Settings, check_label},
     settings,
     support::graph::closure,
 };
@@ -33,15 +33,12 @@ impl Project {
         if let Some(profile) = &self.profile {
             chosen.extend_from_slice(settings::profile(settings, profile)?);
         }
+        let known = plan.resources.iter().flat_map(|it| &it.labels).map(String::as_str);
+        let known: Vec<_> = known.collect();
         for label in &self.labels {
+            check_label(label, &known)?;
             let labelled = plan.resources.iter().filter(|it| it.labels.contains(label));
-            let before = chosen.len();
             chosen.extend(labelled.map(|resource| resource.name.clone()));
-            if chosen.len() == before {
-                let known = plan.resources.iter().flat_map(|it| &it.labels).map(String::as_str);
-                let nearest = suggestion(label, known);
-                return Err(format!("no resource has the label {label:?}{nearest}"));
-            }
         }
         let deps: HashMap<_, _> =
             plan.resources.iter().map(|it| (&it.name, &it.resource_deps)).collect();

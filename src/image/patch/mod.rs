@@ -34,7 +34,10 @@ use super::{
     docker_build::Building,
     progress, registry, store,
 };
-use crate::formats::{dockerfile::Tail, reference::Reference};
+use crate::{
+    formats::{dockerfile::Tail, reference::Reference},
+    model::BuiltImage,
+};
 
 /// Reading a larger image takes longer than most builds, so no edit waits for that.
 const WORTH_WAITING_FOR: i64 = 1_000_000_000;
@@ -102,26 +105,27 @@ pub fn prepare(building: &Building<'_>, made: Made) {
     }
 }
 
+fn is_pushed_elsewhere(building: &Building<'_>, built: &BuiltImage) -> bool {
+    delivery::route_of(building.docker, built, building.request) == Some(Route::Push)
+        && !Reference::parse(&built.local).is_ok_and(|image| registry::local::holds(&image))
+}
+
 /// Whether the image stays on this machine, so that a deleted file may remain in a lower layer.
 pub fn may_hide_files(building: &Building<'_>) -> bool {
-    let Building { docker, request, recipe, .. } = building;
+    let Building { request, recipe, .. } = building;
     let Ok(built) = building.name_of("0") else { return false };
     // There is no telling where the images that are built on it go, or those with a user's tag.
-    !request.is_base
-        && recipe.build.extra_tags.is_empty()
-        && (delivery::route_of(docker, &built, *request) != Some(Route::Push)
-            || Reference::parse(&built.local).is_ok_and(|image| registry::local::holds(&image)))
+    !request.is_base && recipe.build.extra_tags.is_empty() && !is_pushed_elsewhere(building, &built)
 }
 
 /// Whether pushing this patch would also take its full build off the machine for the first time, with
 /// the content that edits have replaced since.
 pub async fn would_leak(building: &Building<'_>, made: &Made) -> bool {
-    let Building { docker, request, scope, .. } = building;
+    let Building { docker, scope, .. } = building;
     let Ok(full) = building.name_of(&made.full) else { return true };
     let Ok(name) = Reference::parse(&full.local) else { return true };
     made.is_patch()
-        && delivery::route_of(docker, &full, *request) == Some(Route::Push)
-        && !registry::local::holds(&name)
+        && is_pushed_elsewhere(building, &full)
         && docker.remote_digest(&name, scope).await.is_none()
 }
 
