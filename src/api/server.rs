@@ -36,11 +36,13 @@ use super::{
 use crate::{
     handle::Handle,
     logs::{Feed, archive},
-    model::{Details, Snapshot, v1alpha1::ObjectKind},
+    model::{Command, Details, Snapshot, v1alpha1::ObjectKind},
 };
 
 /// The pause between two updates to one client. Anything that comes meanwhile is merged into the next.
 const PACE: Duration = Duration::from_millis(5);
+/// An engine that is this busy does not keep a reader waiting.
+const REFRESH_WITHIN: Duration = Duration::from_secs(1);
 /// How long clients get to take the last snapshot.
 const CLOSING_TIME: Duration = Duration::from_millis(200);
 
@@ -136,7 +138,17 @@ impl Connection {
     }
 
     async fn answer(&mut self, line: &str, lines: &mut RequestLines) -> Result<()> {
-        let reply = match serde_json::from_str(line).context("the request is malformed")? {
+        let request = serde_json::from_str(line).context("the request is malformed")?;
+        if !matches!(
+            request,
+            ClientRequest::Command(_)
+                | ClientRequest::ListChanges { .. }
+                | ClientRequest::AwaitChange
+        ) {
+            // Snapshots are paced. A script must see at least the state that started it.
+            let _ = timeout(REFRESH_WITHIN, self.handle.send(Command::Refresh)).await;
+        }
+        let reply = match request {
             ClientRequest::Command(command) => {
                 let mut answer = std::pin::pin!(self.handle.ask(command));
                 // One that asks the cluster can be slow, and an attached UI must go on meanwhile.

@@ -12,7 +12,7 @@ impl State {
     /// Why a command cannot be obeyed now, if it cannot.
     pub fn check(&self, command: &Command) -> Result<(), String> {
         match command {
-            Command::Quit | Command::Hurry | Command::Flush => Ok(()),
+            Command::Quit | Command::Hurry | Command::Refresh | Command::Flush => Ok(()),
             _ if self.stopping.is_some() => Err("kilter is stopping".into()),
             Command::Trigger(name) | Command::Restart(name) if !self.find(name)?.is_enabled() => {
                 Err(format!("resource {:?} is currently disabled", &**name))
@@ -73,6 +73,7 @@ impl State {
             | Command::PrepareExec { .. }
             | Command::Type(..)
             | Command::ResizeTty { .. }
+            | Command::Refresh
             | Command::Flush => {}
         }
     }

@@ -56,6 +56,8 @@ pub enum Command {
         columns: u16,
         rows: u16,
     },
+    /// Returns once the snapshot reflects all that the engine has been told.
+    Refresh,
     /// Returns once the snapshot reflects every edit made before it was sent.
     Flush,
     /// Stop everything.

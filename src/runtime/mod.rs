@@ -236,6 +236,7 @@ impl Core {
     fn obey(&mut self, command: Command) -> Result<(), String> {
         self.state.check(&command)?;
         match command {
+            Command::Refresh => {}
             Command::Type(name, keys) => self.tasks.shared.keyboards.send(&name, keys)?,
             Command::ResizeTty { name, columns, rows } => {
                 self.tasks.shared.keyboards.resize(name, columns, rows)
