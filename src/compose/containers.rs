@@ -52,9 +52,16 @@ impl Listings {
     }
 }
 
+pub fn listed_name(container: &ContainerSummary) -> &str {
+    container.names.iter().flatten().next().map_or("", |name| name.trim_start_matches('/'))
+}
+
+pub fn label<'a>(container: &'a ContainerSummary, key: &str) -> Option<&'a str> {
+    container.labels.as_ref()?.get(key).map(String::as_str)
+}
+
 pub fn is_of(container: &ContainerSummary, service: &str) -> bool {
-    let label = container.labels.as_ref().and_then(|labels| labels.get(SERVICE_LABEL));
-    label.is_some_and(|label| label == service)
+    label(container, SERVICE_LABEL) == Some(service)
 }
 
 /// As [`list`], in full and by name.

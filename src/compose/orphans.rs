@@ -1,7 +1,9 @@
-//! Containers that bear a project's name, but are of no service in its files.
+//! Containers that bear a project's name, but are of no service in its files, or of another folder.
 //!
 //! Compose's own `--remove-orphans` takes them all. It would part a database from its anonymous
 //! volume, and remove the containers of another project whose folder has the same name.
+
+use std::path::Path;
 
 use anyhow::Result;
 use bollard::models::{ContainerSummary, ContainerSummaryStateEnum as Phase};
@@ -13,10 +15,22 @@ use super::{
     containers::{self, anonymous_volumes, is_of},
     tool,
 };
-use crate::{formats::yaml, model::ComposeProject, process::Scope};
+use crate::{
+    formats::yaml, model::ComposeProject, process::Scope, support::checkout::in_main_checkout,
+};
 
 const FILES_LABEL: &str = "com.docker.compose.project.config_files";
 const DIR_LABEL: &str = "com.docker.compose.project.working_dir";
+
+/// Where the containers of another folder are, among those that bear a project's name.
+pub enum Strangers {
+    None,
+    AmongOrphans,
+    /// Compose goes by names alone, so it would remove them with the project's `own`.
+    AmongServices {
+        own: Vec<ContainerSummary>,
+    },
+}
 
 impl Compose {
     /// Takes down the services that left the files while kilter was not running, since they may hold
@@ -35,31 +49,35 @@ impl Compose {
         once.get_or_try_init(sweep).await.copied()
     }
 
-    /// For `down`. If another folder's containers are among the orphans, it takes down the rest itself,
-    /// and gives `true`.
+    /// For `down`. Compose is told to remove orphans only if all of them are this folder's.
     pub(super) async fn spare_strangers(
         &self,
         project: &ComposeProject,
         scope: &Scope,
-    ) -> Result<bool> {
+    ) -> Result<Strangers> {
         let listed = containers::list(self.api(), &project.name, None).await?;
-        let is_stranger = |it: &ContainerSummary| project.dir.as_os_str() != label(it, DIR_LABEL);
-        if !listed.iter().any(is_stranger) {
-            return Ok(false);
+        let is_elsewhere = |it: &ContainerSummary| project.dir.as_os_str() != label(it, DIR_LABEL);
+        if !listed.iter().any(is_elsewhere) {
+            return Ok(Strangers::None);
         }
         let orphans = orphans(listed.iter().collect(), project, scope).await?;
-        let (strangers, own): (Vec<_>, Vec<_>) =
-            orphans.into_iter().partition(|it| is_stranger(it));
+        let is_orphan = |it: &ContainerSummary| orphans.iter().any(|orphan| orphan.id == it.id);
+        let (strangers, own): (Vec<_>, Vec<_>) = (listed.iter()).partition(|it| {
+            is_of_another_project(it, project) || is_orphan(it) && is_elsewhere(it)
+        });
         for stranger in &strangers {
-            let name =
-                stranger.names.iter().flatten().next().map_or("", |it| it.trim_start_matches('/'));
-            let dir = label(stranger, DIR_LABEL);
+            let (name, dir) = (containers::listed_name(stranger), label(stranger, DIR_LABEL));
             scope.log.info(format!("Keeping container {name}: Compose started it in {dir}"));
         }
-        if !strangers.is_empty() {
-            self.remove_orphans(own, scope).await?;
+        if strangers.is_empty() {
+            Ok(Strangers::None)
+        } else if strangers.iter().all(|it| is_orphan(it)) {
+            self.remove_orphans(own.into_iter().filter(|it| is_orphan(it)).collect(), scope)
+                .await?;
+            Ok(Strangers::AmongOrphans)
+        } else {
+            Ok(Strangers::AmongServices { own: own.into_iter().cloned().collect() })
         }
-        Ok(!strangers.is_empty())
     }
 
     async fn remove_orphans(&self, orphans: Vec<&ContainerSummary>, scope: &Scope) -> Result<()> {
@@ -94,8 +112,16 @@ async fn orphans<'a>(
     Ok(found)
 }
 
+/// Whether Compose started it in a folder that is still there, and is no checkout of this project's.
+pub fn is_of_another_project(container: &ContainerSummary, project: &ComposeProject) -> bool {
+    let dir = Path::new(label(container, DIR_LABEL));
+    let place = |dir: &Path| dir.canonicalize().map(|dir| in_main_checkout(&dir));
+    dir != project.dir
+        && place(dir).is_ok_and(|theirs| place(&project.dir).is_ok_and(|ours| ours != theirs))
+}
+
 fn label<'a>(container: &'a ContainerSummary, key: &str) -> &'a str {
-    container.labels.as_ref().and_then(|labels| labels.get(key)).map_or("", String::as_str)
+    containers::label(container, key).unwrap_or_default()
 }
 
 fn is_from_files(container: &ContainerSummary, project: &ComposeProject) -> bool {

@@ -1,13 +1,17 @@
 //! Taking services down, and keeping their data unless told otherwise.
 
 use anyhow::Result;
-use bollard::{models::ContainerInspectResponse, query_parameters::RemoveVolumeOptions};
+use bollard::{
+    models::{ContainerInspectResponse, ContainerSummary},
+    query_parameters::RemoveVolumeOptions,
+};
 use futures::future::try_join_all;
 
 use super::{
     Compose,
     config::{fields, resolve},
     containers::{self, anonymous_volumes, unless_gone},
+    orphans::{Strangers, is_of_another_project},
     tool,
 };
 use crate::{logs::Log, model::*, process::Scope};
@@ -45,7 +49,19 @@ impl Compose {
         Ok(())
     }
 
+    async fn stop_and_remove(&self, container: &ContainerSummary, log: &Log) -> Result<()> {
+        let id = container.id.as_deref().unwrap_or_default();
+        unless_gone(self.api().stop_container(id, None).await)?;
+        unless_gone(self.api().remove_container(id, None).await)?;
+        log.info(format!("Removed container {}", containers::listed_name(container)));
+        Ok(())
+    }
+
     pub async fn stop(&self, service: &ComposeService, scope: &Scope) -> Result<()> {
+        let listed = containers::list(self.api(), &service.project.name, Some(&service.service));
+        if listed.await?.iter().any(|it| is_of_another_project(it, &service.project)) {
+            return Ok(());
+        }
         let args = ["stop", "--", &service.service];
         tool::run(&service.project, &args, scope, |launch| launch).await.map(drop)
     }
@@ -56,13 +72,20 @@ impl Compose {
         delete_volumes: bool,
         scope: &Scope,
     ) -> Result<()> {
-        let mut args = vec!["down"];
         let before = containers::inspect(&self.engine, &project.name, None).await?;
-        if !self.spare_strangers(project, scope).await? {
-            args.push("--remove-orphans");
+        match self.spare_strangers(project, scope).await? {
+            Strangers::AmongServices { own } => {
+                let removals = own.iter().map(|it| self.stop_and_remove(it, &scope.log));
+                scope.unless_canceled(try_join_all(removals)).await?;
+                scope.log.info("Keeping the project's networks and named volumes, which it shares");
+            }
+            strangers => {
+                let mut args = vec!["down"];
+                args.extend(matches!(strangers, Strangers::None).then_some("--remove-orphans"));
+                args.extend(delete_volumes.then_some("--volumes"));
+                tool::run(project, &args, scope, |launch| launch).await?;
+            }
         }
-        args.extend(delete_volumes.then_some("--volumes"));
-        tool::run(project, &args, scope, |launch| launch).await?;
         let left = containers::list(self.api(), &project.name, None).await?;
         let mut gone = before;
         gone.retain(|it| left.iter().all(|other| other.id != it.id));

@@ -15,6 +15,7 @@ use super::{
     containers::{self, unless_gone},
     events::Connection,
     follow::after,
+    orphans::is_of_another_project,
     published,
     replaced::Origin,
     status::{self, ContainerStatus},
@@ -53,6 +54,8 @@ impl Compose {
             scope.log.warn(format!("Cannot remove the containers of earlier services: {error:#}"));
         }
         let own = before.iter().filter(|it| containers::is_of(it, &service.service));
+        // Only a new container bears this folder's label, by which `down` knows it.
+        let force = force || own.clone().any(|it| is_of_another_project(it, &service.project));
         let own =
             scope.unless_canceled(join_all(own.map(|it| self.with_marks(it))).map(Ok)).await?;
         let force = own.iter().fold(force, |force, container| must_go(container) | force)

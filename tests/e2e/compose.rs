@@ -276,6 +276,26 @@ fn down_spares_another_folders_project_of_the_same_name() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn down_spares_another_folders_service_of_the_same_name_until_a_start_takes_it_over() {
+    let stack =
+        Stack::new("compose()", "\n  db: {<<: *base, volumes: [data:/data]}\nvolumes: {data:}");
+    stack.write("elsewhere/compose.yaml", stack.read("compose.yaml"));
+    stack.docker("compose -p $STACK -f elsewhere/compose.yaml up --detach");
+    let theirs = stack.container("db");
+    stack
+        .set_services("\n  db: {<<: *base, volumes: [data:/data]}\n  web: *base\nvolumes: {data:}");
+    stack.ok("ci web");
+    assert_has(&stack.ok("down --delete-volumes"), "-db-1: Compose started it in ");
+    assert_eq!(stack.docker("ps -aq --filter name=$STACK"), theirs);
+    assert_eq!(stack.container("db"), theirs);
+
+    stack.ok("ci");
+    stack.ok("down");
+    assert_eq!(stack.docker("ps -aq --filter name=$STACK"), "");
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn a_reload_touches_only_what_changed() {
     let tiltfile = "
 extra = {'services': {'a': {'labels': {'note': str(read_file('note'))}}}}

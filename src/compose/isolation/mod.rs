@@ -18,7 +18,7 @@ pub use self::overlay::{isolate, published_ports};
 use super::{
     Compose,
     config::{read, text},
-    containers::PROJECT_LABEL,
+    containers::{PROJECT_LABEL, label, listed_name as name},
 };
 use crate::{
     model::{ComposeService, Isolation, Resource, WrittenAt},
@@ -39,14 +39,6 @@ pub struct Existing {
     pub own_ports: Vec<u16>,
     /// By the name of each container.
     projects: HashMap<String, String>,
-}
-
-fn label<'a>(container: &'a ContainerSummary, key: &str) -> Option<&'a str> {
-    container.labels.as_ref()?.get(key).map(String::as_str)
-}
-
-fn name(container: &ContainerSummary) -> &str {
-    container.names.iter().flatten().next().map_or("", |name| name.trim_start_matches('/'))
 }
 
 impl Compose {

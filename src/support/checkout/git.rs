@@ -42,6 +42,12 @@ impl Repository {
     }
 }
 
+/// The same folder in the main checkout, if this one is in a linked worktree.
+pub fn in_main_checkout(dir: &Path) -> PathBuf {
+    let moved = |it: Repository| Some(it.main?.join(dir.strip_prefix(it.root).ok()?));
+    Repository::around(dir).and_then(moved).unwrap_or_else(|| dir.into())
+}
+
 fn first_line(file: &Path) -> Option<String> {
     Some(fs::read_to_string(file).ok()?.lines().next()?.to_owned())
 }

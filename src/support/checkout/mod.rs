@@ -19,6 +19,7 @@ use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
 pub use self::{
+    git::in_main_checkout,
     holdings::{Holdings, Want},
     reach::{calls_cluster, named_namespaces},
     record::{ClusterRef, CommandReach, Record},
