@@ -20,21 +20,25 @@ use crate::{
     process::{Mark, Scope},
 };
 
-/// A mark's key is this prefix, the pod's uid, a dot and the mark's writer. The value is the container's name and the digest.
+/// A mark's key is this prefix, the pod's uid, a dot and the mark's writer. The value is the container's
+/// name, the digest and any lasting paths.
 const MARK_PREFIX: &str = "synced.kilter.dev/";
 const MARK_WITHIN: Duration = Duration::from_secs(20);
 /// A controller rolls these out anew when their template changes.
 const RESTARTABLE: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 
-/// The digests that these annotations hold for a container.
+/// The marks that these annotations hold for a container.
 pub fn marks<'a>(
     container: &Container,
     annotations: impl Iterator<Item = (&'a String, &'a str)>,
-) -> Vec<String> {
+) -> Vec<(String, String)> {
     let own = annotations.filter(|(key, _)| marked_pod(key) == Some(&container.pod_uid));
-    let digests =
-        own.filter_map(|(_, value)| value.strip_prefix(&container.name)?.strip_prefix(' '));
-    digests.map(str::to_owned).collect()
+    let mark = |(_, value): (_, &str)| {
+        let mut words = value.split(' ').map(str::to_owned);
+        words.next().filter(|name| *name == container.name)?;
+        Some((words.next()?, words.next().unwrap_or_default()))
+    };
+    own.filter_map(mark).collect()
 }
 
 pub fn annotations(object: &Value) -> impl Iterator<Item = (&String, &str)> {
@@ -50,7 +54,8 @@ impl Cluster {
     pub async fn mark(&self, container: &Container, mark: &Mark) -> Result<()> {
         let (pods, pod) = paths(container)?;
         let key = format!("{MARK_PREFIX}{}.{}", container.pod_uid, mark.writer);
-        let note = Map::from_iter([(key, format!("{} {}", container.name, mark.digest).into())]);
+        let value = format!("{} {} {}", container.name, mark.digest, mark.lasting_paths);
+        let note = Map::from_iter([(key, value.trim_end().into())]);
         let write = async {
             match (self.annotate(&pod, &note).await, &container.owner) {
                 (Err(error), Some(owner)) if error.is(403) => {

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use super::{
     journal::{Journal, Journals},
+    lasting,
     target::ImageSync,
 };
 use crate::model::*;
@@ -32,7 +33,7 @@ pub struct Audit {
 
 #[derive(Clone, PartialEq)]
 pub enum Finding {
-    /// Its journal, if it has one, tells all that was synced. It carried these marks.
+    /// Its journal, if it has one, tells all that was synced. Its marks had these digests.
     Accounted(Vec<String>),
     /// It must be replaced.
     Stale,
@@ -83,10 +84,10 @@ impl Audit {
         let is_accounted = is_accounted(container, &journals);
         // One that has ended cannot be synced, and may well have ended because of what it holds.
         let is_past_syncing = container.state == ContainerState::Ended && !journals.is_empty();
-        match container.pod.is_none() || container.owner.is_some() {
-            true if is_past_syncing || !is_accounted => Finding::Stale,
-            false if !is_accounted => Finding::Borrowed,
-            _ => Finding::Accounted(container.marks.clone()),
+        match container.is_borrowed() {
+            false if is_past_syncing || !is_accounted => Finding::Stale,
+            true if !is_accounted => Finding::Borrowed,
+            _ => Finding::Accounted(container.marks.iter().map(|it| it.0.clone()).collect()),
         }
     }
 
@@ -108,7 +109,9 @@ impl Audit {
         let journals = self.journals_of(container);
         let mut sent: Vec<_> = journals.iter().flat_map(|(it, _)| it.paths()).cloned().collect();
         if !is_accounted(container, &journals) {
-            sent.extend(self.targets_of(container).flat_map(ImageSync::roots));
+            for target in self.targets_of(container) {
+                sent.extend(target.roots().chain(lasting::sources(container, target)));
+            }
         }
         sent.retain(|path| {
             self.targets_of(container).any(|target| target.lands_in(&container.volumes, path))
@@ -131,5 +134,6 @@ fn is_accounted(container: &Container, journals: &[(Journal, Option<&ImageSync>)
         (!journal.is_damaged).then(|| journal.mark(&target.steps.syncs).digest)
     });
     let expected: Option<Vec<_>> = expected.collect();
-    expected.is_some_and(|expected| container.marks.iter().all(|mark| expected.contains(mark)))
+    expected
+        .is_some_and(|expected| container.marks.iter().all(|(digest, _)| expected.contains(digest)))
 }

@@ -134,6 +134,7 @@ impl Journal {
         Mark {
             writer: dirs::key(&folder.join(&self.name).join(machine)),
             digest: digest.update(&bytes(&self.paths)).finalize().to_hex()[..32].to_owned(),
+            lasting_paths: String::new(),
             destinations: syncs.iter().map(|sync| sync.remote.clone().into()).collect(),
         }
     }

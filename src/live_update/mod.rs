@@ -7,6 +7,7 @@
 mod audit;
 mod inventory;
 mod journal;
+mod lasting;
 mod patch;
 mod record;
 mod replica;

@@ -4,8 +4,12 @@ use std::{path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::{journal::Journal, target::ImageSync};
-use crate::{logs::Log, model::Container, process::Transport};
+use super::{journal::Journal, lasting, target::ImageSync};
+use crate::{
+    logs::Log,
+    model::Container,
+    process::{Mark, Transport},
+};
 
 pub struct SyncRecord {
     container: Container,
@@ -57,7 +61,9 @@ impl SyncRecord {
                 if std::mem::replace(&mut *marked, count) == count {
                     return;
                 }
-                journal.mark(&record.target.steps.syncs)
+                let lasting_paths =
+                    lasting::pack(journal.paths(), &record.target, &record.container);
+                Mark { lasting_paths, ..journal.mark(&record.target.steps.syncs) }
             };
             if let Err(error) = record.transport.mark(&record.container, &mark).await {
                 let name = record.container.full_name();

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use super::{
     NeedsRebuild,
     audit::{Audit, Finding},
+    lasting,
     patch::Patch,
     record::SyncRecord,
     restart::{Restart, Restarted, count_listeners},
@@ -54,7 +55,10 @@ impl Replica {
         paths.retain(|path| target.covers(path));
         let (marks, is_whole) = match audit.verdict(&container) {
             Finding::Accounted(marks) => (marks, target.steps.initial_sync),
-            Finding::Borrowed | Finding::Stale => (Vec::new(), true),
+            Finding::Borrowed | Finding::Stale => {
+                paths.extend(lasting::sources(&container, &target));
+                (Vec::new(), true)
+            }
         };
         if is_whole {
             paths.extend(target.roots());

@@ -115,9 +115,9 @@ pub struct Container {
     /// The applied object that its pod comes from, until the pod has finished.
     #[serde(skip)]
     pub owner: Option<Box<AppliedObject>>,
-    /// The digests that live updates have left on it.
+    /// The digest and the lasting paths of each mark that a live update has left on it.
     #[serde(skip)]
-    pub marks: Vec<String>,
+    pub marks: Vec<(String, String)>,
     /// Where it mounts the volumes that its successor will have too.
     #[serde(skip)]
     pub volumes: Vec<PathBuf>,
@@ -130,6 +130,11 @@ impl Container {
             Some(_) => format!("{}/{}", self.pod_uid, self.name),
             None => self.id.clone(),
         }
+    }
+
+    /// Only a selector finds its pod, so it is not kilter's to replace.
+    pub fn is_borrowed(&self) -> bool {
+        self.pod.is_some() && self.owner.is_none()
     }
 
     /// `pod/container`, or a Compose container's name.

@@ -22,6 +22,8 @@ pub struct Mark {
     /// A writer's new mark takes the place of its earlier one.
     pub writer: String,
     pub digest: String,
+    /// What was synced that no new container would undo, packed into a word. It may be empty.
+    pub lasting_paths: String,
     /// Where in the container the live update writes.
     pub destinations: Vec<PathBuf>,
 }

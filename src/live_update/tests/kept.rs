@@ -112,8 +112,14 @@ async fn a_pod_that_kilter_did_not_deploy_is_synced_whole_instead() {
     let fixture = Fixture::synced().await;
     fs::remove_file(fixture.journal()).unwrap();
     fixture.write("src/a", "original");
-    fixture.sync_from("journals", Container { owner: None, ..fixture.found() }, &[]).await;
+    let borrowed = || Container { owner: None, ..fixture.found() };
+    fixture.sync_from("journals", borrowed(), &["src/stray"]).await;
     assert_eq!(fixture.read("app/a"), "original");
+
+    fs::remove_file(fixture.at("src/stray")).unwrap();
+    fixture.write("app/theirs", "");
+    fixture.sync_from("another machine's", borrowed(), &[]).await;
+    assert!(!fixture.at("app/stray").exists() && fixture.at("app/theirs").exists());
 }
 
 #[tokio::test]

@@ -159,10 +159,28 @@ fn a_volume_under_a_read_only_root_is_synced_again_and_keeps_its_data() {
     let up = app.edit("");
     app.prints("echo kept >/app/data");
     app.undo(up);
-    app.stack.write("app/src/stray", "");
     app.lose_journals();
     app.assert_ci_mends("");
     assert_eq!(app.prints("cat /app/data"), "kept\n");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_pods_volume_loses_only_the_stray_files_that_its_mark_lists() {
+    let volume = format!("hostPath: {{path: /tmp/kilter-test-{:08x}}}", fastrand::u32(..));
+    let app = App::applied(&BARE_POD.replace(
+        "'999']}]",
+        &format!(
+            "'999'], securityContext: {{runAsUser: 0}}, volumeMounts: [{{name: v, mountPath: /app/src}}]}}],
+             volumes: [{{name: v, {volume}}}]"
+        ),
+    ));
+    let up = app.edit("");
+    app.prints("echo kept >/app/src/.data");
+    app.undo(up);
+    app.lose_journals();
+    app.assert_ci_mends("");
+    assert_eq!(app.prints("cat /app/src/.data; rm /app/src/.data /app/src/page"), "kept\n");
 }
 
 #[test]
