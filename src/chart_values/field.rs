@@ -1,8 +1,8 @@
-//! Reading and writing the strings of an object.
+//! Reading and writing the strings of an object. A number counts as the string that spells it.
 
 use base64::prelude::*;
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use crate::model::{FieldPath, GeneratedField, Piece};
 
@@ -20,12 +20,17 @@ pub struct Difference {
     pub(super) at: FieldPath,
     pub(super) first: String,
     pub(super) second: String,
+    /// Its text in the render with pinned generators.
+    pub(super) pinned: Option<String>,
 }
 
-/// Between two renders of one object.
-pub fn differences(first: &Value, second: &Value) -> Vec<Difference> {
+/// Between two renders of one object. `pinned` is its render with pinned generators, or null.
+pub fn differences(first: &Value, second: &Value, pinned: &Value) -> Vec<Difference> {
     let mut pairs = if first == second { Vec::new() } else { text_pairs(first, second) };
     pairs.retain(|pair| pair.first != pair.second);
+    for pair in pairs.iter_mut().filter(|_| pinned["kind"] == first["kind"]) {
+        pair.pinned = pair.at.read(pinned);
+    }
     pairs
 }
 
@@ -46,7 +51,8 @@ pub(super) fn text_pairs(first: &Value, second: &Value) -> Vec<Difference> {
         }
         let at = FieldPath { steps, base64: is_plain_secret || decoded.is_some() };
         let (a, b) = decoded.unwrap_or_else(|| (a.into(), b.into()));
-        found.push(Difference { kind: first["kind"].clone(), at, first: a, second: b });
+        let kind = first["kind"].clone();
+        found.push(Difference { kind, at, first: a, second: b, pinned: None });
     });
     found
 }
@@ -82,7 +88,7 @@ fn text_of(value: &Value) -> Option<String> {
         Some(items) if !items.is_empty() && items.iter().all(Value::is_string) => {
             Some(items.iter().filter_map(Value::as_str).join(BETWEEN_ITEMS))
         }
-        _ => value.as_str().map(String::from),
+        _ => value.as_str().map(String::from).or(value.as_number().map(Number::to_string)),
     }
 }
 
@@ -107,8 +113,11 @@ impl FieldPath {
             && let Some(field) = object.pointer_mut(&pointer)
         {
             let text = if base64 { BASE64_STANDARD.encode(text) } else { text.into() };
-            *field =
-                if field.is_array() { text.split(BETWEEN_ITEMS).collect() } else { text.into() };
+            *field = match field {
+                Value::Array(_) => text.split(BETWEEN_ITEMS).collect(),
+                Value::Number(_) if let Ok(number) = text.parse() => Value::Number(number),
+                _ => text.into(),
+            };
         }
     }
 
@@ -142,6 +151,11 @@ impl GeneratedField {
 
     pub(super) fn text<'a>(&'a self, value: impl Fn(usize) -> &'a str) -> String {
         joined(&self.pieces, value)
+    }
+
+    /// For telling whether it was edited. `value` gives nothing for those that are made anew each time.
+    pub(super) fn steady_text<'a>(&'a self, value: impl Fn(usize) -> &'a str) -> String {
+        self.text(value) + &self.hashed
     }
 }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{
     Difference, certificates,
     field::{decode, text_pairs},
+    pin,
     settle::sha256,
     split::Values,
 };
@@ -42,22 +43,33 @@ pub fn find(
         // Short ones first, so that a password is known before the URL that holds it is cut up.
         held.sort_by_key(|(_, difference)| difference.first.len());
         let mut values = Values::default();
-        let fields = held.into_iter().map(|(object, Difference { at, first, second, .. })| {
-            (object, GeneratedField { at, pieces: values.split(&first, &second) })
+        let fields = held.into_iter().map(|(object, difference)| {
+            let Difference { at, first, second, pinned, .. } = difference;
+            let generators = pinned.as_deref().map(pin::generators).unwrap_or_default();
+            let hashed =
+                pinned.filter(|_| first.contains("$2a$")).map_or("".into(), |it| sha256(&it));
+            let pieces = values.split(&first, &second);
+            (object, GeneratedField { at, pieces, generators, hashed })
         });
         let (indices, holders): (Vec<_>, Vec<_>) = (fields.into_group_map().into_iter())
             .sorted_by_key(|(object, _)| (objects[*object].0.kind != "Secret", *object))
             .map(|(object, fields)| (object, Holder { id: objects[object].0.clone(), fields }))
             .unzip();
         values.add_encoded();
-        let (texts, again): (Vec<String>, Vec<String>) = values.0.into_iter().unzip();
+        let texts = values.0.into_iter().map(|(first, _)| first).collect_vec();
         let chart = Chart { texts: &texts, holders: &holders, objects };
         let value = |(index, text): (usize, &String)| GeneratedValue {
             text: text.clone(),
-            again: again[index].clone(),
             role: chart.role(index),
         };
-        let values = texts.iter().enumerate().map(value).collect();
+        let mut values = texts.iter().enumerate().map(value).collect_vec();
+        // A checksum of what is made anew each time would restart its pods each time.
+        let fresh = values.iter().positions(|value| value.role == Role::Fresh).collect_vec();
+        for value in &mut values {
+            if let Role::Checksum { of, .. } = &mut value.role {
+                of.retain(|index| !fresh.contains(index));
+            }
+        }
         let generated = Arc::new(Generated { values, holders });
         indices.into_iter().for_each(|object| found[object] = Some(generated.clone()));
     }
@@ -149,7 +161,7 @@ impl Chart<'_> {
             let mut body = Value::clone(body);
             let fields = holder(id).into_iter().flat_map(|holder| &holder.fields);
             for field in fields.sorted_by_key(|field| &field.at.steps) {
-                field.at.write(&mut body, &field.text(|_| ""));
+                field.at.write(&mut body, &field.steady_text(|_| ""));
                 of.extend(field.values());
             }
             rest += &body.to_string();

@@ -3,19 +3,21 @@
 //! A chart's objects may belong to several resources, which are deployed in any order. Each makes
 //! the same choice, whichever of the others have been applied since.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use base64::prelude::*;
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{certificates, field::decode, form::has_another_form, recall::recall};
+use super::{certificates, field::decode, recall::recall};
 use crate::model::*;
 
 /// Marks a Secret whose values could not be made again.
 const GENERATED: &str = "kilter.dev/generated";
 /// A digest of all the certificates and keys that were applied together.
 const CERTIFICATES: &str = "kilter.dev/certificates";
+/// By field, how its kept values were made.
+pub const GENERATORS_NOTE: &str = "kilter.dev/generators";
 
 pub struct Settled {
     generated: Arc<Generated>,
@@ -93,6 +95,10 @@ impl Settled {
         {
             annotate(GENERATED, "true".into());
         }
+        let generators = self.generated.generators_of(id);
+        if !generators.is_empty() {
+            annotate(GENERATORS_NOTE, json!(generators).to_string());
+        }
         if holds_certificate {
             annotate(CERTIFICATES, set_digest(&self.generated, |index| &self.texts[index]));
         }
@@ -102,23 +108,20 @@ impl Settled {
     pub fn fill_lasting(&self, id: &ObjectId, body: &mut Value) {
         let lasts = |index: usize| self.generated.values[index].role != Role::Fresh;
         for field in self.generated.fields_of(id) {
-            field.at.write(body, &field.text(|it| if lasts(it) { &self.texts[it] } else { "" }));
+            field
+                .at
+                .write(body, &field.steady_text(|it| if lasts(it) { &self.texts[it] } else { "" }));
         }
     }
 
-    /// The object's fields that keep a live password, key or time. Each comes with whether the chart
-    /// now gives that value another form.
-    pub fn kept(&self, id: &ObjectId) -> Vec<(String, bool)> {
-        let mut kept = Vec::new();
-        for field in self.generated.fields_of(id) {
-            let values = field.values().map(|it| (&self.texts[it], &self.generated.values[it]));
-            let live =
-                values.filter(|(text, it)| it.role == Role::Independent && **text != it.text);
-            let is_edited = live.map(|(text, value)| has_another_form(text, value)).max();
-            kept.extend(is_edited.map(|is_edited| (field.at.steps.join("."), is_edited)));
-        }
-        kept.sort();
-        kept
+    /// The object's fields that keep a live password, key or time.
+    pub fn kept(&self, id: &ObjectId) -> Vec<String> {
+        let is_kept = |index: usize| {
+            let value = &self.generated.values[index];
+            value.role == Role::Independent && self.texts[index] != value.text
+        };
+        let fields = self.generated.fields_of(id).iter().filter(|it| it.values().any(is_kept));
+        fields.map(|field| field.at.steps.join(".")).sorted().collect()
     }
 
     /// Each value of a Secret: its name, its key, and its text as rendered and as chosen.
@@ -137,7 +140,34 @@ impl Settled {
 impl Generated {
     /// Leaves only the fixed text in an object's manifest, which is the same in every render.
     pub fn blank(&self, id: &ObjectId, body: &mut Value) {
-        self.fields_of(id).iter().for_each(|field| field.at.write(body, &field.text(|_| "")));
+        self.fields_of(id)
+            .iter()
+            .for_each(|field| field.at.write(body, &field.steady_text(|_| "")));
+    }
+
+    /// A field whose live value the chart would now make in another way. Adding a value to a field is no
+    /// such edit, and neither is taking one out.
+    pub fn edited_field(&self, id: &ObjectId, live: &Value) -> Option<String> {
+        let note = live["metadata"]["annotations"][GENERATORS_NOTE].as_str()?;
+        let earlier: BTreeMap<String, Vec<String>> = serde_json::from_str(note).ok()?;
+        let has_more = |some: &[String], others: &[String]| {
+            let others = others.iter().counts();
+            some.iter().counts().iter().any(|(it, count)| others.get(it) < Some(count))
+        };
+        let is_edited = |(field, now): &(String, Vec<String>)| {
+            earlier.get(field).is_some_and(|then| has_more(now, then) && has_more(then, now))
+        };
+        self.generators_of(id).into_iter().find(is_edited).map(|(field, _)| field)
+    }
+
+    /// Of the fields that hold what may be kept as it is.
+    fn generators_of(&self, id: &ObjectId) -> BTreeMap<String, Vec<String>> {
+        let is_kept = |index: usize| {
+            matches!(self.values[index].role, Role::Independent | Role::Base64 { .. })
+        };
+        let fields = self.fields_of(id).iter();
+        let fields = fields.filter(|it| !it.generators.is_empty() && it.values().any(is_kept));
+        fields.map(|field| (field.at.steps.join("."), field.generators.clone())).collect()
     }
 
     fn fields_of(&self, id: &ObjectId) -> &[GeneratedField] {

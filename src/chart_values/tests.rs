@@ -2,8 +2,8 @@ use base64::prelude::*;
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
-use super::{form::has_another_form, settle::sha256, *};
-use crate::model::{GeneratedValue, ObjectId, Role};
+use super::{settle::sha256, *};
+use crate::model::ObjectId;
 
 /// Renders a chart twice, and returns its objects as they would be applied over `live`.
 fn deploy(render: impl FnMut() -> Vec<Value>, live: &[Value]) -> Vec<Value> {
@@ -17,7 +17,8 @@ fn deploy_edited(
     live: &[Value],
 ) -> Vec<Value> {
     let (mut objects, again) = (render(), render());
-    let differences = objects.iter().zip(&again).flat_map(|(a, b)| differences(a, b)).collect();
+    let differences =
+        objects.iter().zip(&again).flat_map(|(a, b)| differences(a, b, &Value::Null)).collect();
     edit(&mut objects);
     let id = |object: &Value| ObjectId {
         kind: object["kind"].as_str().unwrap().into(),
@@ -229,22 +230,30 @@ fn an_edit_inside_an_encoded_login_lands() {
 }
 
 #[test]
-fn an_edit_that_a_kept_value_hides_is_noticed() {
-    let noticed = |live: &str, text: &str, again: &str| {
-        let (text, again) = (text.into(), again.into());
-        has_another_form(live, &GeneratedValue { text, again, role: Role::Independent })
-    };
-    assert!(noticed("v1abcdef", "v2ghijkl", "v2mnopqr"));
-    assert!(noticed("abcdefdev", "ghijkluat", "mnopqruat"));
-    assert!(noticed("abcdef", "ghijklmn", "opqrstuv"));
-    assert!(!noticed("v1abcdef", "v1ghijkl", "v1mnopqr"));
-    assert!(!noticed("t1798000000", "t1798939967", "t1798939968"));
-    assert!(!noticed("7", "42", "58"));
+fn a_generated_number_stays_a_number() {
+    let mut ports = [31007, 32, 30500, 30999].into_iter();
+    let mut render =
+        || vec![json!({"kind": "Service", "metadata": {"name": "s"}, "port": ports.next()})];
+    let first = deploy(&mut render, &[]);
+    assert_eq!(deploy(&mut render, &first)[0]["port"], 31007);
+}
 
-    let mut random = fastrand::Rng::with_seed(1);
-    let false_alarms = (0..4000usize).filter(|&round| {
-        let [live, text, again] = [(); 3].map(|()| generate(&mut random, round % 4));
-        noticed(&live, &text, &again)
-    });
-    assert!(false_alarms.count() <= 2);
+#[test]
+fn a_generator_is_edited_only_if_one_goes_and_another_comes() {
+    let id = ObjectId { kind: "ConfigMap".into(), name: "c".into(), ..ObjectId::default() };
+    let chart = |pinned: &str| {
+        let [first, second, pinned] = ["abcdefgh", "ijklmnop", pinned].map(|it| config("c", it));
+        find(&[differences(&first, &second, &pinned)], &[(&id, &first)]).remove(0).unwrap()
+    };
+    let mut live = config("c", "");
+    Settled::new(chart("a: kltr8, b: kltr8"), &[]).fill(&id, &mut live);
+    for (pinned, is_edited) in [
+        ("b=kltr8 a=kltr8", false),
+        ("a: kltr8", false),
+        ("a: kltr8, b: kltr8, c: kltr9", false),
+        ("a: kltr8, b: kltr9", true),
+        ("a: xkltr8, b: kltr8", true),
+    ] {
+        assert_eq!(chart(pinned).edited_field(&id, &live).is_some(), is_edited, "{pinned}");
+    }
 }

@@ -91,26 +91,6 @@ impl State {
         links.values_mut().for_each(|own| own.deps.retain(|(dep, _)| ordered.contains(dep)));
     }
 
-    /// Pods restart for an edited ConfigMap only after the resource that owns it has applied it. An edge
-    /// that would make two resources wait for each other is left out.
-    fn link_configs(&self, links: &mut HashMap<Name, Links>) {
-        let resources = || self.order.iter().map(|name| (name, &self.resources[name]));
-        let mut owners = HashMap::new();
-        for (name, resource) in resources().filter(|(name, _)| &***name != Name::UNCATEGORIZED) {
-            owners.extend(resource.spec.objects().iter().map(|object| (&object.id, name)));
-        }
-        for (name, resource) in resources() {
-            let configs = resource.spec.configs_read_at_start().iter();
-            for owner in configs.filter_map(|config| owners.get(&config.id).copied()) {
-                let awaited = closure(vec![owner.clone()], |it| links[it].config_owners.clone());
-                if !awaited.contains(name) {
-                    links.entry(name.clone()).or_default().config_owners.push(owner.clone());
-                    links.entry(owner.clone()).or_default().followers.push(name.clone());
-                }
-            }
-        }
-    }
-
     /// These resources and all that they depend on.
     pub(super) fn with_dependencies(&self, names: Vec<Name>) -> Vec<Name> {
         let deps = |name: &Name| {

@@ -14,6 +14,7 @@
 mod awaits;
 mod buttons;
 mod commands;
+mod configs;
 mod effect;
 mod event;
 mod files;

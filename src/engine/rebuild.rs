@@ -62,6 +62,7 @@ mod tests {
             build: Build::Docker(Box::default()),
             bases: bases.iter().map(|base| base.to_string()).collect(),
             deployed,
+            is_passed_on: false,
             watch: Default::default(),
             live_update: synced.map(update).map(Arc::new),
             entrypoint: None,

@@ -193,8 +193,12 @@ impl State {
         });
         // A run from before a disable says nothing about the resource as it is now.
         if !resource.phase.is_retiring() {
+            let is_full = run.mode == Mode::Full;
             self.plan_next_attempt(name, run, outcome, repeat);
             self.slow_if_self_triggering(name);
+            if is_full {
+                self.catch_up_on_configs(name);
+            }
         }
         self.running.swap_remove(name);
         ended.into_iter().for_each(|run| self.log(name, LogLine::RunEnded(run)));

@@ -191,7 +191,7 @@ impl State {
         let commands =
             deps.filter(|dep| dep.spec.cmd().is_some() || joins(&resource.spec, &dep.spec));
         let mut makers =
-            commands.chain(resource.links.config_owners.iter().map(|it| &self.resources[it]));
+            commands.chain(resource.links.awaited_owners.iter().map(|it| &self.resources[it]));
         makers.find(|maker| self.is_ahead_of(maker, resource)).map(|maker| maker.spec.name.clone())
     }
 

@@ -79,7 +79,7 @@ pub fn route_of(docker: &Docker, built: &BuiltImage, request: BuildRequest<'_>) 
     Some(route(cluster, &docker.endpoint, built))
 }
 
-fn route(cluster: &ClusterInfo, engine: &Endpoint, built: &BuiltImage) -> Route {
+pub fn route(cluster: &ClusterInfo, engine: &Endpoint, built: &BuiltImage) -> Route {
     let at_any = |ends: &[&str]| ends.iter().any(|end| engine.address.ends_with(end));
     let at_default = at_any(&[
         "unix:///var/run/docker.sock",

@@ -130,8 +130,9 @@ impl Building<'_> {
     ) -> Result<Result<BuiltImage, Option<anyhow::Error>>> {
         let Self { context, request, scope, .. } = self;
         let (may_patch, may_hide) = (request.may_patch, patch::may_hide_files(self));
+        let takes_patch = may_patch && patch::check_whereabouts(self).is_ok();
         let will_do =
-            move |made: &Made| (may_patch || !made.is_patch()) && (may_hide || !made.hides_files);
+            move |made: &Made| (takes_patch || !made.is_patch()) && (may_hide || !made.hides_files);
         let (made, tags) = if let Some(made) = context.recall(recipe, will_do).await
             && let Some(image) = self.image(&made.image).await?
             && !patch::would_leak(self, &made).await

@@ -8,7 +8,12 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::timeout;
 
 use super::{
-    Kubeconfig, Prompts, api::Api, checkouts::Tenant, deploy::LastSeen, follow::Watches, registry,
+    Kubeconfig, Prompts,
+    api::Api,
+    checkouts::Tenant,
+    deploy::{AppliedConfigs, LastSeen},
+    follow::Watches,
+    registry,
 };
 use crate::model::ClusterInfo;
 
@@ -22,6 +27,7 @@ pub struct Cluster {
     pub(super) tenant: Tenant,
     pub(super) watches: Arc<Watches>,
     pub(super) generated: Arc<LastSeen>,
+    pub(super) configs: Arc<AppliedConfigs>,
     /// When kilter connected, by the cluster's clock. Older logs and events are not shown.
     pub(super) since: Timestamp,
     /// How far the cluster's clock is ahead of this machine's.
@@ -54,6 +60,7 @@ impl Cluster {
                 tenant: kubeconfig.tenant.clone(),
                 watches: Arc::default(),
                 generated: Arc::default(),
+                configs: Arc::default(),
                 since,
                 skew,
                 info,

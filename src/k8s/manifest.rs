@@ -55,6 +55,10 @@ pub fn is_a(id: &ObjectId, kind: &str) -> bool {
     id.kind == kind && is_built_in(id)
 }
 
+pub fn is_config(id: &ObjectId) -> bool {
+    is_a(id, "ConfigMap") || is_a(id, "Secret")
+}
+
 /// A JSON pointer to the `metadata` and `spec` that its pods get. A Pod is its own template.
 pub fn template_pointer(id: &ObjectId) -> Option<&'static str> {
     match &*id.kind {
@@ -77,6 +81,58 @@ pub fn template<'a>(id: &ObjectId, object: &'a Value) -> Option<&'a Value> {
 
 pub fn containers(template: &Value) -> impl Iterator<Item = &Value> {
     items(&template["spec"]["initContainers"]).iter().chain(items(&template["spec"]["containers"]))
+}
+
+/// The ConfigMaps and Secrets that a pod's containers read: the kind, name and key of each reference.
+/// `None` stands for all keys.
+pub fn config_references(pod_spec: &Value) -> Vec<(&'static str, &str, Option<&str>)> {
+    let mut found = Vec::new();
+    for container in
+        ["initContainers", "containers"].into_iter().flat_map(|it| items(&pod_spec[it]))
+    {
+        for source in items(&container["envFrom"]) {
+            found.push(("ConfigMap", &source["configMapRef"]["name"], None));
+            found.push(("Secret", &source["secretRef"]["name"], None));
+        }
+        for source in items(&container["env"]).iter().map(|variable| &variable["valueFrom"]) {
+            for (kind, field) in [("ConfigMap", "configMapKeyRef"), ("Secret", "secretKeyRef")] {
+                found.push((kind, &source[field]["name"], source[field]["key"].as_str()));
+            }
+        }
+        for mount in items(&container["volumeMounts"]) {
+            let file = mount["subPath"].as_str().filter(|path| !path.is_empty());
+            let sources = (items(&pod_spec["volumes"]).iter())
+                .filter(|volume| volume["name"] == mount["name"])
+                .flat_map(|volume| items(&volume["projected"]["sources"]).iter().chain([volume]));
+            for source in sources {
+                for (kind, from) in
+                    [("ConfigMap", &source["configMap"]), ("Secret", &source["secret"])]
+                {
+                    let name = from.get("secretName").unwrap_or(&from["name"]);
+                    match items(&from["items"]) {
+                        // Each file is named after its key.
+                        [] => found.push((kind, name, file)),
+                        some => {
+                            found.extend(some.iter().map(|it| (kind, name, it["key"].as_str())))
+                        }
+                    }
+                }
+            }
+        }
+    }
+    found.into_iter().filter_map(|(kind, name, key)| Some((kind, name.as_str()?, key))).collect()
+}
+
+/// The items of a `List`, or else the document itself.
+pub fn unlist(mut document: Value) -> Vec<Value> {
+    if !document["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {
+        return vec![document];
+    }
+    match document.get_mut("items").map(Value::take) {
+        Some(Value::Array(items)) => items,
+        Some(_) => Vec::new(),
+        None => vec![document],
+    }
 }
 
 /// Empty for anything but a string.

@@ -12,6 +12,7 @@
 //! - `rerun` runs a Job, a CronJob or a bare Pod again;
 //! - `inspect` reads or deletes one object for the pod view;
 //! - `exec` starts a process in a container;
+//! - `secrets` hides the cluster's own Secrets from the log;
 //! - `synced` marks the pods that a live update has changed, and replaces them.
 
 pub mod api;
@@ -29,6 +30,7 @@ mod kubeconfig;
 pub mod manifest;
 mod registry;
 mod rerun;
+mod secrets;
 mod synced;
 
 pub use checkouts::pins;

@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use aho_corasick::AhoCorasick;
 use jiff::Timestamp;
 
 use super::{
@@ -47,8 +48,8 @@ pub struct Appender {
     on_disk: VecDeque<u32>,
     in_memory: VecDeque<u32>,
     passed_cap: bool,
-    /// The number of each resource's latest run.
-    runs: HashMap<ResourceKey, u32>,
+    /// The number of each resource's latest run, and where that begins.
+    runs: HashMap<ResourceKey, (u32, Position)>,
     /// By stream: its unended line, which readers can see.
     drafts: HashMap<u32, Position>,
     buffer: Vec<u8>,
@@ -86,7 +87,18 @@ impl Appender {
     }
 
     pub fn start_run(&mut self, resource: ResourceKey, number: u32) {
-        self.runs.insert(resource, number);
+        let start = |head: &Head| Position { segment: head.number, record: head.records, byte: 0 };
+        self.runs.insert(resource, (number, self.head.as_ref().map_or(Position::START, start)));
+    }
+
+    pub fn erase(&self, resource: ResourceKey, finder: &AhoCorasick) {
+        let start = self.runs.get(&resource).map_or(Position::START, |(_, start)| *start);
+        for number in start.segment..self.next_segment {
+            if let Ok(segment) = self.segments.open(number) {
+                let first = if number == start.segment { start.record } else { 0 };
+                segment.erase(first, resource, finder);
+            }
+        }
     }
 
     /// `text` is whole lines, each with its newline. They replace their stream's draft.
@@ -121,7 +133,7 @@ impl Appender {
         let earlier = if head.records.is_multiple_of(IndexRecord::BLOCK) { 0 } else { head.seen };
         let record = IndexRecord {
             styled: memchr::memchr(0x1b, text.as_bytes()).is_some(),
-            run: self.runs.get(&record.resource).copied().unwrap_or(0),
+            run: self.runs.get(&record.resource).map_or(0, |(number, _)| *number),
             seen: earlier | record.resource.bit(),
             offset: head.text_len as u32,
             name_len: name.len() as u32,

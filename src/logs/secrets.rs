@@ -7,6 +7,10 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 /// As in Tilt: scrubbing shorter values would mangle ordinary text.
 const SHORTEST: usize = 5;
+const SECRET_WORDS: [&str; 8] =
+    ["password", "passwd", "passphrase", "secret", "token", "credential", "key", "authorization"];
+/// A name that ends so says where a secret is, and not what it is.
+const POINTERS: [&str; 7] = ["name", "ref", "file", "path", "dir", "topologykey", "sandboxkey"];
 
 #[derive(Clone, Default)]
 pub struct Secrets {
@@ -23,9 +27,10 @@ struct Finder {
 }
 
 impl Secrets {
-    pub fn add(&mut self, name: &str, key: &str, value: &[u8]) {
+    /// True if it is new.
+    pub fn add(&mut self, name: &str, key: &str, value: &[u8]) -> bool {
         if value.len() < SHORTEST {
-            return;
+            return false;
         }
         // A value read from a file ends in a newline, which a program may well leave off.
         let core = Some(value.trim_ascii()).filter(|core| core.len() >= SHORTEST).unwrap_or(value);
@@ -45,11 +50,23 @@ impl Secrets {
             // It stands for itself, so that scrubbing twice changes nothing more.
             replacement.clone().into(),
         ];
+        let known = self.replacements.len();
         for form in forms {
-            if self.replacements.insert(form, replacement.clone()).is_none() {
-                self.finder.take();
-            }
+            self.replacements.entry(form).or_insert_with(|| replacement.clone());
         }
+        let is_new = self.replacements.len() > known;
+        if is_new {
+            self.finder.take();
+        }
+        is_new
+    }
+
+    /// Finds the secrets in stored text. It goes line by line, since each stored line may have a prefix.
+    pub fn line_finder(&self) -> Option<AhoCorasick> {
+        let values = self.replacements.iter().filter(|(form, mask)| **form != mask.as_bytes());
+        let lines = values.filter_map(|(form, _)| str::from_utf8(form).ok()).flat_map(str::lines);
+        let lines = lines.map(str::trim_ascii).filter(|line| line.len() >= SHORTEST);
+        AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(lines).ok()
     }
 
     /// Scrubs `held` and then `bytes`. If `more` may follow, an ending that could be the start of
@@ -123,4 +140,12 @@ impl Secrets {
 
 fn pair(bytes: &[u8]) -> usize {
     u16::from_le_bytes([bytes[0], bytes[1]]).into()
+}
+
+/// Whether a field, a variable or a flag of this name is likely to hold a secret.
+pub fn sounds_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    (SECRET_WORDS.iter().any(|word| name.contains(word)) || ends_with(&["pass", "_pwd"]))
+        && !ends_with(&POINTERS)
 }

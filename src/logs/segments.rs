@@ -14,9 +14,10 @@ use std::{
     sync::Arc,
 };
 
+use aho_corasick::AhoCorasick;
 use parking_lot::{Mutex, RwLock};
 
-use super::{IndexRecord, Kind};
+use super::{IndexRecord, Kind, record::ResourceKey};
 use crate::support::dirs::{self, sweep};
 
 pub struct Segments {
@@ -145,6 +146,20 @@ impl Segment {
     /// If this fails, the start of a line shows twice.
     pub fn hide_draft(&self, draft: u32) {
         let _ = self.index.write(draft as usize * IndexRecord::SIZE, &[Kind::Replaced as u8]);
+    }
+
+    /// Puts stars over what `finder` finds in a resource's lines, from this record on. Their length
+    /// stays, so every reader's position does.
+    pub fn erase(&self, first: u32, resource: ResourceKey, finder: &AhoCorasick) {
+        let index = self.index.read(first as usize * IndexRecord::SIZE..self.index.len());
+        let records = index.iter().flat_map(|it| it.as_chunks().0).filter_map(IndexRecord::decode);
+        for record in records.filter(|record| record.resource == resource) {
+            let start = record.extent().start + record.name_len as usize;
+            let text = self.text.read(start..record.extent().end).unwrap_or_default();
+            for found in finder.find_iter(&text) {
+                let _ = self.text.write(start + found.start(), &vec![b'*'; found.len()]);
+            }
+        }
     }
 
     pub fn records(&self) -> u32 {

@@ -14,6 +14,7 @@ use std::{
     time::Duration,
 };
 
+use aho_corasick::AhoCorasick;
 use jiff::SignedDuration;
 use tokio::{
     runtime::{Handle, RuntimeFlavor},
@@ -45,6 +46,8 @@ pub enum Write {
     },
     /// The resource's later lines belong to the run of this number.
     StartRun(ResourceKey, u32),
+    /// Overwrites what this finds in the resource's current run.
+    Erase(ResourceKey, AhoCorasick),
     /// The sender is dropped once every earlier write is done.
     Flush(mpsc::Sender<()>),
     /// Ends the `grown` signal.
@@ -126,6 +129,7 @@ fn write_all(
                 Write::Lines(record, name, text) => appender.append(record, &name, &text),
                 Write::HideDraft { stream } => appender.hide_draft(stream),
                 Write::StartRun(resource, number) => appender.start_run(resource, number),
+                Write::Erase(resource, finder) => appender.erase(resource, &finder),
                 Write::Flush(done) => drop(done),
                 Write::Close => drop(grown.take().inspect(|grown| grown.send_replace(()))),
             }

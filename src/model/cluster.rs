@@ -56,6 +56,9 @@ pub struct ClusterInfo {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Applied {
     pub objects: Vec<AppliedObject>,
+    /// The ConfigMaps and Secrets whose edits its pods lack, since another resource had yet to apply them.
+    #[serde(skip)]
+    pub late_configs: Vec<ObjectId>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -22,8 +22,6 @@ impl PartialEq for Generated {
 pub struct GeneratedValue {
     /// As this render has it.
     pub text: String,
-    /// As the second render had it.
-    pub again: String,
     pub role: Role,
 }
 
@@ -57,11 +55,15 @@ pub struct Holder {
     pub fields: Vec<GeneratedField>,
 }
 
-/// A string in an object that is generated, wholly or in part.
+/// A string or number in an object that is generated, wholly or in part.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GeneratedField {
     pub at: FieldPath,
     pub pieces: Vec<Piece>,
+    /// A digest of how each of its values is made, as far as that is known.
+    pub generators: Vec<String>,
+    /// If it has a bcrypt hash, a digest of what the chart hashes. Only that shows an edited password.
+    pub hashed: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -16,6 +16,9 @@ pub struct Image {
     pub bases: Vec<String>,
     /// False if the image only serves as a base for this resource, and so is never pushed.
     pub deployed: bool,
+    /// It, or an image that is built on it, has an `extra_tag` or is a `custom_build`. So kilter cannot
+    /// tell where its layers go.
+    pub is_passed_on: bool,
     /// What causes a rebuild.
     pub watch: FileSet,
     pub live_update: Option<Arc<LiveUpdate>>,

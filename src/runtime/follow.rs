@@ -84,10 +84,11 @@ pub fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed
     spec.adopt(job.own_settings());
     spec.port_forwards.retain(|_| !shared.options.no_port_forwards);
     endpoints::move_forwards(&shared.workspace.checkout, &mut spec);
-    let logs = job.object.as_ref().and_then(|it| it.pod_logs()).map(|it| ContainerFilter {
-        only: it.only_containers.to_vec(),
-        ignore: it.ignore_containers.to_vec(),
-    });
+    let mut logs = ContainerFilter { shows_secrets: job.options.shows_secrets, ..<_>::default() };
+    if let Some(asked) = job.object.as_ref().and_then(|it| it.pod_logs()) {
+        (logs.only, logs.ignore) =
+            (asked.only_containers.to_vec(), asked.ignore_containers.to_vec());
+    }
     let (applied, host) = (deployed.applied.clone(), shared.options.host.clone());
     FollowTarget {
         resource: job.name(),
@@ -96,7 +97,7 @@ pub fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed
         applied,
         restarted: deployed.restarted.clone().unwrap_or_default(),
         host,
-        logs: logs.unwrap_or_default(),
+        logs,
     }
 }
 

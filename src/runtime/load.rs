@@ -6,7 +6,7 @@ use super::Workspace;
 use crate::{
     engine::Loaded,
     k8s,
-    model::{Kind, Notice, Object, Origin, Plan, Settings, Tiltfile, brief},
+    model::{Kind, Notice, Origin, Plan, Settings, Tiltfile, brief},
     process::Scope,
     settings,
     tiltfile::Loader,
@@ -81,8 +81,7 @@ impl Workspace {
 /// Tells each resource that restarts on a config edit which configs its pods read.
 fn link_configs(plan: &mut Plan, settings: Option<&Settings>) {
     let objects = plan.resources.iter().flat_map(|resource| resource.objects());
-    let is_config = |object: &&Arc<Object>| matches!(&*object.id.kind, "ConfigMap" | "Secret");
-    let all: Vec<_> = objects.filter(is_config).cloned().collect();
+    let all: Vec<_> = objects.filter(|it| k8s::manifest::is_config(&it.id)).cloned().collect();
     for resource in &mut plan.resources {
         if settings.is_none_or(|settings| settings.of(resource).restart_on_config)
             && let Kind::Kubernetes(spec) = &mut Arc::make_mut(resource).kind

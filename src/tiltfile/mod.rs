@@ -123,7 +123,7 @@ impl Loader {
     /// failure does not. Secrets are registered with the log.
     pub async fn load(&self, tiltfile: &Tiltfile, scope: Scope) -> Load {
         let (began, request) = (Timestamp::now(), self.request(tiltfile, &scope));
-        let output = Arc::new(DelayedOutput::new(scope.log.clone()));
+        let output = Arc::new(DelayedOutput::new(scope.log.clone(), self.subcommand == "ci"));
         let mut supervisor = Supervisor::new(self, &scope, &output);
         let show_progress = async {
             loop {

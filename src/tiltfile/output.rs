@@ -2,7 +2,8 @@
 //!
 //! A command may print a value long before `k8s_yaml` shows it to be a Secret's. So output waits
 //! for the end of the load, which for most loads is at once. A slow load lets out early only what
-//! is plainly progress.
+//! is plainly progress, and erases a secret from that once it is known. What `ci` has printed cannot be
+//! erased, so there nothing is let out early.
 
 use std::{
     collections::HashMap,
@@ -31,6 +32,7 @@ const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
 pub struct DelayedOutput {
     log: Log,
+    is_ci: bool,
     backlog: Mutex<Backlog>,
 }
 
@@ -60,6 +62,7 @@ struct Backlog {
     /// Each line of a secret, and what to show instead.
     secret_lines: HashMap<Vec<u8>, String>,
     scrub_disabled: bool,
+    has_released: bool,
     warnings: Vec<String>,
 }
 
@@ -71,8 +74,8 @@ struct Lines {
 }
 
 impl DelayedOutput {
-    pub fn new(log: Log) -> Self {
-        Self { log, backlog: Mutex::default() }
+    pub fn new(log: Log, is_ci: bool) -> Self {
+        Self { log, is_ci, backlog: Mutex::default() }
     }
 
     pub fn info(&self, text: &str) {
@@ -179,6 +182,9 @@ impl DelayedOutput {
     /// Writes to the log the lines that have waited long enough and are plainly progress.
     pub fn release_progress(&self) {
         let mut backlog = self.backlog.lock();
+        if self.is_ci && !backlog.scrub_disabled {
+            return;
+        }
         let (mut kept, mut released) = (Vec::new(), Vec::new());
         let (running, mut stdout_kept) = (backlog.running, false);
         for (index, lines) in std::mem::take(&mut backlog.delayed).into_iter().enumerate() {
@@ -206,21 +212,26 @@ impl DelayedOutput {
             if is_progress { &mut released } else { &mut kept }.push(lines);
         }
         backlog.delayed = kept;
-        if !released.is_empty() {
+        if !released.is_empty() || backlog.has_released {
             self.write(&mut backlog, released);
+            backlog.has_released = true;
         }
     }
 
     fn write(&self, backlog: &mut Backlog, released: Vec<Lines>) {
         if !backlog.scrub_disabled {
+            let mut any_new = false;
             for secret in &backlog.secrets[backlog.registered..] {
-                self.log.add_secret(&secret.name, &secret.key, &secret.value);
+                any_new |= self.log.add_secret(&secret.name, &secret.key, &secret.value);
                 let lines = secret.value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
                 for line in lines.filter(|line| line.len() >= manifest::MIN_SECRET_BYTES) {
                     backlog.secret_lines.insert(line.into(), secret.mask() + "\n");
                 }
             }
             backlog.registered = backlog.secrets.len();
+            if any_new && backlog.has_released {
+                self.log.erase_secrets();
+            }
         }
         let from_command = self.log.prefixed(" → ");
         for same_kind in released.chunk_by(|a, b| a.kind == b.kind) {

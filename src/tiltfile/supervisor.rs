@@ -1,6 +1,6 @@
 //! kilter's side of one load: it keeps what the worker reports, and does what the worker asks.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{fs::Permissions, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 use indexmap::IndexMap;
@@ -15,11 +15,11 @@ use super::{
     worker::Worker,
 };
 use crate::{
-    compose,
+    chart_values, compose,
     formats::text,
     k8s::Cluster,
     logs::error_line,
-    model::{FileRead, Name, Seen},
+    model::{Cmd, FileRead, Name, Seen},
     process::{Canceled, Scope, Sink},
     support::checkout::calls_cluster,
 };
@@ -110,11 +110,17 @@ impl<'a> Supervisor<'a> {
         {
             self.scope.unless_canceled(cluster.enter_namespace()).await?;
         }
-        let silent = self.scope.command(&run.cmd).stdout(Sink::Capture).stderr(Sink::Capture);
-        let second = run.twice.then(|| AbortOnDropHandle::new(tokio::spawn(silent.run())));
-        let first = self.run_once(run).await?;
-        let second = async { Some(second?.await.ok()?.ok()?.stdout.into()) };
-        Ok((first, second.await))
+        let mut others = None;
+        if let Some(chart) = run.generating_chart.clone() {
+            let again = tokio::spawn(quiet_stdout(run.cmd.clone(), self.scope.clone()));
+            let pinned = tokio::spawn(render_pinned(run.cmd.clone(), chart, self.scope.clone()));
+            others = Some([again, pinned].map(AbortOnDropHandle::new));
+        }
+        let own = self.run_once(run).await?;
+        let Some([again, pinned]) = others else {
+            return Ok(Stdouts { own, again: None, pinned: None });
+        };
+        Ok(Stdouts { own, again: again.await?, pinned: pinned.await? })
     }
 
     async fn run_once(&mut self, run: CommandRequest) -> Result<Arc<ByteBuf>> {
@@ -154,6 +160,22 @@ impl<'a> Supervisor<'a> {
         }
         bail!(message)
     }
+}
+
+async fn quiet_stdout(cmd: Cmd, scope: Scope) -> Option<Arc<ByteBuf>> {
+    let exit = scope.command(&cmd).stdout(Sink::Capture).stderr(Sink::Capture).run().await.ok()?;
+    Some(Arc::new(exit.stdout.into()))
+}
+
+/// The copy is made here and not in the worker, which would leave it behind if it were killed.
+async fn render_pinned(cmd: Cmd, chart: PathBuf, scope: Scope) -> Option<Arc<ByteBuf>> {
+    let copy = move || {
+        let folder =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir().ok()?;
+        Some((chart_values::pinned_command(&cmd, &chart, folder.path()).ok()?, folder))
+    };
+    let (cmd, _folder) = tokio::task::spawn_blocking(copy).await.ok()??;
+    quiet_stdout(cmd, scope).await
 }
 
 async fn answer(worker: &mut Worker, result: Result<impl Serialize + Sync>) -> Result<()> {

@@ -52,12 +52,24 @@ pub struct CommandRequest {
     /// Whether the Tiltfile makes use of the command's stdout.
     pub is_result_used: bool,
     pub stdin: Option<ByteBuf>,
-    /// Whether to run the command a second time alongside, with nothing shown.
-    pub twice: bool,
+    /// The chart that it renders, if that may generate values. It is then rendered twice more alongside,
+    /// with nothing shown.
+    pub generating_chart: Option<PathBuf>,
 }
 
-/// A command's stdout, and that of its second execution if there was one and it succeeded.
-pub type Stdouts = (Arc<ByteBuf>, Option<ByteBuf>);
+#[derive(Serialize, Deserialize)]
+pub struct Stdouts {
+    pub own: Arc<ByteBuf>,
+    /// Of a generating chart's second render, and of one with pinned generators, if they succeeded.
+    pub again: Option<Arc<ByteBuf>>,
+    pub pinned: Option<Arc<ByteBuf>>,
+}
+
+impl Stdouts {
+    pub fn into_own(self) -> Vec<u8> {
+        Arc::unwrap_or_clone(self.own).into_vec()
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct LoadResult {

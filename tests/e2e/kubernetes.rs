@@ -2,6 +2,7 @@
 
 mod access;
 mod applying;
+mod configs;
 mod data;
 mod finalizers;
 mod forwards;
@@ -14,6 +15,7 @@ mod pods;
 mod readiness;
 mod replacing;
 mod routes;
+mod secrets;
 
 use itertools::Itertools;
 use serde_json::{Value, json};

@@ -157,10 +157,30 @@ fn an_image_is_built_on_the_patch_of_its_base() {
     let app = App::new("", "FROM APP_IMAGE-base\nRUN cp /files/a /made");
     app.put("base/Dockerfile", &format!("{BASE}COPY files /files"));
     app.declare(&format!("docker_build('APP_IMAGE-base', 'base')\n{BUILD}"));
-    app.put("base/files/a", "one").put("base/files/secret", "s").ok("ci");
+    app.put("base/files/a", "one").ok("ci");
     assert_has(&app.put("base/files/a", "two").ok("ci"), PATCHED);
     assert_eq!(app.inside("cat /made"), "two");
-    assert_has(&app.shell("rm base/files/secret && $KILTER ci"), "files/secret is gone");
+
+    let tagged = "docker_build('APP_IMAGE', '.', extra_tag='APP_IMAGE:release')";
+    app.declare(&format!("docker_build('APP_IMAGE-base', 'base')\n{tagged}"));
+    let output = app.ok("ci");
+    assert_has(&output, "-base from base/Dockerfile, since an extra_tag or a custom_build could");
+    assert!(!app.put("base/files/a", "three").ok("ci").contains(PATCHED));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn old_content_is_not_pushed_to_a_registry_elsewhere_that_lacks_it() {
+    let app = App::new("", &format!("{BASE}COPY src /src"));
+    app.restrict("deployments.apps,replicasets.apps,pods,events");
+    app.declare(&format!("default_registry('localhost:5001')\n{BUILD}"));
+    app.put("src/a", "a password").ok("ci");
+    assert_patched(&app.put("src/a", "none").ok("ci"));
+
+    // kilter takes this address for another machine's. The push fails or succeeds after the build.
+    app.declare(&format!("default_registry('0.0.0.0:5001/elsewhere')\n{BUILD}"));
+    let ci = app.start("ci");
+    ci.await_output("since its registry lacks the last full build");
 }
 
 #[test]

@@ -39,6 +39,32 @@ k8s_resource('web', port_forwards='8080:80', resource_deps=['gen'])",
 }
 
 #[test]
+fn plan_hides_secrets_in_commands_and_links_but_not_in_names() {
+    let project = Project::new(
+        "k8s_yaml(blob('{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {k: postgres}}'))
+local_resource('postgres', 'login postgres', links='http://app:postgres@localhost')",
+    );
+    assert_has(&project.ok("plan"), "runs      login [redacted secret s:k]");
+    let resource = &plan(&project)["resources"][0];
+    assert_eq!(resource["name"], "postgres");
+    assert_eq!(resource.to_string().matches("postgres").count(), 1, "{resource}");
+}
+
+#[test]
+fn ci_shows_nothing_of_a_slow_load_before_its_secrets_are_known() {
+    // The command stays for longer than a load takes to show its stderr as progress.
+    let project = Project::new(
+        "local('echo + use $(cat password) >&2; sleep 0.6')
+k8s_yaml(blob('{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {k: hunter22}}'))
+config.clear_enabled_resources()",
+    );
+    assert_has(
+        &project.write("password", "hunter22").run("ci").all(),
+        "+ use [redacted secret s:k]",
+    );
+}
+
+#[test]
 fn a_broken_tiltfile_gives_its_line_and_tilts_exit_code() {
     let project = Project::new("\nfail('no')");
     assert_has(&project.fails("plan"), "Tiltfile:2:1: fail: no");

@@ -21,8 +21,8 @@ pub use supervised::Supervised;
 
 use super::queue::Ticket;
 use crate::model::{
-    ApiObject, Condition, Footprint, Kind, Name, Resource, ResourceStatus, Run, TriggerMode,
-    WatchKey, WatchSpec,
+    ApiObject, Condition, Footprint, Kind, Name, ObjectId, Resource, ResourceStatus, Run,
+    TriggerMode, WatchKey, WatchSpec,
 };
 
 pub struct ResourceState {
@@ -65,8 +65,11 @@ pub struct Links {
     pub position: usize,
     pub deps: Vec<(Name, Condition)>,
     pub dependents: Vec<Name>,
-    /// The resources that apply the ConfigMaps and Secrets which its pods read at their start.
-    pub config_owners: Vec<Name>,
+    /// The ConfigMaps and Secrets that its pods read at their start, each with the other resource that
+    /// applies it.
+    pub config_owners: Vec<(ObjectId, Name)>,
+    /// Those of them that it lets go first.
+    pub awaited_owners: Vec<Name>,
     /// The resources that have this one among their `config_owners`, or in their `helm_order`.
     pub followers: Vec<Name>,
     /// A dependency, however indirect, runs a command on this machine.
@@ -199,6 +202,11 @@ impl ResourceState {
     /// It is due, or will be unless the current burst turns out to change nothing.
     pub fn is_nearly_due(&self) -> bool {
         self.is_due() || self.is_automatic() && self.progress().files.are_changing()
+    }
+
+    /// A full update is under way.
+    pub fn is_updating(&self) -> bool {
+        self.phase.run().is_some_and(|run| run.mode == Mode::Full)
     }
 
     /// It runs, or waits to retry.

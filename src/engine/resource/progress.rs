@@ -28,6 +28,8 @@ pub struct Progress {
     pub first_started: Option<Timestamp>,
     /// A full update has begun, so it has got past its `resource_deps`.
     pub admitted: bool,
+    /// The logical time at which its last full update ended.
+    pub updated_at: u64,
     pub last_run: Option<LastRun>,
     pub supervised: Supervised,
     pub readiness: Readiness,

@@ -93,6 +93,7 @@ pub fn service(name: &str, deps: &[&str]) -> Resource {
         build: Build::Docker(Box::default()),
         bases: Vec::new(),
         deployed: true,
+        is_passed_on: false,
         watch: files(name),
         live_update: Some(Arc::new(LiveUpdate { syncs, ..LiveUpdate::default() })),
         entrypoint: None,
@@ -301,7 +302,7 @@ impl FakeRuntime {
             run: job.run,
             report: RunReport::Deployed(footprint),
         });
-        Deployed { applied: Arc::new(Applied { objects }), ..Deployed::default() }
+        Deployed { applied: Arc::new(Applied { objects, ..<_>::default() }), ..Deployed::default() }
     }
 
     pub fn fail(&mut self, name: &str) {

@@ -94,6 +94,7 @@ pub fn prepare(building: &Building<'_>, made: Made) {
     if request.is_watched
         && request.may_patch
         && !made.basis.is_empty()
+        && check_whereabouts(building).is_ok()
         && let Some(tail) = recipe.tail().ok().filter(|tail| !tail.steps.is_empty())
     {
         let (engine, name) = ((*docker).clone(), request.image.name.clone());
@@ -107,15 +108,34 @@ pub fn prepare(building: &Building<'_>, made: Made) {
 
 fn is_pushed_elsewhere(building: &Building<'_>, built: &BuiltImage) -> bool {
     delivery::route_of(building.docker, built, building.request) == Some(Route::Push)
-        && !Reference::parse(&built.local).is_ok_and(|image| registry::local::holds(&image))
+        && !is_in_local_registry(built)
+}
+
+fn is_in_local_registry(built: &BuiltImage) -> bool {
+    Reference::parse(&built.local).is_ok_and(|image| registry::local::holds(&image))
 }
 
 /// Whether the image stays on this machine, so that a deleted file may remain in a lower layer.
 pub fn may_hide_files(building: &Building<'_>) -> bool {
-    let Building { request, recipe, .. } = building;
-    let Ok(built) = building.name_of("0") else { return false };
-    // There is no telling where the images that are built on it go, or those with a user's tag.
-    !request.is_base && recipe.build.extra_tags.is_empty() && !is_pushed_elsewhere(building, &built)
+    building.name_of("0").is_ok_and(|built| !is_pushed_elsewhere(building, &built))
+}
+
+/// Fails if the full build could leave the machine as a part of another image, or under a user's tag.
+/// Nothing would then check that its registry already has the content that a patch replaces.
+pub fn check_whereabouts(building: &Building<'_>) -> Result<()> {
+    let Building { docker, request, .. } = building;
+    ensure!(
+        !request.image.is_passed_on,
+        "an extra_tag or a custom_build could take the earlier content of its files elsewhere"
+    );
+    if let Some(cluster) = request.cluster.filter(|_| request.is_base) {
+        let built = building.name_of("0")?;
+        // With no registry for all images, its own name does not say where the others go.
+        let stays = delivery::route(cluster, &docker.endpoint, &built) != Route::Push
+            || request.registry().is_some() && is_in_local_registry(&built);
+        ensure!(stays, "it is the base of an image that may leave this machine");
+    }
+    Ok(())
 }
 
 /// Whether pushing this patch would also take its full build off the machine for the first time, with
@@ -133,6 +153,7 @@ pub async fn would_leak(building: &Building<'_>, made: &Made) -> bool {
 pub async fn make(building: &Building<'_>, recipe: &str) -> Result<Patched> {
     let Building { docker, request, context, .. } = building;
     ensure!(docker.builder == Builder::BuildKit, "only BuildKit's images are patched");
+    check_whereabouts(building)?;
     let last = context.last_made(recipe).context("it, an option or a base image has changed")?;
     let full = building.image(&last.full).await?;
     let size = full.context("its last full build is no longer in Docker")?.size.unwrap_or_default();

@@ -4,16 +4,23 @@
 //! programs read their files again.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+use itertools::Itertools;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::prepare::encode_string_data;
+use super::{Deployment, prepare::encode_string_data};
 use crate::{
-    k8s::manifest::{self, items, set},
-    model::{Deploy, Kubernetes, Object},
+    k8s::{
+        Cluster,
+        manifest::{self, set},
+    },
+    model::{Deploy, Kubernetes, Object, ObjectId},
 };
 
 /// The ConfigMaps and Secrets among `configs` that this resource's pods read when they start,
@@ -21,6 +28,58 @@ use crate::{
 pub fn configs_read_at_start(spec: &Kubernetes, configs: &[Arc<Object>]) -> Vec<Arc<Object>> {
     let Deploy::Objects(objects) = &spec.deploy else { return Vec::new() };
     cut_down(objects.iter().flat_map(|workload| read_by(workload, configs))).map(Arc::new).collect()
+}
+
+/// The ConfigMaps and Secrets that this kilter has applied, each as it was declared then.
+pub type AppliedConfigs = Mutex<HashMap<ObjectId, Arc<Object>>>;
+
+/// What a resource's pods would read if they started now.
+#[derive(Default)]
+pub struct InEffect {
+    pub configs: Vec<Arc<Object>>,
+    /// Those that are not yet as they are declared, since the resource that has them has not run.
+    pub late: Vec<ObjectId>,
+}
+
+impl Cluster {
+    pub(super) fn note_applied(&self, object: &Arc<Object>) {
+        if manifest::is_config(&object.id) {
+            self.configs.lock().insert(object.id.clone(), object.clone());
+        }
+    }
+
+    /// The hash on a pod template must be of these. With that of an edit that is still to be applied,
+    /// the pods would restart too early, and never again.
+    pub(super) async fn configs_in_effect(&self, deployment: &Deployment<'_>) -> Result<InEffect> {
+        let Deploy::Objects(own) = &deployment.spec.deploy else { return Ok(InEffect::default()) };
+        let declared = if deployment.restart_on_config { deployment.configs } else { &[] };
+        let current = try_join_all(declared.iter().map(|it| self.in_effect(it, own))).await?;
+        let configs = current.into_iter().flatten().collect_vec();
+        let read = configs_read_at_start(deployment.spec, &configs);
+        let is_late = |config: &&Arc<Object>| {
+            !configs.iter().any(|it| Arc::ptr_eq(it, config))
+                && !read.iter().any(|it| (&it.id, &it.body) == (&config.id, &config.body))
+        };
+        let late = declared.iter().filter(is_late).map(|config| config.id.clone()).collect();
+        Ok(InEffect { configs, late })
+    }
+
+    async fn in_effect(
+        &self,
+        declared: &Arc<Object>,
+        own: &[Arc<Object>],
+    ) -> Result<Option<Arc<Object>>> {
+        let id = &declared.id;
+        if declared.only_when_triggered || own.iter().any(|object| object.id == *id) {
+            return Ok(Some(declared.clone()));
+        }
+        if let Some(applied) = self.configs.lock().get(id) {
+            return Ok(Some(applied.clone()));
+        }
+        let found = self.api.read(id).await.with_context(|| format!("cannot read {id}"))?;
+        let live = found.and_then(|(_, live)| live);
+        Ok(live.map(|body| Arc::new(Object { id: id.clone(), body, ..Object::default() })))
+    }
 }
 
 /// Of all that a workload reads at its start. `None` if that is nothing.
@@ -38,8 +97,8 @@ fn read_by<'a>(workload: &'a Object, configs: &'a [Arc<Object>]) -> impl Iterato
         matches!(template["spec"]["restartPolicy"].as_str(), Some("Never" | "OnFailure"))
     };
     let template = manifest::template(&workload.id, &workload.body).filter(|it| !runs_once(it));
-    template.into_iter().flat_map(references).filter_map(move |(kind, name, key)| {
-        let name = name.as_str()?;
+    let references = template.into_iter().flat_map(|it| manifest::config_references(&it["spec"]));
+    references.filter_map(move |(kind, name, key)| {
         let named = || configs.iter().filter(|it| it.id.kind == kind && it.id.name == name);
         let here = &workload.id.namespace;
         // One that names no namespace may be in the same one.
@@ -47,44 +106,6 @@ fn read_by<'a>(workload: &'a Object, configs: &'a [Arc<Object>]) -> impl Iterato
             .or_else(|| named().find(|config| config.id.namespace.is_none() || here.is_none()))?;
         Some((&**config, key))
     })
-}
-
-/// The kind, name and key of each reference. The name is null where there is none.
-fn references(template: &Value) -> Vec<(&'static str, &Value, Option<&str>)> {
-    let mut found = Vec::new();
-    for container in manifest::containers(template) {
-        for source in items(&container["envFrom"]) {
-            found.push(("ConfigMap", &source["configMapRef"]["name"], None));
-            found.push(("Secret", &source["secretRef"]["name"], None));
-        }
-        for source in items(&container["env"]).iter().map(|variable| &variable["valueFrom"]) {
-            for (kind, field) in [("ConfigMap", "configMapKeyRef"), ("Secret", "secretKeyRef")] {
-                found.push((kind, &source[field]["name"], source[field]["key"].as_str()));
-            }
-        }
-        for mount in items(&container["volumeMounts"]) {
-            let file = mount["subPath"].as_str().filter(|path| !path.is_empty());
-            let volumes = items(&template["spec"]["volumes"]).iter();
-            let sources = volumes
-                .filter(|volume| volume["name"] == mount["name"])
-                .flat_map(|volume| items(&volume["projected"]["sources"]).iter().chain([volume]));
-            for source in sources {
-                for (kind, from) in
-                    [("ConfigMap", &source["configMap"]), ("Secret", &source["secret"])]
-                {
-                    let name = from.get("secretName").unwrap_or(&from["name"]);
-                    match items(&from["items"]) {
-                        // Each file is named after its key.
-                        [] => found.push((kind, name, file)),
-                        some => {
-                            found.extend(some.iter().map(|it| (kind, name, it["key"].as_str())))
-                        }
-                    }
-                }
-            }
-        }
-    }
-    found
 }
 
 /// Each config once, with nothing but the values that are read.
@@ -107,8 +128,9 @@ fn cut_down<'a>(reads: impl Iterator<Item = Read<'a>>) -> impl Iterator<Item = O
                 set(&mut body, &["data", key], value.clone());
             }
         }
-        let generated = config.generated.clone();
-        Object { id: config.id.clone(), body, generated, ..Object::default() }
+        let Object { id, generated, only_when_triggered, .. } = config;
+        let (id, generated) = (id.clone(), generated.clone());
+        Object { id, body, generated, only_when_triggered: *only_when_triggered, ..<_>::default() }
     })
 }
 

@@ -1,14 +1,21 @@
 //! `k8s_custom_deploy`: a command applies the objects, and prints them.
 
+use std::{mem::take, sync::Arc};
+
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
-use serde_json::Value;
+use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use super::{Deployment, applied_object, late, stuck};
 use crate::{
     formats::yaml,
-    k8s::Cluster,
+    k8s::{
+        Cluster,
+        manifest::{is_a, unlist},
+        secrets,
+    },
+    logs::Log,
     model::{AppliedObject, CustomDeploy, CustomFootprint, Footprint, ObjectRef},
     process::{Scope, Sink, TimedOut},
 };
@@ -56,7 +63,13 @@ async fn run_once(
     });
 
     let limit = deployment.options.upsert_timeout;
-    let run = |scope: Scope| async move { scope.command(&cmd).stdout(Sink::Capture).run().await };
+    let hides_secrets = !deployment.options.shows_secrets;
+    // What `ci` has printed cannot be erased, so there stderr waits until the Secrets are known.
+    let withheld = (deployment.is_ci && hides_secrets).then(|| Withheld::new(&scope.log));
+    let stderr = withheld.as_ref().map_or(Sink::Log, Withheld::sink);
+    let run = |scope: Scope| async move {
+        scope.command(&cmd).stdout(Sink::Capture).stderr(stderr).run().await
+    };
     let exit = match scope.within(limit, "apply_cmd", run).await {
         Err(error) if error.is::<TimedOut>() => return Err(late("running apply_cmd", limit)),
         exit => exit?,
@@ -64,11 +77,44 @@ async fn run_once(
 
     let output = String::from_utf8(exit.stdout).context("apply_cmd's output is not UTF-8")?;
     let objects = parse(&output)?;
+    let returned = objects.iter().filter(|it| hides_secrets && is_a(&it.id, "Secret"));
+    if returned.filter(|secret| secrets::hide(&secret.live, &scope.log)).count() > 0 {
+        scope.log.erase_secrets();
+    }
+    drop(withheld);
     (made.objects, made.risk) = (objects.iter().map(ObjectRef::from).collect(), None);
     for object in &objects {
         scope.log.info(format!(" → {}", object.id));
     }
     Ok(objects)
+}
+
+/// Output that reaches the log only when this is dropped, or when there is too much of it.
+struct Withheld(Log, Arc<Mutex<Vec<u8>>>);
+
+impl Withheld {
+    const LIMIT: usize = 64 << 20;
+
+    fn new(log: &Log) -> Self {
+        Self(log.clone(), Arc::default())
+    }
+
+    fn sink(&self) -> Sink {
+        let (log, bytes) = (self.0.clone(), self.1.clone());
+        Sink::With(Box::new(move |chunk| {
+            let mut bytes = bytes.lock();
+            bytes.extend(chunk);
+            if bytes.len() > Self::LIMIT {
+                log.stream().write(&take(&mut *bytes));
+            }
+        }))
+    }
+}
+
+impl Drop for Withheld {
+    fn drop(&mut self) {
+        self.0.stream().write(&self.1.lock());
+    }
 }
 
 fn parse(output: &str) -> Result<Vec<AppliedObject>> {
@@ -83,17 +129,6 @@ fn parse(output: &str) -> Result<Vec<AppliedObject>> {
             Ok(object)
         })
         .collect()
-}
-
-fn unlist(mut document: Value) -> Vec<Value> {
-    if !document["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {
-        return vec![document];
-    }
-    match document.get_mut("items").map(Value::take) {
-        Some(Value::Array(items)) => items,
-        Some(_) => Vec::new(),
-        None => vec![document],
-    }
 }
 
 #[cfg(test)]

@@ -2,15 +2,15 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::{
-    chart_values::Settled,
-    k8s::{Cluster, api::PARALLEL_REQUESTS},
+    chart_values::{GENERATORS_NOTE, Settled},
+    k8s::{Cluster, api::PARALLEL_REQUESTS, delete::kubectl, manifest},
     logs::Log,
     model::{Generated, Object, ObjectId},
 };
@@ -43,7 +43,12 @@ impl Cluster {
             }
             for object in objects.iter_mut().filter(|it| settled.is_for(it)).map(Arc::make_mut) {
                 settled.fill(&object.id, &mut object.body);
-                say_what_is_kept(&settled, &object.id, log);
+                let (id, fields) = (&object.id, settled.kept(&object.id).join(", "));
+                if !fields.is_empty() {
+                    log.info(format!(
+                        "{id} keeps the values that its chart generated earlier: {fields}"
+                    ));
+                }
             }
             for config in configs.iter_mut().filter(|it| settled.is_for(it)).map(Arc::make_mut) {
                 settled.fill_lasting(&config.id, &mut config.body);
@@ -54,32 +59,44 @@ impl Cluster {
     }
 
     async fn settle(&self, chart: Arc<Generated>) -> Result<Settled> {
-        let reads = chart.holders.iter().map(|holder| self.last_seen(&holder.id).boxed());
+        let reads = chart.holders.iter().map(|it| self.last_seen(&chart, &it.id).boxed());
         let reads = stream::iter(reads.collect_vec()).buffered(PARALLEL_REQUESTS);
         let live: Vec<_> = reads.try_collect().await?;
+        self.refuse_hidden_edits(&chart, &live)?;
         Ok(tokio::task::spawn_blocking(move || Settled::new(chart, &live)).await?)
     }
 
-    async fn last_seen(&self, id: &ObjectId) -> Result<Value> {
+    async fn last_seen(&self, chart: &Generated, id: &ObjectId) -> Result<Value> {
         let found = self.api.read(id).await;
         let found = found.with_context(|| format!("cannot read the generated values of {id}"))?;
         let mut seen = self.generated.lock();
-        seen.extend(found.and_then(|(_, live)| Some((id.clone(), live?))));
-        Ok(seen.get(id).cloned().unwrap_or_default())
+        if let Some((_, Some(live))) = found {
+            seen.insert(id.clone(), live.clone());
+            return Ok(live);
+        }
+        // After an edit, deleting it is how the user asks for a new value.
+        let earlier = seen.get(id).filter(|earlier| chart.edited_field(id, earlier).is_none());
+        Ok(earlier.cloned().unwrap_or_default())
     }
-}
 
-/// An edit that a kept value hides must not go unmentioned, and not every such edit can be noticed.
-fn say_what_is_kept(settled: &Settled, id: &ObjectId, log: &Log) {
-    let kept = settled.kept(id);
-    if !kept.is_empty() {
-        let fields = kept.iter().map(|(field, _)| field).join(", ");
-        log.info(format!("{id} keeps the values that its chart generated earlier: {fields}"));
-    }
-    for (field, _) in kept.iter().filter(|(_, is_edited)| *is_edited) {
-        log.warn(format!(
-            "The chart now gives {field} of {id} another length, start or end than the value that \
-             is kept. To get a new value, delete the objects that hold it and restart kilter"
-        ));
+    /// Keeping the value would drop the edit, and a new value could lock the user out of a database.
+    fn refuse_hidden_edits(&self, chart: &Generated, live: &[Value]) -> Result<()> {
+        let edited = chart.holders.iter().zip(live).filter_map(|(holder, live)| {
+            Some((manifest::id_of(live), chart.edited_field(&holder.id, live)?))
+        });
+        let edited = edited.collect_vec();
+        let Some((id, field)) = edited.first() else { return Ok(()) };
+        let commands = |verb, rest: &str| {
+            let context = &self.info().context.name;
+            edited.iter().map(|(id, _)| kubectl(verb, context, id) + rest).join("; ")
+        };
+        bail!(
+            "the chart now generates {field} of {id} in another way, and the live value is kept \
+             since data may depend on it\n\
+             To go on with the live value, run `{}` and deploy again.\n\
+             To get a new one, run `{}` and deploy again.",
+            commands("annotate", &format!(" {GENERATORS_NOTE}-")),
+            commands("delete", ""),
+        )
     }
 }

@@ -18,8 +18,12 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub use configs::configs_read_at_start;
 
-use self::{apply::Apply, generated::Manifests};
-pub(super) use self::{apply::was_applied_by_kilter_or_tilt, generated::LastSeen};
+use self::{apply::Apply, configs::InEffect, generated::Manifests};
+pub(super) use self::{
+    apply::{is_adopted, was_applied_by_kilter_or_tilt},
+    configs::AppliedConfigs,
+    generated::LastSeen,
+};
 use super::{Cluster, api::PARALLEL_REQUESTS, manifest};
 use crate::{
     model::*,
@@ -38,6 +42,7 @@ pub struct Deployment<'a> {
     /// From [`configs_read_at_start`], for restarting the pods that read an edited one.
     pub configs: &'a [Arc<Object>],
     pub restart_on_config: bool,
+    pub is_ci: bool,
     pub options: &'a Options,
 }
 
@@ -50,23 +55,29 @@ impl Cluster {
         footprint: &mut Footprint,
         scope: &Scope,
     ) -> Result<Applied> {
-        let objects = match &deployment.spec.deploy {
+        let limit = deployment.options.upsert_timeout;
+        let applied = match &deployment.spec.deploy {
             Deploy::Custom(custom) => {
-                custom::run(self, custom, &deployment, footprint, scope).await?
+                let objects = custom::run(self, custom, &deployment, footprint, scope).await?;
+                Applied { objects, ..Applied::default() }
             }
             Deploy::Objects(objects) => {
-                let rendered =
-                    Manifests { objects: objects.clone(), configs: deployment.configs.to_vec() };
-                let limit = deployment.options.upsert_timeout;
-                let settled = timeout(limit, self.with_live_values(rendered, &scope.log))
+                let settle = async {
+                    let InEffect { configs, late } = self.configs_in_effect(&deployment).await?;
+                    let rendered = Manifests { objects: objects.clone(), configs };
+                    Ok((self.with_live_values(rendered, &scope.log).await?, late))
+                };
+                let settled = timeout(limit, settle)
                     .map(|settled| settled.map_err(|_| late("waiting for the cluster", limit))?);
-                let Manifests { objects, configs } = scope.unless_canceled(settled).await?;
+                let (Manifests { objects, configs }, late_configs) =
+                    scope.unless_canceled(settled).await?;
                 let deployment = Deployment { configs: &configs, ..deployment };
-                self.apply_all(&objects, &deployment, footprint, scope).await?
+                let objects = self.apply_all(&objects, &deployment, footprint, scope).await?;
+                Applied { objects, late_configs }
             }
         };
-        self.unstick_rollouts(&objects, deployment.options.upsert_timeout, scope).await?;
-        Ok(Applied { objects })
+        self.unstick_rollouts(&applied.objects, limit, scope).await?;
+        Ok(applied)
     }
 
     /// In order, with neighbours of one kind side by side.
@@ -104,7 +115,9 @@ impl Cluster {
                     };
                     let live =
                         live.map_err(|_| late(&format!("applying {}", apply.id()), limit))?;
-                    live.map(applied_object).with_context(|| format!("cannot apply {}", apply.id()))
+                    let live = live.with_context(|| format!("cannot apply {}", apply.id()))?;
+                    self.note_applied(apply.object);
+                    Ok(applied_object(live))
                 }
                 .boxed()
             });

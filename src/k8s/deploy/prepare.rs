@@ -174,6 +174,7 @@ mod tests {
             build: Build::Docker(Box::default()),
             bases: Vec::new(),
             deployed: true,
+            is_passed_on: false,
             watch: FileSet::default(),
             live_update: None,
             entrypoint: Some(vec!["serve".into()]),
@@ -186,6 +187,7 @@ mod tests {
             built: &[BuiltImage { name: "web".into(), local: String::new(), in_cluster }],
             force: false,
             configs: &[],
+            is_ci: false,
             restart_on_config: true,
             options: &Options::default(),
         };

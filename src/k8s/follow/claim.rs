@@ -181,7 +181,8 @@ mod tests {
             uid: "owner".into(),
             live: Arc::new(live.clone()),
         };
-        let applied = Arc::new(Applied { objects: objects.iter().map(applied).collect() });
+        let applied =
+            Arc::new(Applied { objects: objects.iter().map(applied).collect(), ..<_>::default() });
         Claim::new(
             &FollowTarget { spec: Arc::new(spec), applied, ..FollowTarget::default() },
             "home",

@@ -1,10 +1,14 @@
-//! How long a new custom object's first status is waited for.
+//! How long a custom object's first status is waited for, when it is new and after an edit.
 //!
 //! An object with no status may not have been seen by its operator yet. But many kinds never get one,
 //! and a CRD may be installed with no operator. So the CRD decides how long to wait, and each wait ends.
+//!
+//! A status with no `observedGeneration` does not say which edit it is about. So after an edit it counts
+//! once it has changed, or a while has passed.
 
 use std::{collections::HashMap, time::Duration};
 
+use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::{sync::Mutex, time::timeout};
@@ -39,9 +43,11 @@ pub struct FirstStatuses(Mutex<HashMap<(String, String), FirstStatus>>);
 
 impl FirstStatuses {
     /// Asks the cluster once for each kind, and only about objects that have no status.
-    pub async fn learn(&self, api: &Api, objects: Vec<&mut Tracked>) {
+    pub async fn learn(&self, api: &Api, mut objects: Vec<&mut Tracked>) {
+        objects.retain(|object| !is_built_in(&object.id));
+        join_all(objects.iter_mut().map(|object| object.learn_of_edit(api))).await;
         for object in objects {
-            if is_built_in(&object.id) || !lacks_status(&object.live) {
+            if !lacks_status(&object.live) {
                 continue;
             }
             let key = (object.id.api_version.clone(), object.id.kind.clone());
@@ -57,6 +63,27 @@ impl FirstStatuses {
 }
 
 impl Tracked {
+    /// Only a read has the times at which its fields were written.
+    async fn learn_of_edit(&mut self, api: &Api) {
+        let status = &self.live["status"];
+        let mut reports = items(&status["conditions"]).iter().chain([status]);
+        if self.live["metadata"]["generation"].as_i64() > Some(1)
+            && !lacks_status(&self.live)
+            && reports.all(|report| report["observedGeneration"].is_null())
+            && let Ok(Ok(Some((_, Some(live))))) = timeout(ANSWER_WITHIN, api.read(&self.id)).await
+            && let Some(edited) = last_write(&live, "f:spec")
+            && last_write(&live, "f:status") <= Some(edited)
+        {
+            self.unanswered_edit = Some((edited, status.clone()));
+        }
+    }
+
+    /// When the wait for a status that is about its latest edit ends.
+    pub fn answer_due_at(&self) -> Option<Timestamp> {
+        let (edited, status) = self.unanswered_edit.as_ref()?;
+        edited.checked_add(IF_POSSIBLE).ok().filter(|_| self.live["status"] == *status)
+    }
+
     /// When the wait for its first status ends. `None` if there is nothing to wait for.
     pub fn status_due_at(&self) -> Option<Timestamp> {
         let patience = match self.first_status {
@@ -68,6 +95,13 @@ impl Tracked {
         let created = text(&self.live, "/metadata/creationTimestamp").parse::<Timestamp>().ok()?;
         created.checked_add(patience).ok()
     }
+}
+
+/// To the second.
+fn last_write(live: &Value, field: &str) -> Option<Timestamp> {
+    let managers = items(&live["metadata"]["managedFields"]).iter();
+    let writers = managers.filter(|manager| !manager["fieldsV1"][field].is_null());
+    writers.filter_map(|writer| text(writer, "/time").parse().ok()).max()
 }
 
 /// An object that is known only by its uid has nothing at all.

@@ -45,7 +45,7 @@ use self::{
     claim::{Claim, Relation},
     event::EventView,
     feed::{Feed, FeedUpdate},
-    objects::{Objects, Tracked, without_offspring},
+    objects::{Objects, without_offspring},
     pod::{ContainerView, PodView},
     ports::Ports,
     tails::Tails,
@@ -76,6 +76,8 @@ pub struct ContainerFilter {
     /// Empty for all.
     pub only: Vec<String>,
     pub ignore: Vec<String>,
+    /// The Secrets that they read are not hidden.
+    pub shows_secrets: bool,
 }
 
 impl Cluster {
@@ -294,7 +296,8 @@ impl Follower {
     /// which the wait for an object's first status ends.
     fn next_deadline(&self, now: Timestamp) -> Option<Duration> {
         let containers = self.pods.values().flat_map(|(pod, _)| &pod.containers);
-        let statuses = self.objects.iter().filter_map(Tracked::status_due_at);
+        let statuses =
+            self.objects.iter().filter_map(|it| it.status_due_at().or(it.answer_due_at()));
         let all = containers.filter_map(ContainerView::steady_at).chain(statuses);
         let next = all.filter(|at| *at > now).min()?;
         Some(next.duration_since(now).unsigned_abs())

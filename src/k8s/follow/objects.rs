@@ -6,6 +6,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::{
     task::JoinSet,
@@ -47,6 +48,8 @@ pub struct Tracked {
     /// Its deletion policy may remove it.
     pub is_helm_hook: bool,
     pub first_status: FirstStatus,
+    /// When its spec was edited, with the status that it has had since before then.
+    pub unanswered_edit: Option<(Timestamp, Value)>,
     /// The watch that should show it, until it has.
     awaited_in: Option<Topic>,
 }
@@ -74,6 +77,7 @@ impl Tracked {
             is_watched: true,
             is_helm_hook: !live["metadata"]["annotations"]["helm.sh/hook"].is_null(),
             first_status: FirstStatus::default(),
+            unanswered_edit: None,
             awaited_in: None,
         }
     }
@@ -224,7 +228,8 @@ pub fn without_offspring(applied: &Applied) -> Applied {
                     && deployments.contains(&(&object.id.namespace, stem))
         })
     };
-    Applied { objects: applied.objects.iter().filter(|it| !is_offspring(it)).cloned().collect() }
+    let objects = applied.objects.iter().filter(|it| !is_offspring(it)).cloned().collect();
+    Applied { objects, ..Applied::default() }
 }
 
 /// A Job as it ended, if it was cleaned away before any watch showed that. Its events outlast it.

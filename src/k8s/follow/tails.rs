@@ -10,7 +10,7 @@ use super::{
     pod::{ContainerView, PodView},
 };
 use crate::{
-    k8s::{Cluster, api::pause_after},
+    k8s::{Cluster, api::pause_after, secrets},
     logs::Log,
     model::ContainerState,
     support::children::Tasks,
@@ -39,6 +39,8 @@ struct Tail {
     is_named: bool,
     /// What tells it from the other containers of its pod.
     prefix: String,
+    /// The Secrets to hide before its lines are copied.
+    secrets: Arc<[String]>,
     /// The container's latest state, and whether its pod is gone.
     status: watch::Sender<(ContainerView, bool)>,
     /// How many of its runs have been read to their end.
@@ -72,6 +74,7 @@ impl Tails {
                         log: watch::Sender::new(log),
                         is_named: false,
                         prefix,
+                        secrets: if filter.shows_secrets { [].into() } else { pod.secrets.clone() },
                         status: watch::Sender::new((container.clone(), false)),
                         read: watch::Sender::new(0),
                     }
@@ -112,13 +115,13 @@ impl Tails {
             exists(pod) || *tail.read.borrow() != ALL
         });
         self.tasks.reconcile(self.tails.keys().map(|key| (key.clone(), ())), |key, ()| {
-            let Tail { log, status, read, .. } = &self.tails[key];
+            let Tail { log, secrets, status, read, .. } = &self.tails[key];
             let (read, progress) = (read.clone(), self.progress.clone());
             let report = move |runs| {
                 read.send_replace(runs);
                 progress.notify_one();
             };
-            tail(self.cluster.clone(), status.subscribe(), log.subscribe(), report)
+            tail(self.cluster.clone(), secrets.clone(), status.subscribe(), log.subscribe(), report)
         });
     }
 
@@ -146,6 +149,7 @@ impl ContainerFilter {
 /// Reads each run of a container in turn. The cluster serves only the latest and the one before.
 async fn tail(
     cluster: Cluster,
+    secrets: Arc<[String]>,
     mut status: watch::Receiver<(ContainerView, bool)>,
     mut logs: watch::Receiver<Log>,
     report: impl Fn(u32),
@@ -161,6 +165,7 @@ async fn tail(
         source.skip_until(cluster.since);
     }
     let (mut read, mut failures, mut complaint) = (0, 0, String::new());
+    let mut hidden_for = None;
     loop {
         let (container, gone) = status.borrow_and_update().clone();
         let restarts = container.summary.restarts;
@@ -178,6 +183,10 @@ async fn tail(
             let _ = status.changed().await;
             continue;
         };
+        // A container that has restarted may have got new values.
+        if hidden_for.replace(restarts) != Some(restarts) {
+            secrets::read_and_hide(&cluster.api, &namespace, &secrets, &log).await;
+        }
         let result = tokio::select! {
             biased;
             Ok(()) = logs.changed() => {

@@ -39,7 +39,7 @@ struct ThisMachine {
     /// Every shell that was opened.
     shells: Mutex<Vec<Pid>>,
     /// The digests that containers carry, by container and writer.
-    marks: Mutex<BTreeMap<(String, String), String>>,
+    marks: Mutex<BTreeMap<(String, String), (String, String)>>,
 }
 
 impl Transport for ThisMachine {
@@ -61,9 +61,10 @@ impl Transport for ThisMachine {
     }
 
     fn mark<'a>(&'a self, container: &'a Container, mark: &'a Mark) -> BoxFuture<'a, Result<()>> {
-        self.marks
-            .lock()
-            .insert((container.lasting_id(), mark.writer.clone()), mark.digest.clone());
+        self.marks.lock().insert(
+            (container.lasting_id(), mark.writer.clone()),
+            (mark.digest.clone(), mark.lasting_paths.clone()),
+        );
         Box::pin(async { Ok(()) })
     }
 
@@ -94,6 +95,7 @@ impl Fixture {
             build: Build::SyncOnly(ContainerSelector::Image("web".into())),
             bases: Vec::new(),
             deployed: true,
+            is_passed_on: false,
             watch: FileSet { paths: vec![at("src")], ignores },
             live_update: Some(Arc::new(steps)),
             entrypoint: None,

@@ -76,7 +76,8 @@ pub fn watched_objects(spec: &KubernetesDiscoverySpec) -> Result<Applied> {
         let id = ObjectId { namespace, name, ..ObjectId::default() };
         Ok(AppliedObject { id, uid: watch.uid.to_string(), ..AppliedObject::default() })
     };
-    Ok(Applied { objects: spec.watches.iter().map(object).collect::<Result<_>>()? })
+    let objects = spec.watches.iter().map(object).collect::<Result<_>>()?;
+    Ok(Applied { objects, ..Applied::default() })
 }
 
 pub fn discovery(name: Name, spec: &KubernetesDiscoverySpec) -> Result<Resource> {

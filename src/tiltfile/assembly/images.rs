@@ -13,6 +13,7 @@ use itertools::Itertools;
 use crate::{
     formats::{dockerfile, reference::Reference},
     model::{Build, IgnoreRules, Image},
+    support::graph::closure,
     tiltfile::{
         declared::DeclaredImage,
         ignores::{git_ignores, ignore_rules},
@@ -29,6 +30,7 @@ pub struct Images<'a> {
     declared: Vec<DeclaredImage>,
     by_name: HashMap<String, Vec<ImageId>>,
     bases: Vec<Vec<ImageId>>,
+    passed_on: Vec<ImageId>,
     used: Vec<bool>,
     /// Every name that was looked for, to suggest when a build goes unused.
     wanted: BTreeSet<String>,
@@ -52,6 +54,7 @@ impl<'a> Images<'a> {
                 .map(|(id, image)| (image.reference.name(), id))
                 .into_group_map(),
             bases: Vec::new(),
+            passed_on: Vec::new(),
             used: vec![false; declared.len()],
             wanted: BTreeSet::new(),
             finished: HashMap::new(),
@@ -61,6 +64,11 @@ impl<'a> Images<'a> {
             let bases = images.find_bases(id).at(&images.declared[id].site)?;
             images.bases.push(bases);
         }
+        let passed_on = images.declared.iter().positions(|it| match &it.image.build {
+            Build::Docker(build) => !build.extra_tags.is_empty(),
+            _ => true,
+        });
+        images.passed_on = closure(passed_on.collect(), |id| images.bases[*id].clone());
         Ok(images)
     }
 
@@ -183,6 +191,7 @@ impl<'a> Images<'a> {
         let mut image = declared.image.clone();
         image.bases =
             self.bases[id].iter().map(|&base| self.declared[base].image.name.clone()).collect();
+        image.is_passed_on = self.passed_on.contains(&id);
         let dockerfile = match &image.build {
             Build::Docker(build) => Some(
                 build.dockerfile_path.clone().unwrap_or_else(|| build.context.join("Dockerfile")),

@@ -1,9 +1,8 @@
 //! Commands as arguments, and those that run during the load.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use serde_bytes::ByteBuf;
 use starlark::values::Value;
 
 use super::phrases::{DIR, ENV, WINDOWS};
@@ -86,24 +85,16 @@ fn local<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     };
     let shown = !call.arg("quiet").bool()?;
     let (stdin, is_result_used) = (stdin.map(Into::into), call.is_result_used());
-    let run = CommandRequest { cmd, announcement, shown, is_result_used, stdin, twice: false };
-    call.give(call.session().blob(source, call.session().run(run)?.0))
+    let run = CommandRequest { cmd, announcement, shown, is_result_used, stdin, ..<_>::default() };
+    let stdouts: Stdouts = call.session().kilter.ask(WorkerMessage::Run(run))?;
+    call.give(call.session().blob(source, stdouts.into_own()))
 }
 
 impl Session {
-    /// The stdout of a tool that prints manifests, and if `twice`, that of a second run beside it.
-    pub fn render(&self, cmd: &Cmd, twice: bool) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
-        let announcement = Some(format!("Running: {cmd}"));
-        self.run(CommandRequest {
-            cmd: cmd.clone(),
-            announcement,
-            twice,
-            ..CommandRequest::default()
-        })
-    }
-
-    fn run(&self, run: CommandRequest) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
-        let (first, second): Stdouts = self.kilter.ask(WorkerMessage::Run(run))?;
-        Ok((Arc::unwrap_or_clone(first).into_vec(), second.map(ByteBuf::into_vec)))
+    /// Runs a tool that prints manifests.
+    pub fn render(&self, cmd: &Cmd, generating_chart: Option<PathBuf>) -> Result<Stdouts> {
+        let (cmd, announcement) = (cmd.clone(), Some(format!("Running: {cmd}")));
+        let run = CommandRequest { cmd, announcement, generating_chart, ..<_>::default() };
+        self.kilter.ask(WorkerMessage::Run(run))
     }
 }

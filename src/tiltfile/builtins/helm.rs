@@ -1,11 +1,12 @@
 //! `helm()`.
 
 use std::{
-    io::Read,
+    iter::repeat,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Result, ensure};
+use itertools::izip;
 use serde_json::Value as Json;
 use starlark::values::Value;
 
@@ -13,11 +14,13 @@ use super::files::files_in;
 use crate::{
     chart_values,
     formats::{text, yaml},
+    k8s::manifest::unlist,
     model::Cmd,
     tiltfile::{
         language::{Blob, Builtin, Call, builtins},
         manifest::{self, Manifest},
         paths,
+        wire::Stdouts,
     },
 };
 
@@ -42,24 +45,6 @@ pub static BUILTINS: &[Builtin] = builtins! {
 
 /// What errors call the rendered chart.
 const SOURCE: &str = "helm's output";
-/// How the names of template functions start, if they give something new each time.
-const UNSTABLE_FUNCTIONS: [&str; 14] = [
-    "randA",
-    "randNumeric",
-    "randBytes",
-    "randInt",
-    "shuffle",
-    "uuidv4",
-    "genCA",
-    "genPrivateKey",
-    "genSelfSignedCert",
-    "genSignedCert",
-    "bcrypt",
-    "htpasswd",
-    "encryptAES",
-    "now",
-];
-const MAX_UNPACKED_CHART_BYTES: u64 = 100 << 20;
 
 fn helm<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let (session, chart) = (call.session(), call.arg("paths").path()?);
@@ -75,17 +60,23 @@ fn helm<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     inputs.push(chart.clone());
 
     let cmd = command(call, &chart)?;
-    let (rendered, again) = session.render(&cmd, inputs.iter().any(|path| may_generate(path)))?;
-    let text = without_tests(text::decode(&rendered, SOURCE)?);
-    // Text that does not parse is no error here: the Tiltfile may still repair it, and otherwise
-    // `k8s_yaml` refuses it.
-    let parse = |text: &str| manifest::parse(text, SOURCE, &call.site()).unwrap_or_default();
+    let mut files = inputs.iter().flat_map(|path| files_in(path, true).unwrap_or_default());
+    let generates = files.any(|file| chart_values::may_generate(&file));
+    let Stdouts { own, again, pinned } = session.render(&cmd, generates.then_some(chart))?;
+    let text = without_tests(text::decode(&own, SOURCE)?);
     if let Some(again) = again {
-        let (first, second) = (parse(&text), parse(&without_tests(text::decode(&again, SOURCE)?)));
-        let differences = first
-            .iter()
-            .zip(&second)
-            .flat_map(|(a, b)| chart_values::differences(&a.body, &b.body));
+        let [first, second, pinned] =
+            [&own, &again, &pinned.unwrap_or_default()].map(|it| bodies(it));
+        if pinned.len() != first.len() && first != second {
+            session.output.warn(format!(
+                "{}: kilter keeps the values that this chart generates, but cannot tell when an edit \
+                 changes how they are made, since the chart does not render without them",
+                call.site()
+            ));
+        }
+        let pinned = pinned.iter().chain(repeat(&Json::Null));
+        let differences = izip!(&first, &second, pinned)
+            .flat_map(|(first, second, pinned)| chart_values::differences(first, second, pinned));
         session.declared().generated.push(differences.collect());
     }
 
@@ -94,9 +85,17 @@ fn helm<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
         None => text,
     };
     if text.contains("helm.sh/hook") {
-        session.declared().charts.push(parse(&text).into_iter().map(|it| it.id).collect());
+        let manifests = manifest::parse(&text, SOURCE, &call.site()).unwrap_or_default();
+        session.declared().charts.push(manifests.into_iter().map(|it| it.id).collect());
     }
     call.give(Blob::named(SOURCE, text))
+}
+
+/// Text that does not parse is no error here: the Tiltfile may still repair it, and otherwise `k8s_yaml`
+/// refuses it.
+fn bodies(rendered: &[u8]) -> Vec<Json> {
+    let documents = yaml::decode_stream(&without_tests(&String::from_utf8_lossy(rendered)));
+    documents.into_iter().flatten().flat_map(unlist).collect()
 }
 
 fn in_namespace(mut manifests: Vec<Manifest>, namespace: &str) -> String {
@@ -144,21 +143,4 @@ fn without_tests(rendered: &str) -> String {
     let kept: Vec<_> =
         rendered.split("---\n").filter(|document| !document.lines().any(is_test)).collect();
     kept.join("---\n")
-}
-
-/// Whether anything at or under `path`, packed charts included, calls an unstable function.
-fn may_generate(path: &Path) -> bool {
-    files_in(path, true).unwrap_or_default().iter().any(|file| {
-        let mut bytes = std::fs::read(file).unwrap_or_default();
-        if file.extension().is_some_and(|extension| extension == "tgz") {
-            let packed = std::mem::take(&mut bytes);
-            _ = flate2::read::GzDecoder::new(&*packed)
-                .take(MAX_UNPACKED_CHART_BYTES)
-                .read_to_end(&mut bytes);
-        }
-        let text = String::from_utf8_lossy(&bytes);
-        let actions = text.split("{{").skip(1).filter_map(|rest| rest.split("}}").next());
-        let mut words = actions.flat_map(|action| action.split(|c: char| !c.is_alphanumeric()));
-        words.any(|word| UNSTABLE_FUNCTIONS.iter().any(|start| word.starts_with(start)))
-    })
 }

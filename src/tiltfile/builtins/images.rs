@@ -186,6 +186,7 @@ fn declare(
             build,
             bases: Vec::new(),
             deployed: true,
+            is_passed_on: false,
             watch: FileSet { paths, ignores: Vec::new() },
             live_update,
             entrypoint: call.arg("entrypoint").argv()?,

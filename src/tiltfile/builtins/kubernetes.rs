@@ -230,6 +230,7 @@ fn k8s_custom_deploy(call: &Call) -> Result<()> {
             build: Build::SyncOnly(selector),
             bases: Vec::new(),
             deployed: true,
+            is_passed_on: false,
             watch,
             live_update: Some(update),
             entrypoint: None,

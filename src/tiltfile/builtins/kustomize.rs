@@ -48,7 +48,7 @@ fn kustomize<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     cmd.dir = session.dir();
     cmd.argv.extend(call.arg("flags").list(Arg::text)?);
     cmd.argv.push(paths::relative(&dir, &cmd.dir).unwrap_or(dir).to_string_lossy().into());
-    call.give(Blob::named("kustomize's output", session.render(&cmd, false)?.0))
+    call.give(Blob::named("kustomize's output", session.render(&cmd, None)?.into_own()))
 }
 
 fn is_on_path(session: &Session, program: &str) -> bool {

@@ -68,7 +68,10 @@ pub static BUILTINS: &[Builtin] = builtins! {
     ) = version_settings;
     /// Sets whether the values of Kubernetes Secrets are hidden in logs. By default they are.
     action "secret_settings" ("disable_scrub": BOOL => "With `True`, they are shown.") = |c| {
-        c.arg("disable_scrub").bool().map(|disabled| c.session().output.disable_scrub(disabled))
+        let disabled = c.arg("disable_scrub").bool()?;
+        c.session().declared().options.shows_secrets = disabled;
+        c.session().output.disable_scrub(disabled);
+        Ok(())
     };
 };
 

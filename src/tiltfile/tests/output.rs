@@ -88,3 +88,10 @@ fn a_slow_commands_result_is_never_progress() {
         assert!(log_of_slow_load(&tiltfile, &[" → later"]).contains(" → [redacted"));
     }
 }
+
+#[test]
+fn a_secret_that_was_shown_as_progress_is_erased_once_it_is_known() {
+    let tiltfile = "local('echo + use hunter22 now >&2; cat s >&2; WAIT')\nk8s_yaml('s')";
+    let log = log_of_slow_load(&tiltfile.replace("hunter22", "$(cat p)"), &["ted-value"]);
+    assert!(log.contains(" → + use ******** now\n"), "{log}");
+}

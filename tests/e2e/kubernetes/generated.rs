@@ -175,19 +175,73 @@ fn certificates_are_kept_or_renewed_together_across_resources() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn an_edit_that_touches_a_generated_value_is_not_dropped_in_silence() {
-    let template = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\n\
-                    stringData:\n  token: {{ .Values.host }}{{ randAlphaNum 12 }}\n";
-    let project = chart(template, "");
-    project.ok("ci");
-    let token = decoded(&project, "secret/db", "token");
+fn an_edit_of_how_a_kept_value_is_made_fails_the_run_until_the_user_decides() {
+    let secret = |token: &str| {
+        format!(
+            "apiVersion: v1\nkind: Secret\nmetadata: {{name: db}}\nstringData:\n  token: {token}\n"
+        )
+    };
+    let project = chart("", "");
+    let put = |token| project.write("chart/templates/main.yaml", secret(token));
+    let token = || decoded(&project, "secret/db", "token");
+    let follow = |error: &str, advice: &str| {
+        let line = error.lines().find(|line| line.contains(advice)).expect(error);
+        project.sh(line.split('`').nth(1).unwrap()).expect_code(0);
+        project.ok("ci");
+    };
+    put("v1{{ randAlphaNum 12 }}").ok("ci");
+    let first = token();
     let kept = "Secret/db keeps the values that its chart generated earlier: data.token";
-    assert_has(&project.ok("ci"), kept);
+    assert_has(&put("at=v1{{ 12 | randAlphaNum }}").ok("ci"), kept);
+    assert_eq!(token(), format!("at={first}"));
 
-    project.write("values.yaml", "host: two");
-    assert_has(&project.ok("ci"), "The chart now gives data.token of Secret/db another length");
-    assert_eq!(decoded(&project, "secret/db", "token"), token);
-    project.kubectl("delete secret db");
+    let refused = "the chart now generates data.token of Secret/db in another way";
+    for edited in
+        ["v2{{ randAlphaNum 12 }}", "v1{{ randAlphaNum 13 }}", "v1{{ randAlphaNum 12 | upper }}"]
+    {
+        assert_has(&put(edited).fails("ci"), refused);
+    }
+    follow(&project.fails("ci"), "To go on with the live value");
+    assert_eq!(token(), first);
+
+    follow(&put("{{ encryptAES `key` .Values.host | quote }}").fails("ci"), "To get a new one");
+    let encrypted = token();
+    assert!(encrypted != first && project.ok("ci").contains("Secret/db unchanged"));
+    assert_has(&project.write("values.yaml", "host: onf").fails("ci"), refused);
+    assert_eq!(token(), encrypted);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn an_edit_is_seen_in_a_packed_chart_and_in_a_values_file_and_numbers_are_kept() {
+    let project = chart(CERTIFICATES, "");
+    let inner = "{apiVersion: v1, kind: ConfigMap, metadata: {name: inner}, data: {
+        own: {{ randAlpha (int .Values.length) }} , given: {{ tpl .Values.given . }} }}\n---
+{apiVersion: v1, kind: Service, metadata: {name: inner}, spec: {ports: [{port: {{ randInt 1000 60000 }} }]}}";
+    project.write("inner/Chart.yaml", "{apiVersion: v2, name: inner, version: 1.0.0}");
+    project.write("inner/templates/all.yaml", inner.replace("}}\n---", "} }\n---"));
+    project.sh("helm package inner --destination chart/charts").expect_code(0);
+    let values = |own: u8, given: u8| {
+        let inner = format!("{{length: {own}, given: \"{{{{ randAlpha {given} }}}}\"}}");
+        project.write("values.yaml", format!("host: one\ninner: {inner}"))
+    };
+    values(9, 9).ok("ci");
+    assert_has(&project.ok("ci"), "Service/inner unchanged");
+    assert_has(&values(8, 9).fails("ci"), "generates data.own of ConfigMap/inner");
+    assert_has(&values(9, 8).fails("ci"), "generates data.given of ConfigMap/inner");
+    values(9, 9).ok("ci");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn pods_that_read_the_hash_of_a_chosen_password_restart_only_when_that_is_edited() {
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData:\n  url: none\n  \
+                  password: {{ htpasswd `admin` .Values.host }}\n";
+    let project = chart(secret, "");
+    add_readers(&project);
     project.ok("ci");
-    assert!(decoded(&project, "secret/db", "token").starts_with("two"));
+    project.ok("ci");
+    assert_eq!(generations(&project), "1 1");
+    project.write("values.yaml", "host: two").ok("ci");
+    assert_eq!(generations(&project), "2 2");
 }

@@ -123,3 +123,52 @@ k8s_custom_deploy('charted', 'kubectl apply -f charted.json -o yaml', 'touch del
     }
     project.kubectl(&format!("delete crd {kind} --wait=false"));
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_disable_keeps_what_an_operator_reports_on_unless_it_has_pods() {
+    let [crd, topic] = with_status(json!([]));
+    let mut cache = topic.clone();
+    cache["metadata"]["name"] = "cache".into();
+    let (kind, project) = (name(&crd), deploying(&[crd.clone(), topic, cache.clone()], ""));
+    let up = project.up();
+    project.ok("wait");
+    report(&project, &crd, "True");
+    let status = r#"--subresource status --type merge -p '{"status": {"up": true}}'"#;
+    project.kubectl(&format!("patch {kind} cache {status}"));
+    let mut pods = deployment("cache", "sleep 1000");
+    pods["metadata"]["ownerReferences"] = json!([{"apiVersion": cache["apiVersion"],
+        "kind": "Mouse", "name": "cache", "uid": uid(&project, &format!("{kind}/cache"))}]);
+    project.write("../pods.json", pods.to_string()).kubectl("create -f ../pods.json");
+    until("its pod", || !project.kubectl("get pods -o name").is_empty());
+
+    project.ok("disable uncategorized");
+    up.await_output("Keeping Mouse/jerry: it has a status and no pods");
+    up.await_output("Deleted Mouse/cache");
+    up.quit();
+    assert!(stands(&project, &format!("{kind}/jerry")));
+    project.ok("down");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_status_from_before_an_edit_does_not_count_at_once() {
+    let [mut crd, mut jerry] = with_status(json!([]));
+    let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    schema["properties"]["spec"]["properties"]["size"] = json!({"type": "integer"});
+    let more = "k8s_resource(new_name='jerry', objects=['jerry'])";
+    let project = deploying(&[crd.clone(), jerry.clone()], more);
+    let up = project.up();
+    up.await_output("Mouse/jerry created");
+    report(&project, &crd, "True");
+    project.ok("wait jerry");
+
+    jerry["spec"]["size"] = 2.into();
+    declare(&project, &[crd.clone(), jerry]);
+    up.until("the wait", || project.status("jerry").to_string().contains("to see the edit"));
+    assert_eq!(project.status("jerry")["verdict"], "starting");
+    // An operator that has nothing new to say never writes.
+    project.ok("wait jerry");
+    up.quit();
+    project.ok("down");
+}

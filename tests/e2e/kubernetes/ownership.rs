@@ -43,6 +43,28 @@ fn an_object_that_was_made_by_hand_is_never_replaced() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn an_object_that_was_there_before_is_updated_but_never_deleted() {
+    for settings in ["", "update_settings(k8s_server_side_apply='true')"] {
+        let objects =
+            |word| [config_map("dns", json!({"ours": word})), deployment("web", "sleep 99")];
+        let project = deploying(&objects("one"), settings);
+        project.kubectl("create configmap dns --from-literal theirs=precious");
+        project.write("../web.json", objects("")[1].to_string()).kubectl("create -f ../web.json");
+        project.ok("ci");
+        assert_has(&project.ok("ci"), "ConfigMap/dns unchanged");
+        declare(&project, &objects("two"));
+        let up = project.up();
+        project.ok("wait");
+        let kept = "Keeping ConfigMap/dns: it was there before kilter first applied it";
+        assert_has(&disable_and_quit(&project, up, "uncategorized"), kept);
+        assert_has(&project.ok("down"), kept);
+        assert_eq!(live(&project, "cm/dns", ".data"), r#"{"ours":"two","theirs":"precious"}"#);
+        assert!(!stands(&project, "deploy/web"));
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn down_deletes_what_kilter_or_tilt_applied_and_nothing_else_of_that_name() {
     let project =
         deploying(&[], "if os.getenv('SSA'): update_settings(k8s_server_side_apply='true')");

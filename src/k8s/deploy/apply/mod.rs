@@ -5,7 +5,7 @@ mod record;
 mod rehearsal;
 mod stale;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use http::Method;
@@ -13,13 +13,13 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use self::record::{MANAGER, tidy};
-pub use self::record::{was_applied, was_applied_by_kilter_or_tilt};
+pub use self::record::{is_adopted, was_applied, was_applied_by_kilter_or_tilt};
 use super::Deployment;
 use crate::{
     k8s::{
         Cluster,
         api::{self, Api, Found, ObjectPaths},
-        delete::{self, Deletion, delete_command},
+        delete::{self, Deletion, kubectl},
         manifest::{self, is_a},
     },
     logs::Log,
@@ -40,7 +40,7 @@ pub struct Apply<'a> {
     api: &'a Api,
     context: &'a str,
     log: &'a Log,
-    object: &'a Object,
+    pub object: &'a Arc<Object>,
     prepared: Value,
     pub is_workload: bool,
     recreate: bool,
@@ -50,7 +50,7 @@ pub struct Apply<'a> {
 impl<'a> Apply<'a> {
     pub fn new(
         cluster: &'a Cluster,
-        object: &'a Object,
+        object: &'a Arc<Object>,
         deployment: &Deployment,
         log: &'a Log,
     ) -> Result<Self> {
@@ -137,7 +137,7 @@ impl<'a> Apply<'a> {
     }
 
     fn leave(&self, place: &ObjectPaths, live: &Value, user: &str) {
-        if !record::differs(&place.id, &tidy(self.prepared.clone(), &place.id), live) {
+        if !record::differs(&place.id, &self.wanted_over(place, live), live) {
             return self.report("unchanged, and shared");
         }
         let warning = format!(
@@ -165,7 +165,7 @@ impl<'a> Apply<'a> {
         if forced || stale::needs_replacing(&place.id, &wanted, &live) {
             return self.replace(place, &live, wanted).await;
         }
-        match self.update(place, &live, wanted.clone()).await {
+        match self.update(place, &live).await {
             Err(refusal) if may_be_immutable(&refusal) => {
                 // An operator may delete volumes without owning them, so a database is never risked.
                 let foreign =
@@ -188,7 +188,18 @@ impl<'a> Apply<'a> {
         }
     }
 
-    async fn update(&self, place: &ObjectPaths, live: &Value, wanted: Value) -> api::Result<Value> {
+    /// The manifest for updating this live object. A workload is never adopted, since it now runs the
+    /// Tiltfile's pods, which a disable must stop.
+    fn wanted_over(&self, place: &ObjectPaths, live: &Value) -> Value {
+        let mut wanted = tidy(self.prepared.clone(), &place.id);
+        if !self.is_workload {
+            record::note_adoption(&mut wanted, live);
+        }
+        wanted
+    }
+
+    async fn update(&self, place: &ObjectPaths, live: &Value) -> api::Result<Value> {
+        let wanted = self.wanted_over(place, live);
         let patch =
             async |patch| self.write(Method::PATCH, &place.path, "merge-patch+json", &patch).await;
         if let Some(handover) = self.server_side.then(|| record::handover_patch(live)).flatten() {
@@ -215,11 +226,11 @@ impl<'a> Apply<'a> {
         live: &Value,
         wanted: Value,
     ) -> api::Result<Value> {
-        if !record::was_applied(live) {
+        if !record::was_applied(live) || record::is_adopted(live) {
             return Err(api::Error::invalid(format!(
                 "it cannot be changed in place, and is kept because kilter did not make it. To \
                  replace it, run `{}` and deploy again",
-                delete_command(self.context, &place.id),
+                kubectl("delete", self.context, &place.id),
             )));
         }
         rehearsal::rehearse(self.api, place, live, &wanted).await.map_err(|error| {
@@ -334,6 +345,6 @@ fn holds_data(context: &str, id: &ObjectId, cause: &str) -> api::Error {
         "{id} cannot be changed in place, and is kept because it may hold data: {cause}\n\
          Undo the edit. Or, to replace it and lose that data, stop the pods that use it, run `{}` \
          and deploy again.",
-        delete_command(context, id),
+        kubectl("delete", context, id),
     ))
 }

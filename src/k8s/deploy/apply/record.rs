@@ -21,6 +21,8 @@ const CLIENT_SIDE_MANAGERS: [&str; 2] = ["kilter", "kubectl-client-side-apply"];
 const NAMELESS_MANAGER: &str = "Go-http-client";
 /// Where Tilt and kubectl keep it too, so each removes the fields that another applied.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// Marks an object that was there before kilter or Tilt first applied it.
+const ADOPTED: &str = "kilter.dev/adopted";
 /// All annotations together must fit in 256 KiB.
 const LAST_APPLIED_LIMIT: usize = 240 * 1024;
 /// Set by the server, but often left in manifests that were exported from one.
@@ -39,6 +41,17 @@ pub fn was_applied_by_kilter_or_tilt(live: &Value) -> bool {
     let (label, tilt) = manifest::MANAGED_BY;
     live["metadata"]["labels"][label] == tilt
         || managers(live).any(|it| [MANAGER, "kilter"].contains(&text(it, "/manager")))
+}
+
+pub fn is_adopted(live: &Value) -> bool {
+    !live["metadata"]["annotations"][ADOPTED].is_null()
+}
+
+/// Once kilter has applied an object that someone else made, only this mark tells it from its own.
+pub fn note_adoption(wanted: &mut Value, live: &Value) {
+    if is_adopted(live) || !was_applied_by_kilter_or_tilt(live) {
+        set(wanted, &["metadata", "annotations", ADOPTED], "true");
+    }
 }
 
 /// Leaves only what is a user's to say, in the form that the server would store.

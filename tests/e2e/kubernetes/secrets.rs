@@ -1,0 +1,42 @@
+//! Secrets that no manifest of the Tiltfile has are kept out of the log too.
+
+use super::*;
+use crate::project::assert_has;
+
+#[test]
+#[ignore = "needs the rig"]
+fn what_a_pod_reads_from_a_secret_of_the_cluster_is_hidden() {
+    let mut seed = job("seed", "echo $user $password $(cat /keys/signing)");
+    let spec = pod_spec(&mut seed);
+    spec["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "db"}}]);
+    spec["containers"][0]["volumeMounts"] = json!([{"name": "keys", "mountPath": "/keys"}]);
+    spec["volumes"] = json!([{"name": "keys", "secret": {"secretName": "keys"}}]);
+    let project = deploying(&[seed], "secret_settings(disable_scrub=os.path.exists('shown'))");
+    project.kubectl(
+        "create secret generic db --from-literal user=admin --from-literal password=hunter",
+    );
+    project.kubectl("create secret generic keys --from-literal signing=9f86d081");
+    let hidden = "│ admin [redacted secret db:password] [redacted secret keys:signing]";
+    assert_has(&project.ok("ci"), hidden);
+    project.kubectl("delete job seed");
+    assert_has(&project.write("shown", "").ok("ci"), "│ admin hunter 9f86d081");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_secret_that_a_custom_deploy_returns_is_hidden_even_in_its_own_stderr() {
+    let project = Project::on_rig(
+        "allow_k8s_contexts('rig')
+k8s_custom_deploy('db', 'echo use $(cat password) >&2; kubectl apply -f k8s.yaml -o yaml', 'true', deps=[])
+local_resource('after', 'cat password', resource_deps=['db'])",
+    );
+    declare(&project, &[object("v1", "Secret", "db", json!({"stringData": {"key": "hunter22"}}))]);
+    let output = project.write("password", "hunter22").ok("ci");
+    assert_has(&output, "db │ use [redacted secret db:key]");
+    assert_has(&output, "after │ [redacted secret db:key]");
+
+    let _up = project.up();
+    project.ok("wait");
+    let log = project.ok("logs");
+    assert!(log.contains("db │ use ********") && !log.contains("hunter22"), "{log}");
+}
