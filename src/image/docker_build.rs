@@ -51,8 +51,8 @@ pub async fn run(
         };
         // Unless a start may find a patch unchanged, the image of use is the full build in any case.
         let foreseen = match context.last().filter(|it| !it.is_patch() || request.round.is_none()) {
-            Some(last) => tokio::join!(context.look_ahead(), inspect(Some(last.full.clone()))).1?,
-            None => inspect(context.look_ahead().await).await?,
+            Some(last) => tokio::join!(context.list_ahead(), inspect(Some(last.full.clone()))).1?,
+            None => inspect(context.likely_image().await).await?,
         };
         anyhow::Ok((context, foreseen))
     };

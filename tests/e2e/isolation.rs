@@ -242,5 +242,6 @@ local_resource('web', serve_cmd='exec sleep 600', readiness_probe=probe(tcp_sock
     main.ok("wait web");
     let up = one.up("--isolate");
     up.await_output(&format!("[localhost:{0} db://127.0.0.1:{0}]", one.port("db")));
+    assert_eq!(one.ok("exec seed -- printenv DB"), format!("db://127.0.0.1:{}\n", one.port("db")));
     assert_has(&one.fails("wait web"), "add KILTER_PORT_OFFSET");
 }

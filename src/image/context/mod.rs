@@ -110,8 +110,18 @@ impl Context {
     }
 
     /// Lists what the last build read, so that the listing is ready once the recipe is known.
-    /// Returns the image that is likely to be of use: that build's, or else the one to patch.
-    pub async fn look_ahead(&self) -> Option<String> {
+    pub async fn list_ahead(&self) {
+        let shared = self.0.clone();
+        let list = move || {
+            for read in shared.history.first().into_iter().flat_map(|build| &build.reads) {
+                _ = shared.list(&mut shared.state.lock(), &read.paths);
+            }
+        };
+        _ = spawn_blocking(list).await;
+    }
+
+    /// The image that is likely to be of use: the last build's, or else the one to patch.
+    pub async fn likely_image(&self) -> Option<String> {
         let shared = self.0.clone();
         let look = move || {
             let RecordedBuild { reads, made, .. } = shared.history.first()?;

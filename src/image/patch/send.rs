@@ -44,16 +44,13 @@ pub async fn deliver(
     made: &Made,
     image: PatchedImage,
 ) -> Result<Result<BuiltImage>> {
-    let Building { docker, request, recipe, scope, .. } = building;
+    let Building { docker, request, scope, .. } = building;
     let built = building.name_of(&image.id)?;
     let name = Reference::parse(&built.local)?;
     let archive = image.archive(&name)?;
     scope.log.info(format!("Patched {} with {}", request.image.name, image.summary));
 
-    // An extra tag must end up on the newest image, so it is not left to the background.
-    let route =
-        delivery::route_of(docker, &built, *request).filter(|_| recipe.build.extra_tags.is_empty());
-    let sent = match route.zip(request.cluster) {
+    let sent = match delivery::route_of(docker, &built, *request).zip(request.cluster) {
         Some((Route::Push, _)) => Some(Box::pin(push(building, made, &image, &name)).await),
         Some((Route::KindLoad, cluster)) => {
             scope.log.info(format!("Loading the patch into kind, as {name}"));

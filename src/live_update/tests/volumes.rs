@@ -56,6 +56,34 @@ async fn a_change_is_owed_to_a_volume_until_it_has_arrived() {
 }
 
 #[tokio::test]
+async fn a_change_is_still_owed_after_another_clusters_volume_has_had_it() {
+    let mut fixture = Fixture::new(|_, _| {});
+    let mut is_behind_in = async |context, edit: &str| {
+        let ThisMachine { dir, .. } = &*fixture.machine;
+        fixture.machine = ThisMachine { dir: dir.clone(), context, ..<_>::default() }.into();
+        if !edit.is_empty() {
+            fixture.write("src/a", edit);
+        }
+        fixture.deploy_on("app").await.1
+    };
+    assert!(!is_behind_in("one", "").await && !is_behind_in("two", "").await);
+    assert!(is_behind_in("one", "new").await && is_behind_in("two", "").await);
+}
+
+#[tokio::test]
+async fn files_that_cannot_be_listed_are_not_deleted_from_a_volume() {
+    let fixture = Fixture::new(|_, _| {});
+    fixture.write("src/a", "");
+    fixture.write("app/a", "");
+    fixture.deploy_on("app").await;
+    // Even root cannot list a link that leads to itself.
+    fs::rename(fixture.at("src"), fixture.at("away")).unwrap();
+    symlink("src", fixture.at("src")).unwrap();
+    assert!(!fixture.deploy_on("app").await.1);
+    assert_eq!(fixture.names("app"), ["a"]);
+}
+
+#[tokio::test]
 async fn deleting_a_folder_leaves_the_data_in_a_volume() {
     for volume in ["app", "app/top/data"] {
         let fixture = Fixture::new(|_, _| {});

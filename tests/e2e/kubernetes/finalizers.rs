@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{config_map, custom_kind, deploying, deployment, stands, uid};
+use super::{config_map, custom_kind, deploying, deployment, live, stands, uid};
 use crate::project::{Project, assert_has, until};
 
 fn release(project: &Project, kind: &str, name: &str) {
@@ -73,6 +73,10 @@ for name in ['operator', 'jerry']:
     until("the new kind", || project.sh("kubectl create -f jerry.json").status.success());
 
     assert_has(&project.fails("down --timeout 3s"), "still waiting for Mouse/jerry");
+    // Another checkout has resources of the same names, and must not take the mark for its own.
+    let mark =
+        live(&project, &format!("{kind}/jerry"), r".metadata.annotations.kilter\.dev/deleted-with");
+    assert_eq!(mark, format!("{}/jerry", project.namespace.as_ref().unwrap()));
     let down = project.start("down");
     down.await_output("Waiting for Mouse/jerry (finalizer example.com/cleanup)");
     assert!(stands(&project, &format!("crd/{kind}")));
