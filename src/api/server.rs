@@ -139,12 +139,12 @@ impl Connection {
 
     async fn answer(&mut self, line: &str, lines: &mut RequestLines) -> Result<()> {
         let request = serde_json::from_str(line).context("the request is malformed")?;
-        if !matches!(
-            request,
-            ClientRequest::Command(_)
-                | ClientRequest::ListChanges { .. }
-                | ClientRequest::AwaitChange
-        ) {
+        let is_first_look = match &request {
+            ClientRequest::Command(_) | ClientRequest::AwaitChange => false,
+            ClientRequest::ListChanges { watch, .. } => !self.pages.contains_key(&Some(*watch)),
+            _ => true,
+        };
+        if is_first_look {
             // Snapshots are paced. A script must see at least the state that started it.
             let _ = timeout(REFRESH_WITHIN, self.handle.send(Command::Refresh)).await;
         }

@@ -188,6 +188,17 @@ fn another_users_runtime_folder_is_left_alone() {
 }
 
 #[test]
+fn a_command_finds_its_own_run_under_way() {
+    // A snapshot of so many resources takes a while, and so they come seldom.
+    let project = Project::new(
+        "[local_resource('idle%d' % n, 'true', auto_init=False) for n in range(500)]
+check = 'tilt get uiresource %s -o jsonpath={.status.updateStatus} | grep in_progress'
+[local_resource(name, check % name) for name in ['a', 'b', 'c', 'd']]",
+    );
+    project.ok("ci");
+}
+
+#[test]
 fn records_go_with_their_instance_or_after_it_was_killed() {
     let project = Project::new(CHAIN);
     project.ok("ci");
