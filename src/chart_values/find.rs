@@ -149,8 +149,7 @@ impl Chart<'_> {
         let users = self.objects.iter().filter(|(id, _)| users.contains(id));
         let users = users.map(|(_, body)| body["spec"].to_string()).join("");
         let holder = |id: &ObjectId| self.holders.iter().find(|holder| holder.id == *id);
-        let configs =
-            self.objects.iter().filter(|(id, _)| matches!(&*id.kind, "ConfigMap" | "Secret"));
+        let configs = self.objects.iter().filter(|(id, _)| id.is_config());
         let (mut read, others): (Vec<_>, Vec<_>) =
             configs.partition(|(id, _)| users.contains(&format!("\"{}\"", id.name)));
         if read.iter().all(|(id, _): &&(_, _)| holder(id).is_none()) {

@@ -74,8 +74,7 @@ pub fn pinned_command(cmd: &Cmd, chart: &Path, folder: &Path) -> io::Result<Cmd>
     for (index, pair) in cmd.argv.windows(2).enumerate() {
         let (flag, word, copy) = (&pair[0], &pair[1], folder.join(index.to_string()));
         let source = cmd.dir.join(word);
-        if Path::new(word) == chart || flag == "--values" && source.is_file() {
-            copy_pinned(&source, &copy)?;
+        if (Path::new(word) == chart || flag == "--values") && copy_pinned(&source, &copy)? {
             pinned.argv[index + 1] = copy.display().to_string();
         } else if flag == "--set" {
             pinned.argv[index + 1] = String::from_utf8_lossy(&pin(word.as_bytes())).into();
@@ -84,22 +83,25 @@ pub fn pinned_command(cmd: &Cmd, chart: &Path, folder: &Path) -> io::Result<Cmd>
     Ok(pinned)
 }
 
-/// What calls no generator is only linked to. A chart may lie among much that is no part of it.
-fn copy_pinned(source: &Path, copy: &Path) -> io::Result<()> {
-    let is_walked = |name: &str| ["templates", "charts"].contains(&name);
-    let holds_templates = source.join("Chart.yaml").exists()
-        || source.iter().filter_map(|name| name.to_str()).any(is_walked);
-    if source.is_dir() && holds_templates {
-        fs::create_dir(copy)?;
-        source.read_dir()?.try_for_each(|entry| {
+/// False if nothing there calls a generator, and so there is no copy. Beside what does, the rest is only
+/// linked to, since a chart may lie among much that is no part of it.
+fn copy_pinned(source: &Path, copy: &Path) -> io::Result<bool> {
+    let parent = copy.parent().unwrap_or(copy);
+    // Other links to folders are not followed, since they may lead in a circle.
+    if source.is_dir() && (!source.is_symlink() || source.join("Chart.yaml").exists()) {
+        let mut plain = Vec::new();
+        for entry in source.read_dir()? {
             let name = entry?.file_name();
-            copy_pinned(&source.join(&name), &copy.join(&name))
-        })
+            plain.extend((!copy_pinned(&source.join(&name), &copy.join(&name))?).then_some(name));
+        }
+        if copy.exists() {
+            plain.iter().try_for_each(|name| symlink(source.join(name), copy.join(name)))?;
+        }
     } else if may_generate(source) {
-        fs::write(copy, pin_file(source, &fs::read(source)?)?)
-    } else {
-        symlink(source, copy)
+        fs::create_dir_all(parent)?;
+        fs::write(copy, pin_file(source, &fs::read(source)?)?)?;
     }
+    Ok(copy.exists())
 }
 
 fn is_packed(file: &Path) -> bool {

@@ -114,6 +114,13 @@ impl Settled {
         }
     }
 
+    /// Of the object's values that are kept. It changes when one is renewed.
+    pub fn digest(&self, id: &ObjectId) -> String {
+        let values = self.generated.fields_of(id).iter().flat_map(GeneratedField::values);
+        let kept = values.filter(|index| self.generated.values[*index].role != Role::Fresh);
+        sha256(&kept.map(|index| &self.texts[index]).join(""))
+    }
+
     /// The object's fields that keep a live password, key or time.
     pub fn kept(&self, id: &ObjectId) -> Vec<String> {
         let is_kept = |index: usize| {
@@ -143,6 +150,16 @@ impl Generated {
         self.fields_of(id)
             .iter()
             .for_each(|field| field.at.write(body, &field.steady_text(|_| "")));
+    }
+
+    /// Whether the text around the generated values of a live object is as the chart has it now.
+    pub fn could_give(&self, id: &ObjectId, live: &Value) -> bool {
+        self.fields_of(id).iter().all(|field| {
+            field.at.read(live).is_some_and(|text| {
+                let found = recall(&field.pieces, &self.values, &text);
+                field.text(|index| found.get(&index).copied().unwrap_or_default()) == text
+            })
+        })
     }
 
     /// A field whose live value the chart would now make in another way. Adding a value to a field is no

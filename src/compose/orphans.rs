@@ -22,16 +22,6 @@ use crate::{
 const FILES_LABEL: &str = "com.docker.compose.project.config_files";
 const DIR_LABEL: &str = "com.docker.compose.project.working_dir";
 
-/// Where the containers of another folder are, among those that bear a project's name.
-pub enum Strangers {
-    None,
-    AmongOrphans,
-    /// Compose goes by names alone, so it would remove them with the project's `own`.
-    AmongServices {
-        own: Vec<ContainerSummary>,
-    },
-}
-
 impl Compose {
     /// Takes down the services that left the files while kilter was not running, since they may hold
     /// a port that another now needs. One that leaves later is a removed resource, so once is enough.
@@ -49,16 +39,16 @@ impl Compose {
         once.get_or_try_init(sweep).await.copied()
     }
 
-    /// For `down`. Compose is told to remove orphans only if all of them are this folder's.
+    /// For `down`. If another folder has containers under the project's name, it gives the project's own.
     pub(super) async fn spare_strangers(
         &self,
         project: &ComposeProject,
         scope: &Scope,
-    ) -> Result<Strangers> {
+    ) -> Result<Option<Vec<ContainerSummary>>> {
         let listed = containers::list(self.api(), &project.name, None).await?;
         let is_elsewhere = |it: &ContainerSummary| project.dir.as_os_str() != label(it, DIR_LABEL);
         if !listed.iter().any(is_elsewhere) {
-            return Ok(Strangers::None);
+            return Ok(None);
         }
         let orphans = orphans(listed.iter().collect(), project, scope).await?;
         let is_orphan = |it: &ContainerSummary| orphans.iter().any(|orphan| orphan.id == it.id);
@@ -69,15 +59,7 @@ impl Compose {
             let (name, dir) = (containers::listed_name(stranger), label(stranger, DIR_LABEL));
             scope.log.info(format!("Keeping container {name}: Compose started it in {dir}"));
         }
-        if strangers.is_empty() {
-            Ok(Strangers::None)
-        } else if strangers.iter().all(|it| is_orphan(it)) {
-            self.remove_orphans(own.into_iter().filter(|it| is_orphan(it)).collect(), scope)
-                .await?;
-            Ok(Strangers::AmongOrphans)
-        } else {
-            Ok(Strangers::AmongServices { own: own.into_iter().cloned().collect() })
-        }
+        Ok((!strangers.is_empty()).then(|| own.into_iter().cloned().collect()))
     }
 
     async fn remove_orphans(&self, orphans: Vec<&ContainerSummary>, scope: &Scope) -> Result<()> {

@@ -91,7 +91,10 @@ impl State {
                     .for_each(|it| it.supervised.set_command(process));
             }
             RunReport::BuildsDone => self.give_up_slot(name),
-            RunReport::Deployed(footprint) => resource.footprint.extend(footprint),
+            RunReport::Deployed(footprint) => {
+                self.note_applied_configs(name, &footprint);
+                self.resource(name).footprint.extend(footprint);
+            }
             RunReport::Ended(result) => self.task_ended(name, result),
         }
     }
@@ -193,11 +196,11 @@ impl State {
         });
         // A run from before a disable says nothing about the resource as it is now.
         if !resource.phase.is_retiring() {
-            let is_full = run.mode == Mode::Full;
+            let (id, is_full) = (run.job.run, run.mode == Mode::Full);
             self.plan_next_attempt(name, run, outcome, repeat);
             self.slow_if_self_triggering(name);
             if is_full {
-                self.catch_up_on_configs(name);
+                self.catch_up_on_configs(name, id);
             }
         }
         self.running.swap_remove(name);

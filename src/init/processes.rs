@@ -62,7 +62,14 @@ pub fn write(
     *names = writer.names;
     let heading =
         "# Run processes on this machine. To restart one when its files change, give it `deps`.";
-    text::paragraphs([section(heading, writer.lines), unreadable(survey)])
+    // Other Procfile runners read that file. It is not in every checkout, and may hold anything.
+    let has_env = !processes.is_empty() && survey.root.join(".env").is_file();
+    let env = has_env.then(|| "load('ext://dotenv', 'dotenv')\ndotenv()".to_owned());
+    text::paragraphs([
+        suggestions("To give the processes the variables of .env:", env),
+        section(heading, writer.lines),
+        unreadable(survey),
+    ])
 }
 
 fn unreadable(survey: &Survey) -> String {

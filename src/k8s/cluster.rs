@@ -14,6 +14,7 @@ use super::{
     deploy::{AppliedConfigs, LastSeen},
     follow::Watches,
     registry,
+    secrets::WatchedSecrets,
 };
 use crate::model::ClusterInfo;
 
@@ -28,6 +29,7 @@ pub struct Cluster {
     pub(super) watches: Arc<Watches>,
     pub(super) generated: Arc<LastSeen>,
     pub(super) configs: Arc<AppliedConfigs>,
+    pub(super) secrets: Arc<WatchedSecrets>,
     /// When kilter connected, by the cluster's clock. Older logs and events are not shown.
     pub(super) since: Timestamp,
     /// How far the cluster's clock is ahead of this machine's.
@@ -61,6 +63,7 @@ impl Cluster {
                 watches: Arc::default(),
                 generated: Arc::default(),
                 configs: Arc::default(),
+                secrets: Arc::default(),
                 since,
                 skew,
                 info,

@@ -1,5 +1,6 @@
 //! Where things are in a Kubernetes object.
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::model::ObjectId;
@@ -53,10 +54,6 @@ pub fn is_built_in(id: &ObjectId) -> bool {
 /// Whether it is the built-in kind of that name.
 pub fn is_a(id: &ObjectId, kind: &str) -> bool {
     id.kind == kind && is_built_in(id)
-}
-
-pub fn is_config(id: &ObjectId) -> bool {
-    is_a(id, "ConfigMap") || is_a(id, "Secret")
 }
 
 /// A JSON pointer to the `metadata` and `spec` that its pods get. A Pod is its own template.
@@ -121,6 +118,12 @@ pub fn config_references(pod_spec: &Value) -> Vec<(&'static str, &str, Option<&s
         }
     }
     found.into_iter().filter_map(|(kind, name, key)| Some((kind, name.as_str()?, key))).collect()
+}
+
+/// The names of the Secrets that a pod's containers read.
+pub fn secrets_read(pod_spec: &Value) -> impl Iterator<Item = &str> {
+    let secrets = config_references(pod_spec).into_iter().filter(|(kind, ..)| *kind == "Secret");
+    secrets.map(|(_, name, _)| name).unique()
 }
 
 /// The items of a `List`, or else the document itself.

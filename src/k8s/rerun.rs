@@ -48,7 +48,7 @@ impl Cluster {
         let mut objects = applied.objects.clone();
         objects.retain(|old| new.iter().all(|it| it.id != old.id));
         objects.extend(new);
-        Ok(Applied { objects, late_configs: applied.late_configs.clone() })
+        Ok(Applied { objects, ..applied.clone() })
     }
 
     /// Makes a Job from a CronJob's template, in place of the last one that was made so.

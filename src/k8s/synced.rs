@@ -24,6 +24,8 @@ use crate::{
 /// name, the digest and any lasting paths.
 const MARK_PREFIX: &str = "synced.kilter.dev/";
 const MARK_WITHIN: Duration = Duration::from_secs(20);
+/// In bytes. An owner has the marks of all its pods, and its annotations must fit in 256 KiB.
+const PATHS_ON_OWNER: usize = 4 << 10;
 /// A controller rolls these out anew when their template changes.
 const RESTARTABLE: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 
@@ -54,12 +56,15 @@ impl Cluster {
     pub async fn mark(&self, container: &Container, mark: &Mark) -> Result<()> {
         let (pods, pod) = paths(container)?;
         let key = format!("{MARK_PREFIX}{}.{}", container.pod_uid, mark.writer);
-        let value = format!("{} {} {}", container.name, mark.digest, mark.lasting_paths);
-        let note = Map::from_iter([(key, value.trim_end().into())]);
+        let note = |paths: &str| {
+            let value = format!("{} {} {paths}", container.name, mark.digest);
+            Map::from_iter([(key.clone(), value.trim_end().into())])
+        };
         let write = async {
-            match (self.annotate(&pod, &note).await, &container.owner) {
+            match (self.annotate(&pod, &note(&mark.lasting_paths)).await, &container.owner) {
                 (Err(error), Some(owner)) if error.is(403) => {
-                    self.mark_owner(owner, &note, &pods).await
+                    let paths = Some(&*mark.lasting_paths).filter(|it| it.len() <= PATHS_ON_OWNER);
+                    self.mark_owner(owner, &note(paths.unwrap_or_default()), &pods).await
                 }
                 (Err(error), _) if !error.is(404) => Err(error.into()),
                 _ => Ok(()),

@@ -37,6 +37,5 @@ pub use pattern::Pattern;
 pub use print::{Query, print};
 pub use reader::{Chunk, Direction, Reader, Select};
 pub use record::{IndexRecord, Kind, Level, Position, Source};
-pub use secrets::sounds_secret;
 pub use store::{Log, Store, Stream};
 pub use style::{TextColor, TextStyle, spans, unstyled};

@@ -7,10 +7,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 /// As in Tilt: scrubbing shorter values would mangle ordinary text.
 const SHORTEST: usize = 5;
-const SECRET_WORDS: [&str; 8] =
-    ["password", "passwd", "passphrase", "secret", "token", "credential", "key", "authorization"];
-/// A name that ends so says where a secret is, and not what it is.
-const POINTERS: [&str; 7] = ["name", "ref", "file", "path", "dir", "topologykey", "sandboxkey"];
+/// A longer value is a file, and no part of a login.
+const LONGEST_ENCODED: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct Secrets {
@@ -27,10 +25,9 @@ struct Finder {
 }
 
 impl Secrets {
-    /// True if it is new.
-    pub fn add(&mut self, name: &str, key: &str, value: &[u8]) -> bool {
+    pub fn add(&mut self, name: &str, key: &str, value: &[u8]) {
         if value.len() < SHORTEST {
-            return false;
+            return;
         }
         // A value read from a file ends in a newline, which a program may well leave off.
         let core = Some(value.trim_ascii()).filter(|core| core.len() >= SHORTEST).unwrap_or(value);
@@ -50,15 +47,11 @@ impl Secrets {
             // It stands for itself, so that scrubbing twice changes nothing more.
             replacement.clone().into(),
         ];
-        let known = self.replacements.len();
-        for form in forms {
-            self.replacements.entry(form).or_insert_with(|| replacement.clone());
+        for form in forms.into_iter().chain(inside_base64(core)) {
+            if self.replacements.insert(form, replacement.clone()).is_none() {
+                self.finder.take();
+            }
         }
-        let is_new = self.replacements.len() > known;
-        if is_new {
-            self.finder.take();
-        }
-        is_new
     }
 
     /// Finds the secrets in stored text. It goes line by line, since each stored line may have a prefix.
@@ -142,10 +135,11 @@ fn pair(bytes: &[u8]) -> usize {
     u16::from_le_bytes([bytes[0], bytes[1]]).into()
 }
 
-/// Whether a field, a variable or a flag of this name is likely to hold a secret.
-pub fn sounds_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    (SECRET_WORDS.iter().any(|word| name.contains(word)) || ends_with(&["pass", "_pwd"]))
-        && !ends_with(&POINTERS)
+/// What base64 makes of a value that has neighbours, as in a login or before a newline. That depends on
+/// where the value begins, and leaves up to two of its bytes at each end.
+fn inside_base64(value: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let whole_groups = |start: usize| &value[start..][..(value.len() - start) / 3 * 3];
+    let parts =
+        (0..3).map(whole_groups).filter(|part| (SHORTEST..LONGEST_ENCODED).contains(&part.len()));
+    parts.map(|part| BASE64_STANDARD.encode(part).into())
 }

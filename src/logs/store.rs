@@ -198,10 +198,9 @@ impl Log {
         Stream { log: self.clone(), record: self.record(), held: Vec::new(), lines, draft: None }
     }
 
-    /// From now on, replace `value` in every log with `[redacted secret <name>:<key>]`. True if
-    /// it is new.
-    pub fn add_secret(&self, name: &str, key: &str, value: &[u8]) -> bool {
-        self.store.secrets.write().add(name, key, value)
+    /// From now on, replace `value` in every log with `[redacted secret <name>:<key>]`.
+    pub fn add_secret(&self, name: &str, key: &str, value: &[u8]) {
+        self.store.secrets.write().add(name, key, value);
     }
 
     /// Overwrites the secrets in what the resource's current run wrote before they were known.

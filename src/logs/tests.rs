@@ -31,7 +31,7 @@ fn printed(store: &Store, query: Query) -> String {
 /// What is left of these writes, with colours.
 fn streamed<'a>(secrets: &[&str], writes: impl IntoIterator<Item = &'a [u8]>) -> String {
     let (store, log) = store();
-    secrets.iter().for_each(|secret| _ = log.add_secret("s", "k", secret.as_bytes()));
+    secrets.iter().for_each(|secret| log.add_secret("s", "k", secret.as_bytes()));
     let mut stream = log.stream();
     writes.into_iter().for_each(|bytes| stream.write(bytes));
     drop(stream);

@@ -2,10 +2,10 @@
 
 use std::{
     collections::{HashSet, VecDeque},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{problems::problems, with_deep_stack, workspace::Workspace};
 use crate::tiltfile::dialect::clean;
@@ -21,6 +21,11 @@ pub fn check(paths: &[PathBuf]) -> Result<Vec<Finding>> {
         let (workspace, here) = (Workspace::default(), std::env::current_dir()?);
         let read = |path: &PathBuf| {
             let file = workspace.read(&clean(&here.join(path)));
+            let is_missing = path == Path::new("Tiltfile") && !path.exists();
+            ensure!(
+                !is_missing,
+                "No Tiltfile found. `kilter init` writes one from what the project holds"
+            );
             file.with_context(|| format!("cannot read {}", path.display()))
         };
         let mut queue = paths.iter().map(read).collect::<Result<VecDeque<_>>>()?;

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{ObjectId, Registry};
@@ -59,6 +61,9 @@ pub struct Applied {
     /// The ConfigMaps and Secrets whose edits its pods lack, since another resource had yet to apply them.
     #[serde(skip)]
     pub late_configs: Vec<ObjectId>,
+    /// A digest of the generated values of each one that it applied, or that its pods read.
+    #[serde(skip)]
+    pub generated_configs: BTreeMap<ObjectId, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

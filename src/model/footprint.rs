@@ -81,6 +81,10 @@ impl ObjectId {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
+    pub fn is_config(&self) -> bool {
+        self.group().is_empty() && matches!(&*self.kind, "ConfigMap" | "Secret")
+    }
+
     pub fn identity(&self) -> Identity<'_> {
         (self.group(), &self.kind, &self.name)
     }

@@ -56,7 +56,7 @@ async fn deploy(
                 force: recipe.force,
                 configs: &spec.configs_read_at_start,
                 restart_on_config: job.own_settings().restart_on_config,
-                is_ci: shared.options.ci,
+                is_ci: shared.workspace.is_ci,
                 options: &job.options,
             };
             let cluster = shared.systems.cluster().await?;

@@ -84,7 +84,11 @@ pub fn target(shared: &Shared, job: &Job, spec: &Kubernetes, deployed: &Deployed
     spec.adopt(job.own_settings());
     spec.port_forwards.retain(|_| !shared.options.no_port_forwards);
     endpoints::move_forwards(&shared.workspace.checkout, &mut spec);
-    let mut logs = ContainerFilter { shows_secrets: job.options.shows_secrets, ..<_>::default() };
+    let mut logs = ContainerFilter {
+        shows_secrets: job.options.shows_secrets,
+        awaits_first_lines: shared.options.ci,
+        ..<_>::default()
+    };
     if let Some(asked) = job.object.as_ref().and_then(|it| it.pod_logs()) {
         (logs.only, logs.ignore) =
             (asked.only_containers.to_vec(), asked.ignore_containers.to_vec());

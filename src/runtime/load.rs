@@ -81,7 +81,7 @@ impl Workspace {
 /// Tells each resource that restarts on a config edit which configs its pods read.
 fn link_configs(plan: &mut Plan, settings: Option<&Settings>) {
     let objects = plan.resources.iter().flat_map(|resource| resource.objects());
-    let all: Vec<_> = objects.filter(|it| k8s::manifest::is_config(&it.id)).cloned().collect();
+    let all: Vec<_> = objects.filter(|it| it.id.is_config()).cloned().collect();
     for resource in &mut plan.resources {
         if settings.is_none_or(|settings| settings.of(resource).restart_on_config)
             && let Kind::Kubernetes(spec) = &mut Arc::make_mut(resource).kind

@@ -65,7 +65,7 @@ async fn pods(
         force: true,
         configs: &spec.configs_read_at_start,
         restart_on_config: job.own_settings().restart_on_config,
-        is_ci: shared.options.ci,
+        is_ci: shared.workspace.is_ci,
         options: &job.options,
     };
     cluster.expect_deploy(job.name(), job.run);

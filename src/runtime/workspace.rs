@@ -54,6 +54,8 @@ pub struct Workspace {
     pub host: Host,
     pub store: Store,
     pub checkout: Arc<Checkout>,
+    /// It is `kilter ci`, or any command of a CI job.
+    pub(super) is_ci: bool,
     /// What `kilter env` prints.
     pub(super) variables: Mutex<Arc<Variables>>,
     pub(super) loader: Loader,
@@ -102,9 +104,11 @@ impl Workspace {
         if let Ok(kubeconfig) = &kubeconfig {
             variables.extend(kubeconfig.for_shell()?.map(|list| ("KUBECONFIG".into(), list)));
         }
-        let loader = Loader::for_checkout(subcommand, &checkout, kubeconfig.as_ref().ok());
+        let is_ci = subcommand == "ci"
+            || host.var("CI").is_some_and(|it| !["", "0", "false"].contains(&&*it));
+        let loader = Loader::for_checkout(subcommand, &checkout, kubeconfig.as_ref().ok(), is_ci);
         let variables = Mutex::new(Arc::new(variables));
-        Ok(Self { project, host, store, checkout, variables, loader, kubeconfig, pinned })
+        Ok(Self { project, host, store, checkout, is_ci, variables, loader, kubeconfig, pinned })
     }
 
     /// Gives these to later commands, and to `kilter env`.

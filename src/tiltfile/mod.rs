@@ -77,6 +77,7 @@ pub struct Loader {
     checkout: Arc<Checkout>,
     /// Of a running isolated checkout, whose namespace a `local()` may need before any resource does.
     kubeconfig: Option<Kubeconfig>,
+    is_ci: bool,
     repos: Repos,
     workers: Workers,
 }
@@ -90,6 +91,7 @@ impl Loader {
             context,
             checkout: Arc::default(),
             kubeconfig: None,
+            is_ci: false,
             repos,
             workers,
         }
@@ -99,8 +101,10 @@ impl Loader {
         subcommand: &str,
         checkout: &Arc<Checkout>,
         kubeconfig: Option<&Kubeconfig>,
+        is_ci: bool,
     ) -> Self {
         Self {
+            is_ci,
             checkout: checkout.clone(),
             kubeconfig: kubeconfig
                 .filter(|_| checkout.runs && checkout.isolation.is_some())
@@ -123,7 +127,7 @@ impl Loader {
     /// failure does not. Secrets are registered with the log.
     pub async fn load(&self, tiltfile: &Tiltfile, scope: Scope) -> Load {
         let (began, request) = (Timestamp::now(), self.request(tiltfile, &scope));
-        let output = Arc::new(DelayedOutput::new(scope.log.clone(), self.subcommand == "ci"));
+        let output = Arc::new(DelayedOutput::new(scope.log.clone(), self.is_ci));
         let mut supervisor = Supervisor::new(self, &scope, &output);
         let show_progress = async {
             loop {

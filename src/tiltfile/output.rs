@@ -2,7 +2,7 @@
 //!
 //! A command may print a value long before `k8s_yaml` shows it to be a Secret's. So output waits
 //! for the end of the load, which for most loads is at once. A slow load lets out early only what
-//! is plainly progress, and erases a secret from that once it is known. What `ci` has printed cannot be
+//! is plainly progress, and erases a secret from that once it is known. A CI job's output cannot be
 //! erased, so there nothing is let out early.
 
 use std::{
@@ -220,18 +220,17 @@ impl DelayedOutput {
 
     fn write(&self, backlog: &mut Backlog, released: Vec<Lines>) {
         if !backlog.scrub_disabled {
-            let mut any_new = false;
             for secret in &backlog.secrets[backlog.registered..] {
-                any_new |= self.log.add_secret(&secret.name, &secret.key, &secret.value);
+                self.log.add_secret(&secret.name, &secret.key, &secret.value);
                 let lines = secret.value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
                 for line in lines.filter(|line| line.len() >= manifest::MIN_SECRET_BYTES) {
                     backlog.secret_lines.insert(line.into(), secret.mask() + "\n");
                 }
             }
-            backlog.registered = backlog.secrets.len();
-            if any_new && backlog.has_released {
+            if backlog.has_released && backlog.registered < backlog.secrets.len() {
                 self.log.erase_secrets();
             }
+            backlog.registered = backlog.secrets.len();
         }
         let from_command = self.log.prefixed(" → ");
         for same_kind in released.chunk_by(|a, b| a.kind == b.kind) {

@@ -60,8 +60,7 @@ impl Repos {
         // A URL may hold a token, and both git and our messages repeat it.
         let authority = repo.url.split('/').nth(2).unwrap_or_default();
         let login = authority.rfind('@').map(|at| &authority[..=at]);
-        login
-            .inspect(|login| _ = scope.log.add_secret("extension_repo", "login", login.as_bytes()));
+        login.inspect(|login| scope.log.add_secret("extension_repo", "login", login.as_bytes()));
         self.find(repo, wanted, scope).await.map_err(|error| {
             let message = format!("its repository {} is not ready: {error:#}", repo.url);
             anyhow!(login.map_or(message.clone(), |login| message.replace(login, "")))

@@ -194,8 +194,10 @@ fn a_missing_helm_is_named() {
 fn a_procfile_runs_as_it_is() {
     let procfile =
         "\u{feff}# ours\r\nweb: echo \"on 'port' $PORT\"; sleep 99\r\nrelease: exit 1\r\n";
-    let project = holding(&[("Procfile", procfile)]);
+    let project = holding(&[("Procfile", procfile), (".env", "A=b")]);
+    assert_has(&project.fails("check"), "`kilter init` writes one");
     project.ok("init");
+    assert_has(&project.read("Tiltfile"), "# dotenv()");
     assert_has(&project.ok("ci"), "web │ on 'port' 5100");
 }
 

@@ -100,7 +100,8 @@ impl Project {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         let colors = ["NO_COLOR", "FORCE_COLOR", "CLICOLOR_FORCE", "GITHUB_ACTIONS", "GITLAB_CI"];
-        for inherited in ["KILTER_SOCKET", "TILT_PORT", "TILT_HOST"].into_iter().chain(colors) {
+        for inherited in ["KILTER_SOCKET", "TILT_PORT", "TILT_HOST", "CI"].into_iter().chain(colors)
+        {
             command.env_remove(inherited);
         }
         command.current_dir(&self.dir).envs(self.env.iter().cloned()).stdin(Stdio::null());

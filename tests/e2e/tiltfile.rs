@@ -51,17 +51,17 @@ local_resource('postgres', 'login postgres', links='http://app:postgres@localhos
 }
 
 #[test]
-fn ci_shows_nothing_of_a_slow_load_before_its_secrets_are_known() {
+fn a_ci_job_shows_nothing_of_a_slow_load_before_its_secrets_are_known() {
     // The command stays for longer than a load takes to show its stderr as progress.
     let project = Project::new(
         "local('echo + use $(cat password) >&2; sleep 0.6')
 k8s_yaml(blob('{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {k: hunter22}}'))
 config.clear_enabled_resources()",
     );
-    assert_has(
-        &project.write("password", "hunter22").run("ci").all(),
-        "+ use [redacted secret s:k]",
-    );
+    for command in ["$KILTER ci", "CI=true $KILTER plan"] {
+        let output = project.write("password", "hunter22").sh(command).all();
+        assert_has(&output, "+ use [redacted secret s:k]");
+    }
 }
 
 #[test]

@@ -28,8 +28,10 @@ pub struct Progress {
     pub first_started: Option<Timestamp>,
     /// A full update has begun, so it has got past its `resource_deps`.
     pub admitted: bool,
-    /// The logical time at which its last full update ended.
-    pub updated_at: u64,
+    /// The latest full update that has ended.
+    pub last_update: RunId,
+    /// By `Kind/name`, the logical time at which it last applied each ConfigMap and Secret.
+    pub configs_applied: HashMap<String, u64>,
     pub last_run: Option<LastRun>,
     pub supervised: Supervised,
     pub readiness: Readiness,

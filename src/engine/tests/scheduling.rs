@@ -193,10 +193,18 @@ fn readers_of_configs_wait_along_a_chain_but_never_in_a_circle() {
     }
 }
 
+/// The ConfigMap `env`, in a resource that waits for its first trigger.
+fn late_owner() -> Resource {
+    let id = ObjectId { kind: "ConfigMap".into(), name: "env".into(), ..ObjectId::default() };
+    let deploy = Deploy::Objects(vec![Object { id, ..Object::default() }.into()]);
+    let kind = Kind::Kubernetes(Box::new(Kubernetes { deploy, ..Kubernetes::default() }));
+    Resource { auto_init: false, ..Resource::new("owner", kind) }
+}
+
 /// Ends a deploy that found the config `env` not yet applied.
 fn finish_without_the_edit(runtime: &mut FakeRuntime, name: &str) {
     let mut deployed = runtime.apply(name, usize::MAX);
-    let late = manifests("", &["env"]).objects()[0].id.clone();
+    let late = late_owner().objects()[0].id.clone();
     std::sync::Arc::make_mut(&mut deployed.applied).late_configs = vec![late];
     runtime.end(name, Ok(RunResult::Deployed(deployed)));
 }
@@ -206,11 +214,12 @@ fn a_reader_that_went_before_the_owner_of_its_config_runs_again_once() {
     for is_overtaken_while_running in [false, true] {
         let mut reader = manifests("reader", &["reader"]);
         let Kind::Kubernetes(spec) = &mut reader.kind else { unreachable!() };
-        spec.configs_read_at_start = manifests("", &["env"]).objects().to_vec();
-        let owner = Resource { auto_init: false, ..manifests("owner", &["env"]) };
-        let mut runtime = FakeRuntime::with([owner, reader]);
+        spec.configs_read_at_start = late_owner().objects().to_vec();
+        let mut runtime = FakeRuntime::with([late_owner(), reader]);
         if !is_overtaken_while_running {
             finish_without_the_edit(&mut runtime, "reader");
+            runtime.trigger("owner");
+            runtime.fail("owner");
             assert!(runtime.active().is_empty());
         }
         runtime.trigger("owner");

@@ -85,6 +85,8 @@ async fn risk(cluster: &Cluster, object: &ObjectRef) -> api::Result<Option<Strin
         Some(format!("{id} may hold data"))
     } else if is_another(object, &live) {
         Some(format!("{id} is not the one that apply_cmd returned"))
+    } else if is_adopted(&live) {
+        Some(format!("{id} was there before kilter first applied it"))
     } else if cluster.why_shared(id, &live).await?.is_some() {
         Some(format!("other checkouts may use {id}"))
     } else {

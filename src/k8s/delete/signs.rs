@@ -1,11 +1,13 @@
 //! The signs that deleting an object would take data along.
 
+use futures::{FutureExt, StreamExt, future::ready, stream};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
     k8s::{
-        api::{self, Api, escape},
+        api::{self, Api, PARALLEL_REQUESTS, escape},
         finalizers::operator_finalizers,
         follow::Owners,
         manifest::{is_built_in, items, text},
@@ -79,10 +81,15 @@ pub async fn operators_sign(
         return Ok(Some("a finalizer"));
     }
     let has_status = live["status"].as_object().is_some_and(|status| !status.is_empty());
-    if !has_status || MERE_SETTINGS.iter().any(|ending| id.group().ends_with(ending)) {
+    let group = format!(".{}", id.group());
+    if !has_status || MERE_SETTINGS.iter().any(|ending| group.ends_with(&format!(".{ending}"))) {
         return Ok(None);
     }
-    let pods = list_beside(api, live, "pods").await?.unwrap_or_default();
+    // Tracing every pod of a cluster would take too long.
+    let pods = match text(live, "/metadata/namespace") {
+        "" => Vec::new(),
+        _ => list_beside(api, live, "pods").await?.unwrap_or_default(),
+    };
     Ok((!owns_any(api, live, &pods).await).then_some("a status and no pods"))
 }
 
@@ -101,13 +108,11 @@ async fn list_beside(api: &Api, live: &Value, plural: &str) -> api::Result<Optio
 }
 
 async fn owns_any(api: &Api, owner: &Value, metadata: &[Value]) -> bool {
-    let owners = Owners::default();
-    for metadata in metadata {
+    let (owners, uid) = (&Owners::default(), text(owner, "/metadata/uid"));
+    let traces = metadata.iter().map(|metadata| {
         let direct = Vec::deserialize(&metadata["ownerReferences"]).unwrap_or_default();
-        let above = owners.trace(api, metadata["namespace"].as_str(), direct).await;
-        if above.uids.iter().any(|uid| uid == text(owner, "/metadata/uid")) {
-            return true;
-        }
-    }
-    false
+        owners.trace(api, metadata["namespace"].as_str(), direct).boxed()
+    });
+    let traces = stream::iter(traces.collect_vec()).buffer_unordered(PARALLEL_REQUESTS);
+    traces.any(|above| ready(above.uids.iter().any(|it| it == uid))).await
 }

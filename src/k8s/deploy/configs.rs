@@ -14,7 +14,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Deployment, prepare::encode_string_data};
+use super::{Deployment, apply::last_applied, prepare::encode_string_data};
 use crate::{
     k8s::{
         Cluster,
@@ -43,7 +43,7 @@ pub struct InEffect {
 
 impl Cluster {
     pub(super) fn note_applied(&self, object: &Arc<Object>) {
-        if manifest::is_config(&object.id) {
+        if object.id.is_config() {
             self.configs.lock().insert(object.id.clone(), object.clone());
         }
     }
@@ -77,8 +77,11 @@ impl Cluster {
             return Ok(Some(applied.clone()));
         }
         let found = self.api.read(id).await.with_context(|| format!("cannot read {id}"))?;
-        let live = found.and_then(|(_, live)| live);
-        Ok(live.map(|body| Arc::new(Object { id: id.clone(), body, ..Object::default() })))
+        let Some((place, Some(live))) = found else { return Ok(None) };
+        // Keys that others have added must not change the hash.
+        let body = last_applied(&place.id, &live).unwrap_or(live);
+        let generated = declared.generated.clone().filter(|chart| chart.could_give(id, &body));
+        Ok(Some(Arc::new(Object { id: id.clone(), body, generated, ..Object::default() })))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     formats::yaml,
     k8s::{
         Cluster,
-        manifest::{is_a, unlist},
+        manifest::{self, is_a, unlist},
         secrets,
     },
     logs::Log,
@@ -29,7 +29,7 @@ pub async fn run(
     scope: &Scope,
 ) -> Result<Vec<AppliedObject>> {
     let (began, limit) = (cluster.now(), deployment.options.upsert_timeout);
-    let objects = run_once(custom, deployment, footprint, scope).await?;
+    let objects = run_once(cluster, custom, deployment, footprint, scope).await?;
     let mut failed = stuck::failed_before(&objects, began);
     failed.retain(|job| !cluster.tenant.borrows(&job.id));
     if failed.is_empty() {
@@ -41,10 +41,11 @@ pub async fn run(
             .map(|gone| gone.map_err(|_| late(&format!("deleting {}", job.id), limit))?);
         scope.unless_canceled(gone).await?;
     }
-    run_once(custom, deployment, footprint, scope).await
+    run_once(cluster, custom, deployment, footprint, scope).await
 }
 
 async fn run_once(
+    cluster: &Cluster,
     custom: &CustomDeploy,
     deployment: &Deployment<'_>,
     footprint: &mut Footprint,
@@ -55,7 +56,6 @@ async fn run_once(
         cmd.env.push((format!("TILT_IMAGE_{index}"), deployment.reference(name)?.to_owned()));
         cmd.env.push((format!("TILT_IMAGE_MAP_{index}"), name.replace(['/', '%'], "_")));
     }
-    scope.log.info(format!("Running cmd: {cmd}"));
     let made = footprint.custom.insert(CustomFootprint {
         objects: Vec::new(),
         delete_cmd: custom.delete.clone(),
@@ -64,8 +64,12 @@ async fn run_once(
 
     let limit = deployment.options.upsert_timeout;
     let hides_secrets = !deployment.options.shows_secrets;
-    // What `ci` has printed cannot be erased, so there stderr waits until the Secrets are known.
+    // A CI job's output cannot be erased, so there it waits until the Secrets are known.
     let withheld = (deployment.is_ci && hides_secrets).then(|| Withheld::new(&scope.log));
+    match &withheld {
+        Some(Withheld(_, bytes)) => bytes.lock().extend(format!("Running cmd: {cmd}\n").bytes()),
+        None => scope.log.info(format!("Running cmd: {cmd}")),
+    }
     let stderr = withheld.as_ref().map_or(Sink::Log, Withheld::sink);
     let run = |scope: Scope| async move {
         scope.command(&cmd).stdout(Sink::Capture).stderr(stderr).run().await
@@ -77,16 +81,35 @@ async fn run_once(
 
     let output = String::from_utf8(exit.stdout).context("apply_cmd's output is not UTF-8")?;
     let objects = parse(&output)?;
-    let returned = objects.iter().filter(|it| hides_secrets && is_a(&it.id, "Secret"));
-    if returned.filter(|secret| secrets::hide(&secret.live, &scope.log)).count() > 0 {
-        scope.log.erase_secrets();
+    (made.objects, made.risk) = (objects.iter().map(ObjectRef::from).collect(), None);
+    if hides_secrets {
+        scope.unless_canceled(hide_secrets(cluster, &objects, &scope.log).map(Ok)).await?;
     }
     drop(withheld);
-    (made.objects, made.risk) = (objects.iter().map(ObjectRef::from).collect(), None);
     for object in &objects {
         scope.log.info(format!(" → {}", object.id));
     }
     Ok(objects)
+}
+
+/// Those that the command returned, and those that its pods will read. Helm's notes may have either.
+async fn hide_secrets(cluster: &Cluster, objects: &[AppliedObject], log: &Log) {
+    let (mut read, mut has_any) = (Vec::new(), false);
+    for AppliedObject { id, live, .. } in objects {
+        if is_a(id, "Secret") {
+            secrets::hide(live, log);
+            has_any = true;
+        }
+        if let Some((template, namespace)) = manifest::template(id, live).zip(id.namespace.as_ref())
+        {
+            let names = manifest::secrets_read(&template["spec"]);
+            read.extend(names.map(|name| cluster.watch_secret(namespace, name, log)));
+        }
+    }
+    secrets::until_hidden(&read, log).await;
+    if has_any || !read.is_empty() {
+        log.erase_secrets();
+    }
 }
 
 /// Output that reaches the log only when this is dropped, or when there is too much of it.

@@ -1,6 +1,9 @@
 //! Giving a resource's manifests the live ones of the values that their charts generate.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, bail};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -23,24 +26,35 @@ pub struct Manifests {
     pub objects: Vec<Arc<Object>>,
     /// Those that their pods read at their start.
     pub configs: Vec<Arc<Object>>,
+    /// For [`Applied::generated_configs`](crate::model::Applied).
+    pub digests: BTreeMap<ObjectId, String>,
 }
 
 impl Cluster {
     /// Asks the cluster nothing unless a chart generates something.
     pub(super) async fn with_live_values(
         &self,
-        rendered: Manifests,
+        mut objects: Vec<Arc<Object>>,
+        mut configs: Vec<Arc<Object>>,
         log: &Log,
     ) -> Result<Manifests> {
-        let Manifests { mut objects, mut configs } = rendered;
+        let mut digests = BTreeMap::new();
         let charts = objects.iter().chain(&configs).filter_map(|object| object.generated.clone());
         for chart in charts.unique_by(Arc::as_ptr).collect_vec() {
-            let settled = self.settle(chart).await?;
+            let is_own = |it: &Arc<Object>| it.generated.iter().any(|it| Arc::ptr_eq(it, &chart));
+            let live = self.live_holders(&chart).await?;
+            if objects.iter().any(is_own) {
+                self.refuse_hidden_edits(&chart, &live)?;
+            }
+            let settled = tokio::task::spawn_blocking(move || Settled::new(chart, &live)).await?;
             for (name, key, rendered, live) in settled.secrets() {
                 if log.hides(&rendered) {
                     log.add_secret(name, key, live.as_bytes());
                 }
             }
+            let holders = objects.iter().chain(&configs).filter(|it| settled.is_for(it));
+            let ids = holders.map(|it| &it.id).filter(|id| id.is_config());
+            digests.extend(ids.map(|id| (id.clone(), settled.digest(id))));
             for object in objects.iter_mut().filter(|it| settled.is_for(it)).map(Arc::make_mut) {
                 settled.fill(&object.id, &mut object.body);
                 let (id, fields) = (&object.id, settled.kept(&object.id).join(", "));
@@ -55,15 +69,12 @@ impl Cluster {
                 config.generated = None;
             }
         }
-        Ok(Manifests { objects, configs })
+        Ok(Manifests { objects, configs, digests })
     }
 
-    async fn settle(&self, chart: Arc<Generated>) -> Result<Settled> {
-        let reads = chart.holders.iter().map(|it| self.last_seen(&chart, &it.id).boxed());
-        let reads = stream::iter(reads.collect_vec()).buffered(PARALLEL_REQUESTS);
-        let live: Vec<_> = reads.try_collect().await?;
-        self.refuse_hidden_edits(&chart, &live)?;
-        Ok(tokio::task::spawn_blocking(move || Settled::new(chart, &live)).await?)
+    async fn live_holders(&self, chart: &Generated) -> Result<Vec<Value>> {
+        let reads = chart.holders.iter().map(|it| self.last_seen(chart, &it.id).boxed());
+        stream::iter(reads.collect_vec()).buffered(PARALLEL_REQUESTS).try_collect().await
     }
 
     async fn last_seen(&self, chart: &Generated, id: &ObjectId) -> Result<Value> {
@@ -93,8 +104,8 @@ impl Cluster {
         bail!(
             "the chart now generates {field} of {id} in another way, and the live value is kept \
              since data may depend on it\n\
-             To go on with the live value, run `{}` and deploy again.\n\
-             To get a new one, run `{}` and deploy again.",
+             To go on with the live value, run `{}` and trigger this resource.\n\
+             To get a new one and lose what those objects hold, run `{}` and trigger this resource.",
             commands("annotate", &format!(" {GENERATORS_NOTE}-")),
             commands("delete", ""),
         )

@@ -64,16 +64,15 @@ impl Cluster {
             Deploy::Objects(objects) => {
                 let settle = async {
                     let InEffect { configs, late } = self.configs_in_effect(&deployment).await?;
-                    let rendered = Manifests { objects: objects.clone(), configs };
-                    Ok((self.with_live_values(rendered, &scope.log).await?, late))
+                    Ok((self.with_live_values(objects.clone(), configs, &scope.log).await?, late))
                 };
                 let settled = timeout(limit, settle)
                     .map(|settled| settled.map_err(|_| late("waiting for the cluster", limit))?);
-                let (Manifests { objects, configs }, late_configs) =
+                let (Manifests { objects, configs, digests }, late_configs) =
                     scope.unless_canceled(settled).await?;
                 let deployment = Deployment { configs: &configs, ..deployment };
                 let objects = self.apply_all(&objects, &deployment, footprint, scope).await?;
-                Applied { objects, late_configs }
+                Applied { objects, late_configs, generated_configs: digests }
             }
         };
         self.unstick_rollouts(&applied.objects, limit, scope).await?;

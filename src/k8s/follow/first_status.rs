@@ -17,9 +17,9 @@ use super::objects::Tracked;
 use crate::{
     k8s::{
         api::{self, Api, escape},
-        manifest::{is_built_in, items, text},
+        manifest::{find_condition, is_built_in, items, text},
     },
-    model::ObjectId,
+    model::{ObjectId, ReadyWhen},
 };
 
 const IF_POSSIBLE: Duration = Duration::from_secs(5);
@@ -43,9 +43,12 @@ pub struct FirstStatuses(Mutex<HashMap<(String, String), FirstStatus>>);
 
 impl FirstStatuses {
     /// Asks the cluster once for each kind, and only about objects that have no status.
-    pub async fn learn(&self, api: &Api, mut objects: Vec<&mut Tracked>) {
+    pub async fn learn(&self, api: &Api, mut objects: Vec<&mut Tracked>, asked: &ReadyWhen) {
         objects.retain(|object| !is_built_in(&object.id));
-        join_all(objects.iter_mut().map(|object| object.learn_of_edit(api))).await;
+        let is_judged = |object: &&mut &mut Tracked| {
+            find_condition(&object.live, "Ready").is_some() || *asked != ReadyWhen::default()
+        };
+        join_all(objects.iter_mut().filter(is_judged).map(|it| it.learn_of_edit(api))).await;
         for object in objects {
             if !lacks_status(&object.live) {
                 continue;

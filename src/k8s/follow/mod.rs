@@ -78,6 +78,8 @@ pub struct ContainerFilter {
     pub ignore: Vec<String>,
     /// The Secrets that they read are not hidden.
     pub shows_secrets: bool,
+    /// A new pod is not ready before the log has what it has written so far. `ci` ends at that moment.
+    pub awaits_first_lines: bool,
 }
 
 impl Cluster {
@@ -131,7 +133,8 @@ impl Cluster {
                 .iter()
                 .map(|it| self.watches.subscribe(self, it, &subscriber))
                 .collect();
-            self.watches.first_statuses.learn(&self.api, follower.objects.all_mut()).await;
+            let objects = follower.objects.all_mut();
+            self.watches.first_statuses.learn(&self.api, objects, &target.spec.ready_when).await;
             let mut reported = None;
             loop {
                 while let Ok(update) = updates.try_recv() {
@@ -367,6 +370,10 @@ impl Follower {
         let mut ended = (evidence.pods.iter())
             .filter(|(pod, it)| *it == Relation::Current && (is_final || pod.ended_by_itself));
         if !ended.all(|(pod, _)| self.tails.has_copied_all_output(pod)) {
+            return None;
+        }
+        let mut ready = evidence.pods.iter().filter(|_| workload.health == Health::Ready);
+        if ready.any(|(pod, _)| self.tails.awaits_first_lines(pod)) {
             return None;
         }
         let current = (staying.filter(|(_, relation)| *relation == Relation::Current))

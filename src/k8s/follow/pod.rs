@@ -6,9 +6,9 @@ use std::{
     sync::Arc,
 };
 
-use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
+use serde_json::json;
 
 use super::owners::Lineage;
 use crate::{
@@ -32,7 +32,7 @@ pub struct PodView {
     /// The TCP ports that its containers declare, in order, and then those of its sidecars.
     pub ports: Vec<DeclaredPort>,
     /// The names of the Secrets that its containers read.
-    pub secrets: Arc<[String]>,
+    pub secrets: Vec<String>,
     /// Without a probe, a pod is ready as soon as its containers have started.
     pub has_probe: bool,
     /// Why the scheduler or the node refuses the pod as a whole, in words.
@@ -125,7 +125,7 @@ impl PodView {
             ended_by_itself: ended && !terminating,
             containers,
             ports: declared_ports(&spec),
-            secrets: secrets_read(&spec),
+            secrets: manifest::secrets_read(&json!(spec)).map(String::from).collect(),
             has_probe: (spec.containers.iter())
                 .any(|it| it.readiness_probe.is_some() || it.startup_probe.is_some()),
             complaint: no_room.or(status.message),
@@ -214,12 +214,6 @@ fn declared_ports(pod: &core::PodSpec) -> Vec<DeclaredPort> {
             Some(DeclaredPort { number, name: port.name.clone() })
         })
         .collect()
-}
-
-fn secrets_read(pod: &core::PodSpec) -> Arc<[String]> {
-    let spec = serde_json::to_value(pod).unwrap_or_default();
-    let secrets = manifest::config_references(&spec).into_iter().filter(|it| it.0 == "Secret");
-    secrets.map(|(_, name, _)| name).unique().map(String::from).collect()
 }
 
 /// Where a container can write to a volume that outlives its pod.

@@ -1,8 +1,19 @@
 //! A resource's log streams: one task per container, which lasts through its restarts.
 
-use std::{collections::HashMap, mem::replace, sync::Arc};
+use std::{
+    collections::HashMap,
+    mem::replace,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
-use tokio::sync::{Notify, watch};
+use tokio::{
+    sync::{Notify, watch},
+    time::timeout,
+};
 
 use super::{
     ContainerFilter,
@@ -10,7 +21,11 @@ use super::{
     pod::{ContainerView, PodView},
 };
 use crate::{
-    k8s::{Cluster, api::pause_after, secrets},
+    k8s::{
+        Cluster,
+        api::pause_after,
+        secrets::{self, WatchedSecret},
+    },
     logs::Log,
     model::ContainerState,
     support::children::Tasks,
@@ -18,6 +33,9 @@ use crate::{
 
 /// Left out unless they are asked for by name, as in Tilt.
 const MESHES: [&str; 4] = ["istio-init", "istio-proxy", "linkerd-init", "linkerd-proxy"];
+
+/// A kubelet that is slower than this does not keep a pod from counting as ready.
+const FIRST_LINES_WITHIN: Duration = Duration::from_secs(2);
 
 /// The count of runs read that stands for all of them: there will be no more to read.
 const ALL: u32 = u32::MAX;
@@ -40,7 +58,9 @@ struct Tail {
     /// What tells it from the other containers of its pod.
     prefix: String,
     /// The Secrets to hide before its lines are copied.
-    secrets: Arc<[String]>,
+    secrets: Vec<Arc<WatchedSecret>>,
+    /// What it wrote before its stream was opened is awaited, and is not in the log yet.
+    is_behind: Arc<AtomicBool>,
     /// The container's latest state, and whether its pod is gone.
     status: watch::Sender<(ContainerView, bool)>,
     /// How many of its runs have been read to their end.
@@ -60,6 +80,7 @@ impl Tails {
         let shown =
             || pod.containers.iter().filter(|container| filter.shows(&container.summary.name));
         let several = shown().filter(|container| !container.init).count() > 1;
+        let is_new = pod.summary.created.as_second() >= self.cluster.since.as_second();
         for container in shown() {
             let name = &container.summary.name;
             let tail =
@@ -70,11 +91,14 @@ impl Tails {
                         String::new()
                     };
                     let log = self.log.of_replica(&container.summary.full_name()).prefixed(&prefix);
+                    let secrets = (pod.secrets.iter().filter(|_| !filter.shows_secrets))
+                        .map(|it| self.cluster.watch_secret(&pod.summary.namespace, it, &self.log));
                     Tail {
                         log: watch::Sender::new(log),
                         is_named: false,
                         prefix,
-                        secrets: if filter.shows_secrets { [].into() } else { pod.secrets.clone() },
+                        secrets: secrets.collect(),
+                        is_behind: Arc::new((filter.awaits_first_lines && is_new).into()),
                         status: watch::Sender::new((container.clone(), false)),
                         read: watch::Sender::new(0),
                     }
@@ -115,14 +139,32 @@ impl Tails {
             exists(pod) || *tail.read.borrow() != ALL
         });
         self.tasks.reconcile(self.tails.keys().map(|key| (key.clone(), ())), |key, ()| {
-            let Tail { log, secrets, status, read, .. } = &self.tails[key];
+            let Tail { log, secrets, is_behind, status, read, .. } = &self.tails[key];
             let (read, progress) = (read.clone(), self.progress.clone());
             let report = move |runs| {
                 read.send_replace(runs);
                 progress.notify_one();
             };
-            tail(self.cluster.clone(), secrets.clone(), status.subscribe(), log.subscribe(), report)
+            let (secrets, is_behind) = (secrets.clone(), is_behind.clone());
+            tail(
+                self.cluster.clone(),
+                secrets,
+                is_behind,
+                status.subscribe(),
+                log.subscribe(),
+                report,
+            )
         });
+    }
+
+    pub fn awaits_first_lines(&self, pod: &PodView) -> bool {
+        let started =
+            pod.containers.iter().filter(|it| it.summary.state != ContainerState::Waiting);
+        let key =
+            |container: &ContainerView| (pod.summary.uid.clone(), container.summary.name.clone());
+        started
+            .filter_map(|it| self.tails.get(&key(it)))
+            .any(|it| it.is_behind.load(Ordering::SeqCst))
     }
 
     /// Whether all that its ended containers wrote is in the log.
@@ -149,7 +191,8 @@ impl ContainerFilter {
 /// Reads each run of a container in turn. The cluster serves only the latest and the one before.
 async fn tail(
     cluster: Cluster,
-    secrets: Arc<[String]>,
+    secrets: Vec<Arc<WatchedSecret>>,
+    is_behind: Arc<AtomicBool>,
     mut status: watch::Receiver<(ContainerView, bool)>,
     mut logs: watch::Receiver<Log>,
     report: impl Fn(u32),
@@ -165,7 +208,7 @@ async fn tail(
         source.skip_until(cluster.since);
     }
     let (mut read, mut failures, mut complaint) = (0, 0, String::new());
-    let mut hidden_for = None;
+    secrets::until_hidden(&secrets, &log).await;
     loop {
         let (container, gone) = status.borrow_and_update().clone();
         let restarts = container.summary.restarts;
@@ -183,9 +226,12 @@ async fn tail(
             let _ = status.changed().await;
             continue;
         };
-        // A container that has restarted may have got new values.
-        if hidden_for.replace(restarts) != Some(restarts) {
-            secrets::read_and_hide(&cluster.api, &namespace, &secrets, &log).await;
+        if is_behind.load(Ordering::SeqCst) {
+            if run != LogPart::Previous {
+                _ = timeout(FIRST_LINES_WITHIN, source.copy(LogPart::SoFar)).await;
+            }
+            is_behind.store(false, Ordering::SeqCst);
+            report(read);
         }
         let result = tokio::select! {
             biased;

@@ -65,7 +65,8 @@ pub(super) async fn on_exit(
     let main = Tiltfile { args: last.args.clone(), ..workspace.project.main() };
     let down = Down { workspace, systems, options: DownOptions::default(), cancel };
     down.scope(&Name::tiltfile()).log.info("Taking everything down");
-    let loader = Loader::for_checkout("down", &workspace.checkout, workspace.kubeconfig().ok());
+    let kubeconfig = workspace.kubeconfig().ok();
+    let loader = Loader::for_checkout("down", &workspace.checkout, kubeconfig, workspace.is_ci);
     down.run(&loader, main, &history).await
 }
 
@@ -237,6 +238,11 @@ impl Down<'_> {
                 Ok(doomed) => objects.extend(doomed.map(|doomed| (owner, doomed))),
                 Err(error) => errors.push(error),
             }
+        }
+        if objects.is_empty() && errors.is_empty() {
+            let context = &cluster.info().context;
+            let (name, namespace) = (&context.name, context.default_namespace());
+            scope.log.info(format!("No object to delete in context {name}, namespace {namespace}"));
         }
         cluster
             .find_guards(&mut objects.iter_mut().map(|it| &mut it.1).collect_vec(), limit)

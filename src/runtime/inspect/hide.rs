@@ -8,9 +8,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::logs::sounds_secret;
-
 const HIDDEN: &str = "[hidden]";
+const SECRET_WORDS: [&str; 8] =
+    ["password", "passwd", "passphrase", "secret", "token", "credential", "key", "authorization"];
+/// A name that ends so says where a secret is, and not what it is.
+const POINTERS: [&str; 7] = ["name", "ref", "file", "path", "dir", "topologykey", "sandboxkey"];
 
 pub fn secrets(live: &mut Value, scrub: &dyn Fn(&str) -> String) {
     let is_secret = live["kind"] == "Secret";
@@ -93,6 +95,13 @@ fn in_text(text: &str) -> String {
         }
     }
     login.replace_all(&(shown + rest), format!("${{1}}{HIDDEN}@")).into()
+}
+
+fn sounds_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    (SECRET_WORDS.iter().any(|word| name.contains(word)) || ends_with(&["pass", "_pwd"]))
+        && !ends_with(&POINTERS)
 }
 
 #[cfg(test)]

@@ -28,6 +28,7 @@ pub static BUILTINS: &[Builtin] = builtins! {
     /// Renders a local Helm chart with `helm template`, and gives its manifests.
     ///
     /// A change to the chart or to a values file reloads the Tiltfile. The chart's tests are left out.
+    /// A password or certificate that it generates keeps the value that it has in the cluster.
     ///
     /// ```python
     /// k8s_yaml(helm('charts/web', name='web', values=['dev.yaml'], set=['replicas=1']))
@@ -65,9 +66,10 @@ fn helm<'v>(call: &Call<'v, '_>) -> Result<Value<'v>> {
     let Stdouts { own, again, pinned } = session.render(&cmd, generates.then_some(chart))?;
     let text = without_tests(text::decode(&own, SOURCE)?);
     if let Some(again) = again {
-        let [first, second, pinned] =
+        let [first, second, mut pinned] =
             [&own, &again, &pinned.unwrap_or_default()].map(|it| bodies(it));
         if pinned.len() != first.len() && first != second {
+            pinned.clear();
             session.output.warn(format!(
                 "{}: kilter keeps the values that this chart generates, but cannot tell when an edit \
                  changes how they are made, since the chart does not render without them",

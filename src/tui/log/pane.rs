@@ -11,7 +11,10 @@ use super::{
 use crate::{
     logs::{Direction, Pattern, Position, Reader},
     model::Name,
-    tui::jobs::{Job, Spawner},
+    tui::{
+        app::App,
+        jobs::{Job, Spawner},
+    },
 };
 
 pub struct Pane {
@@ -27,6 +30,8 @@ pub struct Pane {
     pub(super) window: Window,
     /// The log has grown since the window's end was read.
     stale: bool,
+    /// Lines of the window that are to be read again.
+    outdated: Option<Range<Position>>,
     loading: Option<Job>,
     /// `None` follows the end.
     pub(super) top: Option<Top>,
@@ -86,6 +91,7 @@ impl Pane {
             column: None,
             window: Window::default(),
             stale: true,
+            outdated: None,
             loading: None,
             top: None,
             mark: None,
@@ -153,6 +159,9 @@ impl Pane {
         for place in TALLIES.into_iter().filter(|_| counts) {
             place(self).into_iter().for_each(|tally| tally.advance(&reader, &jobs, place));
         }
+        if let Some(range) = self.outdated.take() {
+            self.read_again(range);
+        }
         if self.loading.is_none()
             && let Some(missing) = self.missing()
         {
@@ -161,12 +170,30 @@ impl Pane {
             self.loading = Some(jobs.spawn(move |job| {
                 let read = Window::read(&reader, &filter, missing, limit, job);
                 job.send(move |app| {
-                    let pane = column.map_or(&mut app.log, |index| &mut app.columns.panes[index]);
+                    let pane = Self::of(app, column);
                     pane.loading = None;
+                    pane.outdated = pane.window.ended_by(&read);
                     pane.window.merge(read);
                 });
             }));
         }
+    }
+
+    fn read_again(&mut self, range: Range<Position>) {
+        let (reader, filter, column) = (self.reader.clone(), self.filter.clone(), self.column);
+        self.loading = Some(self.jobs.spawn(move |job| {
+            let read =
+                Window::read(&reader, &filter, (range, Direction::Backward), usize::MAX, job);
+            job.send(move |app| {
+                let pane = Self::of(app, column);
+                pane.loading = None;
+                pane.window.renew(read);
+            });
+        }));
+    }
+
+    fn of(app: &mut App, column: Option<usize>) -> &mut Self {
+        column.map_or(&mut app.log, |index| &mut app.columns.panes[index])
     }
 
     /// The lines to have ready on each side of the top.

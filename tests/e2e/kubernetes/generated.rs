@@ -245,3 +245,34 @@ fn pods_that_read_the_hash_of_a_chosen_password_restart_only_when_that_is_edited
     project.write("values.yaml", "host: two").ok("ci");
     assert_eq!(generations(&project), "2 2");
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_reader_that_starts_before_its_generated_secret_is_left_alone_until_that_is_edited() {
+    let late = "k8s_resource(new_name='db', objects=['db'], resource_deps=['web'])";
+    let project = chart(PASSWORDS, "");
+    add_readers(&project);
+    project.ok("ci");
+    project.kubectl(r#"patch secret db -p '{"stringData": {"theirs": "added"}}'"#);
+    let output = project.write("Tiltfile", project.read("Tiltfile") + late).ok("ci");
+    assert!(!output.contains("Dependency Updated"), "{output}");
+    assert_eq!(generations(&project), "1 1");
+    project.write("values.yaml", "host: two");
+    project.up().await_output("│ two/shop");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn pods_get_a_value_that_is_generated_anew_while_kilter_runs() {
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData:\n  url: none\n  \
+                  password: {{ .Values.host }}{{ randAlphaNum 8 }}\n";
+    let project = chart(secret, "secret_settings(disable_scrub=True)");
+    add_readers(&project);
+    let up = project.up();
+    up.await_output("│ none one");
+    project.write("values.yaml", "host: two");
+    up.await_output("in another way");
+    project.kubectl("delete secret db");
+    project.ok("trigger uncategorized");
+    up.await_output("│ none two");
+}

@@ -59,8 +59,31 @@ fn an_object_that_was_there_before_is_updated_but_never_deleted() {
         assert_has(&disable_and_quit(&project, up, "uncategorized"), kept);
         assert_has(&project.ok("down"), kept);
         assert_eq!(live(&project, "cm/dns", ".data"), r#"{"ours":"two","theirs":"precious"}"#);
-        assert!(!stands(&project, "deploy/web"));
+        assert!(stands(&project, "deploy/web"));
     }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn an_adopted_workload_outlasts_tilts_turn_and_a_trigger_until_it_runs_a_built_image() {
+    let project = deploying(&[deployment("web", "sleep 1000")], "");
+    project.kubectl("apply -f k8s.yaml");
+    let original = uid(&project, "deploy/web");
+    project.sh("$KILTER ci && tilt ci --port 0").expect_code(0);
+    let up = project.up();
+    project.ok("wait");
+    project.ok("trigger web --wait");
+    up.quit();
+    project.ok("down");
+    assert_eq!(uid(&project, "deploy/web"), original);
+
+    let mut web = deployment("web", "sleep 1000");
+    pod_spec(&mut web)["containers"][0]["image"] = "web".into();
+    declare(&project, &[web]);
+    let build = "docker_build('web', '.', dockerfile_contents='FROM localhost:5001/base')";
+    project.write("Tiltfile", project.read("Tiltfile") + build).ok("ci");
+    project.ok("down");
+    assert!(!stands(&project, "deploy/web"));
 }
 
 #[test]

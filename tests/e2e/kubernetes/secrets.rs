@@ -27,16 +27,42 @@ fn what_a_pod_reads_from_a_secret_of_the_cluster_is_hidden() {
 fn a_secret_that_a_custom_deploy_returns_is_hidden_even_in_its_own_stderr() {
     let project = Project::on_rig(
         "allow_k8s_contexts('rig')
-k8s_custom_deploy('db', 'echo use $(cat password) >&2; kubectl apply -f k8s.yaml -o yaml', 'true', deps=[])
+k8s_custom_deploy('db', 'echo use hunter22 >&2; kubectl apply -f k8s.yaml -o yaml', 'true', deps=[])
 local_resource('after', 'cat password', resource_deps=['db'])",
     );
     declare(&project, &[object("v1", "Secret", "db", json!({"stringData": {"key": "hunter22"}}))]);
     let output = project.write("password", "hunter22").ok("ci");
     assert_has(&output, "db │ use [redacted secret db:key]");
     assert_has(&output, "after │ [redacted secret db:key]");
+    assert!(!output.contains("hunter22"), "{output}");
 
     let _up = project.up();
     project.ok("wait");
     let log = project.ok("logs");
     assert!(log.contains("db │ use ********") && !log.contains("hunter22"), "{log}");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_secret_that_the_returned_pods_read_is_hidden_also_after_it_has_changed() {
+    let project = Project::on_rig(
+        "allow_k8s_contexts('rig')
+k8s_custom_deploy('web', 'echo use hunter22 >&2; kubectl apply -f k8s.yaml -o yaml', 'true', deps=[])
+local_resource('say', 'printf admin:rotated-value | base64', auto_init=False)",
+    );
+    let mut web = deployment("web", "echo began; sleep 1000");
+    pod_spec(&mut web)["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "db"}}]);
+    declare(&project, &[web]);
+    project.kubectl("create secret generic db --from-literal key=hunter22");
+    let output = project.ok("ci");
+    assert_has(&output, "web │ use [redacted secret db:key]");
+    // `ci` ends as soon as the pod is ready, but not before its first lines are in the log.
+    assert_has(&output, "web │ began");
+
+    let up = project.up();
+    project.ok("wait");
+    project.kubectl(r#"patch secret db -p '{"stringData": {"key": "rotated-value"}}'"#);
+    up.until("the new value to be hidden", || {
+        project.ok("trigger say --wait").contains("YWRtaW46[redacted secret db:key]")
+    });
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use self::record::{MANAGER, tidy};
-pub use self::record::{is_adopted, was_applied, was_applied_by_kilter_or_tilt};
+pub use self::record::{is_adopted, last_applied, was_applied, was_applied_by_kilter_or_tilt};
 use super::Deployment;
 use crate::{
     k8s::{
@@ -158,7 +158,7 @@ impl<'a> Apply<'a> {
         }
         let has_failed = is_a(&place.id, "Job") && manifest::job_failure(&live).is_some();
         let forced = (self.recreate || has_failed)
-            && record::was_applied(&live)
+            && self.may_replace(&live)
             && delete::reason_to_keep(self.api, self.id(), &live, Deletion::Removal)
                 .await?
                 .is_none();
@@ -188,12 +188,23 @@ impl<'a> Apply<'a> {
         }
     }
 
-    /// The manifest for updating this live object. A workload is never adopted, since it now runs the
-    /// Tiltfile's pods, which a disable must stop.
+    /// Whether someone else made it, and it stays theirs. One that is to run a built image, or to run
+    /// once, is kilter's from now on: a disable must stop it, and a trigger run it again.
+    fn is_borrowed(&self, live: &Value) -> bool {
+        let is_task = is_a(self.id(), "Job") || is_a(self.id(), "Pod");
+        let takes_over = is_task || !self.object.image_slots.is_empty();
+        !takes_over && (record::is_adopted(live) || !was_applied_by_kilter_or_tilt(live))
+    }
+
+    fn may_replace(&self, live: &Value) -> bool {
+        was_applied(live) && !self.is_borrowed(live)
+    }
+
+    /// The manifest for updating this live object.
     fn wanted_over(&self, place: &ObjectPaths, live: &Value) -> Value {
         let mut wanted = tidy(self.prepared.clone(), &place.id);
-        if !self.is_workload {
-            record::note_adoption(&mut wanted, live);
+        if self.is_borrowed(live) || is_adopted(live) {
+            record::mark_adopted(&mut wanted, self.is_borrowed(live));
         }
         wanted
     }
@@ -226,7 +237,7 @@ impl<'a> Apply<'a> {
         live: &Value,
         wanted: Value,
     ) -> api::Result<Value> {
-        if !record::was_applied(live) || record::is_adopted(live) {
+        if !self.may_replace(live) {
             return Err(api::Error::invalid(format!(
                 "it cannot be changed in place, and is kept because kilter did not make it. To \
                  replace it, run `{}` and deploy again",

@@ -21,7 +21,7 @@ const CLIENT_SIDE_MANAGERS: [&str; 2] = ["kilter", "kubectl-client-side-apply"];
 const NAMELESS_MANAGER: &str = "Go-http-client";
 /// Where Tilt and kubectl keep it too, so each removes the fields that another applied.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-/// Marks an object that was there before kilter or Tilt first applied it.
+/// Marks an object that was there before kilter first applied it.
 const ADOPTED: &str = "kilter.dev/adopted";
 /// All annotations together must fit in 256 KiB.
 const LAST_APPLIED_LIMIT: usize = 240 * 1024;
@@ -44,14 +44,12 @@ pub fn was_applied_by_kilter_or_tilt(live: &Value) -> bool {
 }
 
 pub fn is_adopted(live: &Value) -> bool {
-    !live["metadata"]["annotations"][ADOPTED].is_null()
+    live["metadata"]["annotations"][ADOPTED] == "true"
 }
 
 /// Once kilter has applied an object that someone else made, only this mark tells it from its own.
-pub fn note_adoption(wanted: &mut Value, live: &Value) {
-    if is_adopted(live) || !was_applied_by_kilter_or_tilt(live) {
-        set(wanted, &["metadata", "annotations", ADOPTED], "true");
-    }
+pub fn mark_adopted(wanted: &mut Value, is_adopted: bool) {
+    set(wanted, &["metadata", "annotations", ADOPTED], is_adopted.to_string());
 }
 
 /// Leaves only what is a user's to say, in the form that the server would store.
@@ -76,6 +74,10 @@ pub fn tidy(mut body: Value, id: &ObjectId) -> Value {
 /// Stores a manifest in an annotation on itself. False if it is too large for that.
 pub fn annotate(wanted: &mut Value) -> bool {
     let mut sorted = wanted.clone();
+    // Tilt and kubectl would remove what the record has and their manifest lacks.
+    if let Some(Value::Object(annotations)) = sorted.pointer_mut("/metadata/annotations") {
+        annotations.shift_remove(ADOPTED);
+    }
     sorted.sort_all_objects();
     let text = sorted.to_string();
     let fits =

@@ -52,10 +52,15 @@ impl Parsed {
             Ok(ast) => Ok(Self { ast, edits, edited }),
             Err(error) => {
                 let offset = error.span().map_or(0, |at| at.span.begin().get() as usize);
-                Err(SyntaxError {
-                    offset: text.floor_char_boundary(edits.offset_before(offset)),
-                    message: names::unescape(&error.without_diagnostic().to_string()).into(),
-                })
+                let message = match error.without_diagnostic().to_string() {
+                    // The parser's own advice is for those who embed it.
+                    said if said.contains("enable f-strings") => {
+                        "Starlark has no f-strings. Write 'a {}'.format(b) or 'a %s' % b".into()
+                    }
+                    said => names::unescape(&said).into(),
+                };
+                let offset = text.floor_char_boundary(edits.offset_before(offset));
+                Err(SyntaxError { offset, message })
             }
         }
     }
