@@ -87,8 +87,7 @@ pub fn pinned_command(cmd: &Cmd, chart: &Path, folder: &Path) -> io::Result<Cmd>
 /// linked to, since a chart may lie among much that is no part of it.
 fn copy_pinned(source: &Path, copy: &Path) -> io::Result<bool> {
     let parent = copy.parent().unwrap_or(copy);
-    // Other links to folders are not followed, since they may lead in a circle.
-    if source.is_dir() && (!source.is_symlink() || source.join("Chart.yaml").exists()) {
+    if source.is_dir() && !closes_circle(source) {
         let mut plain = Vec::new();
         for entry in source.read_dir()? {
             let name = entry?.file_name();
@@ -102,6 +101,12 @@ fn copy_pinned(source: &Path, copy: &Path) -> io::Result<bool> {
         fs::write(copy, pin_file(source, &fs::read(source)?)?)?;
     }
     Ok(copy.exists())
+}
+
+/// Whether it is a link to a folder that the way to it has passed through.
+fn closes_circle(path: &Path) -> bool {
+    let real = |path: &Path| path.canonicalize().ok();
+    path.is_symlink() && path.ancestors().skip(1).any(|above| real(above) == real(path))
 }
 
 fn is_packed(file: &Path) -> bool {
@@ -171,6 +176,18 @@ mod tests {
         ] {
             assert_eq!(str::from_utf8(&pin(template.as_bytes())).unwrap(), pinned);
         }
+    }
+
+    #[test]
+    fn links_to_folders_are_followed_but_not_in_a_circle() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |path: &str| folder.path().join(path);
+        ["chart", "common"].iter().for_each(|name| fs::create_dir(at(name)).unwrap());
+        fs::write(at("common/a.yaml"), "{{ now }}").unwrap();
+        symlink("../common", at("chart/templates")).unwrap();
+        symlink("../chart", at("common/back")).unwrap();
+        assert!(copy_pinned(&at("chart"), &at("copy")).unwrap());
+        assert!(!may_generate(&at("copy/templates/a.yaml")) && may_generate(&at("common/a.yaml")));
     }
 
     #[test]

@@ -121,6 +121,16 @@ impl Settled {
         sha256(&kept.map(|index| &self.texts[index]).join(""))
     }
 
+    /// Whether an object has these very values, apart from those that are never kept.
+    pub fn is_held_by(&self, id: &ObjectId, body: &Value) -> bool {
+        let values = &self.generated.values;
+        self.generated.fields_of(id).iter().all(|field| {
+            let mut kept = field.values().filter(|index| values[*index].role != Role::Fresh);
+            // A config is cut down to the keys that are read.
+            field.at.read(body).is_none_or(|text| kept.all(|it| text.contains(&self.texts[it])))
+        })
+    }
+
     /// The object's fields that keep a live password, key or time.
     pub fn kept(&self, id: &ObjectId) -> Vec<String> {
         let is_kept = |index: usize| {

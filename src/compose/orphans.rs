@@ -22,6 +22,17 @@ use crate::{
 const FILES_LABEL: &str = "com.docker.compose.project.config_files";
 const DIR_LABEL: &str = "com.docker.compose.project.working_dir";
 
+/// The containers of other folders, among those that bear a project's name.
+pub enum Strangers {
+    None,
+    /// They are of services that its files lack, from a worktree or a folder that has gone.
+    Orphans,
+    /// They are of another project, and these are the project's own.
+    Project {
+        own: Vec<ContainerSummary>,
+    },
+}
+
 impl Compose {
     /// Takes down the services that left the files while kilter was not running, since they may hold
     /// a port that another now needs. One that leaves later is a removed resource, so once is enough.
@@ -39,16 +50,16 @@ impl Compose {
         once.get_or_try_init(sweep).await.copied()
     }
 
-    /// For `down`. If another folder has containers under the project's name, it gives the project's own.
+    /// For `down`. Beside another folder's orphans, it takes down the project's own itself.
     pub(super) async fn spare_strangers(
         &self,
         project: &ComposeProject,
         scope: &Scope,
-    ) -> Result<Option<Vec<ContainerSummary>>> {
+    ) -> Result<Strangers> {
         let listed = containers::list(self.api(), &project.name, None).await?;
         let is_elsewhere = |it: &ContainerSummary| project.dir.as_os_str() != label(it, DIR_LABEL);
         if !listed.iter().any(is_elsewhere) {
-            return Ok(None);
+            return Ok(Strangers::None);
         }
         let orphans = orphans(listed.iter().collect(), project, scope).await?;
         let is_orphan = |it: &ContainerSummary| orphans.iter().any(|orphan| orphan.id == it.id);
@@ -59,7 +70,14 @@ impl Compose {
             let (name, dir) = (containers::listed_name(stranger), label(stranger, DIR_LABEL));
             scope.log.info(format!("Keeping container {name}: Compose started it in {dir}"));
         }
-        Ok((!strangers.is_empty()).then(|| own.into_iter().cloned().collect()))
+        if strangers.iter().any(|it| is_of_another_project(it, project)) {
+            return Ok(Strangers::Project { own: own.into_iter().cloned().collect() });
+        }
+        if strangers.is_empty() {
+            return Ok(Strangers::None);
+        }
+        self.remove_orphans(own.into_iter().filter(|it| is_orphan(it)).collect(), scope).await?;
+        Ok(Strangers::Orphans)
     }
 
     async fn remove_orphans(&self, orphans: Vec<&ContainerSummary>, scope: &Scope) -> Result<()> {

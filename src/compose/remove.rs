@@ -11,7 +11,7 @@ use super::{
     Compose,
     config::{fields, resolve},
     containers::{self, anonymous_volumes, unless_gone},
-    orphans::is_of_another_project,
+    orphans::{Strangers, is_of_another_project},
     tool,
 };
 use crate::{logs::Log, model::*, process::Scope};
@@ -75,13 +75,14 @@ impl Compose {
         let before = containers::inspect(&self.engine, &project.name, None).await?;
         match self.spare_strangers(project, scope).await? {
             // Compose goes by names alone, and would take what the others use.
-            Some(own) => {
+            Strangers::Project { own } => {
                 let removals = own.iter().map(|it| self.stop_and_remove(it, &scope.log));
                 scope.unless_canceled(try_join_all(removals)).await?;
                 scope.log.info("Keeping the project's networks and named volumes, which it shares");
             }
-            None => {
-                let mut args = vec!["down", "--remove-orphans"];
+            strangers => {
+                let mut args = vec!["down"];
+                args.extend(matches!(strangers, Strangers::None).then_some("--remove-orphans"));
                 args.extend(delete_volumes.then_some("--volumes"));
                 tool::run(project, &args, scope, |launch| launch).await?;
             }

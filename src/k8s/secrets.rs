@@ -9,15 +9,16 @@ use std::{
 };
 
 use base64::prelude::*;
-use futures::StreamExt;
+use futures::{StreamExt, future::join_all};
+use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio::{sync::watch, time::timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Cluster,
-    api::{Api, Selector, escape},
+    api::{self, Api, Selector, escape},
     manifest::text,
 };
 use crate::{logs::Log, support::diagnostics::crash};
@@ -44,8 +45,11 @@ pub type WatchedSecrets = Mutex<HashMap<(String, String), Weak<WatchedSecret>>>;
 
 /// Until it is dropped, the log hides every value that the Secret gets. A mounted file follows those.
 pub struct WatchedSecret {
+    api: Api,
+    namespace: String,
     name: String,
-    is_read: CancellationToken,
+    /// `None` until the cluster has answered, and false if the user may not watch it.
+    is_watched: watch::Receiver<Option<bool>>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -58,10 +62,7 @@ impl Cluster {
     ) -> Arc<WatchedSecret> {
         let (mut all, key) = (self.secrets.lock(), (namespace.to_owned(), name.to_owned()));
         all.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let is_read = CancellationToken::new();
-            let watch = keep_hidden(self.api.clone(), key.clone(), log.clone(), is_read.clone());
-            let _task = AbortOnDropHandle::new(tokio::spawn(crash::inherit(watch)));
-            let new = Arc::new(WatchedSecret { name: name.into(), is_read, _task });
+            let new = Arc::new(WatchedSecret::start(self.api.clone(), key.clone(), log.clone()));
             all.retain(|_, watched| watched.strong_count() > 0);
             all.insert(key, Arc::downgrade(&new));
             new
@@ -69,41 +70,53 @@ impl Cluster {
     }
 }
 
-/// Returns once each is hidden, or is missing, or may not be read.
-pub async fn until_hidden(secrets: &[Arc<WatchedSecret>], log: &Log) {
-    let deadline = Instant::now() + READ_WITHIN;
-    for WatchedSecret { name, is_read, .. } in secrets.iter().map(Arc::as_ref) {
-        if timeout_at(deadline, is_read.cancelled()).await.is_err() {
-            log.warn(format!("Cannot read Secret/{name}, so its values are not hidden yet"));
+impl WatchedSecret {
+    fn start(api: Api, (namespace, name): (String, String), log: Log) -> Self {
+        let (answer, is_watched) = watch::channel(None);
+        let states = api.watch_in(&namespace, "v1", "Secret", Selector::Name(name.clone()));
+        let keep_hidden = async move {
+            let mut states = pin!(states);
+            while let Some(state) = states.next().await {
+                match state {
+                    Ok(found) => found.iter().for_each(|secret| hide(secret, &log)),
+                    Err(error) if error.is(403) => break,
+                    Err(_) => continue,
+                }
+                answer.send_replace(Some(true));
+            }
+            answer.send_replace(Some(false));
+        };
+        let _task = AbortOnDropHandle::new(tokio::spawn(crash::inherit(keep_hidden)));
+        Self { api, namespace, name, is_watched, _task }
+    }
+
+    /// A user who may not watch it may still get it.
+    async fn until_hidden(&self, log: &Log) {
+        let Self { api, namespace, name, is_watched, .. } = self;
+        let _ = is_watched.clone().wait_for(Option::is_some).await;
+        if *is_watched.borrow() != Some(true) {
+            let path = format!("/api/v1/namespaces/{}/secrets/{}", escape(namespace), escape(name));
+            let found = api::retry(&format!("read Secret/{name}"), log, || api.get(&path)).await;
+            found.iter().flatten().for_each(|secret| hide(secret, log));
         }
     }
 }
 
-async fn keep_hidden(
-    api: Api,
-    (namespace, name): (String, String),
-    log: Log,
-    is_read: CancellationToken,
-) {
-    let mut states = pin!(api.watch_in(&namespace, "v1", "Secret", Selector::Name(name.clone())));
-    while let Some(state) = states.next().await {
-        match state {
-            Ok(found) => found.iter().for_each(|secret| hide(secret, &log)),
-            Err(error) if error.is(403) => break,
-            Err(_) => continue,
+/// Returns once the values that each has now are hidden, unless it is missing or may not be read.
+pub async fn until_hidden(secrets: &[Arc<WatchedSecret>], log: &Log) {
+    let one = async |secret: &WatchedSecret| {
+        if timeout(READ_WITHIN, secret.until_hidden(log)).await.is_err() {
+            log.warn(format!("Cannot read Secret/{}, so its values are not hidden", secret.name));
         }
-        is_read.cancel();
-    }
-    // A user who may not watch it may still get it.
-    let path = format!("/api/v1/namespaces/{}/secrets/{}", escape(&namespace), escape(&name));
-    api.get(&path).await.iter().flatten().for_each(|secret| hide(secret, &log));
-    is_read.cancel();
+    };
+    join_all(secrets.iter().map(|secret| one(secret)).collect_vec()).await;
 }
 
 fn is_worth_hiding(key: &str, value: &[u8]) -> bool {
     let (key, text) = (key.to_ascii_lowercase(), value.trim_ascii());
     // A URL with a login, or a whole file of variables, may have any key.
     let is_setting = SETTINGS.split(' ').any(|ending| key.ends_with(ending))
+        && !["pass", "token", "secret"].iter().any(|word| key.contains(word))
         && !text.iter().any(|byte| b"@=\n".contains(byte));
     !(is_setting || text.eq_ignore_ascii_case(b"false") || key.ends_with(".crt"))
         && value.len() <= LONGEST
@@ -118,6 +131,7 @@ mod tests {
         for (key, value, is_hidden) in [
             ("password", "postgres", true),
             ("PIN", "12345", true),
+            ("PASSWORD_DB", "hunter", true),
             ("SEED", "correct-horse-battery", true),
             ("DATABASE", "postgres://app:hunter@db/shop", true),
             (".env", "TOKEN=abc", true),

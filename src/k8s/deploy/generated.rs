@@ -52,11 +52,11 @@ impl Cluster {
                     log.add_secret(name, key, live.as_bytes());
                 }
             }
-            let holders = objects.iter().chain(&configs).filter(|it| settled.is_for(it));
-            let ids = holders.map(|it| &it.id).filter(|id| id.is_config());
-            digests.extend(ids.map(|id| (id.clone(), settled.digest(id))));
             for object in objects.iter_mut().filter(|it| settled.is_for(it)).map(Arc::make_mut) {
                 settled.fill(&object.id, &mut object.body);
+                if object.id.is_config() {
+                    digests.insert(object.id.clone(), settled.digest(&object.id));
+                }
                 let (id, fields) = (&object.id, settled.kept(&object.id).join(", "));
                 if !fields.is_empty() {
                     log.info(format!(
@@ -65,7 +65,14 @@ impl Cluster {
                 }
             }
             for config in configs.iter_mut().filter(|it| settled.is_for(it)).map(Arc::make_mut) {
-                settled.fill_lasting(&config.id, &mut config.body);
+                let Object { id, body, .. } = config;
+                // Another resource may have yet to apply a value that is being renewed.
+                if digests.contains_key(id) || settled.is_held_by(id, body) {
+                    settled.fill_lasting(id, body);
+                    digests.insert(id.clone(), settled.digest(id));
+                } else {
+                    digests.insert(id.clone(), String::new());
+                }
                 config.generated = None;
             }
         }

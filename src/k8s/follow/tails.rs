@@ -208,7 +208,7 @@ async fn tail(
         source.skip_until(cluster.since);
     }
     let (mut read, mut failures, mut complaint) = (0, 0, String::new());
-    secrets::until_hidden(&secrets, &log).await;
+    let mut hidden_for = None;
     loop {
         let (container, gone) = status.borrow_and_update().clone();
         let restarts = container.summary.restarts;
@@ -226,6 +226,13 @@ async fn tail(
             let _ = status.changed().await;
             continue;
         };
+        // Each run of the container may have got other values.
+        if hidden_for.replace(restarts) != Some(restarts) {
+            secrets::until_hidden(&secrets, &log).await;
+        }
+        if logs.has_changed().unwrap_or(false) {
+            source.redirect(&logs.borrow_and_update());
+        }
         if is_behind.load(Ordering::SeqCst) {
             if run != LogPart::Previous {
                 _ = timeout(FIRST_LINES_WITHIN, source.copy(LogPart::SoFar)).await;

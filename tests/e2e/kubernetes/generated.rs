@@ -276,3 +276,19 @@ fn pods_get_a_value_that_is_generated_anew_while_kilter_runs() {
     project.ok("trigger uncategorized");
     up.await_output("│ none two");
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn pods_restart_for_a_renewed_certificate_only_once_its_late_owner_has_applied_it() {
+    let project = chart(CERTIFICATES, "");
+    let mut web = deployment("web", "sleep 1000");
+    pod_spec(&mut web)["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "tls"}}]);
+    project.write("chart/templates/web.yaml", format!("{web:#}")).ok("ci");
+    let late = "k8s_resource(new_name='tls', objects=['tls', 'hook', 'client'], auto_init=False)";
+    project.write("Tiltfile", project.read("Tiltfile") + late).write("values.yaml", "host: two");
+    let up = project.up();
+    project.ok("wait web");
+    assert_eq!(generations(&project), "1");
+    project.ok("trigger tls --wait");
+    up.until("new pods", || generations(&project) == "2");
+}

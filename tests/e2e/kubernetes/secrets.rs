@@ -1,6 +1,9 @@
 //! Secrets that no manifest of the Tiltfile has are kept out of the log too.
 
-use super::*;
+use super::{
+    access::{PRINT_TOKEN, hire, with_plugin},
+    *,
+};
 use crate::project::assert_has;
 
 #[test]
@@ -65,4 +68,28 @@ local_resource('say', 'printf admin:rotated-value | base64', auto_init=False)",
     up.until("the new value to be hidden", || {
         project.ok("trigger say --wait").contains("YWRtaW46[redacted secret db:key]")
     });
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn the_right_to_get_secrets_is_enough_for_one_that_comes_after_its_pod() {
+    let mut seed = job("seed", "echo says $key");
+    pod_spec(&mut seed)["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "db"}}]);
+    let project = deploying(&[seed], "allow_k8s_contexts('limited')");
+    hire(&project, "first");
+    with_plugin(&project, PRINT_TOKEN);
+    let account = format!("{}:first", project.namespace.as_ref().unwrap());
+    project.kubectl("create role more --verb get --resource secrets");
+    project.kubectl("create role jobs --verb '*' --resource jobs");
+    for role in ["more", "jobs"] {
+        project.kubectl(&format!(
+            "create rolebinding {role} --role {role} --serviceaccount {account}"
+        ));
+    }
+    let up = project.start("up --stream --context limited");
+    up.until("its pod", || {
+        project.status("seed").to_string().contains("CreateContainerConfigError")
+    });
+    project.kubectl("create secret generic db --from-literal key=hunter22");
+    up.await_output("│ says [redacted secret db:key]");
 }
