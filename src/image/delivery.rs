@@ -1,8 +1,11 @@
 //! Putting a built image where the cluster can run it.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, anyhow};
 use bollard::{errors::Error as ApiError, query_parameters::PushImageOptions};
 use futures::TryStreamExt;
+use tokio::time::sleep;
 
 use super::{
     BuildRequest, Docker, credentials,
@@ -11,6 +14,11 @@ use super::{
     progress::Transfers,
 };
 use crate::{formats::reference::Reference, model::*, process::Scope};
+
+/// What a registry says if it reads a layer's record while another push of that layer rewrites it.
+const COLLISIONS: [&str; 4] =
+    ["500 Internal Server Error", "digest invalid", "blob unknown", "unknown blob"];
+const PUSH_ATTEMPTS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Age {
@@ -52,12 +60,26 @@ pub async fn deliver(
                 }
                 scope.log.info(format!("Pushing {name}"));
                 let advice = advice(&image, request);
-                let pushed = push(docker, &image, scope).await;
+                let pushed = push_despite_collisions(docker, &image, scope).await;
                 pushed.map_err(|error| anyhow!("cannot push {name}: {error:#}\n{advice}"))?;
             }
         }
     }
     Ok(())
+}
+
+async fn push_despite_collisions(docker: &Docker, image: &Reference, scope: &Scope) -> Result<()> {
+    for _ in 1..PUSH_ATTEMPTS {
+        match push(docker, image, scope).await {
+            Err(error) if COLLISIONS.iter().any(|it| format!("{error:#}").contains(it)) => {
+                scope.log.info("The registry failed to store it. Trying again");
+                // Each for another time, or those that collided would do so again.
+                sleep(Duration::from_millis(fastrand::u64(..300))).await;
+            }
+            pushed => return pushed,
+        }
+    }
+    push(docker, image, scope).await
 }
 
 /// False if the image has been pruned from Docker, or from the registry that it was pushed to.
