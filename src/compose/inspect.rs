@@ -43,8 +43,13 @@ impl Compose {
 
     /// The last `lines` that it wrote before its latest start. Docker keeps one log for all its runs.
     pub async fn previous_log(&self, part: &PartId, lines: usize) -> Result<Vec<u8>> {
-        let started = self.find(part).await?.state.and_then(|state| state.started_at);
-        let started: Timestamp = started.and_then(|it| it.parse().ok()).unwrap_or_default();
+        let state = self.find(part).await?.state.unwrap_or_default();
+        let [mut started, ended] = [state.started_at, state.finished_at]
+            .map(|time| time.and_then(|it| it.parse::<Timestamp>().ok()).unwrap_or_default());
+        // An engine may note a start only after its first lines, so the runs are parted in the pause.
+        if Timestamp::UNIX_EPOCH < ended && ended < started {
+            started -= started.duration_since(ended) / 2;
+        }
         let options = LogsOptions {
             until: started.as_second().max(0) as i32 + 1,
             stdout: true,
