@@ -17,6 +17,7 @@ use crate::{
     model::{PartEvent, PartId},
 };
 
+const PODMAN_EVENTS_WITHIN: jiff::SignedDuration = jiff::SignedDuration::from_secs(1);
 /// Leaves out each `exec`, which every health check causes.
 const ACTIONS: [&str; 10] = [
     "create",
@@ -82,10 +83,13 @@ impl Compose {
             Connection::Open(clock) => clock.now(),
             _ => Timestamp::now(),
         };
+        // Podman ends the stream at that time, even if it has not yet sent all earlier events.
+        let until =
+            if self.engine.product() == "Podman" { now + PODMAN_EVENTS_WITHIN } else { now };
         let actions = ACTIONS.map(String::from).into();
         let mut events = self.engine.api().events(Some(EventsOptions {
             since: Some("1".into()),
-            until: Some(format!("{}.{:09}", now.as_second(), now.subsec_nanosecond())),
+            until: Some(format!("{}.{:09}", until.as_second(), until.subsec_nanosecond())),
             filters: Some(
                 [("container".into(), vec![part.uid.clone()]), ("event".into(), actions)].into(),
             ),
