@@ -106,7 +106,7 @@ impl Settled {
 
     /// The same, for telling whether pods must restart: what is never kept is left out.
     pub fn fill_lasting(&self, id: &ObjectId, body: &mut Value) {
-        let lasts = |index: usize| self.generated.values[index].role != Role::Fresh;
+        let lasts = |index| self.lasts(index);
         for field in self.generated.fields_of(id) {
             field
                 .at
@@ -114,18 +114,22 @@ impl Settled {
         }
     }
 
+    /// Whether a value is of a kind that is kept from one render to the next.
+    fn lasts(&self, index: usize) -> bool {
+        self.generated.values[index].role != Role::Fresh
+    }
+
     /// Of the object's values that are kept. It changes when one is renewed.
     pub fn digest(&self, id: &ObjectId) -> String {
         let values = self.generated.fields_of(id).iter().flat_map(GeneratedField::values);
-        let kept = values.filter(|index| self.generated.values[*index].role != Role::Fresh);
+        let kept = values.filter(|index| self.lasts(*index));
         sha256(&kept.map(|index| &self.texts[index]).join(""))
     }
 
     /// Whether an object has these very values, apart from those that are never kept.
     pub fn is_held_by(&self, id: &ObjectId, body: &Value) -> bool {
-        let values = &self.generated.values;
         self.generated.fields_of(id).iter().all(|field| {
-            let mut kept = field.values().filter(|index| values[*index].role != Role::Fresh);
+            let mut kept = field.values().filter(|index| self.lasts(*index));
             // A config is cut down to the keys that are read.
             field.at.read(body).is_none_or(|text| kept.all(|it| text.contains(&self.texts[it])))
         })

@@ -82,11 +82,9 @@ pub fn containers(template: &Value) -> impl Iterator<Item = &Value> {
 
 /// The ConfigMaps and Secrets that a pod's containers read: the kind, name and key of each reference.
 /// `None` stands for all keys.
-pub fn config_references(pod_spec: &Value) -> Vec<(&'static str, &str, Option<&str>)> {
+pub fn config_references(template: &Value) -> Vec<(&'static str, &str, Option<&str>)> {
     let mut found = Vec::new();
-    for container in
-        ["initContainers", "containers"].into_iter().flat_map(|it| items(&pod_spec[it]))
-    {
+    for container in containers(template) {
         for source in items(&container["envFrom"]) {
             found.push(("ConfigMap", &source["configMapRef"]["name"], None));
             found.push(("Secret", &source["secretRef"]["name"], None));
@@ -98,7 +96,7 @@ pub fn config_references(pod_spec: &Value) -> Vec<(&'static str, &str, Option<&s
         }
         for mount in items(&container["volumeMounts"]) {
             let file = mount["subPath"].as_str().filter(|path| !path.is_empty());
-            let sources = (items(&pod_spec["volumes"]).iter())
+            let sources = (items(&template["spec"]["volumes"]).iter())
                 .filter(|volume| volume["name"] == mount["name"])
                 .flat_map(|volume| items(&volume["projected"]["sources"]).iter().chain([volume]));
             for source in sources {
@@ -121,8 +119,8 @@ pub fn config_references(pod_spec: &Value) -> Vec<(&'static str, &str, Option<&s
 }
 
 /// The names of the Secrets that a pod's containers read.
-pub fn secrets_read(pod_spec: &Value) -> impl Iterator<Item = &str> {
-    let secrets = config_references(pod_spec).into_iter().filter(|(kind, ..)| *kind == "Secret");
+pub fn secrets_read(template: &Value) -> impl Iterator<Item = &str> {
+    let secrets = config_references(template).into_iter().filter(|(kind, ..)| *kind == "Secret");
     secrets.map(|(_, name, _)| name).unique()
 }
 

@@ -100,7 +100,7 @@ fn read_by<'a>(workload: &'a Object, configs: &'a [Arc<Object>]) -> impl Iterato
         matches!(template["spec"]["restartPolicy"].as_str(), Some("Never" | "OnFailure"))
     };
     let template = manifest::template(&workload.id, &workload.body).filter(|it| !runs_once(it));
-    let references = template.into_iter().flat_map(|it| manifest::config_references(&it["spec"]));
+    let references = template.into_iter().flat_map(manifest::config_references);
     references.filter_map(move |(kind, name, key)| {
         let named = || configs.iter().filter(|it| it.id.kind == kind && it.id.name == name);
         let here = &workload.id.namespace;

@@ -102,7 +102,7 @@ async fn hide_secrets(cluster: &Cluster, objects: &[AppliedObject], log: &Log) {
         }
         if let Some((template, namespace)) = manifest::template(id, live).zip(id.namespace.as_ref())
         {
-            let names = manifest::secrets_read(&template["spec"]);
+            let names = manifest::secrets_read(template);
             read.extend(names.map(|name| cluster.watch_secret(namespace, name, log)));
         }
     }

@@ -45,9 +45,8 @@ impl FirstStatuses {
     /// Asks the cluster once for each kind, and only about objects that have no status.
     pub async fn learn(&self, api: &Api, mut objects: Vec<&mut Tracked>, asked: &ReadyWhen) {
         objects.retain(|object| !is_built_in(&object.id));
-        let is_judged = |object: &&mut &mut Tracked| {
-            find_condition(&object.live, "Ready").is_some() || *asked != ReadyWhen::default()
-        };
+        let is_judged =
+            |object: &&mut &mut Tracked| object.reports_ready() || *asked != ReadyWhen::default();
         join_all(objects.iter_mut().filter(is_judged).map(|it| it.learn_of_edit(api))).await;
         for object in objects {
             if !lacks_status(&object.live) {
@@ -66,6 +65,11 @@ impl FirstStatuses {
 }
 
 impl Tracked {
+    /// Whether it has a `Ready` condition, true or not.
+    pub fn reports_ready(&self) -> bool {
+        find_condition(&self.live, "Ready").is_some()
+    }
+
     /// Only a read has the times at which its fields were written.
     async fn learn_of_edit(&mut self, api: &Api) {
         let status = &self.live["status"];

@@ -125,7 +125,7 @@ impl PodView {
             ended_by_itself: ended && !terminating,
             containers,
             ports: declared_ports(&spec),
-            secrets: manifest::secrets_read(&json!(spec)).map(String::from).collect(),
+            secrets: manifest::secrets_read(&json!({ "spec": spec })).map(String::from).collect(),
             has_probe: (spec.containers.iter())
                 .any(|it| it.readiness_probe.is_some() || it.startup_probe.is_some()),
             complaint: no_room.or(status.message),

@@ -43,6 +43,10 @@ const ALL: u32 = u32::MAX;
 /// A pod's uid, and a container's name.
 type Key = (String, String);
 
+fn key(pod: &PodView, container: &ContainerView) -> Key {
+    (pod.summary.uid.clone(), container.summary.name.clone())
+}
+
 pub struct Tails {
     cluster: Cluster,
     log: Log,
@@ -83,26 +87,22 @@ impl Tails {
         let is_new = pod.summary.created.as_second() >= self.cluster.since.as_second();
         for container in shown() {
             let name = &container.summary.name;
-            let tail =
-                self.tails.entry((pod.summary.uid.clone(), name.clone())).or_insert_with(|| {
-                    let prefix = if several || container.init {
-                        format!("[{name}] ")
-                    } else {
-                        String::new()
-                    };
-                    let log = self.log.of_replica(&container.summary.full_name()).prefixed(&prefix);
-                    let secrets = (pod.secrets.iter().filter(|_| !filter.shows_secrets))
-                        .map(|it| self.cluster.watch_secret(&pod.summary.namespace, it, &self.log));
-                    Tail {
-                        log: watch::Sender::new(log),
-                        is_named: false,
-                        prefix,
-                        secrets: secrets.collect(),
-                        is_behind: Arc::new((filter.awaits_first_lines && is_new).into()),
-                        status: watch::Sender::new((container.clone(), false)),
-                        read: watch::Sender::new(0),
-                    }
-                });
+            let tail = self.tails.entry(key(pod, container)).or_insert_with(|| {
+                let prefix =
+                    if several || container.init { format!("[{name}] ") } else { String::new() };
+                let log = self.log.of_replica(&container.summary.full_name()).prefixed(&prefix);
+                let secrets = (pod.secrets.iter().filter(|_| !filter.shows_secrets))
+                    .map(|it| self.cluster.watch_secret(&pod.summary.namespace, it, &self.log));
+                Tail {
+                    log: watch::Sender::new(log),
+                    is_named: false,
+                    prefix,
+                    secrets: secrets.collect(),
+                    is_behind: Arc::new((filter.awaits_first_lines && is_new).into()),
+                    status: watch::Sender::new((container.clone(), false)),
+                    read: watch::Sender::new(0),
+                }
+            });
             let (before, _) = tail.status.send_replace((container.clone(), false));
             if before.summary.restarts < container.summary.restarts {
                 let how =
@@ -122,8 +122,8 @@ impl Tails {
 
     /// From now on, the lines of this pod start with its name.
     pub fn name(&mut self, pod: &PodView) {
-        for ContainerView { summary, .. } in &pod.containers {
-            if let Some(tail) = self.tails.get_mut(&(pod.summary.uid.clone(), summary.name.clone()))
+        for container @ ContainerView { summary, .. } in &pod.containers {
+            if let Some(tail) = self.tails.get_mut(&key(pod, container))
                 && !replace(&mut tail.is_named, true)
             {
                 let prefix = format!("[{}] {}", pod.short_name(), tail.prefix);
@@ -160,10 +160,8 @@ impl Tails {
     pub fn awaits_first_lines(&self, pod: &PodView) -> bool {
         let started =
             pod.containers.iter().filter(|it| it.summary.state != ContainerState::Waiting);
-        let key =
-            |container: &ContainerView| (pod.summary.uid.clone(), container.summary.name.clone());
         started
-            .filter_map(|it| self.tails.get(&key(it)))
+            .filter_map(|it| self.tails.get(&key(pod, it)))
             .any(|it| it.is_behind.load(Ordering::SeqCst))
     }
 
@@ -171,7 +169,7 @@ impl Tails {
     pub fn has_copied_all_output(&self, pod: &PodView) -> bool {
         let ended = |container: &&ContainerView| container.summary.state == ContainerState::Ended;
         pod.containers.iter().filter(ended).all(|container| {
-            let tail = self.tails.get(&(pod.summary.uid.clone(), container.summary.name.clone()));
+            let tail = self.tails.get(&key(pod, container));
             tail.is_none_or(|tail| *tail.read.borrow() > container.summary.restarts)
         })
     }

@@ -43,18 +43,13 @@ pub fn judge(object: &Tracked, asked: Option<&Criterion>, now: Timestamp) -> Opt
     match (stalled, unmet) {
         (Some(stalled), _) => Some(unready(Health::Failing, describe(stalled))),
         (None, Some(cause)) => Some(unready(Health::Starting, cause)),
-        (None, None) if asked.is_none() && !reports_ready(object) => None,
+        (None, None) if asked.is_none() && !object.reports_ready() => None,
         (None, None) if object.answer_due_at() > Some(now) => Some(Finding::new(
             Health::Starting,
             format!("waiting for the operator of {id} to see the edit"),
         )),
         (None, None) => Some(Finding::new(Health::Ready, format!("{id} is ready"))),
     }
-}
-
-/// Whether it has a `Ready` condition, true or not.
-pub fn reports_ready(object: &Tracked) -> bool {
-    find_condition(&object.live, "Ready").is_some()
 }
 
 /// How the object falls short, in words.

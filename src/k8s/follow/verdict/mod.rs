@@ -244,7 +244,7 @@ impl Evidence<'_> {
     /// Whether a custom object says when it is ready, so that it need not have a pod.
     fn vouches_for_itself(&self, object: &Tracked) -> bool {
         let spec = &self.target.spec;
-        let reports = spec.pod_readiness == PodReadiness::Wait && custom::reports_ready(object);
+        let reports = spec.pod_readiness == PodReadiness::Wait && object.reports_ready();
         !is_built_in(&object.id) && (reports || spec.ready_when.for_kind(&object.id.kind).is_some())
     }
 
