@@ -79,9 +79,9 @@ fn an_apply_cmd_dies_with_kilter() {
          k8s_custom_deploy('web', 'sleep 1000 & echo $! >pid; wait', 'true', deps=[])",
     );
     let up = project.up();
-    up.until("the command", || project.read("pid").ends_with('\n'));
+    let child = project.pid("pid");
     kill(up);
-    until("its child to end", || !is_alive(project.read("pid").trim().parse().unwrap()));
+    until("its child to end", || !is_alive(child));
 }
 
 #[test]

@@ -14,13 +14,13 @@ fn the_demo_passes_anywhere() {
 #[test]
 fn ci_runs_in_dependency_order_and_stops_its_servers() {
     let project = Project::new(
-        "local_resource('second', 'echo second >> order', resource_deps=['server'])
+        "local_resource('second', 'until [ -s pid ]; do sleep 0.01; done; echo second >> order', resource_deps=['server'])
 local_resource('server', 'echo first >> order', serve_cmd='echo $$ > pid; exec sleep 600')
 local_resource('never', 'echo never >> order', auto_init=False)",
     );
     let output = project.ok("--ci");
     assert_eq!(project.read("order"), "first\nsecond\n");
-    assert!(!is_alive(project.read("pid").trim().parse().unwrap()));
+    assert!(!is_alive(project.pid("pid")));
     let summary: Vec<Vec<_>> =
         output.lines().map(|line| line.split_whitespace().take(2).collect()).collect();
     for row in [["second", "ok"], ["server", "ok"], ["never", "skipped"]] {

@@ -21,11 +21,6 @@ fn assert_counted(output: &str) {
     assert!(numbers.eq(1..=50000), "{}", &output[..output.floor_char_boundary(2000)]);
 }
 
-fn server_pid(project: &Project) -> u32 {
-    until("the server", || project.read("pid").ends_with('\n'));
-    project.read("pid").trim().parse().unwrap()
-}
-
 /// A script as root of a user namespace, whose mounts and limits are its own.
 #[cfg(target_os = "linux")]
 fn in_namespace(project: &Project, script: &str) -> crate::project::Running {
@@ -185,7 +180,7 @@ fn closing_the_terminal_stops_everything_gracefully() {
         while project.read("pid").is_empty() {
             assert_ne!(screen.read(&mut [0; 4096]).unwrap(), 0);
         }
-        let server = server_pid(&project);
+        let server = project.pid("pid");
         drop(screen);
         until("kilter to end", || kilter.try_wait().unwrap().is_some());
         assert!(matches!(kilter.wait().unwrap().code(), Some(0 | 1)), "{args:?}");
@@ -198,7 +193,7 @@ fn closing_its_output_stops_everything_gracefully() {
     let project = Project::new(SERVER);
     let pipeline = project.sh("$KILTER up --stream | grep -q '│ tick'").expect_code(0);
     assert!(!pipeline.stderr.contains("panicked"), "{}", pipeline.stderr);
-    assert!(!is_alive(server_pid(&project)) && project.path("stopped").exists());
+    assert!(!is_alive(project.pid("pid")) && project.path("stopped").exists());
 }
 
 #[test]
@@ -207,10 +202,10 @@ fn it_outlives_its_helper_processes() {
         "local_resource('server', serve_cmd='echo $PPID > keeper; echo $$ > pid; exec sleep 600')",
     );
     let up = project.up();
-    let server = server_pid(&project);
+    let server = project.pid("pid");
     project.sh("kill -9 $(ps -o ppid= -p $(cat keeper)) $(cat keeper); rm pid").expect_code(0);
     up.await_output("Server ended");
     until("the server to end", || !is_alive(server));
     project.ok("trigger server");
-    assert!(is_alive(server_pid(&project)));
+    assert!(is_alive(project.pid("pid")));
 }

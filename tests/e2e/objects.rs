@@ -115,8 +115,7 @@ fn scripts_create_change_and_delete_commands_and_watches() {
     );
     project.ok("create cmd --filewatch sources server 'echo $$ >> pids; exec sleep 600'");
     watcher.await_output("cmd.tilt.dev/server\n");
-    let pids =
-        || project.read("pids").lines().map(|pid| pid.parse().unwrap()).collect::<Vec<u32>>();
+    let pids = || project.pids("pids");
     until("the command", || pids().len() == 1);
     project.write("src/tmp", "").write("src/code", "x");
     until("its restart", || pids().len() >= 2);
@@ -131,10 +130,10 @@ fn scripts_create_change_and_delete_commands_and_watches() {
         "unchanged",
     );
     project.sh("EDITOR='sed -i.old s/pids/edited/' $KILTER edit cmd server").expect_code(0);
-    until("the edited command", || !project.read("edited").is_empty());
+    let edited = project.pid("edited");
     assert_has(&project.fails(r#"patch cmd server -p '{"spec": {"args": 7}}'"#), "args");
     assert_eq!(project.ok("delete cmd server"), "cmd.tilt.dev \"server\" deleted\n");
-    until("it to stop", || !is_alive(project.read("edited").trim().parse().unwrap()));
+    until("it to stop", || !is_alive(edited));
     project.ok("wait --for=delete cmd/server");
     project.ok("delete cmd --ignore-not-found -- server");
     assert_has(&project.fails("delete uiresource api"), "cannot be deleted");

@@ -69,7 +69,7 @@ fn up_with_server(project: &Project, kilter: &str) -> Running {
         .write("Tiltfile", "local_resource('server', serve_cmd='echo $$ > pid; exec sleep 600')");
     let script = format!("{CAPS}; exec {kilter} up --stream");
     let up = project.spawn(project.command("sh").args(["-c", &script]));
-    up.until("the server", || project.read("pid").ends_with('\n'));
+    project.pid("pid");
     up
 }
 
@@ -93,7 +93,7 @@ fn a_load_that_runs_out_of_memory_or_stack_fails_alone_and_its_files_stay_watche
     let deeper = format!("{}x{}", "(".repeat(100), ",)".repeat(100));
     project.write("part", format!("x = ()\nfor i in range(30000): x = {deeper}\ny = {{x: 1}}"));
     up.await_output("Tiltfile: a value is nested too deeply");
-    assert!(is_alive(project.read("pid").trim().parse().unwrap()));
+    assert!(is_alive(project.pid("pid")));
     project.write("part", "local_resource('mended', 'true')");
     project.await_status("mended", "update", "succeeded");
 }

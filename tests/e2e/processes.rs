@@ -11,13 +11,7 @@ use std::{
 
 use rustix::process::Signal;
 
-use crate::project::{KILTER, Project, Running, assert_has, free_port, is_alive};
-
-/// The pid that a script has written to this file.
-fn pid(project: &Project, up: &Running, file: &str) -> u32 {
-    up.until(file, || project.read(file).ends_with('\n'));
-    project.read(file).trim().parse().unwrap()
-}
+use crate::project::{KILTER, Project, assert_has, free_port, is_alive};
 
 /// Starts one process of each kind that is hard to end, and notes their pids in `$1.*`.
 #[cfg(target_os = "linux")]
@@ -32,9 +26,9 @@ const SLIPPERY: &str = r#"
 "#;
 
 #[cfg(target_os = "linux")]
-fn slippery_pids(project: &Project, up: &Running, name: &str) -> [u32; 5] {
+fn slippery_pids(project: &Project, name: &str) -> [u32; 5] {
     ["stubborn", "session", "daemon", "suspended", "main"]
-        .map(|kind| pid(project, up, &format!("{name}.{kind}")))
+        .map(|kind| project.pid(&format!("{name}.{kind}")))
 }
 
 #[cfg(target_os = "linux")]
@@ -52,7 +46,7 @@ local_resource('terminal', serve_cmd='sh slippery terminal')",
             "resources: {'*': {stop: {grace: 100ms}}, terminal: {tty: true}}",
         );
         let up = project.up();
-        let pids = ["server", "command", "terminal"].map(|it| slippery_pids(&project, &up, it));
+        let pids = ["server", "command", "terminal"].map(|it| slippery_pids(&project, it));
         let all_gone = || !pids.as_flattened().iter().any(|pid| is_alive(*pid));
         up.signal(signal);
         if signal == Signal::KILL {
@@ -73,7 +67,7 @@ fn nothing_survives_a_kilter_that_another_one_started() {
     project.write("inner/Tiltfile", "local_resource('server', serve_cmd='cd ..; sh slippery it')");
     project.write("slippery", SLIPPERY);
     let up = project.up();
-    let pids = slippery_pids(&project, &up, "it");
+    let pids = slippery_pids(&project, "it");
     up.signal(Signal::KILL);
     up.until("every process to end", || !pids.into_iter().any(is_alive));
 }
@@ -85,7 +79,7 @@ fn a_server_that_exits_takes_its_daemons_with_it() {
         Project::new("local_resource('server', serve_cmd='sh slippery it & read x < go')");
     project.write("slippery", SLIPPERY).sh("mkfifo go");
     let up = project.up();
-    let pids = slippery_pids(&project, &up, "it");
+    let pids = slippery_pids(&project, "it");
     project.sh("echo > go");
     up.await_output("Server ended: exit status 0");
     assert!(!pids.into_iter().any(is_alive));
@@ -99,7 +93,7 @@ fn the_daemon_of_a_finished_command_is_not_touched() {
         sleep 600 & echo $! > job
         until [ -s daemon ]; do sleep 0.01; done";
     project.write("build", build).ok("ci");
-    let [daemon, job] = ["daemon", "job"].map(|it| project.read(it).trim().parse().unwrap());
+    let [daemon, job] = ["daemon", "job"].map(|it| project.pid(it));
     assert_eq!((is_alive(daemon), is_alive(job)), (true, false));
     project.sh(&format!("kill {daemon}"));
 }
@@ -112,7 +106,7 @@ local_resource('check', 'sleep 0.2; kill -0 $(cat job) && echo still $((1+1))')"
     );
     let up = project.up();
     up.await_output("still 2");
-    let job = pid(&project, &up, "job");
+    let job = project.pid("job");
     up.quit();
     crate::project::until("the job to end", || !is_alive(job));
 }
@@ -125,7 +119,8 @@ local_resource('api', serve_cmd='sh serve api 0.3; true', resource_deps=['db'])"
     );
     let serve = r#"trap "sleep $2; echo $1 >> stopped; exit" TERM; echo $$ > $1; sleep 600 & wait"#;
     let up = project.write("serve", serve).up();
-    pid(&project, &up, "api");
+    project.pid("db");
+    project.pid("api");
     up.quit();
     assert_eq!(project.read("stopped"), "api\ndb\n");
 }
@@ -135,7 +130,7 @@ fn a_second_interrupt_skips_the_grace_period() {
     let project = Project::new("local_resource('server', serve_cmd='sh serve')");
     project.write("serve", "trap 'echo not yet' TERM; echo $$ > pid; while :; do sleep 1; done");
     let up = project.write("kilter.yaml", "resources: {server: {stop: {grace: 1h}}}").up();
-    let server = pid(&project, &up, "pid");
+    let server = project.pid("pid");
     up.signal(Signal::INT);
     up.await_output("not yet");
     up.quit();

@@ -96,6 +96,23 @@ impl Project {
         String::from_utf8_lossy(&fs::read(self.path(file)).unwrap_or_default()).into_owned()
     }
 
+    /// The pids that scripts have written to this file, one on each line.
+    pub fn pids(&self, file: &str) -> Vec<u32> {
+        self.read(file).lines().map(|pid| pid.parse().unwrap()).collect()
+    }
+
+    /// The last pid in this file, once there is one. A script that starts more than once must
+    /// append its pid, since one that is ended just after `>` leaves the file empty.
+    #[track_caller]
+    pub fn pid(&self, file: &str) -> u32 {
+        let mut pid = None;
+        until(&format!("a pid in {file}"), || {
+            pid = self.pids(file).pop();
+            pid.is_some()
+        });
+        pid.unwrap()
+    }
+
     /// Any program, in the project's folder and environment.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);

@@ -47,8 +47,7 @@ fn a_failed_load_keeps_the_last_good_plan_running() {
 fn a_load_can_be_canceled_and_quitting_cancels_it() {
     let project = Project::new("local('echo $$ >> pids; exec sleep 600')");
     let up = project.up();
-    let loads =
-        || project.read("pids").lines().map(|pid| pid.parse().unwrap()).collect::<Vec<u32>>();
+    let loads = || project.pids("pids");
     until("the load", || loads().len() == 1);
     project.ok("cancel '(Tiltfile)'");
     project.await_status("(Tiltfile)", "update", "canceled");

@@ -184,7 +184,7 @@ local_resource('server', serve_cmd='echo $$ > pid; echo serving-%s; exec sleep 6
     );
     project.write("Tiltfile", with_arg("two"));
     up.await_output("│ serving-TWO");
-    let server = project.read("repo/e/pid").trim().parse().unwrap();
+    let server = project.pid("repo/e/pid");
 
     project.write(
         "Tiltfile",

@@ -11,7 +11,7 @@ use crate::{
 
 /// `gate` keeps `ci` waiting until the test lets it go. The server notes its stop signal.
 const TILTFILE: &str = r#"
-local_resource('api', serve_cmd='trap "echo > stopped; exit" TERM; echo $$ > pid; while :; do sleep 0.1; done')
+local_resource('api', serve_cmd='trap "echo > stopped; exit" TERM; echo $$ >> pid; while :; do sleep 0.1; done')
 local_resource('gate', 'echo > waiting; until [ -e go ]; do sleep 0.05; done', deps=['input'], resource_deps=['api'])
 "#;
 const MESSAGE: &str = "kilter hit a bug of its own: boom [redacted secret db:password]";
@@ -40,7 +40,7 @@ fn disarm(project: &Project, point: &str) {
 
 /// Once all runs, arms the point and gives the watcher and the engine something to do.
 fn crash(project: &Project, point: &str) {
-    until("the gate to wait", || project.path("waiting").exists() && project.path("pid").exists());
+    until("the gate to wait", || project.path("waiting").exists() && server_is_alive(project));
     arm(project, point);
     project.write(if point == "watcher" { "input" } else { "go" }, "");
 }
@@ -56,7 +56,7 @@ fn assert_reported(output: &str) {
 }
 
 fn server_is_alive(project: &Project) -> bool {
-    is_alive(project.read("pid").trim().parse().unwrap())
+    project.pids("pid").into_iter().any(is_alive)
 }
 
 #[track_caller]

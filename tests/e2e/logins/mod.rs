@@ -83,7 +83,7 @@ fn a_plugin_that_waits_ends_with_kilter() {
     let up = project.start("up --stream");
     up.await_output("Enter the code ABCD");
     up.quit();
-    until("the plugin to end", || !is_alive(project.read("../pid").trim().parse().unwrap()));
+    until("the plugin to end", || !is_alive(project.pid("../pid")));
 }
 
 #[test]

@@ -12,13 +12,13 @@ fn restart(project: &Project, name: &str) {
 #[test]
 fn a_server_is_restarted_without_its_command() {
     let project = Project::new(
-        "local_resource('api', 'echo x >>builds', serve_cmd='sleep 0.2; echo $$ >pid; exec sleep 999', labels=['shop'],
-  readiness_probe=probe(period_secs=1, exec=exec_action(['sh', '-c', 'kill -0 $(cat pid)'])))
+        "local_resource('api', 'echo x >>builds', serve_cmd='sleep 0.2; echo $$ >>pid; exec sleep 999', labels=['shop'],
+  readiness_probe=probe(period_secs=1, exec=exec_action(['sh', '-c', 'kill -0 $(tail -n 1 pid)'])))
 local_resource('gen', 'true', labels=['shop'])",
     );
     let _up = project.up();
     project.ok("wait");
-    let pid = || project.read("pid").trim().parse().unwrap();
+    let pid = || project.pid("pid");
     let old = pid();
     restart(&project, "api");
     assert!(!is_alive(old) && is_alive(pid()));

@@ -12,10 +12,6 @@ use crate::project::{Project, is_alive, until};
 const SERVER: &str =
     "local_resource('api', serve_cmd='echo $$ > pid; echo serving; exec sleep 600')\n";
 
-fn server_pid(project: &Project) -> u32 {
-    project.read("pid").trim().parse().unwrap()
-}
-
 #[test]
 fn the_fixed_keys_work() {
     let project =
@@ -36,7 +32,7 @@ fn signals_restore_the_terminal_and_stop_servers() {
         let mut terminal = Terminal::start(&project, "up");
         terminal.see("│ serving").signal(signal);
         terminal.expect_restored();
-        assert!(!is_alive(server_pid(&project)));
+        assert!(!is_alive(project.pid("pid")));
     }
 }
 
@@ -59,7 +55,7 @@ fn a_closed_terminal_ends_kilter() {
     let mut terminal = Terminal::start(&project, "up");
     terminal.see("│ serving").close();
     terminal.wait_unread();
-    until("the server to end", || !is_alive(server_pid(&project)));
+    until("the server to end", || !is_alive(project.pid("pid")));
 }
 
 #[test]
