@@ -4,6 +4,7 @@
 mod aside;
 mod columns;
 mod dividers;
+mod erasures;
 mod filter;
 mod json;
 mod layout;

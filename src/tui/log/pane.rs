@@ -30,9 +30,10 @@ pub struct Pane {
     pub(super) window: Window,
     /// The log has grown since the window's end was read.
     stale: bool,
-    /// Lines of the window that are to be read again.
-    outdated: Option<Range<Position>>,
     loading: Option<Job>,
+    /// The window's lines of each run that ended before this have been read again.
+    pub(super) renewed_to: Position,
+    pub(super) renewing: Option<Job>,
     /// `None` follows the end.
     pub(super) top: Option<Top>,
     /// The line that a jump led to, or the moving end of a selection.
@@ -91,8 +92,9 @@ impl Pane {
             column: None,
             window: Window::default(),
             stale: true,
-            outdated: None,
             loading: None,
+            renewed_to: Position::START,
+            renewing: None,
             top: None,
             mark: None,
             selected_from: None,
@@ -159,8 +161,8 @@ impl Pane {
         for place in TALLIES.into_iter().filter(|_| counts) {
             place(self).into_iter().for_each(|tally| tally.advance(&reader, &jobs, place));
         }
-        if let Some(range) = self.outdated.take() {
-            self.read_again(range);
+        if self.loading.is_none() {
+            self.follow_erasures();
         }
         if self.loading.is_none()
             && let Some(missing) = self.missing()
@@ -172,27 +174,13 @@ impl Pane {
                 job.send(move |app| {
                     let pane = Self::of(app, column);
                     pane.loading = None;
-                    pane.outdated = pane.window.ended_by(&read);
                     pane.window.merge(read);
                 });
             }));
         }
     }
 
-    fn read_again(&mut self, range: Range<Position>) {
-        let (reader, filter, column) = (self.reader.clone(), self.filter.clone(), self.column);
-        self.loading = Some(self.jobs.spawn(move |job| {
-            let read =
-                Window::read(&reader, &filter, (range, Direction::Backward), usize::MAX, job);
-            job.send(move |app| {
-                let pane = Self::of(app, column);
-                pane.loading = None;
-                pane.window.renew(read);
-            });
-        }));
-    }
-
-    fn of(app: &mut App, column: Option<usize>) -> &mut Self {
+    pub(super) fn of(app: &mut App, column: Option<usize>) -> &mut Self {
         column.map_or(&mut app.log, |index| &mut app.columns.panes[index])
     }
 

@@ -1,7 +1,7 @@
 //! The lines that the pane has in memory: one unbroken stretch of the filtered log.
 
 use std::{
-    collections::{HashSet, VecDeque},
+    collections::VecDeque,
     ops::Range,
     time::{Duration, Instant},
 };
@@ -105,23 +105,11 @@ impl Window {
         }
     }
 
-    /// The part of these lines that belongs to a run which ends among `later` ones. A secret may have been
-    /// erased from it since it was read.
-    pub fn ended_by(&self, later: &Self) -> Option<Range<Position>> {
-        let ends = later.lines.iter().filter(|line| line.record.kind == Kind::RunEnded);
-        let ends: HashSet<_> = ends.map(|line| (&line.name, line.record.run)).collect();
-        let mut ended = self.lines.iter().filter(|it| ends.contains(&(&it.name, it.record.run)));
-        let first = ended.next()?;
-        Some(first.at..ended.next_back().unwrap_or(first).at.after())
-    }
-
-    /// Takes the text of the lines that have been read again.
-    pub fn renew(&mut self, again: Self) {
-        for line in again.lines {
-            let index = self.index(line.at);
-            if let Some(own) = self.lines.get_mut(index).filter(|own| own.at == line.at) {
-                own.text = line.text;
-            }
+    /// Takes the text of a line that has been read again.
+    pub fn renew(&mut self, at: Position, text: String) {
+        let index = self.index(at);
+        if let Some(line) = self.lines.get_mut(index).filter(|line| line.at == at) {
+            line.text = text;
         }
     }
 

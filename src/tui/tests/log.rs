@@ -174,13 +174,18 @@ async fn a_key_handles_a_few_screens_however_long_the_list_and_the_log() {
 
 #[tokio::test]
 async fn a_secret_that_is_erased_leaves_the_screen_when_its_run_ends() {
-    let mut ui = long_log().await;
-    let (log, run) = (ui.log("web"), run(9, Reason::Trigger, 1.0, Some((2.0, ""))));
-    log.run_started(&run);
-    log.info("use hunter22 now");
-    has(&ui.screen().await, "use hunter22 now");
-    log.add_secret("s", "k", b"hunter22");
-    log.erase_secrets();
-    log.run_ended(&run);
-    has(&ui.screen().await, "use ******** now");
+    let (following, filtered, scrolled) = (("", 0), ("&hunter\r", 0), ("g", 5000));
+    for (keys, later_lines) in [following, filtered, scrolled] {
+        let mut ui = Ui::new().await;
+        let (log, run) = (ui.log("web"), run(9, Reason::Trigger, 1.0, Some((2.0, ""))));
+        log.run_started(&run);
+        log.info("use hunter22 now");
+        (0..later_lines).for_each(|_| log.info("later"));
+        ui.keys("jjj\r").await;
+        has(&ui.keys(keys).await, "use hunter22 now");
+        log.add_secret("s", "k", b"hunter22");
+        log.erase_secrets();
+        log.run_ended(&run);
+        has(&ui.screen().await, "use ******** now");
+    }
 }
