@@ -84,8 +84,7 @@ impl Compose {
             _ => Timestamp::now(),
         };
         // Podman ends the stream at that time, even if it has not yet sent all earlier events.
-        let until =
-            if self.engine.product() == "Podman" { now + PODMAN_EVENTS_WITHIN } else { now };
+        let until = if self.engine.is_podman() { now + PODMAN_EVENTS_WITHIN } else { now };
         let actions = ACTIONS.map(String::from).into();
         let mut events = self.engine.api().events(Some(EventsOptions {
             since: Some("1".into()),

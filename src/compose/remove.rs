@@ -1,10 +1,7 @@
 //! Taking services down, and keeping their data unless told otherwise.
 
 use anyhow::Result;
-use bollard::{
-    models::{ContainerInspectResponse, ContainerSummary},
-    query_parameters::RemoveVolumeOptions,
-};
+use bollard::{models::ContainerInspectResponse, query_parameters::RemoveVolumeOptions};
 use futures::future::try_join_all;
 
 use super::{
@@ -39,21 +36,18 @@ impl Compose {
         log: &Log,
     ) -> Result<()> {
         let (id, name) = (containers::id(container), containers::name(container));
-        unless_gone(self.api().stop_container(id, None).await)?;
-        if anonymous_volumes(&container.mounts).next().is_some() {
-            log.info(format!("Stopped container {name}. It is kept for its anonymous volumes"));
-        } else {
-            unless_gone(self.api().remove_container(id, None).await)?;
-            log.info(format!("Removed container {name}"));
+        if anonymous_volumes(&container.mounts).next().is_none() {
+            return self.stop_and_remove(id, name, log).await;
         }
+        unless_gone(self.api().stop_container(id, None).await)?;
+        log.info(format!("Stopped container {name}. It is kept for its anonymous volumes"));
         Ok(())
     }
 
-    async fn stop_and_remove(&self, container: &ContainerSummary, log: &Log) -> Result<()> {
-        let id = container.id.as_deref().unwrap_or_default();
+    async fn stop_and_remove(&self, id: &str, name: &str, log: &Log) -> Result<()> {
         unless_gone(self.api().stop_container(id, None).await)?;
         unless_gone(self.api().remove_container(id, None).await)?;
-        log.info(format!("Removed container {}", containers::listed_name(container)));
+        log.info(format!("Removed container {name}"));
         Ok(())
     }
 
@@ -76,7 +70,10 @@ impl Compose {
         match self.spare_strangers(project, scope).await? {
             // Compose goes by names alone, and would take what the others use.
             Strangers::Project { own } => {
-                let removals = own.iter().map(|it| self.stop_and_remove(it, &scope.log));
+                let removals = own.iter().map(|it| {
+                    let id = it.id.as_deref().unwrap_or_default();
+                    self.stop_and_remove(id, containers::listed_name(it), &scope.log)
+                });
                 scope.unless_canceled(try_join_all(removals)).await?;
                 scope.log.info("Keeping the project's networks and named volumes, which it shares");
             }

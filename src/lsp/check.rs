@@ -20,12 +20,12 @@ pub fn check(paths: &[PathBuf]) -> Result<Vec<Finding>> {
     with_deep_stack(|| {
         let (workspace, here) = (Workspace::default(), std::env::current_dir()?);
         let read = |path: &PathBuf| {
-            let file = workspace.read(&clean(&here.join(path)));
             let is_missing = path == Path::new("Tiltfile") && !path.exists();
             ensure!(
                 !is_missing,
                 "No Tiltfile found. `kilter init` writes one from what the project holds"
             );
+            let file = workspace.read(&clean(&here.join(path)));
             file.with_context(|| format!("cannot read {}", path.display()))
         };
         let mut queue = paths.iter().map(read).collect::<Result<VecDeque<_>>>()?;

@@ -116,8 +116,12 @@ impl Docker {
         &self.endpoint.address
     }
 
+    pub fn is_podman(&self) -> bool {
+        self.builder == Builder::Podman
+    }
+
     pub fn product(&self) -> &'static str {
-        if self.builder == Builder::Podman { "Podman" } else { "Docker" }
+        if self.is_podman() { "Podman" } else { "Docker" }
     }
 
     /// Names the engine's version, address and builder.
@@ -178,7 +182,7 @@ impl Docker {
             return Some(digest);
         }
         // Podman has no call that asks a registry.
-        if self.builder == Builder::Podman {
+        if self.is_podman() {
             let repository = Repository::new(image.clone(), Some(scope.clone()));
             let digest = repository.digest_of(image.tag.as_deref().unwrap_or("latest"));
             return timeout(REGISTRY_WITHIN, digest).await.ok()?.ok()?;

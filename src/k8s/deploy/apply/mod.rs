@@ -150,7 +150,7 @@ impl<'a> Apply<'a> {
     }
 
     async fn converge(&self, place: &ObjectPaths, live: Option<Value>) -> api::Result<Value> {
-        let wanted = tidy(self.prepared.clone(), &place.id);
+        let wanted = self.wanted(place);
         let Some(live) = live else { return self.create(place, wanted, "created").await };
         if !live["metadata"]["deletionTimestamp"].is_null() {
             self.log.info(format!("Waiting for the old {} to go away", self.id()));
@@ -200,11 +200,16 @@ impl<'a> Apply<'a> {
         was_applied(live) && !self.is_borrowed(live)
     }
 
+    fn wanted(&self, place: &ObjectPaths) -> Value {
+        tidy(self.prepared.clone(), &place.id)
+    }
+
     /// The manifest for updating this live object.
     fn wanted_over(&self, place: &ObjectPaths, live: &Value) -> Value {
-        let mut wanted = tidy(self.prepared.clone(), &place.id);
-        if self.is_borrowed(live) || is_adopted(live) {
-            record::mark_adopted(&mut wanted, self.is_borrowed(live));
+        let mut wanted = self.wanted(place);
+        let is_borrowed = self.is_borrowed(live);
+        if is_borrowed || is_adopted(live) {
+            record::mark_adopted(&mut wanted, is_borrowed);
         }
         wanted
     }
