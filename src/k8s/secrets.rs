@@ -10,7 +10,6 @@ use std::{
 
 use base64::prelude::*;
 use futures::{StreamExt, future::join_all};
-use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{sync::watch, time::timeout};
@@ -109,7 +108,7 @@ pub async fn until_hidden(secrets: &[Arc<WatchedSecret>], log: &Log) {
             log.warn(format!("Cannot read Secret/{}, so its values are not hidden", secret.name));
         }
     };
-    join_all(secrets.iter().map(|secret| one(secret)).collect_vec()).await;
+    join_all(secrets.iter().map(|secret| one(secret))).await;
 }
 
 fn is_worth_hiding(key: &str, value: &[u8]) -> bool {
