@@ -11,6 +11,7 @@ use itertools::Itertools;
 use super::{
     Effect, LogLine, State,
     rebuild::{Rebuild, live_updates_for, rebuild_for},
+    reload::Loads,
     resource::{Ending, Mode, Progress, ResourceState, Stage, shown},
 };
 use crate::{
@@ -57,15 +58,11 @@ impl State {
         let instance = self.launch.instance.clone();
         let tiltfile = Some(self.resource(name)).filter(|resource| resource.is_tiltfile());
         let Some(progress) = tiltfile.and_then(ResourceState::progress_mut) else { return };
-        let compared = reads.iter().filter(|read| !matches!(read.seen, Seen::Since(_)));
-        let compared: HashSet<_> = compared.map(|read| &*read.path).collect();
-        let others = progress.pending.files.iter().filter(|file| !compared.contains(&***file));
-        progress.pending.set_files(others.cloned().collect(), instance.project());
+        let others = not_compared(&progress.pending.files, &reads);
+        progress.pending.set_files(others, instance.project());
         progress.self_triggering.file.take_if(|_| progress.pending.files.is_empty());
-        self.loads.entry(name.clone()).or_default().reads = reads;
-        // Even the same reads must be compared again.
-        let watches = Arc::make_mut(&mut self.resource(name).watches);
-        watches.values_mut().for_each(|spec| *spec = WatchSpec::default());
+        let loads = self.loads.entry(name.clone()).or_default();
+        (loads.reads, loads.number) = (reads, loads.number + 1);
         self.rewatch(name);
     }
 
@@ -85,7 +82,7 @@ impl State {
         let spec = &resource.spec;
         let tiltfile = resource.owner.as_ref().filter(|_| !resource.is_tiltfile());
         let ignores = &self.loads_of(tiltfile.unwrap_or(&spec.name)).ignores;
-        let reads = &self.loads_of(&spec.name).reads;
+        let Loads { reads, number, .. } = self.loads_of(&spec.name);
         let paths = reads.iter().map(|read| read.path.clone()).collect();
         let read = FileSet { paths, ignores: Vec::new() };
         let own = match &spec.kind {
@@ -112,13 +109,13 @@ impl State {
             files.ignores.extend(ignores.iter().cloned());
             let debounce = self.settings_of(resource).debounce;
             let key = WatchKey { resource: spec.name.clone(), image };
-            (key, WatchSpec { files, touches, debounce, reads: reads.clone() })
+            (key, WatchSpec { files, touches, debounce, reads: reads.clone(), load: *number })
         })
         .collect()
     }
 
     pub(super) fn notice(&mut self, notice: Notice) {
-        let (Notice::Changing(key) | Notice::Settled(key, _) | Notice::Trouble(key, _)) = &notice;
+        let (Notice::Changing(key) | Notice::Settled(key, ..) | Notice::Trouble(key, _)) = &notice;
         let name = key.resource.clone();
         let resource = self.resources.get_mut(&name).filter(|it| it.watches.contains_key(key));
         let could_be_writing = resource.as_deref().is_some_and(could_be_writing);
@@ -128,8 +125,13 @@ impl State {
                 progress.self_triggering.suspect = could_be_writing;
                 progress.files.changing.insert(key);
             }
-            Notice::Settled(key, files) => {
+            Notice::Settled(key, mut files, load) => {
                 progress.files.changing.remove(&key);
+                let last = self.loads_of(&name);
+                // The notice has crossed the last load's reads, which the watcher is yet to compare.
+                if load != last.number {
+                    files = not_compared(&files, &last.reads);
+                }
                 if !files.is_empty() {
                     self.files_changed(key, files);
                 }
@@ -222,6 +224,13 @@ impl State {
             }
         }
     }
+}
+
+/// Those of the files of which only an event can tell whether they changed after a load read them.
+fn not_compared(files: &ChangedPaths, reads: &[FileRead]) -> ChangedPaths {
+    let compared = reads.iter().filter(|read| !matches!(read.seen, Seen::Since(_)));
+    let compared: HashSet<_> = compared.map(|read| &*read.path).collect();
+    files.iter().filter(|file| !compared.contains(&***file)).cloned().collect()
 }
 
 /// A command of this resource runs on this machine now, or its server is still starting up.

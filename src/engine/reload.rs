@@ -30,6 +30,7 @@ pub struct Loads {
     args: Option<Vec<String>>,
     /// Of the last load, good or not.
     pub reads: Vec<FileRead>,
+    pub number: u32,
     pub warnings: Vec<String>,
 }
 

@@ -50,6 +50,8 @@ pub struct WatchSpec {
     pub debounce: Option<Duration>,
     /// Whatever no longer matches these, once the watch is live, is reported as changed.
     pub reads: Vec<FileRead>,
+    /// The number of the load that made those reads.
+    pub load: u32,
 }
 
 /// When a plain `touch` counts as a change.
@@ -81,8 +83,9 @@ pub type ChangedPaths = Arc<[Arc<Path>]>;
 pub enum Notice {
     /// A burst has begun. `Settled` always follows, unless the watch is removed.
     Changing(WatchKey),
-    /// A burst is over. No files means that nothing really changed.
-    Settled(WatchKey, ChangedPaths),
+    /// A burst is over. No files means that nothing really changed. The number is the `load` that
+    /// the watch had then.
+    Settled(WatchKey, ChangedPaths, u32),
     /// The watch is broken, and will be retried; `None` once it works again.
     Trouble(WatchKey, Option<String>),
 }

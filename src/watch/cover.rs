@@ -28,7 +28,7 @@ impl Service {
     pub(super) fn set(&mut self, key: WatchKey, spec: Option<WatchSpec>) {
         // What has happened so far belongs to the watches that there were.
         self.catch_up();
-        let Some(WatchSpec { files, touches, debounce, reads }) = spec else {
+        let Some(WatchSpec { files, touches, debounce, reads, load }) = spec else {
             let old = self.watches.set(&key, None);
             return self.end(old);
         };
@@ -39,7 +39,8 @@ impl Service {
         let deps = files.paths.iter().flat_map(|path| Dep::all_of(path));
         let routes: Vec<_> =
             deps.map(|dep| self.routes.add(key.clone(), dep, ignores.clone())).collect();
-        let old = self.watches.set(&key, Some(Watch { routes: routes.clone(), touches, debounce }));
+        let watch = Watch { routes: routes.clone(), touches, debounce, load };
+        let old = self.watches.set(&key, Some(watch));
         routes.iter().for_each(|id| _ = self.follow(*id));
         self.start_baseline(&routes);
         let watched: HashSet<_> = old.iter().map(|id| self.routes[*id].dep.root.clone()).collect();

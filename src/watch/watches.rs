@@ -23,6 +23,7 @@ pub struct Watch {
     pub routes: Vec<RouteId>,
     pub touches: Touches,
     pub debounce: Option<Duration>,
+    pub load: u32,
 }
 
 pub struct Watches {
@@ -142,7 +143,7 @@ impl Watches {
                 self.notices.push(Notice::Trouble(key.clone(), None));
             }
             let paths = self.outcomes.of(burst.changes, &watch.touches);
-            self.notices.push(Notice::Settled(key, paths));
+            self.notices.push(Notice::Settled(key, paths, watch.load));
         }
         self.last_upset = Instant::now();
         if self.bursts.is_empty() {

@@ -15,7 +15,8 @@ pub struct FakeRuntime {
     pub canceled: BTreeSet<Name>,
     pub removing: BTreeMap<Name, Removal>,
     pub supervised: BTreeMap<Name, RunId>,
-    pub watches: BTreeSet<WatchKey>,
+    /// Each with the number of its load.
+    pub watches: BTreeMap<WatchKey, u32>,
     /// The resources whose bursts the watcher was asked to end.
     pub cut_short: Vec<Name>,
     pub connecting: BTreeSet<System>,
@@ -134,7 +135,7 @@ impl FakeRuntime {
             canceled: BTreeSet::new(),
             removing: BTreeMap::new(),
             supervised: BTreeMap::new(),
-            watches: BTreeSet::new(),
+            watches: BTreeMap::new(),
             cut_short: Vec::new(),
             connecting: BTreeSet::new(),
             started: Vec::new(),
@@ -202,8 +203,8 @@ impl FakeRuntime {
                     }
                     assert!(self.removing.insert(resource, removal).is_none());
                 }
-                Effect::Watch(key, Some(_)) => self.watches.extend([key]),
-                Effect::Watch(key, None) => assert!(self.watches.remove(&key)),
+                Effect::Watch(key, Some(spec)) => self.watches.extend([(key, spec.load)]),
+                Effect::Watch(key, None) => assert!(self.watches.remove(&key).is_some()),
                 Effect::EndBursts(resource) => self.cut_short.push(resource),
                 Effect::Connect(system) => assert!(self.connecting.insert(system)),
                 Effect::Log(_, LogLine::Warning(warning)) => self.warnings.push(warning),
@@ -237,7 +238,12 @@ impl FakeRuntime {
     }
 
     pub fn key(&self, name: &str) -> WatchKey {
-        self.watches.iter().find(|key| &*key.resource == name).expect("a watch").clone()
+        self.watches.keys().find(|key| &*key.resource == name).expect("a watch").clone()
+    }
+
+    pub fn settling(&self, key: WatchKey, files: ChangedPaths) -> Notice {
+        let load = self.watches.get(&key).copied().unwrap_or_default();
+        Notice::Settled(key, files, load)
     }
 
     /// A whole burst, for a file in the resource's own folder.
@@ -245,7 +251,7 @@ impl FakeRuntime {
         let (key, files) = (self.key(name), changed(&format!("/p/{name}/{file}")));
         self.send(Event::FilesNoticed(vec![
             Notice::Changing(key.clone()),
-            Notice::Settled(key, files),
+            self.settling(key, files),
         ]));
     }
 

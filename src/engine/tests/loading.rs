@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::fake_runtime::*;
-use crate::model::*;
+use crate::{engine::Event, model::*};
 
 #[test]
 fn reasons_that_come_during_a_load_cause_one_more() {
@@ -115,4 +115,17 @@ fn an_object_too_outlives_a_half_written_tiltfile() {
     assert!(runtime.removing.is_empty());
     runtime.pass(SECOND);
     assert!(runtime.removed("Cmd/c").stop);
+}
+
+#[test]
+fn a_notice_of_what_a_load_wrote_and_read_starts_no_load_even_if_it_comes_late() {
+    let mut runtime = FakeRuntime::with([command("a", &[])]).settled();
+    let read = changed(&format!("/p/{MAIN}"));
+    runtime.edit(MAIN, "Tiltfile");
+    let late = runtime.settling(runtime.key(MAIN), read.clone());
+    runtime.finish(MAIN);
+    runtime.send(Event::FilesNoticed(vec![late]));
+    assert!(!runtime.running.contains_key(MAIN));
+    runtime.send(Event::FilesNoticed(vec![runtime.settling(runtime.key(MAIN), read)]));
+    assert!(runtime.running.contains_key(MAIN));
 }

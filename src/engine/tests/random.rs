@@ -106,7 +106,7 @@ impl Chaos {
         let name = self.pick(NAMES.into_iter().chain([MAIN, "ext"]))?;
         let running = self.pick(self.runtime.running.keys().cloned().collect::<Vec<_>>());
         let supervised = self.pick(self.runtime.supervised.clone());
-        let watch = self.pick(self.runtime.watches.clone());
+        let watch = self.pick(self.runtime.watches.clone().into_keys());
         let runtime = &mut self.runtime;
         // Nothing may depend on the wall clock going forward.
         runtime.now.wall = jiff::Timestamp::from_second(self.rng.i64(0..1 << 31)).unwrap();
@@ -175,7 +175,8 @@ impl Chaos {
         let born = self.runtime.state.resources[&key.resource].progress().enabled_at;
         self.owed.insert(key.resource.clone(), (born, self.runtime.started.len()));
         let file = format!("/p/{}/{}", key.resource, if self.rng.bool() { "src/a" } else { "b" });
-        let notices = vec![Notice::Changing(key.clone()), Notice::Settled(key, changed(&file))];
+        let notices =
+            vec![Notice::Changing(key.clone()), self.runtime.settling(key, changed(&file))];
         self.runtime.send(Event::FilesNoticed(notices));
     }
 
@@ -238,12 +239,12 @@ impl Chaos {
                 .map(|it| it.progress().enabled_at)
         };
         self.owed.retain(|name, (born, _)| life(name) == Some(*born));
-        self.changing.retain(|key| runtime.watches.contains(key));
+        self.changing.retain(|key| runtime.watches.contains_key(key));
     }
 
     fn rest(&mut self) {
         while let Some(key) = self.changing.pop_first() {
-            self.runtime.send(Event::FilesNoticed(vec![Notice::Settled(key, [].into())]));
+            self.runtime.send(Event::FilesNoticed(vec![self.runtime.settling(key, [].into())]));
         }
         for _ in 0..5 {
             self.runtime.settle();

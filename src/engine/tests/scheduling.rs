@@ -149,7 +149,7 @@ fn history_keeps_a_count_of_the_changed_files_and_only_the_first_names() {
     let mut runtime = FakeRuntime::with([command("a", &[])]).settled();
     let paths = (0..5000).flat_map(|number| changed(&format!("/p/a/{number}")).to_vec());
     let paths: ChangedPaths = paths.collect();
-    runtime.send(Event::FilesNoticed(vec![Notice::Settled(runtime.key("a"), paths.clone())]));
+    runtime.send(Event::FilesNoticed(vec![runtime.settling(runtime.key("a"), paths.clone())]));
     assert_eq!(runtime.reasons("a"), ["a/0 +4999 changed"]);
     let resource = runtime.status("a");
     assert_eq!(

@@ -106,7 +106,7 @@ impl Fixture {
             for notice in notices {
                 match notice {
                     Notice::Changing(key) => assert!(self.changing.insert(key)),
-                    Notice::Settled(key, paths) => {
+                    Notice::Settled(key, paths, _) => {
                         assert!(self.changing.remove(&key));
                         changes.extend(paths.iter().map(|path| {
                             let path = path.strip_prefix(&self.root).unwrap().display();

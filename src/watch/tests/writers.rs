@@ -21,7 +21,7 @@ fn a_burst_lasts_while_its_file_is_open() {
         fixture.set("clock", WatchSpec { debounce: Some(Duration::from_millis(200)), ..clock });
         fixture.sh("mkdir clock");
         let settled = |notice| match notice {
-            Notice::Settled(key, _) => Some(key),
+            Notice::Settled(key, ..) => Some(key),
             _ => None,
         };
         assert_eq!(fixture.notices.iter().flatten().find_map(settled), Some(key("clock")));
