@@ -87,7 +87,8 @@ fn a_build_that_regenerates_its_lockfile_comes_to_rest_but_a_touch_runs_it() {
     for rewrite in ["echo 1 > lock", "echo 1 > ../new; mv ../new lock"] {
         let it = Watched::new("echo 1 > lock", rewrite, "deps=['.']");
         assert_eq!(it.runs(), 1, "{rewrite}");
-        assert_eq!(it.runs_after("touch lock"), 1, "{rewrite}");
+        // With `-c` it does not open the file. Two writers at once would count as a change.
+        assert_eq!(it.runs_after("touch -c lock"), 1, "{rewrite}");
     }
 }
 
