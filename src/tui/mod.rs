@@ -74,7 +74,8 @@ async fn show(mut app: App) -> Result<()> {
     let mut pace = Pace { drawn: Instant::now() - FRAME_GAP, key: None, changed: true, tick: None };
     // New lines are fetched once a frame, however fast they come.
     let (mut logs_open, mut fetched) = (true, false);
-    while !snapshots.borrow_and_update().stopping {
+    // Only `changed` marks a snapshot as seen, or one that came during a frame would never be drawn.
+    while !snapshots.borrow().stopping {
         let due = pace.due(app.is_loading()).filter(|_| terminal.is_ready());
         if due.is_some_and(|due| due <= Instant::now()) {
             let now = app.now();
