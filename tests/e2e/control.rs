@@ -347,7 +347,8 @@ fn flags_may_be_written_as_tilt_allows() {
 #[test]
 fn trigger_wait_fails_for_a_dying_server_and_a_dead_end() {
     let project = Project::new(
-        "local_resource('dies', serve_cmd='exit 3', auto_init=False)
+        "local_resource('dies', serve_cmd='exit 3', auto_init=False,
+  readiness_probe=probe(exec=exec_action(['false'])))
 local_resource('never', 'true', auto_init=False)
 local_resource('held', 'true', resource_deps=['never'])",
     );

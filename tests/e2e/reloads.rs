@@ -107,7 +107,8 @@ local_resource('web', 'touch web')",
 fn ci_waits_for_retries_and_restarts() {
     let project = Project::new(
         "local_resource('task', 'test -e task || { touch task; exit 1; }')
-local_resource('server', serve_cmd='test -e server || { touch server; exit 1; }; exec sleep 600')",
+local_resource('server', serve_cmd='test -e server || { touch server; exit 1; }; touch up; exec sleep 600',
+  readiness_probe=probe(exec=exec_action(['test', '-e', 'up'])))",
     );
     project.write("kilter.yaml", "resources: {task: {retries: 1}, server: {restart: on-failure}}");
     assert_has(&project.ok("ci"), "Restarting in 1.0s");
