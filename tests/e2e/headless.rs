@@ -14,7 +14,7 @@ fn the_demo_passes_anywhere() {
 #[test]
 fn ci_runs_in_dependency_order_and_stops_its_servers() {
     let project = Project::new(
-        "local_resource('second', 'until [ -s pid ]; do sleep 0.01; done; echo second >> order', resource_deps=['server'])
+        "local_resource('second', 'echo second >> order; until [ -s pid ]; do sleep 0.01; done', resource_deps=['server'])
 local_resource('server', 'echo first >> order', serve_cmd='echo $$ > pid; exec sleep 600')
 local_resource('never', 'echo never >> order', auto_init=False)",
     );

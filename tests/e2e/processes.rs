@@ -139,10 +139,8 @@ fn a_second_interrupt_skips_the_grace_period() {
 
 #[test]
 fn ci_fails_on_a_server_that_dies_while_its_child_holds_the_pipe() {
-    let project = Project::new(
-        "local_resource('api', serve_cmd='sleep 600 & printf %x 255; exit 3',
-  readiness_probe=probe(exec=exec_action(['false'])))",
-    );
+    let project =
+        Project::new("local_resource('api', serve_cmd='sleep 600 & printf %x 255; exit 3')");
     let output = project.fails("ci");
     assert_has(&output, "│ ff");
     assert_has(&output, "exit status 3");
